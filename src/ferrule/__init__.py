@@ -1,0 +1,1 @@
+"""ferrule joins any tool to any model."""

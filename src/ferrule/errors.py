@@ -1,0 +1,58 @@
+"""Everything ferrule raises, sorted by who can fix it.
+
+FerruleError
+├── ConfigError      the programmer or user: a wrong name, setting or tool file
+│   └── SchemaError  a tool's signature or schema makes no sense
+├── ToolError        the model: the text becomes the call's result
+├── ModelError       the provider or the network; see `kind`
+└── LimitError       a run went past one of its `Limits`
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Literal
+
+if TYPE_CHECKING:
+    from ferrule.sessions import Session
+
+ModelErrorKind = Literal["key", "quota", "rate_limit", "overflow", "not_found", "refusal", "outage", "request"]
+
+
+class FerruleError(Exception):
+    """The base of every exception that ferrule raises."""
+
+    session: Session | None = None
+    """The conversation so far, when the error ended a run. It can be continued."""
+
+
+class ConfigError(FerruleError, ValueError):
+    """Something was set up wrongly. The message names the remedy."""
+
+
+class SchemaError(ConfigError):
+    """A tool's signature or schema makes no sense. The message names the place."""
+
+
+class ToolError(FerruleError):
+    """Raise this in a tool to fail the call. The model reads the message as it is."""
+
+
+class ModelError(FerruleError):
+    """The model gave no usable reply."""
+
+    def __init__(
+        self,
+        message: str,
+        kind: ModelErrorKind = "request",
+        *,
+        status: int | None = None,
+        retry_after: float | None = None,
+    ) -> None:
+        super().__init__(message)
+        self.kind = kind
+        self.status = status
+        self.retry_after = retry_after
+
+
+class LimitError(FerruleError):
+    """A run went past one of its limits."""

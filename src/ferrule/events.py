@@ -1,0 +1,115 @@
+"""What a run reports while it goes. Every way into ferrule consumes these and nothing else."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
+
+from ferrule.messages import File, FinishReason, Usage
+
+if TYPE_CHECKING:
+    from ferrule.sessions import Session
+
+__all__ = [
+    "ApprovalEvent",
+    "DoneEvent",
+    "Event",
+    "ReasoningEvent",
+    "RetractEvent",
+    "TextEvent",
+    "ToolCallEvent",
+    "ToolProgressEvent",
+    "ToolResultEvent",
+]
+
+
+@dataclass(frozen=True, slots=True)
+class TextEvent:
+    """A piece of what the model says."""
+
+    type: ClassVar[Literal["text"]] = "text"
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class ReasoningEvent:
+    """A piece of what the model thinks."""
+
+    type: ClassVar[Literal["reasoning"]] = "reasoning"
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class RetractEvent:
+    """This step's text and reasoning so far are void."""
+
+    type: ClassVar[Literal["retract"]] = "retract"
+    reason: str
+
+
+@dataclass(frozen=True, slots=True)
+class ToolCallEvent:
+    """The model made a call. Exactly one `tool_result` with the same id follows."""
+
+    type: ClassVar[Literal["tool_call"]] = "tool_call"
+    id: str
+    name: str
+    arguments: dict[str, Any]
+
+
+@dataclass(frozen=True, slots=True)
+class ApprovalEvent:
+    """A call waits for a yes or a no."""
+
+    type: ClassVar[Literal["approval"]] = "approval"
+    id: str
+    name: str
+    arguments: dict[str, Any]
+    reason: str
+
+
+@dataclass(frozen=True, slots=True)
+class ToolProgressEvent:
+    """A running tool said how far it is."""
+
+    type: ClassVar[Literal["tool_progress"]] = "tool_progress"
+    id: str
+    name: str
+    text: str
+    fraction: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class ToolResultEvent:
+    """A call ended. `text` is what the model reads."""
+
+    type: ClassVar[Literal["tool_result"]] = "tool_result"
+    id: str
+    name: str
+    ok: bool
+    text: str
+    files: tuple[File, ...] = ()
+    seconds: float = 0.0
+
+
+@dataclass(frozen=True, slots=True)
+class DoneEvent:
+    """The run's last event. `text` is the answer, whatever was streamed before."""
+
+    type: ClassVar[Literal["done"]] = "done"
+    text: str
+    usage: Usage
+    session: Session
+    finish_reason: FinishReason = "stop"
+
+
+Event = (
+    TextEvent
+    | ReasoningEvent
+    | RetractEvent
+    | ToolCallEvent
+    | ApprovalEvent
+    | ToolProgressEvent
+    | ToolResultEvent
+    | DoneEvent
+)

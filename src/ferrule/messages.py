@@ -1,0 +1,105 @@
+"""A conversation as typed, immutable messages. No vendor's format appears here."""
+
+from __future__ import annotations
+
+import mimetypes
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+FinishReason = Literal["stop", "length", "filter"]
+
+
+@dataclass(frozen=True, slots=True)
+class File:
+    """An image or any other file, attached to a prompt or returned by a tool."""
+
+    data: bytes = field(repr=False)
+    media_type: str = "application/octet-stream"
+    name: str = ""
+
+    @classmethod
+    def from_path(cls, path: str | os.PathLike[str]) -> File:
+        """Read a file, and take its media type from its name."""
+        path = Path(path)
+        return cls(path.read_bytes(), mimetypes.guess_type(path)[0] or "application/octet-stream", path.name)
+
+    @property
+    def is_image(self) -> bool:
+        """Whether models can look at it. They cannot look at SVG."""
+        return self.media_type.startswith("image/") and "svg" not in self.media_type
+
+    def __str__(self) -> str:
+        return f"[{self.name or 'file'}: {self.media_type}, {len(self.data):,} bytes]"
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    """Tokens as the provider counted them. `input_tokens` includes `cached_tokens`."""
+
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cached_tokens: int = 0
+    requests: int = 0
+
+    @property
+    def total_tokens(self) -> int:
+        return self.input_tokens + self.output_tokens
+
+    def __add__(self, other: Usage) -> Usage:
+        return Usage(
+            self.input_tokens + other.input_tokens,
+            self.output_tokens + other.output_tokens,
+            self.cached_tokens + other.cached_tokens,
+            self.requests + other.requests,
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class ToolCall:
+    """One call as the history keeps it: its id is unique in the session and its arguments are valid JSON."""
+
+    id: str
+    name: str
+    arguments: dict[str, Any]
+    opaque: Mapping[str, Any] | None = field(default=None, repr=False)
+    """What the provider attached to the call, such as a signature. Only the same model gets it back."""
+
+
+@dataclass(frozen=True, slots=True)
+class UserMessage:
+    text: str
+    files: tuple[File, ...] = ()
+    role: Literal["user"] = field(default="user", init=False, repr=False)
+
+
+@dataclass(frozen=True, slots=True)
+class AssistantMessage:
+    text: str = ""
+    calls: tuple[ToolCall, ...] = ()
+    reasoning: str = ""
+    model: str = ""
+    usage: Usage = Usage()
+    opaque: Mapping[str, Any] | None = field(default=None, repr=False)
+    """Reasoning and signatures in the provider's own form. Only `model` gets them back."""
+    role: Literal["assistant"] = field(default="assistant", init=False, repr=False)
+
+
+@dataclass(frozen=True, slots=True)
+class ToolResult:
+    """The one answer to a call. `text` is what the model reads."""
+
+    id: str
+    name: str
+    ok: bool
+    text: str
+    files: tuple[File, ...] = ()
+    seconds: float = 0.0
+    full_text: str | None = field(default=None, repr=False)
+    """The whole text, when `text` had to be cut."""
+    role: Literal["tool"] = field(default="tool", init=False, repr=False)
+
+
+Message = UserMessage | AssistantMessage | ToolResult

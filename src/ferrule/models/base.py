@@ -1,0 +1,88 @@
+"""What the loop needs from a model: a request goes in, and a stream of parts comes out."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import AsyncGenerator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from ferrule.errors import ConfigError
+from ferrule.events import ReasoningEvent, RetractEvent, TextEvent
+from ferrule.limits import Limits
+from ferrule.messages import FinishReason, Message, Usage
+from ferrule.tools import Tool
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ModelSettings:
+    """How a model should answer. A setting left at None is not sent, so the provider's default holds."""
+
+    temperature: float | None = None
+    max_tokens: int | None = None
+    context_size: int | None = None
+    reasoning_effort: str | None = None
+    tool_choice: str | None = None
+    """`auto`, `none`, `required` or a tool's name. The last two bind only a run's first step, or it could not end."""
+    guided: bool | None = None
+    """Whether a grammar holds an embedded model's calls to the tools' schemas."""
+
+    def __post_init__(self) -> None:
+        for name in ("max_tokens", "context_size"):
+            value = getattr(self, name)
+            if value is not None and not (isinstance(value, int) and value > 0):
+                raise ConfigError(f"{name} must be a whole number of tokens from 1 up, not {value!r}.")
+
+
+@dataclass(eq=False)
+class Conversation:
+    """Which conversation a request belongs to. It lives as long as its session."""
+
+    id: str = ""
+    memo: dict[object, Any] = field(default_factory=dict, repr=False)
+    """What models keep from step to step, each under a key of its own. All of it can be made again."""
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    messages: Sequence[Message]
+    tools: tuple[Tool, ...] = ()
+    instructions: str = ""
+    settings: ModelSettings = field(default_factory=ModelSettings)
+    limits: Limits = field(default_factory=Limits)
+    conversation: Conversation = field(default_factory=Conversation)
+
+
+@dataclass(frozen=True, slots=True)
+class RawCall:
+    """A call as the model wrote it. Nothing about it has been checked."""
+
+    name: str
+    arguments: str | Mapping[str, Any] | None = None
+    id: str = ""
+    opaque: Mapping[str, Any] | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Finish:
+    """The end of a reply. A model with nothing to say here may leave it out."""
+
+    reason: FinishReason = "stop"
+    usage: Usage = field(default_factory=lambda: Usage(requests=1))
+    opaque: Mapping[str, Any] | None = None
+
+
+Part = TextEvent | ReasoningEvent | RetractEvent | RawCall | Finish
+
+
+class Model(ABC):
+    """Turns messages and tools into a stream of parts. One instance serves many runs at once."""
+
+    name: str = "custom"
+
+    @abstractmethod
+    def stream(self, request: Request) -> AsyncGenerator[Part, None]:
+        """Yield text and reasoning as they come, then the calls, then `Finish`. Raise `ModelError` on failure."""
+
+    async def aclose(self) -> None:  # noqa: B027 - most models hold nothing
+        """Free what the model holds. It may be used again afterwards."""

@@ -1,0 +1,140 @@
+"""Cross between blocking and async code, in both directions, without ever holding up exit.
+
+The standard executor joins its threads when Python exits, so one stuck tool would hang the program.
+These threads are daemons: a function that nobody waits for any more is simply left behind.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import atexit
+import contextvars
+import inspect
+import os
+import queue
+import threading
+from collections.abc import Callable, Coroutine
+from contextlib import suppress
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+IDLE_SECONDS = 30
+CLEANUP_SECONDS = 1
+"""How long cancelled async code gets for its `finally` blocks before it is left behind too."""
+
+_Job = tuple[Callable[[], Any], contextvars.Context, "asyncio.Future[tuple[Any, BaseException | None]]"]
+_idle: list[queue.SimpleQueue[_Job]] = []
+_background: asyncio.AbstractEventLoop | None = None
+_background_lock = threading.Lock()
+
+
+async def in_thread(function: Callable[[], T]) -> T:
+    """Run a blocking function off the event loop. Cancelling abandons it."""
+    future = asyncio.get_running_loop().create_future()
+    job = (function, contextvars.copy_context(), future)
+    try:
+        _idle.pop().put(job)
+    except IndexError:
+        inbox: queue.SimpleQueue[_Job] = queue.SimpleQueue()
+        inbox.put(job)
+        threading.Thread(target=_work, args=(inbox,), name="ferrule-worker", daemon=True).start()
+    value: T
+    value, error = await future
+    if error is not None:
+        raise error
+    return value
+
+
+async def call(function: Callable[..., Any], /, *args: Any) -> Any:
+    """Call a user's function, whether it is async or blocks."""
+    value = function(*args) if inspect.iscoroutinefunction(function) else await in_thread(lambda: function(*args))
+    return await value if inspect.isawaitable(value) else value
+
+
+def _work(inbox: queue.SimpleQueue[_Job]) -> None:
+    while True:
+        try:
+            _perform(inbox.get(timeout=IDLE_SECONDS), inbox)
+        except queue.Empty:
+            with suppress(ValueError):  # not idle after all: a job is on its way
+                _idle.remove(inbox)
+                return
+
+
+def _perform(job: _Job, inbox: queue.SimpleQueue[_Job]) -> None:
+    function, context, future = job
+    outcome: tuple[Any, BaseException | None]
+    try:
+        outcome = context.run(function), None
+    except BaseException as error:  # a future cannot carry SystemExit or StopIteration as its exception
+        outcome = None, error
+    _idle.append(inbox)
+    with suppress(RuntimeError):  # the loop has closed
+        future.get_loop().call_soon_threadsafe(lambda: future.done() or future.set_result(outcome))
+
+
+def wait_for(coroutine: Coroutine[Any, Any, T]) -> T:
+    """Run a coroutine on the shared background loop and block until it ends. Ctrl-C cancels it."""
+    loop = _background_loop()
+    with suppress(RuntimeError):
+        if asyncio.get_running_loop() is loop:
+            # An async tool blocks the shared loop to call us, so this run needs a loop of its own.
+            loop = _start_loop()
+    ended = threading.Event()
+
+    async def watched() -> T:
+        try:
+            return await coroutine
+        finally:
+            ended.set()
+
+    future = asyncio.run_coroutine_threadsafe(watched(), loop)
+    try:
+        return future.result()
+    finally:
+        if future.cancel():
+            ended.wait(2 * CLEANUP_SECONDS)
+        if loop is not _background:
+            _stop_loop(loop)
+
+
+def _background_loop() -> asyncio.AbstractEventLoop:
+    global _background
+    with _background_lock:
+        if _background is None:
+            _background = _start_loop()
+        return _background
+
+
+def _start_loop() -> asyncio.AbstractEventLoop:
+    loop = asyncio.new_event_loop()
+
+    def serve() -> None:
+        loop.run_forever()
+        loop.close()
+
+    threading.Thread(target=serve, name="ferrule-loop", daemon=True).start()
+    return loop
+
+
+def _stop_loop(loop: asyncio.AbstractEventLoop) -> None:
+    with suppress(TimeoutError):
+        asyncio.run_coroutine_threadsafe(loop.shutdown_asyncgens(), loop).result(CLEANUP_SECONDS)
+    loop.call_soon_threadsafe(loop.stop)
+
+
+@atexit.register
+def _stop_background() -> None:
+    if _background is not None:
+        _stop_loop(_background)
+
+
+def _forget_threads() -> None:
+    global _background, _background_lock
+    _idle.clear()
+    _background, _background_lock = None, threading.Lock()
+
+
+if hasattr(os, "register_at_fork"):  # threads do not survive a fork
+    os.register_at_fork(after_in_child=_forget_threads)
