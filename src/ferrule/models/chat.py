@@ -1,0 +1,234 @@
+"""OpenAI's chat completions format, as pure functions, read as loosely as compatible servers write it."""
+
+from __future__ import annotations
+
+import base64
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import groupby
+from typing import Any
+
+import orjson
+
+from ferrule.events import ReasoningEvent, TextEvent
+from ferrule.messages import AssistantMessage, File, FinishReason, Message, ToolCall, ToolResult, Usage, UserMessage
+from ferrule.models.base import Finish, ModelSettings, Part, RawCall, Request
+from ferrule.models.encoding import Json, dumps, turns
+from ferrule.models.failures import error_in_stream
+from ferrule.tools import Tool
+
+_REASONS: dict[str, FinishReason] = {"length": "length", "model_length": "length", "content_filter": "filter"}
+_TEXT_TYPES = ("text/", "application/json", "application/xml", "application/yaml", "image/svg")
+
+
+def chat_body(request: Request, model: str) -> Json:
+    """A whole request as plain data."""
+    messages = [item for turn in turns(request.messages) for item in write_turn(turn, model)]
+    body = {"model": model, "messages": write_instructions(request) + messages}
+    tools = {"tools": [write_tool(tool) for tool in request.tools]} if request.tools else {}
+    return body | tools | write_settings(request.settings, has_tools=bool(tools))
+
+
+def write_instructions(request: Request) -> list[Json]:
+    return [{"role": "system", "content": request.instructions}] if request.instructions else []
+
+
+def write_tool(tool: Tool) -> Json:
+    return {"type": "function", "function": tool.spec()}
+
+
+def write_settings(settings: ModelSettings, *, has_tools: bool, max_tokens_key: str = "max_tokens") -> Json:
+    choice: Any = settings.tool_choice if has_tools else None
+    if choice not in (None, "auto", "none", "required"):
+        choice = {"type": "function", "function": {"name": choice}}
+    wanted = {
+        "temperature": settings.temperature,
+        max_tokens_key: settings.max_tokens,
+        "reasoning_effort": settings.reasoning_effort,
+        "tool_choice": choice,
+    }
+    return {key: value for key, value in wanted.items() if value is not None}
+
+
+def write_turn(turn: Sequence[Message], model: str) -> list[Json]:
+    """One message, or all results of one step. `model` decides whose reasoning goes back."""
+    first = turn[0]
+    if isinstance(first, UserMessage):
+        return [{"role": "user", "content": _content(first.text, first.files)}]
+    if isinstance(first, AssistantMessage):
+        return [_write_assistant(first, own=first.model == model)]
+    results = [message for message in turn if isinstance(message, ToolResult)]
+    items: list[Json] = [{"role": "tool", "tool_call_id": result.id, "content": result.text} for result in results]
+    # A tool message holds only text, and nothing may come between a step's results.
+    if files := [file for result in results for file in result.files if file.is_image]:
+        items.append({"role": "user", "content": _content("The images that the tools returned:", files)})
+    return items
+
+
+def _write_assistant(message: AssistantMessage, *, own: bool) -> Json:
+    item: Json = {"role": "assistant", "content": message.text}
+    if own and message.opaque:
+        item |= message.opaque
+    if message.calls:
+        item["tool_calls"] = [_write_call(call, own=own) for call in message.calls]
+    return item
+
+
+def _write_call(call: ToolCall, *, own: bool) -> Json:
+    function = {"name": call.name, "arguments": dumps(call.arguments).decode()}
+    return {"id": call.id, "type": "function", "function": function, **(call.opaque if own and call.opaque else {})}
+
+
+def _content(text: str, files: Sequence[File]) -> str | list[Json]:
+    return [{"type": "text", "text": text}, *map(_write_file, files)] if files else text
+
+
+def _write_file(file: File) -> Json:
+    if not (file.is_image or file.media_type == "application/pdf"):
+        return {"type": "text", "text": file_as_text(file)}
+    url = f"data:{file.media_type};base64,{base64.b64encode(file.data).decode()}"
+    if file.is_image:
+        return {"type": "image_url", "image_url": {"url": url}}
+    return {"type": "file", "file": {"filename": file.name or "file.pdf", "file_data": url}}
+
+
+def file_as_text(file: File) -> str:
+    """A text file's label and content; of any other file, only the label."""
+    is_text = file.media_type.startswith(_TEXT_TYPES)
+    return f"{file}\n{file.data.decode('utf-8-sig', 'replace')}" if is_text else str(file)
+
+
+@dataclass(slots=True)
+class _Draft:
+    """A call that is still arriving."""
+
+    id: str = ""
+    name: str = ""
+    pieces: list[str] = field(default_factory=list)
+    whole: Mapping[str, Any] | None = None
+    opaque: Json | None = None
+
+    def looks_complete(self) -> bool:
+        return self.whole is not None or (bool(self.pieces) and self.pieces[-1].rstrip().endswith("}"))
+
+
+class ChatDecoder:
+    """Turns the chunks of one reply into parts. A reply that was not streamed is a single chunk."""
+
+    def __init__(self) -> None:
+        self.size = 0
+        """How much the model has written, in characters."""
+        self.ended = False
+        self._reason: FinishReason = "stop"
+        self._usage = Usage(requests=1)
+        self._drafts: list[_Draft] = []
+        self._by_index: dict[object, _Draft] = {}
+        self._reasoning: dict[str, list[str]] = {}
+        self._details: list[Json] = []
+
+    def read(self, chunk: Json) -> list[Part]:
+        if chunk.get("error"):
+            raise error_in_stream(chunk)
+        if usage := chunk.get("usage"):
+            self._read_usage(usage)
+        if not (choices := chunk.get("choices")):
+            return []
+        choice = choices[0]
+        if reason := choice.get("finish_reason"):
+            if reason == "error":
+                raise error_in_stream({"error": choice.get("error") or "the reply ended in an error"})
+            self.ended, self._reason = True, _REASONS.get(reason, "stop")
+        delta = choice.get("delta") or choice.get("message") or {}
+        content = delta.get("content")
+        if len(delta) == 1 and type(content) is str:  # nearly every chunk
+            self.size += len(content)
+            return [TextEvent(content)] if content else []
+        return self._read_delta(delta)
+
+    def finish(self) -> list[Part]:
+        calls = [
+            RawCall(draft.name, "".join(draft.pieces) if draft.whole is None else draft.whole, draft.id, draft.opaque)
+            for draft in self._drafts
+            if draft.name or draft.pieces or draft.whole
+        ]
+        opaque: Json = {key: "".join(pieces) for key, pieces in self._reasoning.items()}
+        if self._details:
+            opaque["reasoning_details"] = _merge_details(self._details)
+        return [*calls, Finish(self._reason, self._usage, opaque or None)]
+
+    def _read_delta(self, delta: Json) -> list[Part]:
+        parts: list[TextEvent | ReasoningEvent] = []
+        for key in ("reasoning_content", "reasoning"):
+            if isinstance(thought := delta.get(key), str) and thought:
+                self._reasoning.setdefault(key, []).append(thought)
+                parts = [ReasoningEvent(thought)]  # vLLM sends the same text under both keys
+        if details := delta.get("reasoning_details"):
+            self._details += details
+            self.size += len(str(details)) if not parts else 0
+        content = delta.get("content") or delta.get("refusal") or ()
+        for block in [{"text": content}] if isinstance(content, str) else content:  # Mistral sends a list
+            parts += [ReasoningEvent(inner["text"]) for inner in block.get("thinking", ()) if inner.get("text")]
+            parts += [TextEvent(block["text"])] if block.get("text") else []
+        self.size += sum(len(part.text) for part in parts)
+        older = [{"function": delta["function_call"]}] if delta.get("function_call") else ()
+        for fragment in delta.get("tool_calls") or older:
+            self._read_fragment(fragment)
+        return [*parts]
+
+    def _read_fragment(self, fragment: Json) -> None:
+        function = fragment.get("function") or {}
+        id, name, arguments = str(fragment.get("id") or ""), function.get("name"), function.get("arguments")
+        index = fragment.get("index")
+        draft = self._by_index.get(index) or (self._drafts[-1] if index is None and self._drafts else None)
+        if draft is None or _starts_another(draft, id, name, arguments):
+            draft = self._by_index[index] = _Draft()
+            self._drafts.append(draft)
+            self.size += 1
+        draft.id, draft.name = id or draft.id, str(name or draft.name)
+        if isinstance(arguments, Mapping):
+            draft.whole = arguments or None
+            self.size += len(str(arguments))
+        elif arguments not in (None, ""):
+            draft.pieces.append(arguments if isinstance(arguments, str) else dumps(arguments).decode())
+            self.size += len(draft.pieces[-1])
+        if extra := fragment.get("extra_content"):  # Gemini's signature
+            draft.opaque = {"extra_content": extra}
+
+    def _read_usage(self, usage: Json) -> None:
+        details = usage.get("prompt_tokens_details") or {}
+        cached = details.get("cached_tokens") or usage.get("prompt_cache_hit_tokens") or 0
+        self._usage = Usage(int(usage.get("prompt_tokens") or 0), int(usage.get("completion_tokens") or 0), cached, 1)
+
+
+def _starts_another(draft: _Draft, id: str, name: object, arguments: object) -> bool:
+    """Servers reuse an index, leave it out, and repeat ids and names, so no one sign is enough."""
+    if not name:
+        return False  # some servers give each fragment a new id
+    if id and draft.id and id != draft.id:
+        return True
+    if draft.name and name != draft.name:
+        return True
+    if not (draft.name and draft.looks_complete()):
+        return False
+    if isinstance(arguments, str) and arguments:
+        return arguments.lstrip().startswith("{") and _is_json("".join(draft.pieces) or "{}")
+    # A last, empty fragment that repeats the id and the name is no new call.
+    return isinstance(arguments, Mapping) or (not id and _is_json("".join(draft.pieces) or "{}"))
+
+
+def _is_json(text: str) -> bool:
+    try:
+        orjson.loads(text)
+    except ValueError:
+        return False
+    return True
+
+
+def _merge_details(details: list[Json]) -> list[Json]:
+    """OpenRouter streams each signed reasoning block in pieces, and wants it back whole."""
+    merged: list[Json] = []
+    for _, group in groupby(details, lambda piece: (piece.get("type"), piece.get("index"), piece.get("data"))):
+        pieces = list(group)
+        block = pieces[0] | {key: value for piece in pieces for key, value in piece.items() if value}
+        merged.append(block | {k: "".join(p.get(k) or "" for p in pieces) for k in ("text", "summary") if k in block})
+    return merged

@@ -1,0 +1,78 @@
+"""JSON for the wire, with each message and each tool list encoded only once."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Iterable, Sequence
+from functools import lru_cache
+from typing import Any
+
+import orjson
+
+from ferrule.messages import Message, ToolResult
+from ferrule.models.base import Request
+from ferrule.tools import Tool
+
+Json = dict[str, Any]
+
+
+def dumps(value: object) -> bytes:
+    try:
+        return orjson.dumps(value)
+    except TypeError:  # an integer past 64 bits, or half of a surrogate pair
+        return json.dumps(value, ensure_ascii=False).encode(errors="replace")
+
+
+def loads(data: bytes) -> Any:
+    try:
+        return orjson.loads(data)
+    except ValueError:  # some servers split a character between two chunks
+        return loads_exactly(data)
+
+
+def loads_exactly(data: bytes) -> Any:
+    """For what may hold arguments: orjson reads integers past 64 bits as floats."""
+    return json.loads(data.decode(errors="replace"))
+
+
+def turns(messages: Sequence[Message]) -> Iterable[Sequence[Message]]:
+    """Each message alone, except that one step's results stay together."""
+    start = 0
+    for end in range(1, len(messages) + 1):
+        if end == len(messages) or not isinstance(messages[start], ToolResult) or messages[end].role != "tool":
+            yield messages[start:end]
+            start = end
+
+
+class History:
+    """One conversation in one model's wire format. A step pays only for the messages that are new."""
+
+    def __init__(self) -> None:
+        self._seen: list[Message] = []
+        self._encoded = bytearray()
+
+    @classmethod
+    def of(cls, request: Request, model: object) -> History:
+        history: History | None = request.conversation.memo.get(model)
+        if history is None:
+            history = request.conversation.memo[model] = cls()
+        return history
+
+    def encode(
+        self, head: list[Json], messages: Sequence[Message], write: Callable[[Sequence[Message]], list[Json]]
+    ) -> orjson.Fragment:
+        """A JSON array: `head`, then what `write` makes of each turn."""
+        messages = list(messages)
+        if messages[: len(self._seen)] != self._seen:  # compares by identity first, so it is quick
+            self._seen, self._encoded = [], bytearray()
+        for turn in turns(messages[len(self._seen) :]):
+            for item in write(turn):
+                self._encoded += b"," + dumps(item)
+        self._seen = messages
+        items = b"".join([*(b"," + dumps(item) for item in head), self._encoded])
+        return orjson.Fragment(b"[%b]" % memoryview(items)[1:])
+
+
+@lru_cache(maxsize=32)
+def encode_tools(tools: tuple[Tool, ...], write: Callable[[Tool], Json]) -> orjson.Fragment:
+    return orjson.Fragment(dumps([write(tool) for tool in tools]))

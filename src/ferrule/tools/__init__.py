@@ -1,0 +1,7 @@
+"""Tools, toolsets, and what a running tool may use."""
+
+from ferrule.tools.context import Context
+from ferrule.tools.definition import Example, Tool, tool
+from ferrule.tools.toolset import Toolset
+
+__all__ = ["Context", "Example", "Tool", "Toolset", "tool"]

@@ -1,0 +1,32 @@
+"""What a running tool may use."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ferrule.messages import File
+
+if TYPE_CHECKING:
+    from ferrule.models import Model
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Context:
+    """Give a tool a parameter of this type to receive it. The model never sees that parameter."""
+
+    workspace: Path = field(default_factory=Path.cwd)
+    deps: Any = None
+    """Whatever the caller passed to the run."""
+    state: dict[str, Any] = field(default_factory=dict)
+    """Shared by all calls in one session."""
+    model: Model | None = None
+    attachments: tuple[File, ...] = ()
+    on_progress: Callable[[str, float | None], object] | None = field(default=None, repr=False)
+
+    def progress(self, text: str, fraction: float | None = None) -> None:
+        """Tell the user how far the call is, from any thread. The model does not see it."""
+        if self.on_progress:
+            self.on_progress(text, fraction)

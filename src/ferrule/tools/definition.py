@@ -1,0 +1,204 @@
+"""The one kind of tool. Every other form is converted to it."""
+
+from __future__ import annotations
+
+import copy
+import inspect
+import json
+from collections.abc import Callable, Iterable, Mapping
+from functools import cached_property
+from types import MethodType
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypedDict, Unpack, overload
+
+from ferrule.errors import SchemaError
+from ferrule.threads import in_thread
+from ferrule.tools import faults
+from ferrule.tools.context import Context
+from ferrule.tools.faults import ArgumentError, Fault
+from ferrule.tools.schema import Schema, normalise
+from ferrule.tools.signatures import bind_contexts, name_of, read_function
+
+if TYPE_CHECKING:
+    from jsonschema_rs import Validator
+
+EXAMPLES_SHOWN = 3
+
+
+class Example(NamedTuple):
+    """Something a user might ask, and the arguments that answer it."""
+
+    request: str
+    arguments: Mapping[str, Any]
+
+
+class Tool:
+    """A function that a model can call.
+
+    With `parameters`, a JSON Schema, the function gets the arguments as keywords, just as they came.
+    Without, the schema and any missing name or description are read from the function itself.
+    """
+
+    def __init__(
+        self,
+        name: str | None = None,
+        description: str | None = None,
+        parameters: Mapping[str, Any] | None = None,
+        function: Callable[..., Any] | None = None,
+        *,
+        read_only: bool = False,
+        needs_approval: bool = False,
+        timeout: float | None = None,
+        return_direct: bool = False,
+        exclusive: bool = False,
+        examples: Iterable[tuple[str, Mapping[str, Any]]] = (),
+    ) -> None:
+        if not callable(function):
+            raise SchemaError(f"Tool {name!r} needs a function to call: pass function=.")
+        self.name = name_of(function) if name is None else name
+        if not isinstance(self.name, str) or not self.name.strip() or self.name == "<lambda>":
+            raise SchemaError(f"{self.name!r} cannot be a tool's name. Pass name=.")
+        if timeout is not None and not (isinstance(timeout, int | float) and timeout > 0):
+            raise SchemaError(f"Tool {self.name}: timeout must be a number of seconds above 0, not {timeout!r}.")
+        self.function = function
+        self.read_only = read_only
+        self.needs_approval = needs_approval
+        self.timeout = timeout
+        self.return_direct = return_direct
+        self.exclusive = exclusive
+        try:
+            if parameters is None:
+                documented, self.parameters, self._binding = read_function(function)
+            else:
+                documented, self.parameters, self._binding = "", normalise(parameters), bind_contexts(function)
+                self._validator = _compile(self.parameters)
+            self.description = documented if description is None else description
+            self.examples = tuple(self._checked(example) for example in examples)
+        except SchemaError as error:
+            raise SchemaError(f"Tool {self.name}: {error}") from None
+
+    def __repr__(self) -> str:
+        return f"<Tool {self.signature()}>"
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        """Call the plain function, so that a decorated function is still usable as one."""
+        return self.function(*args, **kwargs)
+
+    def __get__(self, instance: object, owner: type | None = None) -> Self:
+        """Bind a decorated method to its object."""
+        if instance is None or next(iter(self.parameters["properties"]), None) != "self":
+            return self
+        bound = copy.copy(self)
+        bound.__dict__.pop("_validator", None)
+        bound.function = MethodType(self.function, instance)
+        _, bound.parameters, bound._binding = read_function(bound.function)
+        return bound
+
+    def spec(self) -> dict[str, Any]:
+        """The tool as a model sees it: `name`, `description` and `parameters`."""
+        shown = [f"Example: {self._example_text(example)}" for example in self.examples[:EXAMPLES_SHOWN]]
+        description = "\n".join([self.description, *shown]).strip()
+        return {"name": self.name, "description": description, "parameters": self.parameters}
+
+    def signature(self) -> str:
+        return faults.signature(self.name, self.parameters)
+
+    def check(self, arguments: Mapping[str, Any]) -> None:
+        """Raise a `ToolError` that lists every way in which the arguments miss the schema."""
+        if self._validator.is_valid(arguments):
+            return
+        found = faults.explain(self._validator.iter_errors(arguments), self.parameters)
+        if typed := self._binding.typed:  # formats and the types' own rules are not in the schema
+            try:
+                typed.convert(arguments)
+            except ArgumentError as error:
+                named = {_argument(fault) for fault in found}
+                found += [fault for fault in error.faults if _argument(fault) not in named][: faults.MAX_FAULTS]
+        raise ArgumentError(found)
+
+    def refusal(self, error: ArgumentError) -> str:
+        """What the model is told about arguments that were refused."""
+        lines = [f"{self.name} did not run. Fix these arguments and call it again:", str(error)]
+        lines.append(f"Signature: {self.signature()}")
+        return "\n".join(lines + [f"Example: {self._example_text(example)}" for example in self.examples[:1]])
+
+    async def run(self, arguments: Mapping[str, Any], context: Context) -> Any:
+        """Run the function on checked arguments: async code on the event loop, and anything else off it."""
+        args, named = self._binding.bind(arguments, context)
+        if self.is_async:
+            value = self.function(*args, **named)
+        else:
+            value = await in_thread(lambda: _drained(self.function(*args, **named)))
+        if inspect.isasyncgen(value):
+            return [item async for item in value]
+        return await value if inspect.isawaitable(value) else value
+
+    @cached_property
+    def is_async(self) -> bool:
+        return inspect.iscoroutinefunction(self.function) or inspect.isasyncgenfunction(self.function)
+
+    @cached_property
+    def _validator(self) -> Validator:
+        return _compile(self.parameters)
+
+    def _checked(self, example: tuple[str, Mapping[str, Any]]) -> Example:
+        if not (isinstance(example, tuple | list) and len(example) == 2 and isinstance(example[1], Mapping)):
+            raise SchemaError(f'examples: give pairs such as ("Weather in Oslo?", {{"city": "Oslo"}}), not {example!r}.')
+        request, arguments = example
+        unbound = {"self": None} if "self" in self.parameters["properties"] else {}
+        try:
+            self.check(unbound | dict(arguments))
+        except ArgumentError as error:
+            raise SchemaError(f"the example {request!r} does not fit the parameters:\n{error}") from None
+        return Example(request, dict(arguments))
+
+    def _example_text(self, example: Example) -> str:
+        return f"{example.request} -> {json.dumps(example.arguments, ensure_ascii=False)}"
+
+
+def _argument(fault: Fault) -> str:
+    return fault.path.partition(".")[0].partition("[")[0]
+
+
+def _drained(value: Any) -> Any:
+    """A generator does its work when it is read, and that belongs off the event loop too."""
+    return list(value) if inspect.isgenerator(value) else value
+
+
+def _compile(schema: Schema) -> Validator:
+    import jsonschema_rs
+
+    try:
+        json.dumps(schema, allow_nan=False)
+        return jsonschema_rs.Draft202012Validator(schema, offline=True)
+    except jsonschema_rs.ValidationError as error:
+        place = ".".join(map(str, ["parameters", *error.instance_path]))
+        raise SchemaError(f"{place}: {error.message}.") from None
+    except (jsonschema_rs.ReferencingError, TypeError, ValueError) as error:
+        raise SchemaError(f"parameters: {error}. A schema holds only JSON, and refers only to itself.") from None
+
+
+class ToolOptions(TypedDict, total=False):
+    name: str
+    description: str
+    parameters: Mapping[str, Any]
+    read_only: bool
+    needs_approval: bool
+    timeout: float
+    return_direct: bool
+    exclusive: bool
+    examples: Iterable[tuple[str, Mapping[str, Any]]]
+
+
+@overload
+def tool(function: Callable[..., Any], /, **options: Unpack[ToolOptions]) -> Tool: ...
+@overload
+def tool(**options: Unpack[ToolOptions]) -> Callable[[Callable[..., Any]], Tool]: ...
+def tool(
+    function: Callable[..., Any] | None = None, /, **options: Unpack[ToolOptions]
+) -> Tool | Callable[[Callable[..., Any]], Tool]:
+    """Make a typed function or method a `Tool`, as `@tool` or `@tool(read_only=True)`."""
+    if function is None:
+        return lambda function: Tool(function=function, **options)
+    if isinstance(function, str):
+        raise SchemaError(f"Write @tool(name={function!r}).")
+    return Tool(function=function, **options)

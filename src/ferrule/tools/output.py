@@ -1,0 +1,60 @@
+"""Turn whatever a tool returned into text and files."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+from collections.abc import Iterable, Mapping
+from datetime import date, time
+from enum import Enum
+from typing import Any
+
+from ferrule.messages import File
+
+NO_OUTPUT = "(no output)"
+
+
+def render(value: object) -> tuple[str, tuple[File, ...]]:
+    """Text stays as it is and data becomes JSON. Each file, wherever it lies, leaves its label in the text."""
+    if type(value) is str:
+        return value, ()
+    if value is None:
+        return NO_OUTPUT, ()
+    files: list[File] = []
+    data = _plain(value, files)
+    if files and isinstance(data, list) and all(isinstance(item, str) for item in data):
+        data = "\n".join(data)
+    return data if isinstance(data, str) else json.dumps(data, ensure_ascii=False), tuple(files)
+
+
+def _plain(value: Any, files: list[File]) -> Any:
+    if isinstance(value, Enum):
+        return _plain(value.value, files)
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if file := _as_file(value):
+        files.append(file)
+        return str(file)
+    if isinstance(value, Mapping):
+        return {str(_plain(key, files)): _plain(item, files) for key, item in value.items()}
+    if isinstance(value, date | time):
+        return value.isoformat()
+    if dataclasses.is_dataclass(value):
+        return {field.name: _plain(getattr(value, field.name), files) for field in dataclasses.fields(value)}
+    for method in ("model_dump", "to_dict", "tolist"):  # pydantic, pandas, numpy
+        if callable(getattr(type(value), method, None)):
+            return _plain(getattr(value, method)(), files)
+    if isinstance(value, Iterable) and type(value).__str__ is object.__str__:
+        return [_plain(item, files) for item in value]
+    return str(value)
+
+
+def _as_file(value: Any) -> File | None:
+    if isinstance(value, File):
+        return value
+    if isinstance(value, bytes | bytearray):
+        return File(bytes(value))
+    # Pillow and other libraries offer their pictures to notebooks this way.
+    if callable(getattr(type(value), "_repr_png_", None)) and isinstance(png := value._repr_png_(), bytes):
+        return File(png, "image/png", "image.png")
+    return None

@@ -1,0 +1,67 @@
+"""A named source of tools."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property
+from typing import Any, Self
+
+from ferrule.errors import ConfigError, ToolError
+from ferrule.tools.context import Context
+from ferrule.tools.definition import Tool
+
+
+class Toolset:
+    """A group of tools: those passed in, and the `@tool` methods of a subclass.
+
+    A subclass whose tools change overrides `list_tools`, which is asked at each step. One that forwards
+    calls elsewhere overrides `call_tool`, and one that holds something open overrides `aclose`.
+    """
+
+    name: str = ""
+    _given: tuple[Tool, ...] = ()
+
+    def __init__(self, name: str = "", tools: Iterable[Tool | Callable[..., Any]] = ()) -> None:
+        self.name = name or self.name
+        self._given = tuple(entry if isinstance(entry, Tool) else Tool(function=entry) for entry in tools)
+        if len(self._own) < len(self._given):
+            names = [tool.name for tool in self._given]
+            twice = next(name for name in names if names.count(name) > 1)
+            raise ConfigError(f"Two tools are named {twice}. Rename one with @tool(name=...).")
+
+    def __init_subclass__(cls) -> None:
+        cls.name = cls.name or cls.__name__
+
+    async def list_tools(self) -> Sequence[Tool]:
+        return tuple(self._own.values())
+
+    async def call_tool(self, name: str, arguments: Mapping[str, Any], context: Context) -> Any:
+        """Run a listed tool. Its arguments have been checked and the call has been permitted."""
+        found = self._own.get(name) if type(self).list_tools is Toolset.list_tools else await self._find(name)
+        if found is None:
+            raise ToolError(f"{name} did not run: it is no longer offered.")
+        return await found.run(arguments, context)
+
+    async def aclose(self) -> None:
+        """Free what the toolset holds open."""
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.aclose()
+
+    async def _find(self, name: str) -> Tool | None:
+        return next((tool for tool in await listing(self) if tool.name == name), None)
+
+    @cached_property
+    def _own(self) -> dict[str, Tool]:
+        members = {key: value for cls in reversed(type(self).__mro__) for key, value in vars(cls).items()}
+        methods = [getattr(self, key) for key, value in members.items() if isinstance(value, Tool)]
+        return {tool.name: tool for tool in (*methods, *self._given)}
+
+
+async def listing(toolset: Toolset) -> Sequence[Tool]:
+    """A toolset's tools, also when a subclass wrote `list_tools` without `async`."""
+    found = toolset.list_tools()
+    return found if isinstance(found, Sequence) else await found
