@@ -1,0 +1,106 @@
+"""`local:` models. Nothing heavy is imported or contacted until one is prepared."""
+
+import logging
+import threading
+from collections.abc import AsyncGenerator, Callable
+from contextlib import aclosing
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from ferrule.models.base import Model, ModelSettings, Part, Request
+from ferrule.models.chat import chat_body
+from ferrule.models.local import guided, tiny
+from ferrule.models.local.engine import Engine, import_engine
+from ferrule.models.local.header import Header, read_header
+from ferrule.models.local.step import Step
+from ferrule.threads import in_thread
+
+CONTEXT_SIZE = 8192
+
+log = logging.getLogger("ferrule")
+
+
+def fallback_weights() -> Path:
+    """The GGUF file of SmolLM2-135M, downloaded and converted on first use. Blocks."""
+    from ferrule.models.local.weights import FALLBACK, Fetcher
+
+    return Fetcher().fetch(FALLBACK)[1]
+
+
+@dataclass(frozen=True, slots=True)
+class _Prepared:
+    header: Header
+    engine: Engine
+
+
+class LocalModel(Model):
+    """A model that runs in this process.
+
+    `source` is a .gguf file, `OWNER/REPO`, `OWNER/REPO:QUANT`, `OWNER/REPO/FILE.gguf`, or empty for the default.
+    `confirm_download(repository, size_in_bytes)` is asked, on a worker thread, before a download of over 500 MB.
+    """
+
+    def __init__(self, source: str = "", *, confirm_download: Callable[[str, int], bool] | None = None) -> None:
+        self.name = f"local:{source or 'default'}"
+        self._source = "" if source == "default" else source
+        self._confirm_download = confirm_download
+        self._prepared: _Prepared | None = None
+        self._preparing = threading.Lock()
+        self._warned_of_tools = False
+
+    async def prepare(self) -> None:
+        """Find, download and convert the weights. Afterwards `name` says which model was taken."""
+        await self._ready()
+
+    def is_guided(self, settings: ModelSettings) -> bool:
+        """Whether a grammar will hold this model's calls to the schemas. Valid after `prepare`."""
+        if settings.guided is not None:
+            return settings.guided
+        return self._prepared is not None and tiny.is_smollm2(self._prepared.header)
+
+    async def stream(self, request: Request) -> AsyncGenerator[Part, None]:
+        prepared = await self._ready()
+        header, settings = prepared.header, request.settings
+        context_size = settings.context_size or min(header.context_length or CONTEXT_SIZE, CONTEXT_SIZE)
+        step = Step(prepared.engine, settings, context_size)
+        if not self.is_guided(settings):
+            parts = step.chat(self._native_body(request, header))
+        elif tiny.is_tiny(header):
+            parts = tiny.reply(step, request)
+        else:
+            parts = guided.reply(step, request)
+        async with aclosing(parts):
+            async for part in parts:
+                yield part
+        yield step.finish()
+
+    async def aclose(self) -> None:
+        if self._prepared is not None:
+            await in_thread(self._prepared.engine.close)
+
+    async def _ready(self) -> _Prepared:
+        cancelled = threading.Event()
+        try:
+            return self._prepared or await in_thread(lambda: self._prepare(cancelled))
+        finally:
+            cancelled.set()
+
+    def _prepare(self, cancelled: threading.Event) -> _Prepared:
+        with self._preparing:
+            if self._prepared is None:
+                import_engine()  # fail before the download, not after it
+                from ferrule.models.local.weights import Fetcher
+
+                source, path = Fetcher(self._confirm_download, cancelled).fetch(self._source)
+                prepared = _Prepared(read_header(path), Engine(path))
+                self.name, self._prepared = f"local:{source}", prepared
+            return self._prepared
+
+    def _native_body(self, request: Request, header: Header) -> dict[str, object]:
+        if request.tools and not header.template_takes_tools and not self._warned_of_tools:
+            self._warned_of_tools = True
+            log.warning("%s cannot see its tools, as its chat template has no place for them; set guided.", self.name)
+        # The engine cannot force one tool by name, but it can require a call of the only tool.
+        tools, required = guided.offered(request)
+        settings = replace(request.settings, tool_choice="required" if required else None)
+        return chat_body(replace(request, tools=tools, settings=settings), self.name)

@@ -1,0 +1,61 @@
+"""One step of a run. A guided step asks the engine several times; this applies the settings and adds up the cost."""
+
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from dataclasses import dataclass, field
+from typing import Any
+
+from ferrule.messages import FinishReason, Usage
+from ferrule.models.base import Finish, ModelSettings, Part
+from ferrule.models.chat import ChatDecoder
+from ferrule.models.local.engine import Engine
+
+SAMPLING = {"temperature": 0.7, "top_p": 0.95, "min_p": 0}
+"""What the default model's makers advise. The engine's own `min_p` is said to send it into loops."""
+
+
+@dataclass(slots=True)
+class Step:
+    engine: Engine
+    settings: ModelSettings
+    context_size: int
+    usage: Usage = field(default_factory=Usage)
+    reason: FinishReason = "stop"
+
+    async def chat(self, body: dict[str, Any]) -> AsyncGenerator[Part, None]:
+        """Stream a reply through the model's chat template, all but its `Finish`."""
+        thinking = self.settings.reasoning_effort not in (None, "none")
+        body = SAMPLING | {"chat_template_kwargs": {"enable_thinking": thinking}} | body | self._settings()
+        decoder = ChatDecoder()
+        async with aclosing(self.engine.stream("chat_completions", body, self.context_size)) as chunks:
+            async for chunk in chunks:
+                for part in decoder.read(chunk):
+                    yield part
+        for part in decoder.finish():
+            if isinstance(part, Finish):
+                self.usage, self.reason = self.usage + part.usage, part.reason
+            else:
+                yield part
+
+    async def complete(self, prompt: str, grammar: str, max_tokens: int) -> str:
+        """Continue a raw prompt within a grammar. `reason` tells whether the text was cut off."""
+        body = {"prompt": prompt, "grammar": grammar, "temperature": 0, "max_tokens": max_tokens} | self._settings()
+        text = ""
+        async with aclosing(self.engine.stream("completions", body, self.context_size)) as chunks:
+            async for chunk in chunks:
+                for choice in chunk.get("choices", ()):
+                    text += choice["text"]
+                    self.reason = "length" if choice["finish_reason"] == "length" else "stop"
+                if usage := chunk.get("usage"):
+                    cached = usage.get("prompt_tokens_details", {}).get("cached_tokens", 0)
+                    self.usage += Usage(usage["prompt_tokens"], usage["completion_tokens"], cached)
+        return text
+
+    def finish(self) -> Finish:
+        return Finish(
+            self.reason, Usage(self.usage.input_tokens, self.usage.output_tokens, self.usage.cached_tokens, 1)
+        )
+
+    def _settings(self) -> dict[str, Any]:
+        chosen = {"temperature": self.settings.temperature, "max_tokens": self.settings.max_tokens}
+        return {name: value for name, value in chosen.items() if value is not None}

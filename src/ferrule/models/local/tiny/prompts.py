@@ -1,0 +1,76 @@
+"""The worked examples that the tiny model continues. Their tools are made up, and it can never call them."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from ferrule.models.local.grammar import encode
+from ferrule.tools import Tool
+
+NO_TOOL = "chat"
+
+_CHOICES = [
+    ("Play some jazz", "play_music"),
+    ("Good morning!", NO_TOOL),
+    ("Is LH441 on time?", "flight_status"),
+    ("Who painted the Mona Lisa?", NO_TOOL),
+    ("When do we land in Lima?", "flight_status"),
+    ("What is the tallest mountain?", NO_TOOL),
+]
+_CALLS = [
+    ("find_hotel(town, nights)", "Find a hotel in Cape Town for 2 nights", 'find_hotel(town="Cape Town", nights=2)'),
+    ("spell_check(text)", "Check the spelling in we went too the park", 'spell_check(text="we went too the park")'),
+    (
+        "get_sheet(file, sheet)",
+        "What is in the costs sheet of q3/plan.xls?",
+        'get_sheet(file="q3/plan.xls", sheet="costs")',
+    ),
+    ("mute(device, muted)", "Unmute the garage speaker", 'mute(device="garage", muted=false)'),
+    ("find_songs(topic, singer)", "Look for songs about summer rain", 'find_songs(topic="summer rain", singer=null)'),
+    ("pour(size, old, new)", "Change 6 cups to litres", 'pour(size=6, old="cups", new="litres")'),
+    ("flight_status(code)", "Is flight LH441 on time?", 'flight_status(code="LH441")'),
+]
+_ANSWERS = [
+    ("How many seats are free?", "58", "There are 58 free seats."),
+    ("Is flight LH441 on time?", "delayed, 20 min", "Flight LH441 is: delayed, 20 min."),
+    ("What is 61 - 7?", "54", "The answer is 54."),
+    ("Translate cat to German", "Katze", "The answer is Katze."),
+]
+
+
+def choice(tools: Sequence[Tool], request: str, *, may_chat: bool) -> str:
+    lines = [f"{tool.name}: {_summary(tool)}" for tool in tools]
+    lines += ["play_music: Play a song", "flight_status: Look up a flight"]
+    lines += [f"{NO_TOOL}: Small talk and general knowledge"] * may_chat
+    examples = [pair for pair in _CHOICES if may_chat or pair[1] != NO_TOOL]
+    examples[2:2] = [(example.request, tool.name) for tool in tools for example in tool.examples[:2]]
+    return _chatml("Name the function for the request.\n" + "\n".join(lines), examples, request)
+
+
+def call(tool: Tool, request: str, earlier: Iterable[tuple[str, Mapping[str, Any]]]) -> str:
+    """The made-up examples come first and never change, so the engine reads them only once."""
+    signature = f"{tool.name}({', '.join(tool.parameters.get('properties', ()))})"
+    own = [*((example.request, example.arguments) for example in tool.examples), *earlier]
+    rows = _CALLS + [(signature, asked, f"{tool.name}({write_arguments(values)})") for asked, values in own]
+    examples = [(f"{function}\n{asked}", written) for function, asked, written in rows]
+    return _chatml("Call the function with values from the request.", examples, f"{signature}\n{request}")
+
+
+def answer(request: str, result: str) -> str:
+    examples = [(f"{asked}\nResult: {found}", said) for asked, found, said in _ANSWERS]
+    return _chatml("State the result in one sentence.", examples, f"{request}\nResult: {result}")
+
+
+def write_arguments(arguments: Mapping[str, Any]) -> str:
+    return ", ".join(f"{name}={encode(value)}" for name, value in arguments.items())
+
+
+def _summary(tool: Tool) -> str:
+    return tool.description.partition("\n")[0][:160]
+
+
+def _chatml(system: str, examples: Iterable[tuple[str, str]], question: str) -> str:
+    turns = [("system", system)]
+    for asked, said in examples:
+        turns += [("user", asked), ("assistant", said)]
+    turns.append(("user", question))
+    return "".join(f"<|im_start|>{role}\n{text}<|im_end|>\n" for role, text in turns) + "<|im_start|>assistant\n"

@@ -1,0 +1,116 @@
+"""Take the tiny model through a turn: a call for each thing that was asked, then the results in words."""
+
+import re
+from collections.abc import AsyncGenerator, Sequence
+from contextlib import aclosing
+from dataclasses import dataclass, field
+
+from ferrule.events import TextEvent
+from ferrule.messages import AssistantMessage, Message, ToolCall, ToolResult, UserMessage
+from ferrule.models.base import Part, RawCall, Request
+from ferrule.models.local.grammar import Grammar, encode
+from ferrule.models.local.guided import offered, transcript
+from ferrule.models.local.step import Step
+from ferrule.models.local.tiny import clues, prompts
+from ferrule.models.local.tiny.arguments import fill
+from ferrule.models.local.tiny.choice import best_fits, choose
+from ferrule.tools import Tool
+
+MAX_PHRASED = 60
+"""A longer result is passed on as it is, because the model garbles it."""
+MAX_CHAT_TOKENS = 400
+
+_BACK_REFERENCE = re.compile(
+    r"\b(?:(?:the|that) (?:result|answer|number)|(?:that|it)(?= *([-+*/?.]|$|by|to|in|times|plus|minus)))", re.I
+)
+_CONTINUATION = re.compile(r"(?:and|now|also|what about|how about|same for)\b", re.IGNORECASE)
+
+
+@dataclass(slots=True)
+class _Turn:
+    prompt: str
+    calls: list[tuple[ToolCall, ToolResult]] = field(default_factory=list)
+
+
+async def reply(step: Step, request: Request) -> AsyncGenerator[Part, None]:
+    tools, required = offered(request)
+    *past, turn = _turns(request.messages)
+    asked = _requests(turn.prompt, request.tools)
+    if tools and (call := await _next_call(step, tools, [*past[-1:], turn], asked, required)):
+        yield call
+    elif turn.calls:
+        yield TextEvent(await _report(step, asked, [result for _, result in turn.calls]))
+    elif step.reason != "length":
+        spoken = [one for one in request.messages if one.role == "user" or (one.role == "assistant" and not one.calls)]
+        body = {"messages": transcript(request.instructions, spoken), "max_tokens": MAX_CHAT_TOKENS}
+        async with aclosing(step.chat(body | {"temperature": 0, "repeat_penalty": 1.1})) as parts:
+            async for part in parts:
+                yield part
+
+
+def _turns(messages: Sequence[Message]) -> list[_Turn]:
+    turns = [_Turn("")]
+    calls: dict[str, ToolCall] = {}
+    for message in messages:
+        if isinstance(message, UserMessage):
+            turns.append(_Turn(message.text.strip()))
+        elif isinstance(message, AssistantMessage):
+            calls = {call.id: call for call in message.calls}
+        elif message.id in calls:
+            turns[-1].calls.append((calls[message.id], message))
+    return turns
+
+
+def _requests(prompt: str, tools: Sequence[Tool]) -> list[str]:
+    """The prompt in parts, if each of them points to a tool."""
+    parts = clues.requests(prompt)
+    # A later part may lean on a number that only the earlier call will give.
+    return parts if all(best_fits(tools, _BACK_REFERENCE.sub("0", part)) for part in parts) else [prompt]
+
+
+async def _next_call(
+    step: Step, tools: Sequence[Tool], turns: list[_Turn], asked: list[str], required: bool
+) -> RawCall | None:
+    done = turns[-1].calls
+    succeeded = sum(result.ok for _, result in done)
+    if succeeded >= len(asked) or len(done) - succeeded > 1:
+        return None
+    text = asked[succeeded]
+    last = [(turn.prompt, call, result) for turn in turns for call, result in turn.calls if result.ok][-1:]
+    if last and re.fullmatch(r"-?[\d.]+", last[0][2].text):
+        text = _BACK_REFERENCE.sub(last[0][2].text, text, count=1)
+    continued = [tool for tool in tools if last and tool.name == last[0][1].name and _CONTINUATION.match(text)]
+    if continued and (continued[0] in (fits := best_fits(tools, text)) or not fits or not clues.stems(text)):
+        tool: Tool | None = continued[0]
+    else:
+        tool = await choose(step, tools, text, required=required)
+    if tool is None:
+        return None
+    earlier = [(prompt, call.arguments) for prompt, call, _ in last if call.name == tool.name]
+    note = f"\nThat failed: {done[-1][1].text[:200]}" if done and not done[-1][1].ok else ""
+    arguments = await fill(step, tool, text, earlier, note)
+    if arguments is None or any((call.name, call.arguments) == (tool.name, arguments) for call, _ in done):
+        return None
+    return RawCall(tool.name, encode(arguments))
+
+
+async def _report(step: Step, asked: list[str], results: list[ToolResult]) -> str:
+    good = [result for result in results if result.ok]
+    lines = [await _phrase(step, text, result) for text, result in zip(asked, good, strict=False)]
+    if not results[-1].ok:
+        lines.append(f"{results[-1].name} failed: {results[-1].text}")
+    step.reason = "stop"
+    return "\n".join(lines)
+
+
+async def _phrase(step: Step, request: str, result: ToolResult) -> str:
+    """The model's sentence, if it holds the result and makes nothing up; else the result itself."""
+    text = result.text.strip()
+    if not text:
+        return f"{result.name} returned nothing."
+    if len(text) > MAX_PHRASED or "\n" in text or len(request) > 5 * MAX_PHRASED:
+        return text
+    sentence = await step.complete(prompts.answer(request, text), Grammar().text(r"[^\n]+"), MAX_PHRASED)
+    rest, found = re.subn(rf"(?<![\w.-]){re.escape(text)}(?![\w]|[.,]\d)", " ", sentence, count=1)
+    invented = clues.stems(rest) - clues.stems(f"{request} answer result") or clues.numbers(rest)
+    return sentence if found and not invented and step.reason == "stop" else text
