@@ -1,1 +1,45 @@
 """ferrule joins any tool to any model."""
+
+from ferrule.agent import Agent, RunResult
+from ferrule.brain import Brain
+from ferrule.catalog.models import load_model
+from ferrule.compat.agent_brain import BaseTool
+from ferrule.errors import ConfigError, FerruleError, LimitError, ModelError, SchemaError, ToolError
+from ferrule.events import Event
+from ferrule.limits import Limits
+from ferrule.messages import AssistantMessage, File, Message, ToolCall, ToolResult, Usage, UserMessage
+from ferrule.models import Model, ModelSettings
+from ferrule.sessions import Session
+from ferrule.tools import Context, Tool, Toolset, tool
+from ferrule.version import __version__
+
+__all__ = [
+    "Agent",
+    "AssistantMessage",
+    "BaseTool",
+    "Brain",
+    "ConfigError",
+    "Context",
+    "Event",
+    "FerruleError",
+    "File",
+    "LimitError",
+    "Limits",
+    "Message",
+    "Model",
+    "ModelError",
+    "ModelSettings",
+    "RunResult",
+    "SchemaError",
+    "Session",
+    "Tool",
+    "ToolCall",
+    "ToolError",
+    "ToolResult",
+    "Toolset",
+    "Usage",
+    "UserMessage",
+    "__version__",
+    "load_model",
+    "tool",
+]

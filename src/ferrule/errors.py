@@ -15,7 +15,9 @@ from typing import TYPE_CHECKING, Literal
 if TYPE_CHECKING:
     from ferrule.sessions import Session
 
-ModelErrorKind = Literal["key", "quota", "rate_limit", "overflow", "not_found", "refusal", "outage", "request"]
+ModelErrorKind = Literal[
+    "key", "quota", "rate_limit", "overflow", "not_found", "refusal", "unreachable", "outage", "request"
+]
 
 
 class FerruleError(Exception):

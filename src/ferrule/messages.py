@@ -103,3 +103,12 @@ class ToolResult:
 
 
 Message = UserMessage | AssistantMessage | ToolResult
+
+
+@dataclass(eq=False)
+class Conversation:
+    """Which conversation a request belongs to. It lives as long as its session."""
+
+    id: str = ""
+    memo: dict[object, Any] = field(default_factory=dict, repr=False)
+    """What models keep from step to step, each under a key of its own. All of it can be made again."""

@@ -71,7 +71,12 @@ def _perform(job: _Job, inbox: queue.SimpleQueue[_Job]) -> None:
         outcome = None, error
     _idle.append(inbox)
     with suppress(RuntimeError):  # the loop has closed
-        future.get_loop().call_soon_threadsafe(lambda: future.done() or future.set_result(outcome))
+        future.get_loop().call_soon_threadsafe(_deliver, future, outcome)
+
+
+def _deliver(future: asyncio.Future[T], outcome: T) -> None:
+    if not future.done():
+        future.set_result(outcome)
 
 
 def wait_for(coroutine: Coroutine[Any, Any, T]) -> T:

@@ -10,7 +10,7 @@ from typing import Any
 from ferrule.errors import ConfigError
 from ferrule.events import ReasoningEvent, RetractEvent, TextEvent
 from ferrule.limits import Limits
-from ferrule.messages import FinishReason, Message, Usage
+from ferrule.messages import Conversation, FinishReason, Message, Usage
 from ferrule.tools import Tool
 
 
@@ -32,15 +32,6 @@ class ModelSettings:
             value = getattr(self, name)
             if value is not None and not (isinstance(value, int) and value > 0):
                 raise ConfigError(f"{name} must be a whole number of tokens from 1 up, not {value!r}.")
-
-
-@dataclass(eq=False)
-class Conversation:
-    """Which conversation a request belongs to. It lives as long as its session."""
-
-    id: str = ""
-    memo: dict[object, Any] = field(default_factory=dict, repr=False)
-    """What models keep from step to step, each under a key of its own. All of it can be made again."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,6 +74,9 @@ class Model(ABC):
     @abstractmethod
     def stream(self, request: Request) -> AsyncGenerator[Part, None]:
         """Yield text and reasoning as they come, then the calls, then `Finish`. Raise `ModelError` on failure."""
+
+    async def prepare(self) -> None:  # noqa: B027
+        """Do any slow first-time work, such as a download, now rather than in the first request."""
 
     async def aclose(self) -> None:  # noqa: B027 - most models hold nothing
         """Free what the model holds. It may be used again afterwards."""

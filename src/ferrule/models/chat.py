@@ -166,7 +166,8 @@ class ChatDecoder:
             self._details += details
             self.size += len(str(details)) if not parts else 0
         content = delta.get("content") or delta.get("refusal") or ()
-        for block in [{"text": content}] if isinstance(content, str) else content:  # Mistral sends a list
+        blocks: Sequence[Json] = [{"text": content}] if isinstance(content, str) else content  # Mistral sends a list
+        for block in blocks:
             parts += [ReasoningEvent(inner["text"]) for inner in block.get("thinking", ()) if inner.get("text")]
             parts += [TextEvent(block["text"])] if block.get("text") else []
         self.size += sum(len(part.text) for part in parts)

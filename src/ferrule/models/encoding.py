@@ -67,10 +67,10 @@ class History:
             self._seen, self._encoded = [], bytearray()
         for turn in turns(messages[len(self._seen) :]):
             for item in write(turn):
-                self._encoded += b"," + dumps(item)
+                self._encoded += b"," + dumps(item) if self._encoded else dumps(item)
         self._seen = messages
-        items = b"".join([*(b"," + dumps(item) for item in head), self._encoded])
-        return orjson.Fragment(b"[%b]" % memoryview(items)[1:])
+        items: list[bytes | bytearray] = [*map(dumps, head), self._encoded]
+        return orjson.Fragment(b"[%b]" % b",".join(filter(None, items)))
 
 
 @lru_cache(maxsize=32)

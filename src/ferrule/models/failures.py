@@ -12,7 +12,6 @@ from typing import Any
 
 from ferrule.errors import ModelError, ModelErrorKind
 
-MAX_DETAIL = 400
 _OVERFLOW = re.compile(
     "context_length_exceeded|exceeds the context window|maximum context length|prompt is too long|exceed context limit"
     "|input token count.*exceeds the maximum|reduce the length of the messages|exceeded model token limit"

@@ -11,6 +11,7 @@ from ferrule.messages import File
 
 if TYPE_CHECKING:
     from ferrule.models import Model
+    from ferrule.sessions import Session
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -23,6 +24,7 @@ class Context:
     state: dict[str, Any] = field(default_factory=dict)
     """Shared by all calls in one session."""
     model: Model | None = None
+    session: Session | None = None
     attachments: tuple[File, ...] = ()
     on_progress: Callable[[str, float | None], object] | None = field(default=None, repr=False)
 

@@ -142,7 +142,9 @@ class Tool:
 
     def _checked(self, example: tuple[str, Mapping[str, Any]]) -> Example:
         if not (isinstance(example, tuple | list) and len(example) == 2 and isinstance(example[1], Mapping)):
-            raise SchemaError(f'examples: give pairs such as ("Weather in Oslo?", {{"city": "Oslo"}}), not {example!r}.')
+            raise SchemaError(
+                f'examples: give pairs such as ("Weather in Oslo?", {{"city": "Oslo"}}), not {example!r}.'
+            )
         request, arguments = example
         unbound = {"self": None} if "self" in self.parameters["properties"] else {}
         try:

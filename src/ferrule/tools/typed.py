@@ -41,7 +41,7 @@ class TypedParameters:
                 for one in error.errors()
             ]
             raise ArgumentError(faults) from None
-        wanted = given.keys() | (self._names.values() - self._own_defaults)
+        wanted = given.keys() | (set(self._names.values()) - self._own_defaults)
         return {name: getattr(values, key) for key, name in self._names.items() if name in wanted}
 
 

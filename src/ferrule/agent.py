@@ -1,0 +1,187 @@
+"""The public face of the loop: names, paths and functions go in, and an answer or a stream of events comes out."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import AsyncGenerator, Callable, Iterable, Mapping
+from contextlib import AsyncExitStack, aclosing
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self, TypedDict, Unpack
+
+import ferrule.threads as threads
+from ferrule.calls.checking import check
+from ferrule.calls.pipeline import AfterCall, BeforeCall, Hooks, Pipeline
+from ferrule.catalog.models import load_model
+from ferrule.catalog.tools import ToolEntry, load_toolsets
+from ferrule.errors import ConfigError, FerruleError
+from ferrule.events import DoneEvent, Event
+from ferrule.limits import Limits
+from ferrule.loop import Run, run_loop
+from ferrule.messages import AssistantMessage, File, FinishReason, Message, ToolResult, Usage, UserMessage
+from ferrule.models import Model, ModelSettings, RawCall
+from ferrule.permissions import Approver, Permissions
+from ferrule.sessions import Session
+from ferrule.toolbox import Toolbox
+from ferrule.tools import Context, Tool
+
+
+class RunOptions(TypedDict, total=False):
+    session: Session | None
+    deps: Any
+    attachments: Iterable[File | str | os.PathLike[str]]
+
+
+@dataclass(frozen=True, slots=True)
+class RunResult:
+    """`messages` is the whole conversation; `usage` and `tool_results` are this run's alone."""
+
+    text: str
+    messages: tuple[Message, ...]
+    usage: Usage
+    tool_results: tuple[ToolResult, ...]
+    session: Session
+    finish_reason: FinishReason
+
+
+class Agent:
+    """A model with instructions, tools and limits. It holds no conversation, so it serves many runs at once."""
+
+    def __init__(
+        self,
+        model: Model | str | None = None,
+        *,
+        instructions: str = "",
+        tools: Iterable[ToolEntry] = (),
+        max_steps: int | None = None,
+        limits: Limits | None = None,
+        settings: ModelSettings | None = None,
+        workspace: str | os.PathLike[str] | None = None,
+        mode: str = "auto",
+        allow: Iterable[str] = (),
+        ask: Iterable[str] = (),
+        deny: Iterable[str] = (),
+        approve: Approver | None = None,
+        before_call: BeforeCall | None = None,
+        after_call: AfterCall | None = None,
+    ) -> None:
+        if not isinstance(model, Model | str | None):
+            raise ConfigError(f"model must be a name such as 'ollama:qwen3', or a Model, not {type(model).__name__}.")
+        if model:
+            self.model = load_model(model) if isinstance(model, str) else model
+        self.instructions = instructions
+        self.limits = limits or Limits()
+        if max_steps is not None:
+            self.limits = replace(self.limits, max_steps=max_steps)
+        self.settings = settings or ModelSettings()
+        self.workspace = None if workspace is None else Path(workspace).expanduser().resolve()
+        self._toolbox = Toolbox(load_toolsets(tools), Permissions(mode, allow, ask, deny))
+        self._hooks = Hooks(approve, before_call, after_call)
+
+    @cached_property
+    def model(self) -> Model:
+        """The default is chosen at first use, since scripts often set their keys after building the agent."""
+        return load_model()
+
+    async def stream(self, prompt: str, **options: Unpack[RunOptions]) -> AsyncGenerator[Event, None]:
+        """Run, and yield each event as it happens. Closing the stream cancels the run."""
+        if not isinstance(prompt, str):
+            raise ConfigError(f"The prompt must be text, not {type(prompt).__name__}. Pass files as attachments=.")
+        session, files, pipeline = self._prepare(self._hooks, self.model, **options)
+        run = Run(self.model, self.instructions, self.settings, self.limits, self._toolbox, pipeline, session)
+        events = run_loop(run, UserMessage(prompt, files))
+        try:
+            await session._claim(events)
+            async for event in events:
+                yield event
+        except FerruleError as error:
+            error.session = session
+            raise
+        finally:
+            await session._release(events)
+
+    async def run(self, prompt: str, **options: Unpack[RunOptions]) -> RunResult:
+        async with aclosing(self.stream(prompt, **options)) as events:
+            async for event in events:
+                last = event
+        assert isinstance(last, DoneEvent)
+        messages = tuple(last.session.messages)
+        start = max(index for index, message in enumerate(messages) if isinstance(message, UserMessage))
+        results = tuple(message for message in messages[start:] if isinstance(message, ToolResult))
+        return RunResult(last.text, messages, last.usage, results, last.session, last.finish_reason)
+
+    def run_sync(self, prompt: str, **options: Unpack[RunOptions]) -> RunResult:
+        """`run` for blocking code. It also works where an event loop is running, as in a notebook."""
+        return threads.wait_for(self.run(prompt, **options))
+
+    async def list_tools(self) -> tuple[Tool, ...]:
+        """The tools that the model would be offered now."""
+        return (await self._toolbox.offer()).shown
+
+    async def call_tool(
+        self, name: str, arguments: Mapping[str, Any] | str | None = None, *, deps: Any = None
+    ) -> ToolResult:
+        """Make one call with no model. It counts as approved; the mode, deny rules, hooks and limits still hold."""
+        session, _, pipeline = self._prepare(replace(self._hooks, approve=_yes), vars(self).get("model"), deps=deps)
+        offer = await self._toolbox.offer()
+        checked = check(RawCall(name, arguments), "call_1", offer, self._toolbox.permissions, self.limits)
+        session.append(AssistantMessage(calls=(checked.call,)))
+        async with aclosing(pipeline.run([checked])) as events:
+            async for _ in events:
+                pass
+        result = session.messages[-1]
+        assert isinstance(result, ToolResult)
+        return result
+
+    async def aclose(self) -> None:
+        """Free what the model and the toolsets hold."""
+        async with AsyncExitStack() as stack:
+            for holder in (vars(self).get("model"), *self._toolbox.toolsets):
+                if holder:
+                    stack.push_async_callback(holder.aclose)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.aclose()
+
+    def _prepare(
+        self,
+        hooks: Hooks,
+        model: Model | None,
+        *,
+        session: Session | None = None,
+        deps: Any = None,
+        attachments: Iterable[File | str | os.PathLike[str]] = (),
+    ) -> tuple[Session, tuple[File, ...], Pipeline]:
+        if not isinstance(session, Session | None):
+            raise ConfigError(f"session must be a Session, not {type(session).__name__}.")
+        own = session or Session()
+        files = tuple(map(_attachment, attachments))
+        workspace = self.workspace or Path.cwd()
+
+        def new_context(on_progress: Callable[[str, float | None], object] | None) -> Context:
+            return Context(
+                workspace=workspace,
+                deps=deps,
+                state=own.state,
+                model=model,
+                session=own,
+                attachments=files,
+                on_progress=on_progress,
+            )
+
+        return own, files, Pipeline(own, self._toolbox.permissions, hooks, self.limits, new_context)
+
+
+def _attachment(given: File | str | os.PathLike[str]) -> File:
+    try:
+        return given if isinstance(given, File) else File.from_path(given)
+    except OSError as error:
+        raise ConfigError(f"Cannot attach {given}: {error.strerror}.") from None
+
+
+async def _yes(_: object) -> bool:
+    return True

@@ -1,0 +1,1 @@
+"""The call pipeline: resolve, validate, permit, execute, limit, record. Every call takes it, whoever made it."""

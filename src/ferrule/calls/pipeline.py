@@ -1,0 +1,155 @@
+"""Take one step's checked calls through hooks, approval and execution, and record one result for each."""
+
+from __future__ import annotations
+
+import copy
+import logging
+from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import ferrule.threads as threads
+from ferrule.calls.checking import Refused, Valid
+from ferrule.calls.execution import Execution, NewContext, Outcome
+from ferrule.errors import ToolError
+from ferrule.events import ApprovalEvent, Event, ToolCallEvent, ToolResultEvent
+from ferrule.limits import Limits
+from ferrule.messages import ToolCall, ToolResult
+from ferrule.paging import cut
+from ferrule.permissions import Approver, Permissions
+from ferrule.redaction import describe
+from ferrule.repeats import Repeats
+from ferrule.sessions import Session
+from ferrule.tools import Context
+from ferrule.tools.faults import ArgumentError
+
+log = logging.getLogger("ferrule")
+
+BeforeCall = Callable[[ToolCall, Context], Mapping[str, Any] | Awaitable[Mapping[str, Any] | None] | None]
+"""May return other arguments for the call, or raise `ToolError` to stop it."""
+AfterCall = Callable[[ToolCall, ToolResult, Context], str | Awaitable[str | None] | None]
+"""May return another text for the result, or raise `ToolError` to fail it."""
+
+
+@dataclass(frozen=True, slots=True)
+class Hooks:
+    approve: Approver | None = None
+    before_call: BeforeCall | None = None
+    after_call: AfterCall | None = None
+
+
+class Pipeline:
+    """Serves one run."""
+
+    def __init__(
+        self, session: Session, permissions: Permissions, hooks: Hooks, limits: Limits, new_context: NewContext
+    ) -> None:
+        self.repeats = Repeats(limits)
+        self.direct_answer: str | None = None
+        """The result of a `return_direct` tool, once one has succeeded."""
+        self._session, self._permissions, self._hooks = session, permissions, hooks
+        self._limits, self._new_context = limits, new_context
+
+    async def run(self, calls: Sequence[Valid | Refused]) -> AsyncGenerator[Event, None]:
+        """However this ends, the session has a result for each call, in call order."""
+        calls, recorded = list(calls), 0
+        execution = Execution(self._new_context, self._limits)
+        try:
+            for one in calls:
+                yield ToolCallEvent(one.call.id, one.call.name, one.call.arguments)
+            for index, one in enumerate(calls):
+                if isinstance(one, Valid) and self._hooks.before_call:
+                    one = calls[index] = await self._before(one, self._hooks.before_call)
+                if isinstance(one, Valid) and (reason := self._permissions.question(one.tool)):
+                    question = ApprovalEvent(one.call.id, one.call.name, one.call.arguments, reason)
+                    yield question
+                    calls[index] = await self._ask(one, question)
+            execution.start([one for one in calls if isinstance(one, Valid)])
+            for one in calls:
+                while execution.progress or (isinstance(one, Valid) and one.call.id not in execution.outcomes):
+                    if execution.progress:
+                        yield execution.progress.popleft()
+                    else:
+                        await execution.changed()
+                result = self._record(one.call, await self._conclude(one, execution))
+                recorded += 1
+                yield ToolResultEvent(result.id, result.name, result.ok, result.text, result.files, result.seconds)
+        finally:
+            execution.cancel()
+            for one in calls[recorded:]:
+                self._record(one.call, self._interrupted(one, execution))
+            if recorded < len(calls):
+                await execution.cleaned_up()
+
+    async def _before(self, valid: Valid, hook: BeforeCall) -> Valid | Refused:
+        call = replace(valid.call, arguments=copy.deepcopy(valid.call.arguments))
+        try:
+            arguments = await threads.call(hook, call, self._new_context(None))
+            if isinstance(arguments, Mapping):
+                call = replace(call, arguments=dict(arguments))
+            valid.tool.check(call.arguments)
+        except ArgumentError as error:
+            return Refused(valid.call, valid.tool.refusal(error))
+        except Exception as error:
+            return Refused(valid.call, f"{call.name} did not run: {_hook_failure('before_call', error)}")
+        return replace(valid, call=call)
+
+    async def _ask(self, valid: Valid, question: ApprovalEvent) -> Valid | Refused:
+        name = valid.call.name
+        if self._hooks.approve is None:
+            log.warning("%s needs approval and nobody can be asked, so it did not run. An allow rule lets it.", name)
+            return Refused(
+                valid.call, f"{name} did not run: it needs approval, and nobody can be asked. Tell the user."
+            )
+        try:
+            answer = await threads.call(self._hooks.approve, question)
+        except Exception as error:
+            return Refused(valid.call, f"{name} did not run: {_hook_failure('approve', error)}")
+        if answer is True:
+            return valid
+        advice = answer if answer and isinstance(answer, str) else "Do not try it another way."
+        return Refused(valid.call, f"{name} did not run: the user said no. {advice}")
+
+    async def _conclude(self, one: Valid | Refused, execution: Execution) -> Outcome:
+        if isinstance(one, Refused):
+            return Outcome(False, one.reason)
+        call, outcome = one.call, execution.outcomes[one.call.id]
+        if hook := self._hooks.after_call:
+            result = ToolResult(call.id, call.name, outcome.ok, outcome.text, outcome.files, outcome.seconds)
+            try:
+                text = await threads.call(hook, call, result, self._new_context(None))
+            except Exception as error:  # the hook may be there to hide something, so the result stays out
+                text = f"{call.name} ran, but its result was withheld: {_hook_failure('after_call', error)}"
+                return Outcome(False, text, (), outcome.seconds)
+            if isinstance(text, str):
+                outcome = replace(outcome, text=text)
+        if outcome.ok and one.tool.return_direct:
+            self.direct_answer = outcome.text if self.direct_answer is None else f"{self.direct_answer}\n{outcome.text}"
+        return outcome
+
+    def _interrupted(self, one: Valid | Refused, execution: Execution) -> Outcome:
+        if isinstance(one, Refused):
+            return Outcome(False, one.reason)
+        outcome = execution.outcomes.get(one.call.id)
+        if outcome is None:
+            return Outcome(False, f"{one.call.name} did not run: the run was cancelled.")
+        if self._hooks.after_call:
+            return Outcome(False, f"{one.call.name} was started, but the run was cancelled. Its outcome is unknown.")
+        return outcome
+
+    def _record(self, call: ToolCall, outcome: Outcome) -> ToolResult:
+        text, whole = outcome.text, None
+        if len(text) > self._limits.max_result_chars:
+            text, whole = cut(text, call.id, self._limits.max_result_chars), text
+        text += self.repeats.note(call, outcome.text)
+        result = ToolResult(call.id, call.name, outcome.ok, text, outcome.files, outcome.seconds, whole)
+        self._session.append(result)
+        return result
+
+
+def _hook_failure(hook: str, error: Exception) -> str:
+    if isinstance(error, ToolError):
+        return str(error)
+    log.warning("The %s hook failed with %s", hook, describe(error))
+    log.debug("The %s hook raised", hook, exc_info=error)
+    return f"the {hook} hook failed with {describe(error)}"

@@ -1,0 +1,1 @@
+"""Find tools and models by name."""

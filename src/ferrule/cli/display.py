@@ -1,0 +1,91 @@
+"""Show a run's events: to a person, or as JSON lines."""
+
+from __future__ import annotations
+
+import base64
+import dataclasses
+import json
+import mimetypes
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from ferrule.cli.terminal import CYAN, GREEN, RED, Terminal
+from ferrule.events import Event
+from ferrule.messages import File
+from ferrule.sessions import Session
+
+_SHOWN_LINES, _SHOWN_CHARS = 12, 1000
+
+
+class Display:
+    def __init__(self, terminal: Terminal) -> None:
+        self._terminal = terminal
+        self._said: list[str] = []
+
+    def show(self, event: Event) -> None:
+        terminal = self._terminal
+        match event.type:
+            case "text":
+                self._said.append(event.text)
+                if terminal.streams:
+                    terminal.answer(event.text, end="")
+            case "reasoning" if terminal.watched:
+                terminal.note(event.text, end="")
+            case "retract":
+                if terminal.streams and self._said:
+                    terminal.note("(The text above is not the answer.)")
+                self._said.clear()
+            case "tool_call":
+                if not terminal.streams and (remark := "".join(self._said).strip()):
+                    terminal.note(remark)
+                self._said.clear()
+                terminal.note(f"→ {abridge(call_text(event.name, event.arguments))}", CYAN)
+            case "tool_progress":
+                share = "" if event.fraction is None else f" ({event.fraction:.0%})"
+                terminal.note(f"  {event.name}: {abridge(event.text)}{share}")
+            case "tool_result":
+                mark, colour = ("✓", GREEN) if event.ok else ("✗", RED)
+                terminal.note(f"{mark} {event.name} ({_duration(event.seconds)}): {abridge(event.text)}", colour)
+                keep_files(event.files, terminal)
+            case "done" if not terminal.streams or "".join(self._said).strip() != event.text.strip():
+                terminal.end_line()
+                terminal.answer(event.text)
+            case "done":
+                terminal.end_line()
+
+
+def call_text(name: str, arguments: dict[str, Any]) -> str:
+    return f"{name}({', '.join(f'{key}={json.dumps(value, ensure_ascii=False)}' for key, value in arguments.items())})"
+
+
+def abridge(text: str) -> str:
+    text = text.rstrip()
+    shown = "\n".join(text[:_SHOWN_CHARS].split("\n")[:_SHOWN_LINES])
+    more = f" … ({len(text) - len(shown):,} more characters)" if len(shown) < len(text) else ""
+    return shown.replace("\n", "\n  ") + more
+
+
+def keep_files(files: tuple[File, ...], terminal: Terminal) -> None:
+    """A terminal cannot show them, so they are saved where the user can open them."""
+    for file in files:
+        suffix = Path(file.name).suffix or mimetypes.guess_extension(file.media_type)
+        with tempfile.NamedTemporaryFile(prefix="ferrule-", suffix=suffix, delete=False) as saved:
+            saved.write(file.data)
+        terminal.note(f"  {file} saved as {saved.name}")
+
+
+def as_json(event: Event) -> str:
+    return json.dumps({"type": event.type} | _plain(event), ensure_ascii=False, default=_plain)
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Session):
+        return value.id
+    if isinstance(value, bytes):
+        return base64.b64encode(value).decode()
+    return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+
+
+def _duration(seconds: float) -> str:
+    return f"{seconds * 1000:.0f} ms" if seconds < 1 else f"{seconds:.1f} s"

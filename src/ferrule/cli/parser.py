@@ -1,0 +1,104 @@
+"""The commands and their options. `command` names the function that does the work, so only that one is imported."""
+
+from __future__ import annotations
+
+from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, BooleanOptionalAction, Namespace
+from collections.abc import Callable
+from dataclasses import fields
+
+from ferrule.limits import Limits
+from ferrule.version import __version__
+
+_Options = Callable[[ArgumentParser], None]
+
+
+def parse(arguments: list[str]) -> Namespace:
+    root = ArgumentParser(prog="ferrule", description="Join any tool to any model.", allow_abbrev=False)
+    root.add_argument("--version", action="version", version=f"ferrule {__version__}")
+    root.add_argument("--debug", action="store_true", help="show tracebacks")
+    root.set_defaults(command=None, tools=[])
+    commands = root.add_subparsers(title="commands", metavar="COMMAND")
+
+    def add(name: str, command: str, summary: str, *groups: _Options, under: object = commands) -> ArgumentParser:
+        assert isinstance(under, type(commands))
+        parser: ArgumentParser = under.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        parser.set_defaults(command=command)
+        parser.add_argument("--debug", action="store_true", default=SUPPRESS, help="show tracebacks")
+        for group in groups:
+            group(parser)
+        return parser
+
+    run = add("run", "run:run", "Answer a prompt, calling tools as needed.", _tools, _model, _permissions, _limits)
+    run.add_argument("prompt", nargs="*", metavar="PROMPT", help="what to ask; piped input is added to it")
+    run.add_argument("--max-steps", type=int, metavar="N", help="the most model requests (default: 50)")
+    run.add_argument("--json", action="store_true", help="print each event as a line of JSON")
+
+    tools = add("tools", "tools:list_tools", "List the tools.", _tools)
+    tools.add_argument("--json", action="store_true", help="print the list as JSON")
+    tool_commands = tools.add_subparsers(title="commands", metavar="COMMAND")
+    call = add(
+        "call", "tools:call", "Call one tool, with no model.", _tools, _permissions, _limits, under=tool_commands
+    )
+    call.add_argument("name", metavar="NAME")
+    call.add_argument("arguments", nargs="?", metavar="JSON", help="the arguments, as one JSON object")
+
+    options, rest = root.parse_known_args(arguments)
+    if options.command is None and not rest:
+        root.print_help()
+        root.exit()
+    _take_late_positionals(options, rest)
+    if rest:
+        root.error(f"unrecognized arguments: {' '.join(rest)}")
+    return options
+
+
+def _take_late_positionals(options: Namespace, rest: list[str]) -> None:
+    """Before Python 3.13, argparse gives up on an optional positional that follows an option."""
+    if not rest or any(word.startswith("-") for word in rest):
+        return
+    if "prompt" in options:
+        options.prompt = [*options.prompt, *rest]
+        rest.clear()
+    elif "arguments" in options and options.arguments is None:
+        options.arguments = rest.pop(0)
+
+
+def _tools(parser: ArgumentParser) -> None:
+    help = "a tool's name or a .py file; may be repeated"
+    parser.add_argument("-t", "--tool", dest="tools", action="append", default=SUPPRESS, metavar="TOOL", help=help)
+
+
+def _model(parser: ArgumentParser) -> None:
+    add = parser.add_argument_group("model").add_argument
+    add("-m", "--model", help="openai:MODEL, ollama:MODEL, local:OWNER/REPO or local:FILE.gguf")
+    add("--base-url", metavar="URL", help="the model's server, such as http://localhost:8000/v1")
+    add("--instructions", default="", metavar="TEXT", help="the system prompt")
+    add("--temperature", type=float, metavar="T")
+    add("--max-tokens", type=int, metavar="N", help="the most tokens in one reply")
+    add("--context-size", type=int, metavar="N", help="in tokens, for Ollama and the embedded engine")
+    add("--reasoning-effort", metavar="LEVEL", help="such as none, low or high")
+    add("--tool-choice", metavar="CHOICE", help="auto, none, required or a tool's name")
+    add("--guided", action=BooleanOptionalAction, help="hold an embedded model's calls to the schemas")
+
+
+def _permissions(parser: ArgumentParser) -> None:
+    add = parser.add_argument_group("permissions").add_argument
+    add("--mode", default="auto", help="read_only, auto (default) or full")
+    for rule, effect in (("allow", "run without asking"), ("ask", "always ask"), ("deny", "never run")):
+        add(f"--{rule}", action="append", default=[], metavar="PATTERN", help=f"tools that {effect}")
+
+
+def _limits(parser: ArgumentParser) -> None:
+    help = "change a limit, as in tool_timeout=600"
+    parser.add_argument("--limit", type=_limit, action="append", default=[], metavar="NAME=VALUE", help=help)
+
+
+def _limit(text: str) -> tuple[str, float]:
+    name, _, value = text.partition("=")
+    name, kinds = name.strip().replace("-", "_"), {field.name: field.type for field in fields(Limits)}
+    if name not in kinds:
+        raise ArgumentTypeError(f"there is no limit {name!r}. Use one of: {', '.join(kinds)}")
+    try:
+        return name, float(value) if kinds[name] is float else int(value)
+    except ValueError:
+        raise ArgumentTypeError(f"{name} takes a number, as in {name}={getattr(Limits(), name)}") from None

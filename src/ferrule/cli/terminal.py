@@ -1,0 +1,94 @@
+"""The command's two outputs: the answer on standard output, and everything else on standard error."""
+
+from __future__ import annotations
+
+import io
+import logging
+import os
+import re
+import sys
+from typing import TextIO
+
+from ferrule.redaction import redact
+
+DIM, RED, GREEN, YELLOW, CYAN = "2", "31", "32", "33", "36"
+_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def harmless(text: str) -> str:
+    """Text from a model or a tool, with what would steer the terminal spelled out."""
+    return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
+
+
+class Terminal:
+    def __init__(self, out: TextIO, err: TextIO) -> None:
+        self.streams = out.isatty()
+        """Whether someone watches the answer arrive."""
+        self.watched = err.isatty()
+        self._out, self._err = out, err
+        self._colour = self.watched and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+        self._open_line: TextIO | None = None
+
+    @classmethod
+    def take_over(cls, *, debug: bool) -> Terminal:
+        """Keep standard output for ourselves. What tools and their child processes print goes to standard error."""
+        out = os.fdopen(os.dup(1), "w", encoding="utf-8", errors="replace", closefd=False)
+        os.dup2(2, 1)
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(line_buffering=True, errors="backslashreplace")
+        terminal = cls(out, sys.stderr)
+        log = logging.getLogger("ferrule")
+        log.addHandler(_Notices(terminal))
+        log.setLevel(logging.DEBUG if debug else logging.INFO if terminal.watched else logging.WARNING)
+        log.propagate = False
+        return terminal
+
+    def answer(self, text: str, end: str = "\n") -> None:
+        """A pipe gets the text as it is."""
+        self._write(self._out, (harmless(text) if self.streams else text) + end)
+
+    def note(self, text: str, colour: str = DIM, end: str = "\n") -> None:
+        if end:
+            self.end_line()
+        self._write(self._err, harmless(text) + end, colour if self._colour else "")
+
+    def error(self, text: str) -> None:
+        self.note(f"ferrule: {text}", RED)
+
+    def end_line(self) -> None:
+        if self._open_line:
+            self._write(self._open_line, "\n")
+
+    def ask(self, question: str) -> str | None:
+        """A line typed at the terminal, even when standard input is a pipe. None if nobody is there."""
+        if not self.watched:
+            return None
+        try:
+            keyboard = os.dup(0) if os.isatty(0) else os.open("CON" if os.name == "nt" else "/dev/tty", os.O_RDONLY)
+        except OSError:
+            return None
+        self.end_line()
+        self.note(question, YELLOW, end="")
+        try:
+            return os.read(keyboard, 4096).decode(errors="replace").strip()
+        finally:
+            os.close(keyboard)
+            self._open_line = None
+
+    def _write(self, stream: TextIO, text: str, colour: str = "") -> None:
+        if not text:
+            return
+        if self._open_line is not stream:
+            self.end_line()
+        stream.write(f"\x1b[{colour}m{text}\x1b[0m" if colour else text)
+        stream.flush()
+        self._open_line = None if text.endswith("\n") else stream
+
+
+class _Notices(logging.Handler):
+    def __init__(self, terminal: Terminal) -> None:
+        super().__init__()
+        self._terminal = terminal
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self._terminal.note(redact(self.format(record)), YELLOW if record.levelno >= logging.WARNING else DIM)

@@ -1,0 +1,1 @@
+"""Other systems' plugin formats, converted to ferrule's at this edge."""

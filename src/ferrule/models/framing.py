@@ -1,0 +1,79 @@
+"""Cut a reply's bytes into JSON chunks: server-sent events, JSON lines, or one document that was not streamed."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator
+
+from ferrule.models.encoding import Json, loads, loads_exactly
+
+_SSE_FIELDS = (b":", b"event:", b"id:", b"retry:")
+
+
+class Framer:
+    def __init__(self) -> None:
+        self.done = False
+        """Whether `[DONE]` has come."""
+        self.streamed = False
+        """Whether any line was a chunk of its own."""
+        self._line = bytearray()
+        self._event = bytearray()  # an event's data that runs over several lines
+        self._other = bytearray()
+        self._decoded, self._progressed_at = -1, 0.0
+
+    @property
+    def held(self) -> int:
+        return len(self._line) + len(self._event) + len(self._other)
+
+    def stalled_for(self, decoded: int) -> float:
+        """Seconds since the reply last grew, given how much of it has been decoded."""
+        now = time.monotonic()
+        if decoded != self._decoded or self._line:
+            self._decoded, self._progressed_at = decoded, now
+        return now - self._progressed_at
+
+    def feed(self, data: bytes) -> Iterator[Json]:
+        """Raises ValueError for an event that is not JSON: going on without it could change a call's arguments."""
+        *lines, rest = data.split(b"\n")
+        if lines and self._line:
+            lines[0] = bytes(self._line) + lines[0]
+            self._line.clear()
+        self._line += rest
+        for line in lines:
+            if line.startswith(b"data:"):
+                if not self._event and (chunk := _parse(line[5:])) is not None:
+                    self.streamed = True
+                    yield chunk
+                elif line[5:].strip() == b"[DONE]":
+                    self.done = True
+                    return
+                else:
+                    self._event += line[5:].strip()
+            elif self._event and not line.strip():
+                yield _parse_whole(self._event)
+                self._event.clear()
+            elif line.startswith(b"{") and not self._other and (chunk := _parse(line)) is not None:
+                yield chunk
+            elif not self.streamed and line.strip() and not line.startswith(_SSE_FIELDS):
+                self._other += line
+
+    def close(self) -> Iterator[Json]:
+        """What is left when the body ends."""
+        if not self.done:
+            yield from self.feed(b"\n\n")
+        if self._other and not self.streamed:
+            yield _parse_whole(self._other)
+
+
+def _parse(data: bytes) -> Json | None:
+    try:
+        chunk = loads_exactly(data) if b'"arguments"' in data else loads(data)
+    except (ValueError, RecursionError):
+        return None
+    return chunk if type(chunk) is dict else None
+
+
+def _parse_whole(data: bytearray) -> Json:
+    if (chunk := _parse(bytes(data))) is None:
+        raise ValueError(data[:2000].decode(errors="replace"))
+    return chunk

@@ -1,0 +1,135 @@
+"""A model behind Ollama's own API. Its OpenAI-style route cannot be stopped from dropping old messages."""
+
+from __future__ import annotations
+
+import base64
+import os
+from collections.abc import AsyncGenerator, Sequence
+from functools import cached_property
+from typing import Any
+
+from ferrule.errors import ConfigError
+from ferrule.events import ReasoningEvent, TextEvent
+from ferrule.messages import AssistantMessage, FinishReason, Message, Usage, UserMessage
+from ferrule.models import chat
+from ferrule.models.base import Finish, Model, Part, RawCall, Request
+from ferrule.models.encoding import History, Json, dumps, encode_tools
+from ferrule.models.failures import error_in_stream
+from ferrule.models.transport import Endpoint
+from ferrule.tools import Tool
+from ferrule.tools.schema import inline_refs
+
+DEFAULT_CONTEXT_SIZE = 16_384  # Ollama's own default, 4,096, is filled by a few tool results
+_THINK: dict[str, bool] = {"none": False, "off": False, "on": True}
+
+
+class OllamaModel(Model):
+    """The server defaults to `OLLAMA_HOST`, and the key to `OLLAMA_API_KEY`."""
+
+    def __init__(self, model: str, *, base_url: str | None = None, api_key: str | None = None) -> None:
+        self.name = f"ollama:{model}"
+        self._model, self._given_url, self._given_key = model, base_url, api_key
+
+    def stream(self, request: Request) -> AsyncGenerator[Part, None]:
+        settings = request.settings
+        if settings.tool_choice not in (None, "auto", "none"):
+            raise ConfigError("Ollama cannot force a tool call. Leave tool_choice out, or set it to auto or none.")
+        options = {
+            "num_ctx": settings.context_size or DEFAULT_CONTEXT_SIZE,
+            "num_predict": settings.max_tokens,
+            "temperature": settings.temperature,
+        }
+        head = chat.write_instructions(request)
+        body: Json = {
+            "model": self._model,
+            "messages": History.of(request, self).encode(head, request.messages, self._write_turn),
+            "stream": True,
+            "options": {key: value for key, value in options.items() if value is not None},
+            "truncate": False,
+            "shift": False,
+        }
+        if request.tools and settings.tool_choice != "none":
+            body["tools"] = encode_tools(request.tools, _write_tool)
+        if effort := settings.reasoning_effort:
+            body["think"] = _THINK.get(effort, effort)
+        return self._endpoint.stream(dumps(body), OllamaDecoder, request.limits)
+
+    def _write_turn(self, turn: Sequence[Message]) -> list[Json]:
+        return [self._write_message(message) for message in turn]
+
+    def _write_message(self, message: Message) -> Json:
+        item: Json = {"role": message.role, "content": message.text}
+        if isinstance(message, AssistantMessage):
+            if message.reasoning and message.model == self.name:
+                item["thinking"] = message.reasoning
+            if message.calls:
+                item["tool_calls"] = [
+                    {"id": call.id, "function": {"name": call.name, "arguments": call.arguments}}
+                    for call in message.calls
+                ]
+            return item
+        if isinstance(message, UserMessage):
+            others = (chat.file_as_text(file) for file in message.files if not file.is_image)
+            item["content"] = "\n\n".join([message.text, *others])
+        else:
+            item |= {"tool_name": message.name, "tool_call_id": message.id}
+        if images := [base64.b64encode(file.data).decode() for file in message.files if file.is_image]:
+            item["images"] = images
+        return item
+
+    @cached_property
+    def _endpoint(self) -> Endpoint:
+        remedies = {
+            "key": "Check OLLAMA_API_KEY.",
+            "not_found": f"Get the model with `ollama pull {self._model}`.",
+            "unreachable": "Start it with `ollama serve`, or set OLLAMA_HOST.",
+            "overflow": "Raise context_size, or start a new session.",
+        }
+        key = os.environ.get("OLLAMA_API_KEY", "") if self._given_key is None else self._given_key
+        url = host_url(self._given_url or os.environ.get("OLLAMA_HOST", ""))
+        return Endpoint(url, "/api/chat", key.strip(), remedies)
+
+
+def host_url(host: str) -> str:
+    """Complete `OLLAMA_HOST` as Ollama's clients do: the port is 11434 unless a scheme or a port is given."""
+    host = host.strip().strip("\"'").rstrip("/").removesuffix("/v1").removesuffix("/api")
+    if "://" in host:
+        return host
+    address, slash, path = host.partition("/")
+    name, colon, port = address.rpartition(":")
+    if not colon or address.endswith("]"):
+        name, port = address, ""
+    name = "127.0.0.1" if name in ("", "0.0.0.0") else name  # a server's "listen everywhere"
+    return f"http://{name}:{port or 11434}{slash}{path}"
+
+
+def _write_tool(tool: Tool) -> Json:
+    return {"type": "function", "function": tool.spec() | {"parameters": inline_refs(tool.parameters)}}
+
+
+class OllamaDecoder:
+    def __init__(self) -> None:
+        self.size = 0
+        self.ended = False
+        self._calls: list[RawCall] = []
+        self._finish = Finish()
+
+    def read(self, chunk: Json) -> list[Part]:
+        if chunk.get("error"):
+            raise error_in_stream(chunk)
+        message: dict[str, Any] = chunk.get("message") or {}
+        for call in message.get("tool_calls") or ():
+            function = call["function"]
+            self._calls.append(RawCall(function.get("name") or "", function.get("arguments"), call.get("id") or ""))
+            self.size += len(str(function))
+        if chunk.get("done"):
+            reason: FinishReason = "length" if chunk.get("done_reason") == "length" else "stop"
+            usage = Usage(chunk.get("prompt_eval_count", 0), chunk.get("eval_count", 0), requests=1)
+            self.ended, self._finish = True, Finish(reason, usage)
+        thought, text = message.get("thinking") or "", message.get("content") or ""
+        self.size += len(thought) + len(text)
+        parts: list[Part] = [ReasoningEvent(thought)] if thought else []
+        return [*parts, TextEvent(text)] if text else parts
+
+    def finish(self) -> list[Part]:
+        return [*self._calls, self._finish]

@@ -1,0 +1,42 @@
+"""One pool of HTTP connections for each event loop, closed when that loop or the program ends."""
+
+from __future__ import annotations
+
+import asyncio
+import atexit
+from collections.abc import AsyncGenerator
+
+import aiohttp
+
+_pools: dict[asyncio.AbstractEventLoop, tuple[aiohttp.ClientSession, AsyncGenerator[None, None]]] = {}
+
+
+async def client() -> aiohttp.ClientSession:
+    loop = asyncio.get_running_loop()
+    if loop not in _pools:
+        # No cap on connections, or runs would queue. Cookies would cross from one run to another.
+        session = aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0), cookie_jar=aiohttp.DummyCookieJar())
+        keeper = _close_at_shutdown(loop, session)
+        _pools[loop] = session, keeper
+        await anext(keeper)
+    return _pools[loop][0]
+
+
+async def _close_at_shutdown(
+    loop: asyncio.AbstractEventLoop, session: aiohttp.ClientSession
+) -> AsyncGenerator[None, None]:
+    """asyncio has no hook for a loop's end, but `asyncio.run` does close unfinished generators."""
+    try:
+        yield
+    finally:
+        _pools.pop(loop, None)
+        await session.close()
+
+
+@atexit.register
+def _close_forgotten() -> None:
+    for loop, (_, keeper) in list(_pools.items()):
+        if loop.is_closed():
+            asyncio.run(keeper.aclose())
+        elif not loop.is_running():
+            loop.run_until_complete(keeper.aclose())

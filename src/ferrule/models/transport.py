@@ -1,0 +1,209 @@
+"""Send one request to a model's server and stream the reply: keys, proxies, time-outs, retries and clear errors."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import os
+import random
+import urllib.request
+from collections.abc import AsyncGenerator, Callable
+from contextlib import suppress
+from typing import Protocol
+
+import aiohttp
+from yarl import URL
+
+from ferrule.errors import ConfigError, ModelError
+from ferrule.events import RetractEvent
+from ferrule.limits import Limits
+from ferrule.models import pool
+from ferrule.models.base import Part
+from ferrule.models.encoding import Json, loads
+from ferrule.models.failures import error_from_body
+from ferrule.models.framing import Framer
+from ferrule.redaction import redact
+from ferrule.version import __version__
+
+log = logging.getLogger("ferrule")
+
+FIRST_DELAY, LONGEST_DELAY = 0.5, 8.0
+RETRIES_IF_NEVER_REACHED = 2  # such an address is more often mistyped than down
+_MAX_ERROR_BYTES, _MAX_DETAIL_CHARS = 65_536, 400
+
+
+class Decoder(Protocol):
+    """Reads one reply in one wire format."""
+
+    size: int
+    ended: bool
+
+    def read(self, chunk: Json) -> list[Part]: ...
+    def finish(self) -> list[Part]: ...
+
+
+class Endpoint:
+    """One URL of one server. `remedies` holds advice for each kind of `ModelError`."""
+
+    def __init__(self, base_url: str, path: str, key: str, remedies: dict[str, str]) -> None:
+        base = _parse_url(base_url)
+        self._url = base.with_path(base.path.rstrip("/").removesuffix(path) + path).with_query(base.query)
+        self._label = str(base.with_user(None).with_query(None))
+        self._proxy = _proxy_for(base)
+        self._remedies = remedies
+        self._secrets = (key, base.password or "", *base.query.values())
+        self._headers = {"content-type": "application/json", "user-agent": f"ferrule/{__version__}"}
+        if not (key.isascii() and key.isprintable()):
+            raise ConfigError(f"The key for {self._label} holds a character that no key has. {remedies['key']}")
+        if key and not base.user:
+            self._headers["authorization"] = f"Bearer {key}"
+        self._reached = False
+
+    async def stream(
+        self, body: bytes, new_decoder: Callable[[], Decoder], limits: Limits
+    ) -> AsyncGenerator[Part, None]:
+        for attempt in range(limits.retries + 1):
+            decoder, framer = new_decoder(), Framer()
+            try:
+                async with await self._post(body, limits) as response:
+                    if response.status != 200:
+                        raise await _refusal(response)
+                    while data := await _read_on(response, decoder, framer, limits):
+                        for chunk in framer.feed(data):
+                            for part in decoder.read(chunk):
+                                yield part
+                for chunk in framer.close():
+                    decoder.ended |= "choices" in chunk and not framer.streamed
+                    for part in decoder.read(chunk):
+                        yield part
+                _check_size(decoder.size, limits)
+                if not (framer.done or decoder.ended):
+                    raise ModelError("the reply stopped before its end", "outage")
+                last_parts = decoder.finish()
+            except (ModelError, aiohttp.ClientError, OSError, ValueError, TypeError, LookupError, AttributeError) as e:
+                error = self._explain(e, limits, mid_stream=framer.streamed)
+            else:
+                for part in last_parts:
+                    yield part
+                return
+            if (delay := self._delay(error, attempt, limits)) is None:
+                raise error
+            log.info("%s Trying again in %.1f s.", error, delay)
+            if decoder.size:
+                yield RetractEvent("retry")
+            await asyncio.sleep(delay)
+
+    async def _post(self, body: bytes, limits: Limits) -> aiohttp.ClientResponse:
+        silence = limits.model_timeout
+        timeout = aiohttp.ClientTimeout(sock_connect=min(silence, 20), sock_read=silence)
+        # A redirect would turn the POST into a GET, or carry the conversation to another host.
+        response = await (await pool.client()).post(
+            self._url, data=body, headers=self._headers, proxy=self._proxy, timeout=timeout, allow_redirects=False
+        )
+        self._reached = True
+        return response
+
+    def _delay(self, error: ModelError, attempt: int, limits: Limits) -> float | None:
+        """How long to wait for another try, if one can help."""
+        unreachable = error.kind == "unreachable" and not self._reached
+        retries = min(limits.retries, RETRIES_IF_NEVER_REACHED) if unreachable else limits.retries
+        if error.kind not in ("rate_limit", "outage", "unreachable") or attempt >= retries:
+            return None
+        if error.retry_after is not None:
+            return error.retry_after if error.retry_after <= limits.model_timeout else None
+        return min(FIRST_DELAY * 2.0**attempt, LONGEST_DELAY) * random.uniform(0.75, 1)
+
+    def _explain(self, error: Exception, limits: Limits, *, mid_stream: bool) -> ModelError:
+        """The failure in one line: who failed, in their own words, and what to do."""
+        if not isinstance(error, ModelError):
+            error = _from_exception(error, limits, mid_stream=mid_stream)
+        detail = " ".join(redact(str(error), *self._secrets).split())[:_MAX_DETAIL_CHARS].rstrip(".")
+        remedy = self._remedies.get(error.kind, "")
+        where = self._label
+        if self._proxy and error.kind in ("unreachable", "outage"):
+            where += f" through the proxy {self._proxy.host}:{self._proxy.port}"
+            remedy += " NO_PROXY lists the hosts to reach directly."
+        if error.kind == "rate_limit" and error.retry_after:
+            remedy = f"Try again in {error.retry_after:.0f} s."
+        if error.kind == "unreachable":
+            opening = f"Cannot reach {where}"
+        else:
+            opening = f"{where} answered {error.status}" if error.status else f"No usable reply from {where}"
+        message = f"{opening}: {detail}. {remedy}".strip()
+        return ModelError(message, error.kind, status=error.status, retry_after=error.retry_after)
+
+
+async def _read_on(response: aiohttp.ClientResponse, decoder: Decoder, framer: Framer, limits: Limits) -> bytes:
+    """The next bytes of a reply, or none at its end."""
+    _check_size(decoder.size + framer.held, limits)
+    if framer.done:
+        if not response.content.is_eof():  # the connection is reused only if its body was read to the end
+            with suppress(TimeoutError, aiohttp.ClientError):
+                await asyncio.wait_for(response.content.read(1024), 0.25)
+        return b""
+    if framer.stalled_for(decoder.size) > limits.model_timeout:  # keep-alive comments are silence too
+        raise TimeoutError
+    try:
+        return await response.content.readany()
+    except aiohttp.ClientError:
+        if decoder.ended:
+            return b""
+        raise
+
+
+def _check_size(size: int, limits: Limits) -> None:
+    if size > limits.max_reply_size:
+        raise ModelError(f"the reply is over {limits.max_reply_size:,} bytes. Set max_tokens, or raise max_reply_size")
+
+
+async def _refusal(response: aiohttp.ClientResponse) -> ModelError:
+    if location := response.headers.get("location"):
+        return ModelError(f"it has moved to {location.partition('?')[0]}. Use that URL", status=response.status)
+    data = b""
+    while len(data) < _MAX_ERROR_BYTES and (more := await response.content.readany()):
+        data += more
+    try:
+        body = loads(data)
+    except ValueError:
+        body = data.decode(errors="replace") or response.reason
+    return error_from_body(response.status, body, response.headers)
+
+
+def _from_exception(error: Exception, limits: Limits, *, mid_stream: bool) -> ModelError:
+    if isinstance(error, aiohttp.ClientSSLError):
+        return ModelError(f"TLS failed ({error.os_error}). Check the URL's scheme, or set SSL_CERT_FILE")
+    if isinstance(error, aiohttp.ClientConnectorError):
+        number = error.os_error.errno or 0
+        return ModelError(os.strerror(number) if number > 0 else error.strerror or "no connection", "unreachable")
+    if isinstance(error, aiohttp.ConnectionTimeoutError):
+        return ModelError("the connection timed out", "unreachable")
+    if isinstance(error, TimeoutError):
+        return ModelError(f"it was silent for {limits.model_timeout:g} s (the limit model_timeout)", "outage")
+    if isinstance(error, aiohttp.ClientResponseError):
+        return ModelError(f"{error.status} {error.message}", "unreachable")
+    if isinstance(error, aiohttp.ClientError | OSError):
+        return ModelError("the connection broke", "outage")
+    log.debug("Unreadable reply", exc_info=error)
+    if mid_stream:
+        return ModelError(f"part of the reply is unreadable ({error})", "outage")
+    return ModelError(f"this is not a model's reply ({str(error)[:2000]})", "not_found")
+
+
+def _parse_url(text: str) -> URL:
+    with suppress(ValueError):
+        url = URL(text.strip())
+        if url.scheme in ("http", "https") and url.host:
+            return url
+    shown = redact(text.rpartition("@")[2].partition("?")[0])
+    raise ConfigError(f"{shown!r} is not a server's URL. Give one such as http://localhost:8000/v1.")
+
+
+def _proxy_for(url: URL) -> URL | None:
+    """Looked up once: aiohttp's `trust_env` does it in a thread for each request."""
+    proxies = urllib.request.getproxies()
+    proxy = proxies.get(url.scheme) or proxies.get("all")
+    if not proxy or urllib.request.proxy_bypass(f"{url.host}:{url.port}"):
+        return None
+    if proxy.startswith("socks"):
+        raise ConfigError("SOCKS proxies are not supported. Set HTTPS_PROXY to an HTTP proxy, or set NO_PROXY.")
+    return _parse_url(proxy if "://" in proxy else f"http://{proxy}")

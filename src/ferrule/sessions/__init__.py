@@ -1,0 +1,5 @@
+"""Conversations."""
+
+from ferrule.sessions.session import Session
+
+__all__ = ["Session"]

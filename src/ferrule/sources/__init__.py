@@ -1,0 +1,1 @@
+"""Places that tools come from."""

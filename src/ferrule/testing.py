@@ -1,0 +1,56 @@
+"""Test agents with no network: a model that says what you scripted."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import AsyncGenerator, Callable, Iterable, Sequence
+from typing import Any
+
+from ferrule.errors import ModelError
+from ferrule.events import TextEvent
+from ferrule.models import Model, Part, RawCall, Request
+
+__all__ = ["ScriptedModel", "call"]
+
+Step = str | Part | Exception | Sequence["Step"] | Callable[[Request], "Step"]
+
+
+def call(name: str, /, **arguments: Any) -> RawCall:
+    """A step in which the model calls a tool."""
+    return RawCall(name, arguments)
+
+
+class ScriptedModel(Model):
+    """Answers each request with the script's next step, and keeps the requests in `requests`.
+
+    A step is a text, a `call(...)` or any other part, an exception to raise, a list of these for one
+    reply, or a function from the request to a step.
+    """
+
+    name = "scripted"
+
+    def __init__(self, script: Iterable[Step]) -> None:
+        self.requests: list[Request] = []
+        self._script = iter([script] if isinstance(script, str) else script)
+
+    async def stream(self, request: Request) -> AsyncGenerator[Part, None]:
+        self.requests.append(request)
+        step = next(self._script, None)
+        if step is None:
+            raise ModelError(f"The script has no step for request {len(self.requests)}. Add one.")
+        for part in _parts(step, request):
+            yield part
+
+
+def _parts(step: Step, request: Request) -> Iterable[Part]:
+    if isinstance(step, Exception):
+        raise step
+    if isinstance(step, str):
+        yield from map(TextEvent, re.findall(r"\s*\S+|\s+", step))
+    elif isinstance(step, Sequence):
+        for one in step:
+            yield from _parts(one, request)
+    elif callable(step):
+        yield from _parts(step(request), request)
+    else:
+        yield step
