@@ -40,9 +40,8 @@ def import_engine() -> Any:
 class Engine:
     """One model file. It is loaded on first use and answers one request at a time."""
 
-    def __init__(self, path: Path, *, chat_template: str = "") -> None:
+    def __init__(self, path: Path) -> None:
         self.path = path
-        self._chat_template = chat_template
         self._server: Any = None
         self._context_size = 0
         self._turn = threading.Lock()
@@ -74,6 +73,8 @@ class Engine:
                 yield chunk
             await work
             if stop.is_set():
+                if _exiting.is_set():  # only a daemon thread gets here, and its traceback would help nobody
+                    await loop.create_future()
                 raise ModelError("The local model was closed in the middle of its reply.")
         finally:
             stop.set()
@@ -92,8 +93,10 @@ class Engine:
     ) -> None:
         with self._turn:
             self._running = stop
-            if stop.is_set() or _exiting.is_set():
+            if stop.is_set():
                 return
+            if _exiting.is_set():
+                raise ModelError("The local model cannot run while Python is exiting.")
             if self._server is None or context_size != self._context_size:
                 self._server = None  # free the old one first
                 self._server, self._context_size = self._load(context_size), context_size
@@ -106,7 +109,6 @@ class Engine:
         xllamacpp = import_engine()
         params = xllamacpp.CommonParams()
         params.model.path = str(self.path)
-        params.chat_template = self._chat_template
         params.n_ctx, params.n_parallel, params.cache_ram_mib = context_size, 1, 256
         params.n_batch = params.n_ubatch = 128  # a batch cannot be interrupted
         params.cpuparams.n_threads = params.cpuparams_batch.n_threads = _thread_count()

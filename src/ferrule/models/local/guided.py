@@ -1,7 +1,8 @@
-"""Guided calling for any chat model: a reply is either plain text or calls that a grammar keeps well formed.
+"""Guided calling for any chat model: a reply is either plain text or one call, which a grammar keeps well formed.
 
 The tools are listed in the system prompt and the history is written as plain turns, so the model's chat
-template needs no support for tools. A call is one line of JSON; text may not open with a brace.
+template needs no support for tools. Both kinds of reply must open with a tag: a model that may simply start
+talking nearly always does.
 """
 
 import json
@@ -18,14 +19,12 @@ from ferrule.models.local.grammar import Grammar, either, encode, literal
 from ferrule.models.local.step import Step
 from ferrule.tools import Tool
 
-MAX_CALLS = 4
-"""In one reply. Without a bound a small model may list calls until the context is full."""
-
-_PROSE = r"[^{ \t\r\n] [^\x00]*"
-_HOW_TO_CALL = (
-    'To use a tool, reply with nothing but {"name": "<tool>", "arguments": {...}}, and its result will follow. '
-    "Use a tool whenever one fits the request. Once you have what you need, answer in plain words."
-)
+_CALL, _ANSWER = "Tool: ", "Answer: "
+_HOW_TO_CALL = f"""\
+Reply in one of two ways. Whenever a tool fits the request, call it, and its result will follow:
+{_CALL}{{"name": "<tool>", "arguments": {{...}}}}
+When you have the result, or no tool fits:
+{_ANSWER}<your answer>"""
 
 
 def offered(request: Request) -> tuple[tuple[Tool, ...], bool]:
@@ -42,65 +41,59 @@ def offered(request: Request) -> tuple[tuple[Tool, ...], bool]:
 
 def call_grammar(tools: Sequence[Tool], *, required: bool) -> str:
     grammar = Grammar()
+    answer = rf"{literal(_ANSWER)} [^\x00]+"
     if not tools:
-        return grammar.text(_PROSE)
-    heads = [literal(f'{{"name": {encode(tool.name)}, "arguments": ') for tool in tools]
+        return grammar.text(answer)
+    heads = [literal(f'{_CALL}{{"name": {encode(tool.name)}, "arguments": ') for tool in tools]
     call = either(f'{head} {grammar.add(tool.parameters)} "}}"' for head, tool in zip(heads, tools, strict=True))
-    calls = rf'{call} ("\n" {call}){{0,{MAX_CALLS - 1}}}'
-    return grammar.text(calls if required else f"{calls} | {_PROSE}")
+    return grammar.text(call if required else f"{call} | {answer}")
 
 
 async def reply(step: Step, request: Request) -> AsyncGenerator[Part, None]:
+    tag = _ANSWER if request.tools else ""
+    body: dict[str, Any] = {"messages": transcript(_system_prompt(request), request.messages, answer_tag=tag)}
     tools, required = offered(request)
-    messages = transcript(_system_prompt(request), request.messages)
-    body: dict[str, Any] = {"messages": messages}
-    if not request.tools:
-        attempts = [body]
-    else:
-        # The grammar binds from the first token, which leaves no room for thinking.
-        body |= {"temperature": 0, "chat_template_kwargs": {"enable_thinking": False}}
-        attempts = [body | {"grammar": call_grammar(some, required=required)} for some in (tools, ())]
-    for attempt in attempts:
+    # A model that only repeats its last call is stuck, so it is asked again and has to answer.
+    for choices in (tools, ()):
+        if request.tools:
+            # The grammar binds from the first token, which leaves no room for thinking.
+            body |= {"temperature": 0, "chat_template_kwargs": {"enable_thinking": False}}
+            body["grammar"] = call_grammar(choices, required=required)
         written = ""
-        async with aclosing(step.chat(attempt)) as parts:
+        async with aclosing(step.chat(body)) as parts:
             async for part in parts:
                 if not isinstance(part, TextEvent):
                     yield part
                     continue
-                written += part.text
-                if not (tools and written.startswith("{")):
-                    yield part
-        if not (tools and written.startswith("{")):
+                shown, written = max(len(written), len(tag)), written + part.text
+                if written.startswith(tag) and written[shown:]:
+                    yield TextEvent(written[shown:])
+        if written.startswith(tag) or not written.startswith(_CALL):
             return
-        # A model that only repeats its last calls is stuck: the next attempt has to answer.
-        lines = [line for line in dict.fromkeys(written.split("\n")) if line not in _last_calls(request.messages)]
-        for line in lines:
-            yield _read_call(line)
-        if lines:
+        if written not in _last_calls(request.messages):
+            yield _read_call(written.removeprefix(_CALL))
             return
 
 
-def transcript(system: str, messages: Sequence[Message]) -> list[dict[str, str]]:
+def transcript(system: str, messages: Sequence[Message], *, answer_tag: str = "") -> list[dict[str, str]]:
     """The history as alternating turns of text, which every chat template accepts."""
     turns = [{"role": "system", "content": system}] if system else []
     for is_model, group in groupby(messages, lambda message: isinstance(message, AssistantMessage)):
-        turns.append({"role": "assistant" if is_model else "user", "content": "\n\n".join(map(_write, group))})
+        text = "\n\n".join(_write(message, answer_tag) for message in group)
+        turns.append({"role": "assistant" if is_model else "user", "content": text})
     return turns
 
 
 def _system_prompt(request: Request) -> str:
     if not request.tools:
         return request.instructions
-    lines = ["You have these tools:"]
-    for tool in request.tools:
-        lines.append(encode(tool.spec()))
-        lines += [f"For {encode(one.request)}: {_write_call(tool.name, one.arguments)}" for one in tool.examples]
+    lines = ["You have these tools:", *(encode(tool.spec()) for tool in request.tools)]
     return "\n\n".join(filter(None, [request.instructions, "\n".join(lines), _HOW_TO_CALL]))
 
 
-def _write(message: Message) -> str:
+def _write(message: Message, answer_tag: str) -> str:
     if isinstance(message, AssistantMessage):
-        return "\n".join(_write_call(call.name, call.arguments) for call in message.calls) or message.text
+        return "\n".join(_write_call(call.name, call.arguments) for call in message.calls) or answer_tag + message.text
     text = "\n".join([message.text, *map(str, message.files)])
     if isinstance(message, UserMessage):
         return text
@@ -108,7 +101,7 @@ def _write(message: Message) -> str:
 
 
 def _write_call(name: str, arguments: object) -> str:
-    return encode({"name": name, "arguments": arguments})
+    return _CALL + encode({"name": name, "arguments": arguments})
 
 
 def _last_calls(messages: Sequence[Message]) -> list[str]:
@@ -117,10 +110,9 @@ def _last_calls(messages: Sequence[Message]) -> list[str]:
 
 
 def _read_call(line: str) -> RawCall:
-    """A line that `max_tokens` cut off is passed on as it is, for the loop to refuse."""
+    """A call that `max_tokens` cut off stays broken, for the loop to refuse."""
     head, _, arguments = line.partition(', "arguments": ')
     try:
-        call = json.loads(line)
+        return RawCall(json.loads(line)["name"], arguments.removesuffix("}"))
     except ValueError:
         return RawCall(head.removeprefix('{"name": ').strip('"'), arguments or "{")
-    return RawCall(call["name"], arguments.removesuffix("}"))

@@ -7,7 +7,8 @@ from typing import Any
 from ferrule.models.local.grammar import Grammar
 from ferrule.models.local.step import Step
 from ferrule.models.local.tiny import prompts
-from ferrule.models.local.tiny.offer import Offer, Parameter
+from ferrule.models.local.tiny.clues import Clue, without_separators
+from ferrule.models.local.tiny.offer import Offer, Parameter, is_copied, parameters
 from ferrule.tools import Tool
 
 MAX_TOKENS = 200
@@ -15,10 +16,12 @@ MAX_TOKENS = 200
 
 
 async def fill(
-    step: Step, tool: Tool, request: str, earlier: Sequence[tuple[str, Mapping[str, Any]]], note: str
+    step: Step, tool: Tool, request: str, earlier: Sequence[tuple[str, Mapping[str, Any]]]
 ) -> dict[str, Any] | None:
     """A call's arguments, or None if a value was cut off. `earlier` holds past requests and their arguments."""
-    prompt = prompts.call(tool, request + note, earlier) + f"{tool.name}("
+    if not all(is_copied(tool, parameter) for parameter in parameters(tool) if parameter.kind == "string"):
+        request = without_separators(request)  # or the model would carry them into what it composes
+    prompt = prompts.call(tool, request, earlier) + f"{tool.name}("
     offer = Offer(tool, request)
     order = [parameter.name for parameter in offer.open]
     before = earlier[-1][1] if earlier else {}
@@ -29,15 +32,7 @@ async def fill(
         found, signs = offer.for_parameter(parameter)
         if parameter.kind == "string" and not (parameter.required or signs):
             found = [clue for clue in found if clue.start > 0 and clue.value.istitle()]
-        value = None
-        if found:
-            schema = _narrowed(parameter, list({repr(clue.value): clue.value for clue in found}.values()), len(found))
-        elif parameter.name in before and parameter.kind != "boolean" and not tool.examples:
-            schema = {"enum": [before[parameter.name]]}
-        elif parameter.required or offer.is_named(parameter):
-            schema = parameter.schema | {key: tool.parameters[key] for key in ("$defs",) if key in tool.parameters}
-        else:
-            schema = {"enum": [None]}
+        schema = _narrowed(parameter, found) if found else _unsupported(tool, parameter, offer, before)
         if len(schema.get("enum", ())) == 1:
             value = schema["enum"][0]
         else:
@@ -57,9 +52,19 @@ async def fill(
     return {name: arguments[name] for name in order if name in arguments}
 
 
-def _narrowed(parameter: Parameter, values: list[Any], count: int) -> dict[str, Any]:
+def _narrowed(parameter: Parameter, found: list[Clue]) -> dict[str, Any]:
+    values = list({repr(clue.value): clue.value for clue in found}.values())
     if not parameter.is_list:
         return {"enum": values}
     least = max(parameter.schema.get("minItems", 1), 1)
-    most = max(least, min(count, parameter.schema.get("maxItems", count)))
+    most = max(least, min(len(found), parameter.schema.get("maxItems", len(found))))
     return {"type": "array", "items": {"enum": values}, "minItems": least, "maxItems": most}
+
+
+def _unsupported(tool: Tool, parameter: Parameter, offer: Offer, before: Mapping[str, Any]) -> dict[str, Any]:
+    """The schema of an argument for which the request holds no value to copy."""
+    if not parameter.required and not offer.is_named(parameter):
+        return {"enum": [None]}
+    if parameter.name in before and is_copied(tool, parameter):
+        return {"enum": [before[parameter.name]]}
+    return parameter.schema | {key: tool.parameters[key] for key in ("$defs", "definitions") if key in tool.parameters}

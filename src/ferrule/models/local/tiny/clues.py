@@ -62,6 +62,15 @@ def numbers(text: str) -> list[Clue]:
     return found
 
 
+def without_separators(text: str) -> str:
+    """The text with 1,200 written as 1200."""
+    return _NUMBER.sub(lambda match: match[0].replace(",", ""), text)
+
+
+def is_negated(text: str) -> bool:
+    return bool(re.search(r"\b(?:no|not|non|never|without|off|false|disabled?)\b|n['’]t\b", text, re.IGNORECASE))
+
+
 def mentions(text: str, values: Iterable[Any]) -> list[Clue]:
     """Those of the values that the text names."""
     patterns = [(value, "[ _-]".join(map(re.escape, re.split("[ _-]", str(value))))) for value in values if value != ""]

@@ -19,6 +19,7 @@ _SHAPES = {
 }
 # The words that introduce a value, likewise.
 _PREPOSITIONS = {r"from|source|src|origin": {"from"}, r"to|target|dest|destination|dst": {"to", "into", "in"}}
+_FORMULA = re.compile(r"(?<!\S)[-(]*\d(?:\d|[^\w,=?!])*(?<=[\d)])(?![\w,%!])")
 _AFTER_LABEL = re.compile(r"[\s:=\[(#$]*(?:(?:is|named|called)\s+|of\s+(?=\d))?")
 _BEFORE_LABEL = re.compile(r"[\s%\])-]*")
 
@@ -37,11 +38,14 @@ class Parameter:
     @property
     def item(self) -> Mapping[str, Any]:
         """The schema of one value: for a list, of an element."""
-        return self.schema["items"] if self.is_list else self.schema  # type: ignore[no-any-return]
+        return self.schema["items"] if self.is_list else self.schema
 
     @property
     def kind(self) -> str:
-        return "enum" if "enum" in self.item else str(self.item.get("type", "string" if not self.item else "other"))
+        if "enum" in self.item:
+            return "enum"
+        is_untyped = self.item.keys() <= {"description", "default", "title"}
+        return str(self.item.get("type", "string" if is_untyped else "other"))
 
     @property
     def is_numeric(self) -> bool:
@@ -75,12 +79,21 @@ def vocabulary(tool: Tool) -> set[str]:
     return clues.stems(" ".join(texts))
 
 
+def is_copied(tool: Tool, parameter: Parameter) -> bool:
+    """Whether values are taken from the request as they stand, and not composed by the model."""
+    if parameter.kind != "string":
+        return parameter.is_numeric or parameter.kind == "enum"
+    values = [(one.request, one.arguments.get(parameter.name, "")) for one in tool.examples]
+    return all(str(item) in asked for asked, value in values for item in (value if parameter.is_list else [value]))
+
+
 class Offer:
     """The values in a request that a call has not taken yet."""
 
     def __init__(self, tool: Tool, request: str) -> None:
         self._tool, self._request, self._rest = tool, request, request
         self._parameters = parameters(tool)
+        self._described = clues.stems(tool.description)
         self.open = list(self._parameters)
         """The parameters that are still to be decided."""
 
@@ -94,6 +107,8 @@ class Offer:
     def for_parameter(self, parameter: Parameter) -> tuple[list[Clue], int]:
         """The values that could be meant, and how many signs point to just these."""
         found, signs = self._all(parameter), int(parameter.kind == "enum")
+        if parameter.kind == "boolean":
+            return found, signs
         tests = [self._has_shape(parameter)]
         # Where there is nothing to tell apart, a word such as "text" is as likely to be part of the question.
         if sum(other.is_numeric == parameter.is_numeric for other in self._parameters) > 1 and not parameter.is_list:
@@ -101,17 +116,25 @@ class Offer:
         for weight, test in zip((2, 1), tests, strict=False):
             if passed := list(filter(test, found)):
                 found, signs = passed, signs + weight
+        if parameter.kind == "string" and not parameter.is_list:
+            found = [clue for clue in found if not self._is_echo(clue)] or found
         return found, signs
+
+    def _is_echo(self, clue: Clue) -> bool:
+        """Whether a text only repeats what the tool says of itself. A capital marks a name, which is kept."""
+        if clue.start > 0 and not clue.value.islower():
+            return False
+        return clue.value.replace(" ", "").isalpha() and clues.stems(clue.value) <= self._described
 
     def _all(self, parameter: Parameter) -> list[Clue]:
         if parameter.kind == "enum":
             return clues.mentions(self._rest, parameter.item["enum"])
         if parameter.is_numeric:
             return [n for n in clues.numbers(self._rest) if parameter.kind == "number" or isinstance(n.value, int)]
-        if parameter.kind != "string" or "format" in parameter.item:
-            return []
-        if any(str(one.arguments.get(parameter.name, "")) not in one.request for one in self._tool.examples):
-            return self._formula(parameter)
+        if parameter.kind == "boolean" and not parameter.required and self.is_named(parameter):
+            return [Clue(not clues.is_negated(self._rest), 0, 0)]
+        if not is_copied(self._tool, parameter):
+            return self._formula(parameter) if parameter.kind == "string" else []
         found = self._texts(parameter)
         least, most = parameter.item.get("minLength", 0), parameter.item.get("maxLength", len(self._rest))
         return [clue for clue in found if least <= len(clue.value) <= most]
@@ -122,31 +145,30 @@ class Offer:
             return marked
         text = clues.blank(self._rest, marked)
         names = clues.stems(" ".join([self._tool.name, *(other.name for other in self._parameters)]))
-        own = names | clues.stems(self._tool.description.partition("\n")[0])
         is_prose = sum(other.kind == "string" for other in self._parameters) == 1 and not parameter.is_list
 
-        def is_foreign(word: Clue, to: set[str]) -> bool:
+        def is_foreign(word: Clue) -> bool:
             stems = clues.stems(word.value)
-            return not clues.is_filler(word.value) and not (word.value.replace("_", "").isalpha() and stems <= to)
+            return not clues.is_filler(word.value) and not (word.value.replace("_", "").isalpha() and stems <= names)
 
         def may_border(word: Clue) -> bool:
-            return is_foreign(word, names) or (is_prose and clues.is_filler(word.value) and word.start > 0)
+            return is_foreign(word) or (is_prose and clues.is_filler(word.value) and word.start > 0)
 
         return marked + [
             Clue(text[run[0].start : run[-1].start] + run[-1].value, run[0].start, run[-1].end)
             for run in clues.stretches(text)
-            if may_border(run[0]) and may_border(run[-1]) and any(is_foreign(word, own) for word in run)
+            if may_border(run[0]) and may_border(run[-1]) and any(is_foreign(word) for word in run)
         ]
 
     def _formula(self, parameter: Parameter) -> list[Clue]:
         """The examples show this value being composed, so the model writes it, unless the request spells it out."""
-        if any(re.search(r"[^\W\d]", str(one.arguments.get(parameter.name, ""))) for one in self._tool.examples):
-            return []
-        for match in re.finditer(r"(?<!\S)[-(]*\d[^\w,=?!]*(?:\d[^\w,=?!]*)*(?<=[\d)])(?![\w,])", self._rest):
+        values = [(one.request, str(one.arguments.get(parameter.name, ""))) for one in self._tool.examples]
+        copied = [request for request, value in values if value in request and _FORMULA.fullmatch(value)]
+        known = clues.stems(" ".join([self._tool.name, self._tool.description.partition("\n")[0], *copied]))
+        if copied and (match := _FORMULA.search(self._rest)):
             clue = Clue(match[0], *match.span())
             rest = clues.blank(self._rest, [clue])
-            plain = [one.request for one in self._tool.examples if one.arguments.get(parameter.name, "") in one.request]
-            if not clues.numbers(rest) and clues.stems(rest) <= clues.stems(" ".join([self._tool.name, *plain])):
+            if not clues.numbers(rest) and clues.stems(rest) <= known:  # "half of 3 + 5" says more than the formula
                 return [clue]
         return []
 

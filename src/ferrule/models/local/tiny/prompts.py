@@ -6,15 +6,9 @@ from typing import Any
 from ferrule.models.local.grammar import encode
 from ferrule.tools import Tool
 
-NO_TOOL = "chat"
-
 _CHOICES = [
     ("Play some jazz", "play_music"),
-    ("Good morning!", NO_TOOL),
     ("Is LH441 on time?", "flight_status"),
-    ("Who painted the Mona Lisa?", NO_TOOL),
-    ("When do we land in Lima?", "flight_status"),
-    ("What is the tallest mountain?", NO_TOOL),
 ]
 _CALLS = [
     ("find_hotel(town, nights)", "Find a hotel in Cape Town for 2 nights", 'find_hotel(town="Cape Town", nights=2)'),
@@ -37,12 +31,11 @@ _ANSWERS = [
 ]
 
 
-def choice(tools: Sequence[Tool], request: str, *, may_chat: bool) -> str:
-    lines = [f"{tool.name}: {_summary(tool)}" for tool in tools]
-    lines += ["play_music: Play a song", "flight_status: Look up a flight"]
-    lines += [f"{NO_TOOL}: Small talk and general knowledge"] * may_chat
-    examples = [pair for pair in _CHOICES if may_chat or pair[1] != NO_TOOL]
-    examples[2:2] = [(example.request, tool.name) for tool in tools for example in tool.examples[:2]]
+def choice(tools: Sequence[Tool], request: str) -> str:
+    lines = ["play_music: Play a song", "flight_status: Look up a flight"]
+    lines += [f"{tool.name}: {summary(tool)}" for tool in tools]
+    # A tool's own description stands in for a request, so that every candidate has been an answer once.
+    examples = _CHOICES + [(summary(tool), tool.name) for tool in tools]
     return _chatml("Name the function for the request.\n" + "\n".join(lines), examples, request)
 
 
@@ -64,7 +57,7 @@ def write_arguments(arguments: Mapping[str, Any]) -> str:
     return ", ".join(f"{name}={encode(value)}" for name, value in arguments.items())
 
 
-def _summary(tool: Tool) -> str:
+def summary(tool: Tool) -> str:
     return tool.description.partition("\n")[0][:160]
 
 

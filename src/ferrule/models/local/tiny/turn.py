@@ -4,6 +4,7 @@ import re
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass, field
+from typing import Any
 
 from ferrule.events import TextEvent
 from ferrule.messages import AssistantMessage, Message, ToolCall, ToolResult, UserMessage
@@ -21,7 +22,9 @@ MAX_PHRASED = 60
 MAX_CHAT_TOKENS = 400
 
 _BACK_REFERENCE = re.compile(
-    r"\b(?:(?:the|that) (?:result|answer|number)|(?:that|it)(?= *([-+*/?.]|$|by|to|in|times|plus|minus)))", re.I
+    r"\b(?:(?:the|that) (?:result|answer)\b(?! of| to)"
+    r"|(?:that|it)(?= *(?:[-+*/]|(?:by|to|times|plus|minus|divided)\b)))",
+    re.IGNORECASE,
 )
 _CONTINUATION = re.compile(r"(?:and|now|also|what about|how about|same for)\b", re.IGNORECASE)
 
@@ -72,24 +75,21 @@ async def _next_call(
     step: Step, tools: Sequence[Tool], turns: list[_Turn], asked: list[str], required: bool
 ) -> RawCall | None:
     done = turns[-1].calls
-    succeeded = sum(result.ok for _, result in done)
-    if succeeded >= len(asked) or len(done) - succeeded > 1:
+    # A failure ends the turn. Shown an error, the model copies values out of it and presents their result.
+    if len(done) >= len(asked) or not all(result.ok for _, result in done):
         return None
-    text = asked[succeeded]
-    last = [(turn.prompt, call, result) for turn in turns for call, result in turn.calls if result.ok][-1:]
-    if last and re.fullmatch(r"-?[\d.]+", last[0][2].text):
-        text = _BACK_REFERENCE.sub(last[0][2].text, text, count=1)
-    continued = [tool for tool in tools if last and tool.name == last[0][1].name and _CONTINUATION.match(text)]
-    if continued and (continued[0] in (fits := best_fits(tools, text)) or not fits or not clues.stems(text)):
-        tool: Tool | None = continued[0]
-    else:
-        tool = await choose(step, tools, text, required=required)
-    if tool is None:
-        return None
-    earlier = [(prompt, call.arguments) for prompt, call, _ in last if call.name == tool.name]
-    note = f"\nThat failed: {done[-1][1].text[:200]}" if done and not done[-1][1].ok else ""
-    arguments = await fill(step, tool, text, earlier, note)
-    if arguments is None or any((call.name, call.arguments) == (tool.name, arguments) for call, _ in done):
+    text, previous = asked[len(done)], None
+    earlier: list[tuple[str, dict[str, Any]]] = []
+    if past := [(turn.prompt, call, result) for turn in turns for call, result in turn.calls]:
+        prompt, call, result = past[-1]
+        previous = next((tool for tool in tools if tool.name == call.name), None)
+        earlier = [(asked[len(done) - 1] if done else prompt, call.arguments)]
+        if result.ok and re.fullmatch(r"-?[\d.]+", result.text) and not clues.handed_over(text):
+            text = _BACK_REFERENCE.sub(result.text, text, count=1)
+    fits = best_fits(tools, text)
+    goes_on = previous and _CONTINUATION.match(text) and (previous in fits or not fits or not clues.stems(text))
+    tool = previous if goes_on else await choose(step, tools, text, required=required)
+    if tool is None or (arguments := await fill(step, tool, text, earlier if tool is previous else [])) is None:
         return None
     return RawCall(tool.name, encode(arguments))
 
