@@ -168,13 +168,13 @@ def _explained(repo: str) -> Iterator[None]:
 
 
 @contextmanager
-def _progress(label: str, total: int) -> Iterator[Callable[[int], None]]:
+def _progress(repo: str, total: int) -> Iterator[Callable[[int], None]]:
     console = Console(stderr=True)
     if not console.is_terminal:
-        console.out(f"Downloading {label} ({decimal(total)})", highlight=False)
+        console.out(f"Downloading {repo} ({decimal(total)})", highlight=False)
         yield lambda done: None
         return
-    columns = TextColumn(f"Downloading {label}", markup=False), BarColumn(), DownloadColumn(), TimeRemainingColumn()
+    columns = TextColumn(repo.partition("/")[2], markup=False), BarColumn(24), DownloadColumn(), TimeRemainingColumn()
     with Progress(*columns, console=console, redirect_stdout=False, redirect_stderr=False) as bar:
         console.show_cursor()  # after Ctrl-C this thread may never get to restore it
         task = bar.add_task("", total=total)
