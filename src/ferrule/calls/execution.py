@@ -99,8 +99,6 @@ class Execution:
             self._settle(call.id, False, tool.refusal(error))
         except ToolError as error:
             self._settle(call.id, False, redact(str(error)) or f"{call.name} failed.")
-        except GeneratorExit:
-            raise
         except BaseException as error:  # sys.exit too; after a cancellation the call is already settled
             log.debug("%s raised", call.name, exc_info=True)
             lines = [f"{call.name} ran and failed with {describe(error)}", install_remedy(error)]

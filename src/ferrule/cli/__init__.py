@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import logging
 import os
 import sys
@@ -33,9 +34,18 @@ def main() -> NoReturn:
         expected = isinstance(error, FerruleError)
         terminal.error(str(error) if expected else f"{describe(error)}. --debug shows where.")
         status = WRONG_USAGE if isinstance(error, ConfigError) else FAILED
-    if any(not thread.daemon for thread in threading.enumerate() if thread is not threading.current_thread()):
-        # Python would wait for a thread that an abandoned tool left behind.
-        timer = threading.Timer(1, os._exit, [status])
-        timer.daemon = True
-        timer.start()
+    _exit(status)
+
+
+def _exit(status: int) -> NoReturn:
+    """Python joins threads before it runs exit handlers, and an abandoned tool may have left one that never ends."""
+
+    def give_up() -> None:
+        atexit._run_exitfuncs()
+        os._exit(status)
+
+    timer = threading.Timer(0.5, give_up)
+    timer.daemon = True
+    timer.start()
+    atexit.register(timer.cancel)
     sys.exit(status)

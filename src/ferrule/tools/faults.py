@@ -63,7 +63,8 @@ def _explain(error: ValidationError, root: Schema) -> Iterator[Fault]:
         missing = [*path, details["property"]]
         yield Fault(path_text(missing), f"missing. Give {wanted(_schema_at(missing, root), root, described=True)}.")
     elif keyword == "additionalProperties":
-        known = ", ".join(_schema_at(path, root).get("properties", ())) or "nothing"
+        options = _options(_schema_at(path, root), root)
+        known = ", ".join({name: 0 for option in options for name in option.get("properties", ())}) or "nothing"
         for name in details["unexpected"]:
             yield Fault(path_text([*path, name]), f"not accepted. {path_text(path) or 'This tool'} takes: {known}.")
     elif keyword == "falseSchema" and not path:  # how a tool with no parameters reports its surplus ones
@@ -95,10 +96,13 @@ def _only_branch_of_right_type(error: ValidationError) -> list[ValidationError] 
 def _schema_at(path: Sequence[str | int], root: Schema) -> Schema:
     schema = follow(root, root)
     for step in path:
-        options = [follow(option, root) for option in (schema, *_alternatives(schema), *schema.get("allOf", ()))]
-        children = (_child(option, step) for option in options)
+        children = (_child(option, step) for option in _options(schema, root))
         schema = follow(next((child for child in children if isinstance(child, dict)), {}), root)
     return schema
+
+
+def _options(schema: Schema, root: Schema) -> list[Schema]:
+    return [follow(option, root) for option in (schema, *_alternatives(schema), *schema.get("allOf", ()))]
 
 
 def _child(schema: Schema, step: str | int) -> Any:

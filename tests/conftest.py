@@ -1,0 +1,40 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+from ferrule import FerruleError
+from tests.support import ScriptedServer, unavailable
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def no_real_provider(monkeypatch):
+    """A developer's own keys and settings must not reach a test."""
+    for name in list(os.environ):
+        if name.startswith(("OPENAI_", "OLLAMA_", "FERRULE_")) and not name.startswith("FERRULE_TEST_"):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+
+
+@pytest.fixture
+def server(monkeypatch):
+    with ScriptedServer() as server:
+        monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+        monkeypatch.setenv("OLLAMA_HOST", server.root)
+        yield server
+        server.shutdown()
+
+
+@pytest.fixture(scope="session")
+def smol_gguf():
+    from ferrule.models.local import fallback_weights
+    from ferrule.models.local.engine import import_engine
+
+    try:
+        import_engine()
+        return fallback_weights()
+    except FerruleError as error:
+        unavailable(str(error))

@@ -1,0 +1,128 @@
+"""A real model over HTTP: llama.cpp's server, which the embedded engine carries, and Ollama."""
+
+import os
+import shutil
+import subprocess
+import time
+
+import pytest
+
+from ferrule import (
+    Agent,
+    AssistantMessage,
+    ModelError,
+    ModelSettings,
+    Session,
+    ToolCall,
+    ToolResult,
+    UserMessage,
+    load_model,
+)
+from ferrule.models.local.engine import import_engine
+from tests.support import add, free_port, unavailable
+
+pytestmark = pytest.mark.real_model
+
+# SmolLM2's own template has no place for tools.
+JINJA = """
+{%- if tools %}<|im_start|>system
+Functions:
+{% for tool in tools %}{{ tool.function | tojson }}
+{% endfor %}<|im_end|>
+{% endif %}
+{%- for message in messages %}<|im_start|>{{ message.role }}
+{{ message.content or '' }}
+{%- for call in message.tool_calls or [] -%}
+<tool_call>{"name": "{{ call.function.name }}", "arguments": {{ call.function.arguments | tojson }}}</tool_call>
+{%- endfor %}<|im_end|>
+{% endfor %}
+{%- if add_generation_prompt %}<|im_start|>assistant
+{% endif %}"""
+GO_TEMPLATE = """{{ if .Tools }}<|im_start|>system
+Functions:
+{{ range .Tools }}{{ json .Function }}
+{{ end }}<|im_end|>
+{{ end }}{{ range .Messages }}<|im_start|>{{ .Role }}
+{{ .Content }}{{ if .ToolCalls }}<tool_call>{{ range .ToolCalls }}{"name": "{{ .Function.Name }}", "arguments": \
+{{ json .Function.Arguments }}}{{ end }}</tool_call>{{ end }}<|im_end|>
+{{ end }}<|im_start|>assistant
+"""
+
+
+@pytest.fixture(scope="module")
+def llama_cpp(smol_gguf):
+    engine = import_engine()
+    params = engine.CommonParams()
+    params.model.path, params.n_ctx, params.chat_template = str(smol_gguf), 1024, JINJA
+    params.verbosity, params.api_keys, params.n_parallel = -1, ["the-right-key"], 1
+    params.cpuparams.n_threads = params.cpuparams_batch.n_threads = 1
+    server = engine.Server(params)
+    yield {"name": "openai:smol", "base_url": f"{server.listening_address}/v1", "api_key": "the-right-key"}
+    del server
+
+
+@pytest.fixture(scope="module")
+def ollama(smol_gguf, tmp_path_factory):
+    if not shutil.which("ollama"):
+        unavailable("the program ollama is not installed")
+    home, host = tmp_path_factory.mktemp("ollama"), f"127.0.0.1:{free_port()}"
+    env = {"PATH": os.environ["PATH"], "HOME": str(home), "OLLAMA_HOST": host, "OLLAMA_NO_CLOUD": "1"}
+    (home / "Modelfile").write_text(
+        f'FROM {smol_gguf}\nPARAMETER num_thread 1\nPARAMETER repeat_penalty 1\nTEMPLATE """{GO_TEMPLATE}"""\n'
+    )
+    with subprocess.Popen(
+        ["ollama", "serve"], env=env, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+    ) as serving:
+        try:
+            for _ in range(100):
+                if subprocess.run(["ollama", "list"], env=env, capture_output=True).returncode == 0:
+                    break
+                time.sleep(0.2)
+            subprocess.run(["ollama", "create", "smol"], cwd=home, env=env, capture_output=True, check=True)
+            yield {"name": "ollama:smol", "base_url": host}
+        finally:
+            serving.terminate()
+
+
+@pytest.fixture(params=["llama_cpp", "ollama"])
+def served(request):
+    return request.getfixturevalue(request.param)
+
+
+def earlier_sums():
+    """A model this small calls a tool only after it has seen that done."""
+    for a, b in ((1, 2), (40, 17)):
+        yield UserMessage(f"What is {a} + {b}?")
+        yield AssistantMessage(calls=(ToolCall(f"call_{a}", "add", {"a": a, "b": b}),))
+        yield ToolResult(f"call_{a}", "add", True, str(a + b))
+        yield AssistantMessage(str(a + b))
+
+
+async def test_a_tool_round_trip(served):
+    agent = Agent(load_model(**served), tools=[add], settings=ModelSettings(temperature=0, max_tokens=80))
+
+    run = await agent.run("What is 12345 + 67890?", session=Session(earlier_sums()))
+
+    assert [(result.name, result.text) for result in run.tool_results] == [("add", "80235")]
+    assert run.text
+    assert run.usage.requests == 2 and run.usage.input_tokens > run.usage.output_tokens > 0
+
+
+async def test_too_long_a_conversation_is_an_error_and_never_truncated(served):
+    agent = Agent(load_model(**served), settings=ModelSettings(context_size=1024, max_tokens=5))
+    session = Session([UserMessage("word " * 3000), AssistantMessage("ok")])
+
+    with pytest.raises(ModelError) as caught:
+        await agent.run("Hi", session=session)
+
+    assert caught.value.kind == "overflow"
+
+
+async def test_a_wrong_key(llama_cpp):
+    with pytest.raises(ModelError, match=r"401.*Check api_key"):
+        await Agent(load_model(**llama_cpp | {"api_key": "wrong"})).run("Hi")
+
+
+async def test_a_model_that_was_not_pulled(ollama):
+    with pytest.raises(ModelError, match="ollama pull absent"):
+        await Agent(load_model(**ollama | {"name": "ollama:absent"})).run("Hi")

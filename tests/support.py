@@ -1,0 +1,140 @@
+"""What many tests share: a scripted HTTP server, the command line, and sample tools."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+import threading
+import time
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parent.parent
+
+
+def unavailable(reason):
+    """Skip for want of a program or a model, except where everything must be there."""
+    (pytest.fail if os.environ.get("FERRULE_TEST_EVERYTHING") else pytest.skip)(reason)
+
+
+def outside_data(name):
+    """Other people's data is not part of the project. It is looked for beside the checkout."""
+    path = Path(os.environ.get("FERRULE_TEST_DATA", ROOT.parent / "shared")) / name
+    if not path.exists():
+        pytest.skip(f"no {name} under FERRULE_TEST_DATA")
+    return path
+
+
+def add(a: int, b: int) -> int:
+    """Add two integers."""
+    return a + b
+
+
+async def events_of(agent, prompt="Go.", **options):
+    return [event async for event in agent.stream(prompt, **options)]
+
+
+def assert_every_call_is_answered(messages):
+    waiting = []
+    for message in messages:
+        if message.role == "tool":
+            assert message.id == waiting.pop(0)
+        else:
+            assert not waiting
+            waiting = [call.id for call in getattr(message, "calls", ())]
+    assert not waiting
+
+
+def ferrule(*arguments, input="", env=None, cwd=None, timeout=120):
+    command = [sys.executable, "-W", "error", "-m", "ferrule", *map(str, arguments)]
+    environment = os.environ | (env or {})
+    return subprocess.run(
+        command, input=input, env=environment, cwd=cwd, capture_output=True, encoding="utf-8", timeout=timeout
+    )
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+@dataclass
+class Reply:
+    """`pieces` are bytes to send, or seconds to wait."""
+
+    pieces: list
+    status: int = 200
+    headers: dict = field(default_factory=dict)
+    drop: bool = False
+
+
+def event(chunk):
+    return b"data: " + json.dumps(chunk).encode() + b"\n\n"
+
+
+def delta(finish=None, **fields):
+    return event({"choices": [{"delta": fields, "finish_reason": finish}]})
+
+
+DONE = b"data: [DONE]\n\n"
+
+
+def says(*pieces, finish="stop"):
+    usage = event({"choices": [], "usage": {"prompt_tokens": 10, "completion_tokens": 5}})
+    return Reply([*(delta(content=piece) for piece in pieces), delta(finish), usage, DONE])
+
+
+def calls(name, /, **arguments):
+    fragment = {"index": 0, "id": "call_1", "function": {"name": name, "arguments": json.dumps(arguments)}}
+    return Reply([delta(tool_calls=[fragment]), delta("tool_calls"), DONE])
+
+
+def refuses(status, message, code=None, **headers):
+    body = json.dumps({"error": {"message": message, "code": code}}).encode()
+    return Reply([body], status, {name.replace("_", "-"): value for name, value in headers.items()})
+
+
+class ScriptedServer(ThreadingHTTPServer):
+    """Answers each POST with the next of `replies`, and keeps what it was sent."""
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.replies, self.bodies, self.requests = [], [], []
+        self.root = f"http://127.0.0.1:{self.server_port}"
+        self.url = f"{self.root}/v1"
+        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
+
+    def handle_error(self, request, client_address):
+        if not isinstance(sys.exception(), ConnectionError):
+            super().handle_error(request, client_address)
+
+
+class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def do_POST(self):
+        self.server.bodies.append(json.loads(self.rfile.read(int(self.headers["content-length"]))))
+        self.server.requests.append({"path": self.path, "headers": self.headers, "client": self.client_address})
+        reply = self.server.replies.pop(0) if self.server.replies else refuses(400, "the script has ended")
+        self.send_response(reply.status)
+        for name, value in (reply.headers | {"transfer-encoding": "chunked"}).items():
+            self.send_header(name, value)
+        self.end_headers()
+        for piece in reply.pieces:
+            if isinstance(piece, bytes):
+                self.wfile.write(b"%x\r\n%b\r\n" % (len(piece), piece))
+            else:
+                time.sleep(piece)
+        if reply.drop:
+            self.close_connection = True
+        else:
+            self.wfile.write(b"0\r\n\r\n")
+
+    def log_message(self, *_):
+        pass

@@ -1,0 +1,136 @@
+import copy
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from ferrule import Agent, Context, SchemaError, Tool, ToolError
+from ferrule.tools.schema import inline_refs
+
+
+def made(parameters):
+    return Tool(name="t", description="", parameters=parameters, function=lambda **arguments: repr(arguments))
+
+
+@pytest.mark.parametrize(
+    ("loose", "strict"),
+    [
+        ({"type": "float"}, {"type": "number"}),
+        ({"type": "Dict"}, {"type": "object"}),
+        ({"type": "tuple"}, {"type": "array", "items": {}}),
+        ({"type": "any", "description": None}, {}),
+        ({"type": int}, {"type": "integer"}),
+        ("str", {"type": "string"}),
+        ({"type": "List[float]"}, {"type": "array", "items": {"type": "number"}}),
+        ({"type": "Optional[int]"}, {"type": ["integer", "null"]}),
+        ({"type": "int | None"}, {"type": ["integer", "null"]}),
+        ({"type": "string", "nullable": True, "required": True}, {"type": ["string", "null"]}),
+        ({"type": "list", "items": ["int"]}, {"type": "array", "prefixItems": [{"type": "integer"}], "items": {}}),
+        ({"type": "list", "enum": ["a"]}, {"type": "array", "items": {"enum": ["a"]}}),
+        ({"minimum": 0, "exclusiveMinimum": True}, {"exclusiveMinimum": 0}),
+        ({"default": {"type": "float"}}, {"default": {"type": "float"}}),
+        ({"properties": {"type": "bool"}}, {"properties": {"type": {"type": "boolean"}}}),
+    ],
+)
+def test_loose_schemas_are_normalised(loose, strict):
+    parameters = {"type": "dict", "properties": {"x": loose}}
+    before = copy.deepcopy(parameters)
+
+    assert made(parameters).parameters == {"type": "object", "properties": {"x": strict}}
+    assert parameters == before
+
+
+@pytest.mark.parametrize(
+    ("parameters", "place"),
+    [
+        ({"properties": {"a": {"items": {"type": "flaot"}}}}, "parameters.properties.a.items.type: 'flaot'"),
+        ({"type": "string"}, "parameters.type"),
+        ({"a": {"type": "string"}}, "put the arguments inside"),
+        ({"properties": {"a": 5}}, "parameters.properties.a"),
+        ({"properties": ["a"]}, "parameters.properties"),
+        ({"properties": {"a": {"minimum": "low"}}}, "parameters.properties.a.minimum"),
+        ({"properties": {"a": {"minimum": 3, "maximum": 1}}}, "parameters.properties.a: minimum"),
+        ({"properties": {"a": {"type": "integer", "enum": ["x"]}}}, "parameters.properties.a.enum"),
+        ({"properties": {"a": {"pattern": "("}}}, "parameters.properties.a.pattern"),
+        ({"properties": {"a": {"$ref": "other.json"}}}, "never fetched"),
+        ({"properties": {"a": {"$ref": "#/$defs/Gone"}}}, "Gone"),
+        ({"required": ["b"], "additionalProperties": False}, "parameters.required: 'b'"),
+        ("{}", "as a dict"),
+    ],
+)
+def test_a_senseless_schema_is_refused_with_its_place(parameters, place):
+    with pytest.raises(SchemaError, match=r"^Tool t: ") as refusal:
+        made(parameters)
+
+    assert place in str(refusal.value)
+
+
+def test_a_schema_that_contains_itself_is_refused():
+    schema = {"type": "object", "properties": {}}
+    schema["properties"]["again"] = schema
+
+    with pytest.raises(SchemaError, match="100 levels"):
+        made(schema)
+
+
+def test_inlining_cannot_explode():
+    defs = {f"d{n}": {"anyOf": [{"$ref": f"#/$defs/d{n + 1}"}] * 2} for n in range(60)} | {"d60": {}}
+
+    inlined = inline_refs({"properties": {"a": {"$ref": "#/$defs/d0"}}, "$defs": defs})
+
+    assert len(str(inlined)) < 100_000
+    assert inlined["$defs"] == defs
+
+
+async def test_a_function_with_its_own_schema_gets_the_values_untouched():
+    def show(context: Context, **arguments):
+        return repr((context.deps, arguments))
+
+    agent = Agent(tools=[Tool("show", "", {"properties": {"n": {"type": "float"}}}, show)])
+
+    assert (await agent.call_tool("show", {"n": 3, "more": 1}, deps=0)).text == "(0, {'n': 3, 'more': 1})"
+
+
+WORDS = st.sampled_from(
+    [
+        "type",
+        "properties",
+        "items",
+        "required",
+        "enum",
+        "anyOf",
+        "$ref",
+        "minimum",
+        "maxLength",
+        "default",
+        "description",
+        "additionalProperties",
+        "nullable",
+        "const",
+        "object",
+        "array",
+        "string",
+        "float",
+        "a",
+        "#",
+        "#/properties/a",
+    ]
+)
+VALUES = st.recursive(
+    st.none() | st.booleans() | st.integers(-2, 2) | WORDS,
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(WORDS, inner, max_size=3),
+    max_leaves=10,
+)
+
+
+@given(st.dictionaries(WORDS, VALUES, max_size=3), VALUES)
+def test_any_schema_is_refused_clearly_or_works(schema, value):
+    try:
+        one = made({"type": "object", "properties": {"a": schema}})
+    except SchemaError:
+        return
+    assert made(one.parameters).parameters == one.parameters
+    try:
+        one.check({"a": value})
+    except ToolError as error:
+        assert one.refusal(error).startswith("t did not run")
