@@ -94,6 +94,12 @@ def calls(name, /, **arguments):
     return Reply([delta(tool_calls=[fragment]), delta("tool_calls"), DONE])
 
 
+def ollama_says(*messages, **last):
+    messages = [{"content": message} if isinstance(message, str) else message for message in messages]
+    chunks = [*({"message": message} for message in messages), {"done": True, **last}]
+    return Reply([json.dumps(chunk).encode() + b"\n" for chunk in chunks])
+
+
 def refuses(status, message, code=None, **headers):
     body = json.dumps({"error": {"message": message, "code": code}}).encode()
     return Reply([body], status, {name.replace("_", "-"): value for name, value in headers.items()})
@@ -105,6 +111,7 @@ class ScriptedServer(ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.replies, self.bodies, self.requests = [], [], []
+        self.fallback = lambda path: refuses(400, "the script has ended")
         self.root = f"http://127.0.0.1:{self.server_port}"
         self.url = f"{self.root}/v1"
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
@@ -121,7 +128,7 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         self.server.bodies.append(json.loads(self.rfile.read(int(self.headers["content-length"]))))
         self.server.requests.append({"path": self.path, "headers": self.headers, "client": self.client_address})
-        reply = self.server.replies.pop(0) if self.server.replies else refuses(400, "the script has ended")
+        reply = self.server.replies.pop(0) if self.server.replies else self.server.fallback(self.path)
         self.send_response(reply.status)
         for name, value in (reply.headers | {"transfer-encoding": "chunked"}).items():
             self.send_header(name, value)

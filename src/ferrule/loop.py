@@ -20,6 +20,8 @@ from ferrule.toolbox import Offer, Toolbox
 
 log = logging.getLogger("ferrule")
 
+_PLAIN_FINISH = Finish()
+
 
 @dataclass(frozen=True, slots=True)
 class Run:
@@ -82,7 +84,7 @@ class _Reply:
     text: list[str] = field(default_factory=list)
     reasoning: list[str] = field(default_factory=list)
     calls: list[RawCall] = field(default_factory=list)
-    finish: Finish = field(default_factory=Finish)
+    finish: Finish = _PLAIN_FINISH
     size: int = 0
 
     def take(self, part: Part) -> Event | None:

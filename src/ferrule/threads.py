@@ -13,7 +13,8 @@ import inspect
 import os
 import queue
 import threading
-from collections.abc import Callable, Coroutine
+import types
+from collections.abc import Callable, Coroutine, Generator
 from contextlib import suppress
 from typing import Any, TypeVar
 
@@ -23,24 +24,45 @@ IDLE_SECONDS = 30
 CLEANUP_SECONDS = 1
 """How long cancelled async code gets for its `finally` blocks before it is left behind too."""
 
-_Job = tuple[Callable[[], Any], contextvars.Context, "asyncio.Future[tuple[Any, BaseException | None]]"]
+QUICK_SECONDS = 0.0005
+"""Waking the event loop from a thread costs more than most quick functions do, so it waits this long for them."""
+
+_Outcome = tuple[Any, BaseException | None]  # a future cannot carry SystemExit or StopIteration as its exception
+
+
+class _Job:
+    __slots__ = ("context", "done", "function", "future", "outcome")
+
+    def __init__(self, function: Callable[[], Any]) -> None:
+        self.function, self.context = function, contextvars.copy_context()
+        self.outcome: _Outcome | None = None
+        self.future: asyncio.Future[_Outcome] | None = None
+        self.done = threading.Lock()
+        self.done.acquire()
+
+
 _idle: list[queue.SimpleQueue[_Job]] = []
 _background: asyncio.AbstractEventLoop | None = None
 _background_lock = threading.Lock()
 
 
-async def in_thread(function: Callable[[], T]) -> T:
-    """Run a blocking function off the event loop. Cancelling abandons it."""
-    future = asyncio.get_running_loop().create_future()
-    job = (function, contextvars.copy_context(), future)
+async def in_thread(function: Callable[[], T], *, quick: bool = False) -> T:
+    """Run a blocking function off the event loop. Cancelling abandons it. `quick` is a guess that may be wrong."""
+    job = _Job(function)
     try:
         _idle.pop().put(job)
     except IndexError:
         inbox: queue.SimpleQueue[_Job] = queue.SimpleQueue()
         inbox.put(job)
         threading.Thread(target=_work, args=(inbox,), name="ferrule-worker", daemon=True).start()
+    if quick:
+        job.done.acquire(timeout=QUICK_SECONDS)
     value: T
-    value, error = await future
+    if job.outcome:
+        value, error = job.outcome
+    else:
+        job.future = asyncio.get_running_loop().create_future()
+        value, error = job.outcome or await job.future  # the worker may have finished before it saw the future
     if error is not None:
         raise error
     return value
@@ -50,6 +72,32 @@ async def call(function: Callable[..., Any], /, *args: Any) -> Any:
     """Call a user's function, whether it is async or blocks."""
     value = function(*args) if inspect.iscoroutinefunction(function) else await in_thread(lambda: function(*args))
     return await value if inspect.isawaitable(value) else value
+
+
+def head_start(coroutine: Coroutine[Any, Any, None]) -> Coroutine[Any, Any, None] | None:
+    """Run a coroutine up to its first wait, and return the rest, if any. Python 3.12 has eager tasks for this.
+
+    That first stretch runs in the caller's task, so it must hold no user's async code.
+    """
+    try:
+        awaited = coroutine.send(None)
+    except StopIteration:
+        return None
+
+    @types.coroutine
+    def rest() -> Generator[Any, None, None]:
+        try:
+            yield awaited
+        except BaseException as error:
+            with suppress(StopIteration):
+                coroutine.throw(error)
+        else:
+            yield from coroutine.__await__()
+
+    async def finish() -> None:
+        await rest()
+
+    return finish()
 
 
 def _work(inbox: queue.SimpleQueue[_Job]) -> None:
@@ -63,15 +111,17 @@ def _work(inbox: queue.SimpleQueue[_Job]) -> None:
 
 
 def _perform(job: _Job, inbox: queue.SimpleQueue[_Job]) -> None:
-    function, context, future = job
-    outcome: tuple[Any, BaseException | None]
+    outcome: _Outcome
     try:
-        outcome = context.run(function), None
-    except BaseException as error:  # a future cannot carry SystemExit or StopIteration as its exception
+        outcome = job.context.run(job.function), None
+    except BaseException as error:
         outcome = None, error
     _idle.append(inbox)
-    with suppress(RuntimeError):  # the loop has closed
-        future.get_loop().call_soon_threadsafe(_deliver, future, outcome)
+    job.outcome = outcome
+    job.done.release()
+    if job.future:
+        with suppress(RuntimeError):  # the loop has closed
+            job.future.get_loop().call_soon_threadsafe(_deliver, job.future, outcome)
 
 
 def _deliver(future: asyncio.Future[T], outcome: T) -> None:

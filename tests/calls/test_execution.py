@@ -95,6 +95,25 @@ async def test_a_call_that_times_out_is_left_behind():
     assert cancelled.text.startswith("slow timed out after 0.02 s. It may have done part of its work")
 
 
+async def test_a_tool_that_was_quick_can_still_time_out_or_hand_over_to_async_code():
+    release = threading.Event()
+
+    async def own_timeout():
+        async with asyncio.timeout(0):
+            await asyncio.sleep(1)
+
+    @tool(timeout=0.05)
+    def moody(mood: str):
+        return {"quick": str, "stuck": lambda: release.wait(30), "async": own_timeout}[mood]()
+
+    agent = Agent(tools=[moody])
+    texts = [(await agent.call_tool("moody", {"mood": mood})).text for mood in ("quick", "async", "quick", "stuck")]
+    release.set()
+
+    assert texts[1] == "moody ran and failed with TimeoutError"
+    assert texts[3].startswith("moody timed out")
+
+
 async def test_cancelling_a_run_cancels_its_calls_and_leaves_a_valid_history():
     started, cleaned, release = asyncio.Event(), [], threading.Event()
 

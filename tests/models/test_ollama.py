@@ -1,20 +1,16 @@
-import json
-
 import pytest
 
 from ferrule import Agent, ModelError, ModelSettings, Tool, Usage
 from ferrule.models.ollama import host_url
-from tests.support import Reply, add, events_of
-
-
-def lines(*messages, **last):
-    chunks = [*({"message": message} for message in messages), {"done": True, **last}]
-    return Reply([json.dumps(chunk).encode() + b"\n" for chunk in chunks])
+from tests.support import Reply, add, events_of, ollama_says
 
 
 async def test_a_round_trip_in_ollamas_own_format(server):
     made = {"tool_calls": [{"function": {"name": "add", "arguments": {"a": 10**30, "b": 1}}}]}
-    server.replies += [lines({"thinking": "Hm."}, made), lines({"content": "Big."}, prompt_eval_count=7, eval_count=2)]
+    server.replies += [
+        ollama_says({"thinking": "Hm."}, made),
+        ollama_says({"content": "Big."}, prompt_eval_count=7, eval_count=2),
+    ]
 
     events = await events_of(Agent("ollama:qwen3:4b", tools=[add]))
 
@@ -31,7 +27,7 @@ async def test_a_round_trip_in_ollamas_own_format(server):
 async def test_settings_are_translated_and_references_written_out(server):
     schema = {"properties": {"a": {"$ref": "#/$defs/A"}}, "$defs": {"A": {"type": "string"}}}
     settings = ModelSettings(temperature=0, max_tokens=5, context_size=512, reasoning_effort="none")
-    server.replies.append(lines())
+    server.replies.append(ollama_says())
 
     await Agent("ollama:m", tools=[Tool("t", "", schema, print)], settings=settings).run("Hi")
 

@@ -34,6 +34,7 @@ _CONSTANTS = {"pi": math.pi, "e": math.e, "tau": math.tau}
         ("What is 310 + 42?", {"text": "310 + 42"}),
         ("Multiply 18 by 7.5", {"text": "18 * 7.5"}),
         ("What is the square root of 2, plus 3 to the power 4?", {"text": "sqrt(2) + 3^4"}),
+        ("What is 20% of 45?", {"text": "20 / 100 * 45"}),
         ("How much is (9021 - 877) / 4?", {"text": "(9021 - 877) / 4"}),
     ],
 )

@@ -5,8 +5,7 @@ from __future__ import annotations
 import json
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from ferrule.limits import Limits
 from ferrule.messages import ToolCall
@@ -19,15 +18,13 @@ from ferrule.tools.faults import ArgumentError, show
 _MAX_NAMES_LISTED = 50
 
 
-@dataclass(frozen=True, slots=True)
-class Valid:
+class Valid(NamedTuple):
     call: ToolCall
     tool: Tool
     toolset: Toolset
 
 
-@dataclass(frozen=True, slots=True)
-class Refused:
+class Refused(NamedTuple):
     call: ToolCall
     reason: str
 
@@ -62,9 +59,7 @@ def _read_arguments(
     value: Any = written
     try:
         if isinstance(written, str):
-            value = (
-                json.loads(written, parse_constant=_finite, parse_float=_finite) if written.strip() or cut_off else {}
-            )
+            value = _DECODER.decode(written) if written.strip() or cut_off else {}
     except RecursionError:
         return {}, too_deep
     except ValueError as error:
@@ -80,6 +75,9 @@ def _finite(text: str) -> float:
     if not math.isfinite(number := float(text)):
         raise ValueError(f"{text} is not a finite number")
     return number
+
+
+_DECODER = json.JSONDecoder(parse_constant=_finite, parse_float=_finite)
 
 
 def _deeper_than(value: Any, levels: int) -> bool:

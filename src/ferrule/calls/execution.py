@@ -7,9 +7,10 @@ import copy
 import logging
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from dataclasses import dataclass
 from functools import partial
+from typing import Any, NamedTuple
 
 import ferrule.threads as threads
 from ferrule.calls.checking import Valid
@@ -19,7 +20,7 @@ from ferrule.limits import Limits
 from ferrule.messages import File
 from ferrule.packages import install_remedy
 from ferrule.redaction import describe, redact
-from ferrule.tools import Context
+from ferrule.tools import Context, Toolset
 from ferrule.tools.faults import ArgumentError
 from ferrule.tools.output import render
 
@@ -28,8 +29,7 @@ log = logging.getLogger("ferrule")
 NewContext = Callable[[Callable[[str, float | None], object] | None], Context]
 
 
-@dataclass(frozen=True, slots=True)
-class Outcome:
+class Outcome(NamedTuple):
     ok: bool
     text: str
     files: tuple[File, ...] = ()
@@ -39,9 +39,9 @@ class Outcome:
 @dataclass(slots=True)
 class _Running:
     valid: Valid
-    task: asyncio.Task[None]
-    timer: asyncio.TimerHandle
     started: float
+    task: asyncio.Task[None] | None = None
+    timer: asyncio.TimerHandle | None = None
 
 
 class Execution:
@@ -54,27 +54,31 @@ class Execution:
         self._loop = asyncio.get_running_loop()
         self._waiting: deque[Valid] = deque()
         self._running: dict[str, _Running] = {}
-        self._changed = asyncio.Event()
+        self._change: asyncio.Future[None] | None = None
         self._stopped: list[asyncio.Task[None]] = []
 
     def start(self, calls: list[Valid]) -> None:
         self._waiting += calls
         while self._waiting and self._has_room(self._waiting[0]):
             valid = self._waiting.popleft()
-            timeout = valid.tool.timeout or self._limits.tool_timeout
-            timer = self._loop.call_later(timeout, self._stop, valid.call.id, f"timed out after {timeout:g} s")
-            task = self._loop.create_task(self._execute(valid))
-            self._running[valid.call.id] = _Running(valid, task, timer, time.perf_counter())
+            running = self._running[valid.call.id] = _Running(valid, time.perf_counter())
+            work: Coroutine[Any, Any, None] | None = self._execute(valid)
+            if work and not valid.tool.is_async and not _forwards(valid.toolset):
+                work = threads.head_start(work)  # a quick function is done before it needs a task and a timer
+            if work:
+                timeout = valid.tool.timeout or self._limits.tool_timeout
+                running.timer = self._loop.call_later(timeout, self._stop, running, f"timed out after {timeout:g} s")
+                running.task = self._loop.create_task(work)
 
     async def changed(self) -> None:
         """Wait for an outcome or for progress."""
-        await self._changed.wait()
-        self._changed.clear()
+        self._change = self._loop.create_future()
+        await self._change
 
     def cancel(self) -> None:
         self._waiting.clear()
-        for id in list(self._running):
-            self._stop(id, "was cancelled")
+        for running in list(self._running.values()):
+            self._stop(running, "was cancelled")
 
     async def cleaned_up(self) -> None:
         if unfinished := [task for task in self._stopped if not task.done()]:
@@ -93,7 +97,10 @@ class Execution:
             context = self._new_context(partial(self._report, valid))
             # A tool that edits its arguments must not edit the history.
             arguments = {k: copy.deepcopy(v) if isinstance(v, dict | list) else v for k, v in call.arguments.items()}
-            value = await threads.call(valid.toolset.call_tool, call.name, arguments, context)
+            if _forwards(valid.toolset):
+                value = await threads.call(valid.toolset.call_tool, call.name, arguments, context)
+            else:
+                value = await tool.run(arguments, context)
             self._settle(call.id, True, *render(value))
         except ArgumentError as error:
             self._settle(call.id, False, tool.refusal(error))
@@ -104,22 +111,31 @@ class Execution:
             lines = [f"{call.name} ran and failed with {describe(error)}", install_remedy(error)]
             self._settle(call.id, False, "\n".join(filter(None, lines)))
 
-    def _stop(self, id: str, why: str) -> None:
-        running = self._running[id]
-        running.task.cancel()
-        self._stopped.append(running.task)
+    def _stop(self, running: _Running, why: str) -> None:
+        if running.task:
+            running.task.cancel()
+            self._stopped.append(running.task)
         tool = running.valid.tool
         state = "It may have done part of its work" if tool.is_async else "It may still be running"
-        self._settle(id, False, f"{tool.name} {why}. {state}, so check before you call it again.")
+        self._settle(running.valid.call.id, False, f"{tool.name} {why}. {state}, so check before you call it again.")
 
     def _settle(self, id: str, ok: bool, text: str, files: tuple[File, ...] = ()) -> None:
         if running := self._running.pop(id, None):
-            running.timer.cancel()
             self.outcomes[id] = Outcome(ok, text, files, time.perf_counter() - running.started)
-            self._changed.set()
-            self.start([])
+            if running.timer:  # without one, `start` is still at work
+                running.timer.cancel()
+                self._wake()
+                self.start([])
+
+    def _wake(self) -> None:
+        if self._change and not self._change.done():
+            self._change.set_result(None)
 
     def _report(self, valid: Valid, text: str, fraction: float | None) -> None:
         if valid.call.id in self._running:  # an abandoned thread may report for ever
             self.progress.append(ToolProgressEvent(valid.call.id, valid.call.name, str(text), fraction))
-            self._loop.call_soon_threadsafe(self._changed.set)
+            self._loop.call_soon_threadsafe(self._wake)
+
+
+def _forwards(toolset: Toolset) -> bool:
+    return type(toolset).call_tool is not Toolset.call_tool

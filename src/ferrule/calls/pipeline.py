@@ -92,7 +92,7 @@ class Pipeline:
             return Refused(valid.call, valid.tool.refusal(error))
         except Exception as error:
             return Refused(valid.call, f"{call.name} did not run: {_hook_failure('before_call', error)}")
-        return replace(valid, call=call)
+        return valid._replace(call=call)
 
     async def _ask(self, valid: Valid, question: ApprovalEvent) -> Valid | Refused:
         name = valid.call.name
@@ -122,7 +122,7 @@ class Pipeline:
                 text = f"{call.name} ran, but its result was withheld: {_hook_failure('after_call', error)}"
                 return Outcome(False, text, (), outcome.seconds)
             if isinstance(text, str):
-                outcome = replace(outcome, text=text)
+                outcome = outcome._replace(text=text)
         if outcome.ok and one.tool.return_direct:
             self.direct_answer = outcome.text if self.direct_answer is None else f"{self.direct_answer}\n{outcome.text}"
         return outcome

@@ -13,6 +13,8 @@ from ferrule.limits import Limits
 from ferrule.messages import Conversation, FinishReason, Message, Usage
 from ferrule.tools import Tool
 
+UNCOUNTED = Usage(requests=1)
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ModelSettings:
@@ -59,7 +61,7 @@ class Finish:
     """The end of a reply. A model with nothing to say here may leave it out."""
 
     reason: FinishReason = "stop"
-    usage: Usage = field(default_factory=lambda: Usage(requests=1))
+    usage: Usage = UNCOUNTED
     opaque: Mapping[str, Any] | None = None
 
 

@@ -12,12 +12,13 @@ import orjson
 
 from ferrule.events import ReasoningEvent, TextEvent
 from ferrule.messages import AssistantMessage, File, FinishReason, Message, ToolCall, ToolResult, Usage, UserMessage
-from ferrule.models.base import Finish, ModelSettings, Part, RawCall, Request
+from ferrule.models.base import UNCOUNTED, Finish, ModelSettings, Part, RawCall, Request
 from ferrule.models.encoding import Json, dumps, turns
 from ferrule.models.failures import error_in_stream
 from ferrule.tools import Tool
 
 _REASONS: dict[str, FinishReason] = {"length": "length", "model_length": "length", "content_filter": "filter"}
+_USUAL_KEYS = {"role", "content", "tool_calls"}
 _TEXT_TYPES = ("text/", "application/json", "application/xml", "application/yaml", "image/svg")
 
 
@@ -120,7 +121,7 @@ class ChatDecoder:
         """How much the model has written, in characters."""
         self.ended = False
         self._reason: FinishReason = "stop"
-        self._usage = Usage(requests=1)
+        self._usage = UNCOUNTED
         self._drafts: list[_Draft] = []
         self._by_index: dict[object, _Draft] = {}
         self._reasoning: dict[str, list[str]] = {}
@@ -139,11 +140,16 @@ class ChatDecoder:
                 raise error_in_stream({"error": choice.get("error") or "the reply ended in an error"})
             self.ended, self._reason = True, _REASONS.get(reason, "stop")
         delta = choice.get("delta") or choice.get("message") or {}
-        content = delta.get("content")
-        if len(delta) == 1 and type(content) is str:  # nearly every chunk
-            self.size += len(content)
-            return [TextEvent(content)] if content else []
-        return self._read_delta(delta)
+        parts = self._read_extras(delta) if not delta.keys() <= _USUAL_KEYS else []
+        if content := delta.get("content") or delta.get("refusal"):
+            if type(content) is str:
+                self.size += len(content)
+                parts.append(TextEvent(content))
+            else:
+                parts += self._read_blocks(content)
+        for fragment in delta.get("tool_calls") or ():
+            self._read_fragment(fragment)
+        return parts
 
     def finish(self) -> list[Part]:
         calls = [
@@ -156,24 +162,26 @@ class ChatDecoder:
             opaque["reasoning_details"] = _merge_details(self._details)
         return [*calls, Finish(self._reason, self._usage, opaque or None)]
 
-    def _read_delta(self, delta: Json) -> list[Part]:
-        parts: list[TextEvent | ReasoningEvent] = []
-        for key in ("reasoning_content", "reasoning"):
-            if isinstance(thought := delta.get(key), str) and thought:
+    def _read_extras(self, delta: Json) -> list[Part]:
+        thought = ""
+        for key in ("reasoning_content", "reasoning"):  # vLLM sends the same text under both
+            if isinstance(delta.get(key), str) and delta[key]:
+                thought = delta[key]
                 self._reasoning.setdefault(key, []).append(thought)
-                parts = [ReasoningEvent(thought)]  # vLLM sends the same text under both keys
-        if details := delta.get("reasoning_details"):
-            self._details += details
-            self.size += len(str(details)) if not parts else 0
-        content = delta.get("content") or delta.get("refusal") or ()
-        blocks: Sequence[Json] = [{"text": content}] if isinstance(content, str) else content  # Mistral sends a list
+        details = delta.get("reasoning_details") or ()
+        self._details += details
+        self.size += len(thought) or sum(len(str(detail)) for detail in details)
+        if older := delta.get("function_call"):
+            self._read_fragment({"function": older})
+        return [ReasoningEvent(thought)] if thought else []
+
+    def _read_blocks(self, blocks: list[Json]) -> list[Part]:
+        """Mistral's content is a list of thinking and text."""
+        parts: list[TextEvent | ReasoningEvent] = []
         for block in blocks:
             parts += [ReasoningEvent(inner["text"]) for inner in block.get("thinking", ()) if inner.get("text")]
             parts += [TextEvent(block["text"])] if block.get("text") else []
         self.size += sum(len(part.text) for part in parts)
-        older = [{"function": delta["function_call"]}] if delta.get("function_call") else ()
-        for fragment in delta.get("tool_calls") or older:
-            self._read_fragment(fragment)
         return [*parts]
 
     def _read_fragment(self, fragment: Json) -> None:
@@ -186,7 +194,7 @@ class ChatDecoder:
             self._drafts.append(draft)
             self.size += 1
         draft.id, draft.name = id or draft.id, str(name or draft.name)
-        if isinstance(arguments, Mapping):
+        if isinstance(arguments, dict):
             draft.whole = arguments or None
             self.size += len(str(arguments))
         elif arguments not in (None, ""):

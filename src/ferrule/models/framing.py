@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import re
 import time
 from collections.abc import Iterator
 
 from ferrule.models.encoding import Json, loads, loads_exactly
 
+_OBJECT_ARGUMENTS = re.compile(rb'"arguments"\s*:\s*\{')
 _SSE_FIELDS = (b":", b"event:", b"id:", b"retry:")
 
 
@@ -41,14 +43,15 @@ class Framer:
         self._line += rest
         for line in lines:
             if line.startswith(b"data:"):
-                if not self._event and (chunk := _parse(line[5:])) is not None:
-                    self.streamed = True
-                    yield chunk
-                elif line[5:].strip() == b"[DONE]":
+                payload = line[5:].strip()
+                if payload == b"[DONE]":
                     self.done = True
                     return
+                if not self._event and (chunk := _parse(payload)) is not None:
+                    self.streamed = True
+                    yield chunk
                 else:
-                    self._event += line[5:].strip()
+                    self._event += payload
             elif self._event and not line.strip():
                 yield _parse_whole(self._event)
                 self._event.clear()
@@ -67,7 +70,7 @@ class Framer:
 
 def _parse(data: bytes) -> Json | None:
     try:
-        chunk = loads_exactly(data) if b'"arguments"' in data else loads(data)
+        chunk = loads_exactly(data) if _OBJECT_ARGUMENTS.search(data) else loads(data)
     except (ValueError, RecursionError):
         return None
     return chunk if type(chunk) is dict else None

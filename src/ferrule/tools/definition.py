@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import asyncio
 import copy
 import inspect
 import json
+import time
 from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
-from types import MethodType
+from types import AsyncGeneratorType, GeneratorType, MethodType
 from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypedDict, Unpack, overload
 
 from ferrule.errors import SchemaError
-from ferrule.threads import in_thread
+from ferrule.threads import QUICK_SECONDS, in_thread
 from ferrule.tools import faults
 from ferrule.tools.context import Context
 from ferrule.tools.faults import ArgumentError, Fault
@@ -65,6 +67,7 @@ class Tool:
         self.timeout = timeout
         self.return_direct = return_direct
         self.exclusive = exclusive
+        self._was_quick = False
         try:
             if parameters is None:
                 documented, self.parameters, self._binding = read_function(function)
@@ -127,10 +130,21 @@ class Tool:
         if self.is_async:
             value = self.function(*args, **named)
         else:
-            value = await in_thread(lambda: _drained(self.function(*args, **named)))
+            value = await in_thread(lambda: self._run_blocking(args, named), quick=self._was_quick)
+            if not (hasattr(value, "__await__") or isinstance(value, AsyncGeneratorType)):
+                return value
+            await asyncio.sleep(0)  # a plain wrapper around async code, which must start in the call's own task
         if inspect.isasyncgen(value):
             return [item async for item in value]
-        return await value if inspect.isawaitable(value) else value
+        return await value
+
+    def _run_blocking(self, args: list[Any], named: dict[str, Any]) -> Any:
+        self._was_quick, started = False, time.perf_counter()
+        value = self.function(*args, **named)
+        if isinstance(value, GeneratorType):  # it does its work when it is read
+            value = list(value)
+        self._was_quick = time.perf_counter() - started < QUICK_SECONDS / 2
+        return value
 
     @cached_property
     def is_async(self) -> bool:
@@ -159,11 +173,6 @@ class Tool:
 
 def _argument(fault: Fault) -> str:
     return fault.path.partition(".")[0].partition("[")[0]
-
-
-def _drained(value: Any) -> Any:
-    """A generator does its work when it is read, and that belongs off the event loop too."""
-    return list(value) if inspect.isgenerator(value) else value
 
 
 def _compile(schema: Schema) -> Validator:

@@ -37,7 +37,7 @@ class Toolset:
 
     async def call_tool(self, name: str, arguments: Mapping[str, Any], context: Context) -> Any:
         """Run a listed tool. Its arguments have been checked and the call has been permitted."""
-        found = self._own.get(name) if type(self).list_tools is Toolset.list_tools else await self._find(name)
+        found = next((tool for tool in await listing(self) if tool.name == name), None)
         if found is None:
             raise ToolError(f"{name} did not run: it is no longer offered.")
         return await found.run(arguments, context)
@@ -51,9 +51,6 @@ class Toolset:
     async def __aexit__(self, *_: object) -> None:
         await self.aclose()
 
-    async def _find(self, name: str) -> Tool | None:
-        return next((tool for tool in await listing(self) if tool.name == name), None)
-
     @cached_property
     def _own(self) -> dict[str, Tool]:
         members = {key: value for cls in reversed(type(self).__mro__) for key, value in vars(cls).items()}
@@ -64,4 +61,4 @@ class Toolset:
 async def listing(toolset: Toolset) -> Sequence[Tool]:
     """A toolset's tools, also when a subclass wrote `list_tools` without `async`."""
     found = toolset.list_tools()
-    return found if isinstance(found, Sequence) else await found
+    return await found if hasattr(found, "__await__") else found  # type: ignore[return-value]

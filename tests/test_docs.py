@@ -1,0 +1,52 @@
+"""The examples in the docs run, the links lead somewhere, and the API page is the whole public surface."""
+
+import ast
+import importlib
+import inspect
+import re
+import shlex
+
+import pytest
+
+from tests.support import ROOT, ferrule, ollama_says, says
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+BLOCK = re.compile(r'^(`{3,})(\w+)(?: title="(.+?)")?\n(.*?)^\1$', re.MULTILINE | re.DOTALL)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+async def test_examples_run(page, server, tmp_path, monkeypatch):
+    """A titled block is a file. A `console` block's commands must print what follows them, if anything does."""
+    server.fallback = lambda path: ollama_says("ok") if path == "/api/chat" else says("ok")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("FERRULE_MODEL", "openai:m")
+    names = {}
+    for _, language, title, body in BLOCK.findall(page.read_text(encoding="utf-8")):
+        if title:
+            (tmp_path / title).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / title).write_text(body, encoding="utf-8")
+        elif language == "python":
+            ran = eval(compile(body, page.name, "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT), names)
+            if inspect.isawaitable(ran):
+                await ran
+        elif language == "console":
+            for command, shown in re.findall(r"^\$ ferrule (.*)\n((?:[^$].*\n)*)", body, re.MULTILINE):
+                done = ferrule(*shlex.split(command))
+                assert done.stdout + done.stderr == shown if shown else done.returncode == 0, done
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    prose = BLOCK.sub("", page.read_text(encoding="utf-8"))
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose):
+        target = (page.parent / path if path else page).read_text(encoding="utf-8")
+        headings = re.findall(r"^#+ (.*)", target, re.MULTILINE)
+        assert not anchor or anchor in [re.sub(r"[^\w -]", "", line).lower().replace(" ", "-") for line in headings]
+
+
+def test_the_api_page_lists_exactly_the_public_names():
+    rows = re.findall(r"^\| `(ferrule[\w.]*)` \|(.*)", (ROOT / "docs/api.md").read_text(), re.MULTILINE)
+
+    assert len(rows) >= 5
+    for module, names in rows:
+        assert set(re.findall(r"`(\w+)`", names)) == set(importlib.import_module(module).__all__)
