@@ -96,7 +96,7 @@ def calls(name, /, **arguments):
 
 def ollama_says(*messages, **last):
     messages = [{"content": message} if isinstance(message, str) else message for message in messages]
-    chunks = [*({"message": message} for message in messages), {"done": True, **last}]
+    chunks = [*({"message": message, "done": False} for message in messages), {"done": True, **last}]
     return Reply([json.dumps(chunk).encode() + b"\n" for chunk in chunks])
 
 

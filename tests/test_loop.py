@@ -105,6 +105,17 @@ async def test_a_session_takes_one_run_at_a_time():
     assert [message.text for message in (await first).messages if message.role == "user"] == ["one"]
 
 
+async def test_a_paused_stream_learns_that_its_session_was_taken():
+    agent, session = Agent(ScriptedModel(["one two", "three"])), Session()
+    paused = agent.stream("first", session=session)
+    await anext(paused)
+
+    await agent.run("second", session=session)
+
+    with pytest.raises(ConfigError, match="Another run took"):
+        await anext(paused)
+
+
 async def test_a_history_with_an_open_call_is_mended():
     session = Session([UserMessage("Go."), AssistantMessage(calls=(ToolCall("1", "add", {}),))])
 

@@ -1,5 +1,6 @@
 """Blocking use, and what a program does when it ends."""
 
+import asyncio
 import subprocess
 import sys
 
@@ -24,6 +25,18 @@ async def test_run_sync_works_inside_a_running_loop_and_inside_tools():
     run = Agent(ScriptedModel([[call("inner"), call("careless")], "outer"]), tools=[inner, careless]).run_sync("Go.")
 
     assert [result.text for result in run.tool_results] == ["inner", "inner"]
+
+
+def test_an_exit_in_a_tools_own_task_does_not_end_the_shared_loop():
+    async def leave():
+        sys.exit(3)
+
+    async def gathers():
+        await asyncio.gather(leave())
+
+    run = Agent(ScriptedModel([call("gathers"), "ok"]), tools=[gathers]).run_sync("Go.")
+
+    assert run.tool_results[0].text == "gathers ran and failed with SystemExit: 3"
 
 
 def test_run_sync_reuses_its_connection(server):

@@ -95,6 +95,10 @@ class Agent:
             await session._claim(events)
             async for event in events:
                 yield event
+            if not isinstance(event, DoneEvent):
+                raise ConfigError(
+                    "Another run took this session while the stream was paused. Use one session for each."
+                )
         except FerruleError as error:
             error.session = session
             raise
@@ -159,7 +163,7 @@ class Agent:
         if not isinstance(session, Session | None):
             raise ConfigError(f"session must be a Session, not {type(session).__name__}.")
         own = session or Session()
-        files = tuple(map(_attachment, attachments))
+        files = tuple(map(_attachment, [attachments] if isinstance(attachments, str) else attachments))
         workspace = self.workspace or Path.cwd()
 
         def new_context(on_progress: Callable[[str, float | None], object] | None) -> Context:

@@ -57,6 +57,8 @@ async def run_loop(run: Run, prompt: UserMessage) -> AsyncGenerator[Event, None]
         if not calls:
             if reply.finish.reason != "stop":
                 log.warning("The answer was cut short by the model's %s.", _CUT_BY[reply.finish.reason])
+            elif not message.text.strip():
+                log.warning("The model gave an empty answer.")
             yield DoneEvent(message.text, usage, session, reply.finish.reason)
             return
 

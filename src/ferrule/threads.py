@@ -166,8 +166,10 @@ def _start_loop() -> asyncio.AbstractEventLoop:
     loop = asyncio.new_event_loop()
 
     def serve() -> None:
-        loop.run_forever()
-        loop.close()
+        while not loop.is_closed():
+            with suppress(SystemExit, KeyboardInterrupt):  # asyncio lets these out of any task that a tool made
+                loop.run_forever()
+                loop.close()
 
     threading.Thread(target=serve, name="ferrule-loop", daemon=True).start()
     return loop

@@ -95,6 +95,16 @@ async def test_a_call_that_times_out_is_left_behind():
     assert cancelled.text.startswith("slow timed out after 0.02 s. It may have done part of its work")
 
 
+async def test_an_exclusive_call_that_was_left_behind_keeps_the_next_from_starting():
+    release = threading.Event()
+    stuck = tool(lambda: release.wait(30), name="stuck", timeout=0.05, exclusive=True)
+
+    _, second = await results_of([call("stuck"), call("add", a=1, b=2)], [stuck, add])
+    release.set()
+
+    assert second.text == "add did not run, since stuck may still be running."
+
+
 async def test_a_tool_that_was_quick_can_still_time_out_or_hand_over_to_async_code():
     release = threading.Event()
 

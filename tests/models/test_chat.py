@@ -106,6 +106,7 @@ QUIRKS = {
     "no arguments": ([fragment("f")], [("f", "")]),
     "the older function_call": ([delta(function_call={"name": "f", "arguments": A[1]})], [A]),
     "empty chunks": ([event({"choices": []}), event({"choices": [{}]}), b": hi\r\n\r\n", fragment(*A)], [A]),
+    "a byte order mark": ([b"\xef\xbb", b"\xbf" + fragment(*A)], [A]),
     "data over two lines": ([fragment(*A).replace(b'"choices":', b'"choices":\ndata: ')], [A]),
 }
 

@@ -1,5 +1,7 @@
 import datetime
 import enum
+import sqlite3
+from collections import namedtuple
 from dataclasses import dataclass
 from decimal import Decimal
 from pathlib import PurePosixPath
@@ -40,6 +42,9 @@ async def returning(value):
         (10**30, str(10**30)),
         ({"城市": [1.5, None], 2: {3}}, '{"城市": [1.5, null], "2": [3]}'),
         ([Point(1), Row(day="2026-01-02"), Colour.RED], '[{"x": 1}, {"day": "2026-01-02"}, "red"]'),
+        (b"output\n", "output\n"),
+        (namedtuple("Pair", "x y")(1, 2), '{"x": 1, "y": 2}'),
+        pytest.param(10**5000, "1" + "0" * 5000, id="huge"),
         (np.arange(2), "[0, 1]"),
         (Decimal("1.10"), "1.10"),
         (PurePosixPath("a/b"), "a/b"),
@@ -50,6 +55,16 @@ async def test_results_become_text(value, text):
     result = await returning(value)
 
     assert (result.ok, result.text) == (True, text)
+
+
+async def test_a_cursor_is_read_in_the_thread_that_made_it():
+    def query():
+        connection = sqlite3.connect(":memory:")
+        connection.row_factory = sqlite3.Row
+        yield from connection.execute("select 1 as n")
+        connection.close()
+
+    assert (await Agent(tools=[query]).call_tool("query")).text == '[{"n": 1}]'
 
 
 async def test_files_travel_beside_the_text():

@@ -46,6 +46,8 @@ def test_loose_schemas_are_normalised(loose, strict):
         ({"properties": {"a": {"items": {"type": "flaot"}}}}, "parameters.properties.a.items.type: 'flaot'"),
         ({"type": "string"}, "parameters.type"),
         ({"a": {"type": "string"}}, "put the arguments inside"),
+        ({"type": "object", "city": "string"}, "parameters.city: put the arguments inside"),
+        ({"name": "f", "parameters": {}}, "put the arguments inside"),
         ({"properties": {"a": 5}}, "parameters.properties.a"),
         ({"properties": ["a"]}, "parameters.properties"),
         ({"properties": {"a": {"minimum": "low"}}}, "parameters.properties.a.minimum"),
@@ -89,6 +91,12 @@ async def test_a_function_with_its_own_schema_gets_the_values_untouched():
     agent = Agent(tools=[Tool("show", "", {"properties": {"n": {"type": "float"}}}, show)])
 
     assert (await agent.call_tool("show", {"n": 3, "more": 1}, deps=0)).text == "(0, {'n': 3, 'more': 1})"
+
+
+async def test_arguments_that_the_function_cannot_take_count_as_not_run():
+    result = await Agent(tools=[Tool("f", "", {}, lambda city: city)]).call_tool("f", {"town": "Oslo"})
+
+    assert result.text.startswith("f did not run")
 
 
 WORDS = st.sampled_from(

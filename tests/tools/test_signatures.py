@@ -99,6 +99,23 @@ def test_each_docstring_style_gives_the_same_tool(docstring):
     }
 
 
+@pytest.mark.parametrize("docstring", [GOOGLE, NUMPY, SPHINX], ids=["google", "numpy", "sphinx"])
+def test_text_after_the_parameters_is_kept(docstring):
+    def forecast(city: str, days: int = 3): ...
+
+    forecast.__doc__ = docstring + "\n    Never call this twice, it costs money.\n"
+
+    assert tool(forecast).description.endswith("whole days.\n\nNever call this twice, it costs money.")
+
+
+async def test_variadic_parameters_are_typed():
+    def total(start: int, *numbers: float, **weights: int):
+        return start + sum(numbers) + sum(weights.values())
+
+    assert (await received(total, start=1, numbers=[2, 3], extra=4)).text == "10.0"
+    assert "extra: got" in (await received(total, start=1, extra="x")).text
+
+
 def test_annotated_field_and_literal_reach_the_schema():
     def book(
         name: Annotated[str, "Who it is for."],

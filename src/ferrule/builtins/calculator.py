@@ -46,7 +46,7 @@ def calculate(text: str) -> str:
     """
     if len(text) > MAX_CHARS:
         raise ToolError(f"The expression is over {MAX_CHARS:,} characters. Work it out in parts.")
-    source = _SUPERSCRIPTS.sub(r"^(\g<0>)", text)
+    source = _SUPERSCRIPTS.sub(r"^(\g<0>)", re.sub(r"√([\d.]+)", r"√(\1)", text))
     source = unicodedata.normalize("NFKC", source).translate(_SYMBOLS).strip().rstrip("=? ")
     try:
         with warnings.catch_warnings(action="ignore"):
@@ -90,7 +90,10 @@ def _evaluate(node: ast.expr, source: bytes) -> Any:
             return _OPERATORS[type(comparison)](_evaluate(left, source), _evaluate(right, source))
         case ast.Call(ast.Name(name) | ast.Attribute(ast.Name("math"), name), given, []) if name.lower() in _FUNCTIONS:
             listed = given[0].elts if len(given) == 1 and isinstance(given[0], ast.List) else given
-            return _checked(_FUNCTIONS[name.lower()](*(_evaluate(one, source) for one in listed)))
+            values = [_evaluate(one, source) for one in listed]
+            result = _checked(_FUNCTIONS[name.lower()](*values))
+            # Rounding a large inexact number must not make its last digits look exact.
+            return float(result) if not -(2**53) <= result <= 2**53 and float in map(type, values) else result
         case ast.Tuple():
             raise ToolError("Give one expression, with no commas in its numbers: 1234.5, not 1,234.5.")
     raise ToolError(

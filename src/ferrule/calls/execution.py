@@ -116,6 +116,11 @@ class Execution:
             running.task.cancel()
             self._stopped.append(running.task)
         tool = running.valid.tool
+        if not tool.is_async:  # its thread goes on, and an exclusive tool must not meet another
+            for valid in [valid for valid in self._waiting if tool.exclusive or valid.tool.exclusive]:
+                self._waiting.remove(valid)
+                text = f"{valid.tool.name} did not run, since {tool.name} may still be running."
+                self.outcomes[valid.call.id] = Outcome(False, text)
         state = "It may have done part of its work" if tool.is_async else "It may still be running"
         self._settle(running.valid.call.id, False, f"{tool.name} {why}. {state}, so check before you call it again.")
 
@@ -133,6 +138,7 @@ class Execution:
 
     def _report(self, valid: Valid, text: str, fraction: float | None) -> None:
         if valid.call.id in self._running:  # an abandoned thread may report for ever
+            fraction = fraction if isinstance(fraction, int | float) else None
             self.progress.append(ToolProgressEvent(valid.call.id, valid.call.name, str(text), fraction))
             self._loop.call_soon_threadsafe(self._wake)
 

@@ -36,9 +36,8 @@ def parse(arguments: list[str]) -> Namespace:
     tools = add("tools", "tools:list_tools", "List the tools.", _tools)
     tools.add_argument("--json", action="store_true", help="print the list as JSON")
     tool_commands = tools.add_subparsers(title="commands", metavar="COMMAND")
-    call = add(
-        "call", "tools:call", "Call one tool, with no model.", _tools, _permissions, _limits, under=tool_commands
-    )
+    call = add("call", "tools:call", "Call one tool, with no model.", _permissions, _limits, under=tool_commands)
+    _tools(call, into="more_tools")  # argparse would let it replace what stood before the word `call`
     call.add_argument("name", metavar="NAME")
     call.add_argument("arguments", nargs="?", metavar="JSON", help="the arguments, as one JSON object")
 
@@ -47,6 +46,7 @@ def parse(arguments: list[str]) -> Namespace:
         root.print_help()
         root.exit()
     _take_late_positionals(options, rest)
+    options.tools = [*options.tools, *getattr(options, "more_tools", ())]
     if rest:
         root.error(f"unrecognized arguments: {' '.join(rest)}")
     return options
@@ -63,9 +63,9 @@ def _take_late_positionals(options: Namespace, rest: list[str]) -> None:
         options.arguments = rest.pop(0)
 
 
-def _tools(parser: ArgumentParser) -> None:
+def _tools(parser: ArgumentParser, into: str = "tools") -> None:
     help = "a tool's name or a .py file; may be repeated"
-    parser.add_argument("-t", "--tool", dest="tools", action="append", default=SUPPRESS, metavar="TOOL", help=help)
+    parser.add_argument("-t", "--tool", dest=into, action="append", default=SUPPRESS, metavar="TOOL", help=help)
 
 
 def _model(parser: ArgumentParser) -> None:

@@ -40,6 +40,8 @@ def run(options: Namespace, terminal: Terminal) -> int:
     prompt = "\n\n".join(filter(None, [" ".join(options.prompt).strip(), _piped_input(terminal)]))
     if not prompt:
         raise ConfigError('Give a prompt, as in: ferrule run "What is 12345 + 67890?"')
+    if options.tools and len(options.prompt) > 1 and options.prompt[-1].endswith(".py"):
+        terminal.note(f"{options.prompt[-1]} was taken as part of the prompt. Each tool file needs its own -t.")
     threads.wait_for(_answer(agent, prompt, options, terminal))
     return 0
 

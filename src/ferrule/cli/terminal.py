@@ -67,6 +67,10 @@ class Terminal:
             keyboard = os.dup(0) if os.isatty(0) else os.open("CON" if os.name == "nt" else "/dev/tty", os.O_RDONLY)
         except OSError:
             return None
+        if sys.platform != "win32":
+            import termios
+
+            termios.tcflush(keyboard, termios.TCIFLUSH)  # what was typed before the question is no answer to it
         self.end_line()
         self.note(question, YELLOW, end="")
         try:

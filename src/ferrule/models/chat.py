@@ -133,11 +133,13 @@ class ChatDecoder:
         if usage := chunk.get("usage"):
             self._read_usage(usage)
         if not (choices := chunk.get("choices")):
+            if chunk.get("object") == "error":  # older vLLM
+                raise error_in_stream({"error": chunk})
             return []
         choice = choices[0]
         if reason := choice.get("finish_reason"):
-            if reason == "error":
-                raise error_in_stream({"error": choice.get("error") or "the reply ended in an error"})
+            if reason in ("error", "abort", "network_error", "insufficient_system_resource"):
+                raise error_in_stream({"error": choice.get("error") or f"the reply ended with {reason!r}"})
             self.ended, self._reason = True, _REASONS.get(reason, "stop")
         delta = choice.get("delta") or choice.get("message") or {}
         parts = self._read_extras(delta) if not delta.keys() <= _USUAL_KEYS else []

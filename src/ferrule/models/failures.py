@@ -47,7 +47,10 @@ def error_in_stream(chunk: Mapping[str, Any]) -> ModelError:
     error = chunk["error"]
     stated = [error.get(key) for key in ("status_code", "code", "type")] if isinstance(error, dict) else []
     statuses = (_STATUS_OF_CODE.get(value) if isinstance(value, str) else value for value in stated)
-    return error_from_body(next((s for s in statuses if isinstance(s, int) and 400 <= s < 600), 500), chunk, {})
+    status = next((status for status in statuses if isinstance(status, int) and 400 <= status < 600), None)
+    failure = error_from_body(status or 500, chunk, {})
+    failure.status = status
+    return failure
 
 
 def _read(body: Any) -> tuple[str, list[str]]:

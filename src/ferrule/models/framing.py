@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import re
 import time
 from collections.abc import Iterator
@@ -9,7 +10,7 @@ from collections.abc import Iterator
 from ferrule.models.encoding import Json, loads, loads_exactly
 
 _OBJECT_ARGUMENTS = re.compile(rb'"arguments"\s*:\s*\{')
-_SSE_FIELDS = (b":", b"event:", b"id:", b"retry:")
+_SSE_FIELDS = (b":", b"id:", b"retry:")
 
 
 class Framer:
@@ -18,9 +19,12 @@ class Framer:
         """Whether `[DONE]` has come."""
         self.streamed = False
         """Whether any line was a chunk of its own."""
+        self.document: Json | None = None
+        """The body, if it was one JSON document."""
         self._line = bytearray()
         self._event = bytearray()  # an event's data that runs over several lines
         self._other = bytearray()
+        self._failing = False
         self._decoded, self._progressed_at = -1, 0.0
 
     @property
@@ -41,6 +45,8 @@ class Framer:
             lines[0] = bytes(self._line) + lines[0]
             self._line.clear()
         self._line += rest
+        if lines and not self.streamed:
+            lines[0] = lines[0].removeprefix(codecs.BOM_UTF8)
         for line in lines:
             if line.startswith(b"data:"):
                 payload = line[5:].strip()
@@ -49,14 +55,21 @@ class Framer:
                     return
                 if not self._event and (chunk := _parse(payload)) is not None:
                     self.streamed = True
-                    yield chunk
+                    yield {"error": chunk.get("error", chunk)} if self._failing else chunk
                 else:
                     self._event += payload
+            elif line.startswith(b"error:"):  # older llama.cpp
+                yield {"error": _parse(line[6:]) or line[6:].decode(errors="replace") or "no cause given"}
+            elif line.startswith(b"event:"):
+                self._failing = line[6:].strip() == b"error"
             elif self._event and not line.strip():
                 yield _parse_whole(self._event)
                 self._event.clear()
-            elif line.startswith(b"{") and not self._other and (chunk := _parse(line)) is not None:
+            elif not self._other and b'"done"' in line and (chunk := _parse(line)) is not None:  # Ollama's lines
+                self.streamed = True
                 yield chunk
+            elif self.streamed and line.startswith(b"{"):
+                yield _parse_whole(bytearray(line))
             elif not self.streamed and line.strip() and not line.startswith(_SSE_FIELDS):
                 self._other += line
 
@@ -65,7 +78,8 @@ class Framer:
         if not self.done:
             yield from self.feed(b"\n\n")
         if self._other and not self.streamed:
-            yield _parse_whole(self._other)
+            self.document = _parse_whole(self._other)
+            yield self.document
 
 
 def _parse(data: bytes) -> Json | None:

@@ -72,14 +72,7 @@ class Endpoint:
                         for chunk in framer.feed(data):
                             for part in decoder.read(chunk):
                                 yield part
-                for chunk in framer.close():
-                    decoder.ended |= "choices" in chunk and not framer.streamed
-                    for part in decoder.read(chunk):
-                        yield part
-                _check_size(decoder.size, limits)
-                if not (framer.done or decoder.ended):
-                    raise ModelError("the reply stopped before its end", "outage")
-                last_parts = decoder.finish()
+                last_parts = _conclude(decoder, framer, limits)
             except (ModelError, aiohttp.ClientError, OSError, ValueError, TypeError, LookupError, AttributeError) as e:
                 error = self._explain(e, limits, mid_stream=framer.streamed)
             else:
@@ -88,7 +81,9 @@ class Endpoint:
                 return
             if (delay := self._delay(error, attempt, limits)) is None:
                 raise error
-            log.info("%s Trying again in %.1f s.", error, delay)
+            log.log(
+                logging.WARNING if delay > LONGEST_DELAY else logging.INFO, "%s Trying again in %.1f s.", error, delay
+            )
             if decoder.size:
                 yield RetractEvent("retry")
             await asyncio.sleep(delay)
@@ -117,6 +112,8 @@ class Endpoint:
         """The failure in one line: who failed, in their own words, and what to do."""
         if not isinstance(error, ModelError):
             error = _from_exception(error, limits, mid_stream=mid_stream)
+        elif error.status is None and not mid_stream and "endpoint" in str(error):  # LM Studio's word for a wrong path
+            error.kind = "not_found"
         detail = " ".join(redact(str(error), *self._secrets).split())[:_MAX_DETAIL_CHARS].rstrip(".")
         remedy = self._remedies.get(error.kind, "")
         where = self._label
@@ -149,6 +146,20 @@ async def _read_on(response: aiohttp.ClientResponse, decoder: Decoder, framer: F
         if decoder.ended:
             return b""
         raise
+
+
+def _conclude(decoder: Decoder, framer: Framer, limits: Limits) -> list[Part]:
+    """The parts that are left when the body has ended."""
+    parts: list[Part] = []
+    for chunk in framer.close():
+        parts += decoder.read(chunk)
+        decoder.ended |= bool(decoder.size) and framer.document is not None
+    _check_size(decoder.size, limits)
+    if framer.document is not None and not decoder.ended:
+        raise ValueError(framer.document)
+    if not (framer.done or decoder.ended):
+        raise ModelError("the reply stopped before its end", "outage")
+    return parts + decoder.finish()
 
 
 def _check_size(size: int, limits: Limits) -> None:

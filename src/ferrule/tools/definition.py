@@ -9,7 +9,7 @@ import json
 import time
 from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
-from types import AsyncGeneratorType, GeneratorType, MethodType
+from types import AsyncGeneratorType, MethodType
 from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypedDict, Unpack, overload
 
 from ferrule.errors import SchemaError
@@ -141,7 +141,7 @@ class Tool:
     def _run_blocking(self, args: list[Any], named: dict[str, Any]) -> Any:
         self._was_quick, started = False, time.perf_counter()
         value = self.function(*args, **named)
-        if isinstance(value, GeneratorType):  # it does its work when it is read
+        if hasattr(value, "__next__"):  # a generator or a cursor does its work when it is read
             value = list(value)
         self._was_quick = time.perf_counter() - started < QUICK_SECONDS / 2
         return value

@@ -5,7 +5,9 @@ from __future__ import annotations
 import dataclasses
 import json
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from datetime import date, time
+from decimal import Decimal
 from enum import Enum
 from typing import Any
 
@@ -30,13 +32,20 @@ def render(value: object) -> tuple[str, tuple[File, ...]]:
 def _plain(value: Any, files: list[File]) -> Any:
     if isinstance(value, Enum):
         return _plain(value.value, files)
+    if isinstance(value, int) and value.bit_length() > 14_000:
+        return f"{Decimal(value):f}"  # str() refuses integers past 4,300 digits
     if value is None or isinstance(value, str | int | float):
         return value
+    if isinstance(value, bytes) and b"\0" not in value:
+        with suppress(UnicodeDecodeError):  # a program's output
+            return value.decode()
     if file := _as_file(value):
         files.append(file)
         return str(file)
-    if isinstance(value, Mapping):
-        return {str(_plain(key, files)): _plain(item, files) for key, item in value.items()}
+    if isinstance(value, tuple) and hasattr(value, "_asdict"):
+        value = value._asdict()
+    if isinstance(value, Mapping) or (type(value).__name__ == "Row" and hasattr(value, "keys")):
+        return {str(_plain(key, files)): _plain(item, files) for key, item in dict(value).items()}
     if isinstance(value, date | time):
         return value.isoformat()
     if dataclasses.is_dataclass(value):

@@ -35,6 +35,8 @@ _PYTHON_TYPES: dict[str, tuple[type, ...]] = {
 _HOLD_ONE = {"items", "additionalProperties", "propertyNames", "contains", "not", "if", "then", "else"}
 _HOLD_LIST = {"anyOf", "oneOf", "allOf", "prefixItems"}
 _HOLD_NAMED = {"properties", "patternProperties", "dependentSchemas", "$defs", "definitions"}
+_ROOT_KEYWORDS = {"type", "title", "description", "required", "default", "examples", "minProperties", "maxProperties"}
+_ROOT_KEYWORDS |= {"strict", "unevaluatedProperties"} | _HOLD_ONE | _HOLD_LIST | _HOLD_NAMED
 _RANGES = (("minimum", "maximum"), ("minLength", "maxLength"), ("minItems", "maxItems"))
 _MAX_INLINED_REFS = 1000
 
@@ -57,10 +59,11 @@ def normalise(parameters: Mapping[str, Any] | None) -> Schema:
     if not isinstance(parameters, Mapping | None):
         raise SchemaError(f"parameters: give a JSON Schema as a dict, not {type(parameters).__name__}.")
     parameters = parameters or {}
-    if parameters and all(
-        isinstance(value, Mapping) and key not in _HOLD_NAMED | _HOLD_ONE for key, value in parameters.items()
-    ):
-        raise SchemaError('parameters: put the arguments inside {"type": "object", "properties": {...}}.')
+    strays = [key for key in parameters if key not in _ROOT_KEYWORDS and not str(key).startswith(("$", "x-"))]
+    if strays and "properties" not in parameters:
+        raise SchemaError(
+            f'parameters.{strays[0]}: put the arguments inside {{"type": "object", "properties": {{...}}}}.'
+        )
     schema: Schema = _normalise(parameters, "parameters", 0)
     if "object" not in types_of(schema) and "type" in schema:
         raise SchemaError(f'parameters.type: arguments have names, so this must be "object", not {schema["type"]!r}.')
@@ -109,6 +112,8 @@ def _settle_type(schema: Schema, place: str) -> None:
         names += _read_type(getattr(one, "__name__", str(one)), schema, place)
     if schema.pop("nullable", False):
         names.append("null")
+        if isinstance(schema.get("enum"), list) and None not in schema["enum"]:
+            schema["enum"] = [*schema["enum"], None]
     names = list(dict.fromkeys(names))
     if "any" in names or not names:
         schema.pop("type", None)

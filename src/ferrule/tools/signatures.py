@@ -12,18 +12,19 @@ import typing
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from inspect import Parameter
-from types import FrameType, NoneType, SimpleNamespace, UnionType
+from types import FrameType, GenericAlias, NoneType, SimpleNamespace, UnionType
 from typing import TYPE_CHECKING, Any
 
 from ferrule.errors import SchemaError
 from ferrule.tools.context import Context
+from ferrule.tools.docstrings import read_docstring
+from ferrule.tools.faults import ArgumentError, Fault
 from ferrule.tools.schema import Schema
 
 if TYPE_CHECKING:
     from ferrule.tools.typed import TypedParameters
 
-_PLAIN: dict[object, str] = {str: "string", int: "integer", float: "number", bool: "boolean"}
-_VARIADIC = (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
+_PLAIN: dict[type, str] = {str: "string", int: "integer", float: "number", bool: "boolean"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,6 +35,10 @@ class Binding:
     numbers: tuple[tuple[str, type], ...] = ()
     positional: tuple[Parameter, ...] = ()
     typed: TypedParameters | None = None
+    spread: str | None = None
+    """The name of `*args`, which the model gives as an array."""
+    signature: inspect.Signature | None = None
+    """To check, where the schema was not made from it."""
 
     def bind(self, arguments: Mapping[str, Any], context: Context) -> tuple[list[Any], dict[str, Any]]:
         named = dict(arguments)
@@ -44,16 +49,24 @@ class Binding:
             named |= self.typed.convert(arguments)
         for name in self.contexts:
             named[name] = context
-        return [named.pop(parameter.name, parameter.default) for parameter in self.positional], named
+        args = [named.pop(parameter.name, parameter.default) for parameter in self.positional]
+        if self.spread:
+            args += named.pop(self.spread, ())
+        if self.signature:
+            try:
+                self.signature.bind(**named)
+            except TypeError as error:
+                raise ArgumentError([Fault("", f"{error}.")]) from None
+        return args, named
 
 
 def read_function(function: Callable[..., Any]) -> tuple[str, Schema, Binding]:
     """The description, the schema and the binding of a typed function."""
     parameters = _parameters(function)
-    description, notes = _read_docstring(inspect.getdoc(_source(function)) or "")
-    hints = {p.name: _resolve(p, function) for p in parameters if p.kind not in _VARIADIC}
+    description, notes = read_docstring(inspect.getdoc(_source(function)) or "")
+    hints = {p.name: _resolve(p, function) for p in parameters if p.kind is not p.VAR_KEYWORD}
     contexts = tuple(name for name, hint in hints.items() if _is_context(hint))
-    visible = [p.replace(annotation=hints[p.name]) for p in parameters if p.name in hints and p.name not in contexts]
+    visible = [_as_named(p, hints[p.name]) for p in parameters if p.name in hints and p.name not in contexts]
     plain = {p.name: p for p in visible if _is_plain(p)}
 
     schema: Schema = {"type": "object", "properties": {}}
@@ -70,12 +83,25 @@ def read_function(function: Callable[..., Any]) -> tuple[str, Schema, Binding]:
             one["description"] = notes[p.name]
         if p.default is p.empty if p.name in plain else p.name in schema.get("required", ()):
             required.append(p.name)
-    takes_more = any(p.kind is p.VAR_KEYWORD for p in parameters)
-    schema |= {"properties": properties, "required": required, "additionalProperties": takes_more}
+    more = next((_more_schema(p) for p in parameters if p.kind is p.VAR_KEYWORD), False)
+    schema |= {"properties": properties, "required": required, "additionalProperties": more}
 
     numbers = tuple((p.name, p.annotation) for p in plain.values() if p.annotation in (int, float))
-    positional = tuple(p for p in parameters if p.kind is p.POSITIONAL_ONLY)
-    return description, schema, Binding(contexts, numbers, positional, typed)
+    spread = next((p.name for p in parameters if p.kind is p.VAR_POSITIONAL), None)
+    last = Parameter.POSITIONAL_OR_KEYWORD if spread else Parameter.POSITIONAL_ONLY
+    positional = tuple(p for p in parameters if p.kind <= last)
+    return description, schema, Binding(contexts, numbers, positional, typed, spread)
+
+
+def _as_named(parameter: Parameter, hint: Any) -> Parameter:
+    if parameter.kind is parameter.VAR_POSITIONAL:
+        return Parameter(parameter.name, Parameter.KEYWORD_ONLY, default=[], annotation=GenericAlias(list, hint))
+    return parameter.replace(annotation=hint)
+
+
+def _more_schema(keywords: Parameter) -> Schema | bool:
+    kind = {name: kind for plain, kind in _PLAIN.items() for name in (plain, plain.__name__)}.get(keywords.annotation)
+    return {"type": kind} if kind else True
 
 
 def bind_contexts(function: Callable[..., Any]) -> Binding:
@@ -91,7 +117,8 @@ def bind_contexts(function: Callable[..., Any]) -> Binding:
                 contexts.append(parameter.name)
         except SchemaError:
             continue  # the schema is given, so other annotations do not matter
-    return Binding(tuple(contexts))
+    takes_anything = [p.kind for p in parameters if p.default is p.empty] == [Parameter.VAR_KEYWORD]
+    return Binding(tuple(contexts), signature=None if takes_anything else inspect.Signature(parameters))
 
 
 def name_of(function: Callable[..., Any]) -> str:
@@ -116,28 +143,6 @@ def _source(function: Any) -> Any:
     if inspect.isroutine(function) or inspect.isclass(function) or hasattr(function, "__wrapped__"):
         return function
     return function.__call__ if function.__call__.__doc__ else function
-
-
-def _read_docstring(text: str) -> tuple[str, dict[str, str]]:
-    if "\n" not in text:
-        return text, {}
-    import docstring_parser
-
-    try:
-        parsed = docstring_parser.parse(text)
-    except docstring_parser.ParseError:
-        return text, {}
-    notes = {
-        name.strip(): " ".join(parameter.description.split())
-        for parameter in parsed.params
-        for name in parameter.arg_name.split(",")
-        if parameter.description
-    }
-    sections = [(parsed.description or "").strip()]
-    for section in parsed.meta:
-        if section.description and not isinstance(section, docstring_parser.DocstringParam):
-            sections.append(f"{section.args[0].capitalize()}: {section.description}")
-    return "\n\n".join(filter(None, sections)), notes
 
 
 def _resolve(parameter: Parameter, function: Callable[..., Any]) -> Any:

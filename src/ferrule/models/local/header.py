@@ -37,7 +37,9 @@ def read_header(path: Path) -> Header:
     except OSError as error:
         raise ConfigError(f"Could not read {path}: {error.strerror}. Check the path and its permissions.") from error
     except (ValueError, KeyError, TypeError, OverflowError, RecursionError, struct.error) as error:
-        raise ConfigError(f"{path} is not a GGUF model, or is damaged. Delete it and download it again.") from error
+        raise ConfigError(
+            f"{path} is not a GGUF model, or is damaged. Check the path, or get the file again."
+        ) from error
 
 
 def _fields(data: mmap.mmap) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from decimal import Decimal
 from typing import Any, NamedTuple
 
 MAX_WORDS = 60
@@ -17,11 +18,21 @@ _FILLER_TEXT = """
     was we were what when where which who why will with would yet you your
 """
 _FILLERS = frozenset(_FILLER_TEXT.split())
-_NUMERALS = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten", "eleven", "twelve")
+_UNITS = (
+    "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen seventeen "
+    "eighteen nineteen"
+)
+_TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
+_NUMERALS = {word: n for n, word in enumerate(_UNITS.split())} | {w: 10 * n for n, w in enumerate(_TENS.split(), 2)}
+_SCALES = {"dozen": 12, "hundred": 100, "thousand": 10**3, "million": 10**6, "billion": 10**9}
+_SCALE = rf"(?:{'|'.join(_SCALES)})\b"
+_NUMERAL = rf"(?:{'|'.join(_NUMERALS)})\b"
+_BELOW_100 = rf"(?:(?:{_TENS.replace(' ', '|')})[ -]{_NUMERAL}|{_NUMERAL})"
 # Digits that follow a letter, as in B52 or A-17, are part of a name.
 _NUMBER = re.compile(
-    r"(?:(?<![\w).])-|(?<![\w.])(?<![a-z]-)|(?<=\dx))(?:\d{1,3}(?:,\d{3}){1,9}|\d{1,30})(?!\d)(?:\.\d+)?"
-    rf"|\b(?:{'|'.join(_NUMERALS)})\b",
+    r"(?:(?:(?<![\w).])[-−]|(?<![\w.])(?<![a-z]-)|(?<=\dx))"
+    r"(?:(?:\d{1,3}(?:,\d{3}){1,9}|\d{1,30})(?!\d)(?:\.\d+)?|\.\d+)(?:e-?\d\d?\b)?"
+    rf"|\b{_BELOW_100}|\ba(?= {_SCALE}))(?: {_SCALE}(?: (?:(?<=hundred )and )?{_BELOW_100})?){{0,6}}",
     re.IGNORECASE | re.ASCII,
 )
 _QUOTED = re.compile(r"""(?<!\w)(?:"([^"\0]+)"|'([^\n\0]+?)'|“([^”\0]+)”|‘([^\n\0]+?)’|`([^`\0]+)`)(?!\w)""")
@@ -41,7 +52,7 @@ class Clue(NamedTuple):
 
 def stems(text: str) -> set[str]:
     """The telling words of a text or an identifier, cut so that their forms meet, and its operators."""
-    words = re.findall(r"[^\W\d_]+|(?<=[\d )])[-+*/^](?=[ (]*\d)", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text).lower())
+    words = re.findall(r"[^\W\d_]+|(?<=[\d )])[-+*/^](?=[ (]*\.?\d)", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text).lower())
     return {re.sub(r"(?<=...)(ing|ed|es|e|s)$", "", word)[:6] for word in words if word not in _FILLERS}
 
 
@@ -54,12 +65,32 @@ def is_filler(word: str) -> bool:
 
 
 def numbers(text: str) -> list[Clue]:
-    found = []
-    for match in _NUMBER.finditer(text):
-        digits = match[0].lower().replace(",", "")
-        value = _NUMERALS.index(digits) if digits.isalpha() else float(digits) if "." in digits else int(digits)
-        found.append(Clue(value, *match.span()))
-    return found
+    return [Clue(_value(match[0].lower()), *match.span()) for match in _NUMBER.finditer(text)]
+
+
+def _value(written: str) -> int | float:
+    total = group = Decimal(0)
+    for word in re.split(r" |(?<=ty)-", written.replace(",", "").replace("−", "-")):
+        if word in _SCALES:
+            group *= _SCALES[word]
+            total, group = (total + group, Decimal(0)) if _SCALES[word] >= 1000 else (total, group)
+        elif word != "and":
+            if word == written.replace(",", "") and word.lstrip("-").isdigit():
+                return int(word)  # of any length
+            group += Decimal(1 if word == "a" else _NUMERALS.get(word, word))
+    value = total + group
+    return int(value) if value == int(value) and not re.fullmatch(r".*\.\d+", written) else float(value)
+
+
+def with_fractions(text: str, found: list[Clue]) -> list[Clue]:
+    """The numbers, with 1/2 as one."""
+    joined: list[Clue] = []
+    for clue in found:
+        if joined and text[joined[-1].end : clue.start] == "/" and clue.value:
+            above = joined.pop()
+            clue = Clue(above.value / clue.value, above.start, clue.end)
+        joined.append(clue)
+    return joined
 
 
 def without_separators(text: str) -> str:

@@ -19,7 +19,7 @@ _SHAPES = {
 }
 # The words that introduce a value, likewise.
 _PREPOSITIONS = {r"from|source|src|origin": {"from"}, r"to|target|dest|destination|dst": {"to", "into", "in"}}
-_FORMULA = re.compile(r"(?<!\S)[-(]*\d(?:\d|[^\w,=?!])*(?<=[\d)])(?![\w,%!])")
+_FORMULA = re.compile(r"(?<!\S)[-−(]*\.?\d(?:\d|[^\w,=?!])*(?<=[\d)])(?![\w,%!])")
 _AFTER_LABEL = re.compile(r"[\s:=\[(#$]*(?:(?:is|named|called)\s+|of\s+(?=\d))?")
 _BEFORE_LABEL = re.compile(r"[\s%\])-]*")
 
@@ -130,7 +130,10 @@ class Offer:
         if parameter.kind == "enum":
             return clues.mentions(self._rest, parameter.item["enum"])
         if parameter.is_numeric:
-            return [n for n in clues.numbers(self._rest) if parameter.kind == "number" or isinstance(n.value, int)]
+            numbers = clues.numbers(self._rest)
+            if sum(other.is_numeric for other in self._parameters) == 1:
+                numbers = clues.with_fractions(self._rest, numbers)
+            return [n for n in numbers if parameter.kind == "number" or isinstance(n.value, int)]
         if parameter.kind == "boolean" and not parameter.required and self.is_named(parameter):
             return [Clue(not clues.is_negated(self._rest), 0, 0)]
         if not is_copied(self._tool, parameter):
