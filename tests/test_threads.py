@@ -12,7 +12,7 @@ from tests.support import calls, says
 
 
 def python(program):
-    return subprocess.run([sys.executable, "-X", "dev", "-c", program], capture_output=True, text=True, timeout=60)
+    return subprocess.run([sys.executable, "-W", "always", "-c", program], capture_output=True, text=True, timeout=60)
 
 
 async def test_run_sync_works_inside_a_running_loop_and_inside_tools():

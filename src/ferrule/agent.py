@@ -21,10 +21,12 @@ from ferrule.limits import Limits
 from ferrule.loop import Run, run_loop
 from ferrule.messages import AssistantMessage, File, FinishReason, Message, ToolResult, Usage, UserMessage
 from ferrule.models import Model, ModelSettings, RawCall
+from ferrule.models.textual import TextualModel
 from ferrule.permissions import Approver, Permissions
 from ferrule.sessions import Session
 from ferrule.toolbox import Toolbox
 from ferrule.tools import Context, Tool
+from ferrule.tools.definition import Hints
 
 
 class RunOptions(TypedDict, total=False):
@@ -54,6 +56,7 @@ class Agent:
         *,
         instructions: str = "",
         tools: Iterable[ToolEntry] = (),
+        use_when: Mapping[str, Hints] | None = None,
         max_steps: int | None = None,
         limits: Limits | None = None,
         settings: ModelSettings | None = None,
@@ -76,7 +79,7 @@ class Agent:
             self.limits = replace(self.limits, max_steps=max_steps)
         self.settings = settings or ModelSettings()
         self.workspace = None if workspace is None else Path(workspace).expanduser().resolve()
-        self._toolbox = Toolbox(load_toolsets(tools), Permissions(mode, allow, ask, deny))
+        self._toolbox = Toolbox(load_toolsets(tools), Permissions(mode, allow, ask, deny), use_when or {})
         self._hooks = Hooks(approve, before_call, after_call)
 
     @cached_property
@@ -89,7 +92,9 @@ class Agent:
         if not isinstance(prompt, str):
             raise ConfigError(f"The prompt must be text, not {type(prompt).__name__}. Pass files as attachments=.")
         session, files, pipeline = self._prepare(self._hooks, self.model, **options)
-        run = Run(self.model, self.instructions, self.settings, self.limits, self._toolbox, pipeline, session)
+        run = Run(
+            TextualModel(self.model), self.instructions, self.settings, self.limits, self._toolbox, pipeline, session
+        )
         events = run_loop(run, UserMessage(prompt, files))
         try:
             await session._claim(events)

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from ferrule.sessions import Session
 
 ModelErrorKind = Literal[
-    "key", "quota", "rate_limit", "overflow", "not_found", "refusal", "unreachable", "outage", "request"
+    "key", "quota", "rate_limit", "overflow", "not_found", "refusal", "no_tools", "unreachable", "outage", "request"
 ]
 
 

@@ -55,6 +55,8 @@ class ToolCallEvent:
     id: str
     name: str
     arguments: dict[str, Any]
+    repairs: tuple[str, ...] = ()
+    dialect: str | None = None
 
 
 @dataclass(frozen=True, slots=True)

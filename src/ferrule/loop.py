@@ -112,7 +112,8 @@ class _Reply:
         return part
 
     def as_message(self, model: str, calls: list[Valid | Refused]) -> AssistantMessage:
-        text, finish = "".join(self.text), self.finish
+        finish = self.finish
+        text = "".join(self.text) if finish.text is None else finish.text
         if finish.reason == "filter" and not (text or calls):
             raise ModelError("The provider's content filter blocked the reply. Reword the request.", "refusal")
         made = tuple(one.call for one in calls)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import mimetypes
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
@@ -58,12 +58,30 @@ class Usage:
 
 
 @dataclass(frozen=True, slots=True)
+class RawCall:
+    """A call as the model wrote it. Nothing about it has been checked."""
+
+    name: str
+    arguments: str | Mapping[str, Any] | None = None
+    id: str = ""
+    opaque: Mapping[str, Any] | None = None
+    problem: str | None = None
+    """Why it cannot be read, if that is known already."""
+    repairs: tuple[str, ...] = ()
+    dialect: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
 class ToolCall:
     """One call as the history keeps it: its id is unique in the session and its arguments are valid JSON."""
 
     id: str
     name: str
     arguments: dict[str, Any]
+    repairs: tuple[str, ...] = ()
+    """What had to be changed in what the model wrote, in words."""
+    dialect: str | None = None
+    """The dialect, if the call was written as text."""
     opaque: Mapping[str, Any] | None = field(default=None, repr=False)
     """What the provider attached to the call, such as a signature. Only the same model gets it back."""
 
@@ -112,3 +130,12 @@ class Conversation:
     id: str = ""
     memo: dict[object, Any] = field(default_factory=dict, repr=False)
     """What models keep from step to step, each under a key of its own. All of it can be made again."""
+
+
+def turns(messages: Sequence[Message]) -> Iterable[Sequence[Message]]:
+    """Each message alone, except that one step's results stay together."""
+    start = 0
+    for end in range(1, len(messages) + 1):
+        if end == len(messages) or not isinstance(messages[start], ToolResult) or messages[end].role != "tool":
+            yield messages[start:end]
+            start = end

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from ferrule.permissions import Permissions
 from ferrule.redaction import describe
 from ferrule.tools import Tool, Toolset
+from ferrule.tools.definition import Hints
+from ferrule.tools.names import Names
 from ferrule.tools.toolset import listing
 
 log = logging.getLogger("ferrule")
@@ -20,16 +22,18 @@ class Offer:
 
     shown: tuple[Tool, ...]
     """What the model is told of."""
-    known: dict[str, tuple[Tool, Toolset]]
+    names: Names
     """Forbidden tools too, so that a call to one learns the real reason."""
+    owners: dict[str, Toolset]
 
 
 class Toolbox:
-    def __init__(self, toolsets: Sequence[Toolset], permissions: Permissions) -> None:
+    def __init__(self, toolsets: Sequence[Toolset], permissions: Permissions, use_when: Mapping[str, Hints]) -> None:
+        self._use_when = use_when
         self.toolsets = tuple(toolsets)
         self.permissions = permissions
         self._listings: list[tuple[Toolset, tuple[Tool, ...]]] = []
-        self._offer = Offer((), {})
+        self._offer = Offer((), Names(()), {})
         self._warned: set[str] = set()
 
     async def offer(self, *more: Toolset) -> Offer:
@@ -47,8 +51,8 @@ class Toolbox:
 
     def _combine(self, listings: list[tuple[Toolset, tuple[Tool, ...]]]) -> Offer:
         known: dict[str, tuple[Tool, Toolset]] = {}
-        for toolset, tools in listings:
-            for tool in tools:
+        for toolset, listed in listings:
+            for tool in listed:
                 if not isinstance(tool, Tool):
                     self._warn(f"The toolset {toolset.name} listed {tool!r}, which is no Tool. Wrap it with tool().")
                 elif (first := known.setdefault(tool.name, (tool, toolset)))[0].function != tool.function:
@@ -56,7 +60,11 @@ class Toolbox:
                         f"Two tools are named {tool.name}; the one from {first[1].name} is used "
                         f"and the one from {toolset.name} is not. Rename one."
                     )
-        return Offer(tuple(tool for tool, _ in known.values() if not self.permissions.refusal(tool)), known)
+        for name in self._use_when.keys() - known.keys():
+            self._warn(f"use_when has a hint for {name}, but there is no such tool.")
+        tools = [tool.with_hints(self._use_when.get(name, ())) for name, (tool, _) in known.items()]
+        shown = tuple(tool for tool in tools if not self.permissions.refusal(tool))
+        return Offer(shown, Names(tools), {name: toolset for name, (_, toolset) in known.items()})
 
     def _warn(self, message: str) -> None:
         if message not in self._warned:

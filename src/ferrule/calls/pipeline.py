@@ -56,7 +56,7 @@ class Pipeline:
         execution = Execution(self._new_context, self._limits)
         try:
             for one in calls:
-                yield ToolCallEvent(one.call.id, one.call.name, one.call.arguments)
+                yield ToolCallEvent(one.call.id, one.call.name, one.call.arguments, one.call.repairs, one.call.dialect)
             for index, one in enumerate(calls):
                 if isinstance(one, Valid) and self._hooks.before_call:
                     one = calls[index] = await self._before(one, self._hooks.before_call)

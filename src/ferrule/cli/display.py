@@ -41,6 +41,8 @@ class Display:
                     terminal.note(remark)
                 self._said.clear()
                 terminal.note(f"→ {abridge(call_text(event.name, event.arguments))}", CYAN)
+                if remarks := [*([f"written as {event.dialect} text"] if event.dialect else ()), *event.repairs]:
+                    terminal.note(f"  {abridge('; '.join(remarks))}")
             case "tool_progress":
                 share = "" if event.fraction is None else f" ({event.fraction:.0%})"
                 terminal.note(f"  {event.name}: {abridge(event.text)}{share}")

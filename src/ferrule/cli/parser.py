@@ -5,6 +5,7 @@ from __future__ import annotations
 from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, BooleanOptionalAction, Namespace
 from collections.abc import Callable
 from dataclasses import fields
+from pathlib import Path
 
 from ferrule.limits import Limits
 from ferrule.version import __version__
@@ -15,7 +16,7 @@ _Options = Callable[[ArgumentParser], None]
 def parse(arguments: list[str]) -> Namespace:
     root = ArgumentParser(prog="ferrule", description="Join any tool to any model.", allow_abbrev=False)
     root.add_argument("--version", action="version", version=f"ferrule {__version__}")
-    root.add_argument("--debug", action="store_true", help="show tracebacks")
+    root.add_argument("--debug", action="store_true", help="show tracebacks, and each request to the model")
     root.set_defaults(command=None, tools=[])
     commands = root.add_subparsers(title="commands", metavar="COMMAND")
 
@@ -23,7 +24,9 @@ def parse(arguments: list[str]) -> Namespace:
         assert isinstance(under, type(commands))
         parser: ArgumentParser = under.add_parser(name, help=summary, description=summary, allow_abbrev=False)
         parser.set_defaults(command=command)
-        parser.add_argument("--debug", action="store_true", default=SUPPRESS, help="show tracebacks")
+        parser.add_argument(
+            "--debug", action="store_true", default=SUPPRESS, help="show tracebacks, and each request to the model"
+        )
         for group in groups:
             group(parser)
         return parser
@@ -78,6 +81,11 @@ def _model(parser: ArgumentParser) -> None:
     add("--context-size", type=int, metavar="N", help="in tokens, for Ollama and the embedded engine")
     add("--reasoning-effort", metavar="LEVEL", help="such as none, low or high")
     add("--tool-choice", metavar="CHOICE", help="auto, none, required or a tool's name")
+    add("--dialect", metavar="NAME", help="list the tools in the prompt: auto, hermes, react and more")
+    add("--prompt-template", type=_text_of, metavar="FILE", help="your own prompt, with {tools} and {input}")
+    add("--use-when", type=_hint, action="append", default=[], metavar="TOOL=HINT", help="add to a description")
+    add("--reasoning-prefilled", action=BooleanOptionalAction, help="replies begin inside the reasoning")
+    add("--stop", action="append", metavar="TEXT", help="end a reply at this text")
     add("--guided", action=BooleanOptionalAction, help="hold an embedded model's calls to the schemas")
 
 
@@ -91,6 +99,25 @@ def _permissions(parser: ArgumentParser) -> None:
 def _limits(parser: ArgumentParser) -> None:
     help = "change a limit, as in tool_timeout=600"
     parser.add_argument("--limit", type=_limit, action="append", default=[], metavar="NAME=VALUE", help=help)
+
+
+def _text_of(path: str) -> str:
+    try:
+        text = Path(path).expanduser().read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise ArgumentTypeError(f"cannot read {path}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise ArgumentTypeError(f"{path} is not UTF-8 text. Save it as UTF-8") from None
+    if not text.strip():
+        raise ArgumentTypeError(f"{path} is empty")
+    return text
+
+
+def _hint(text: str) -> tuple[str, str]:
+    name, _, hint = text.partition("=")
+    if not hint.strip():
+        raise ArgumentTypeError('give a tool and a hint, as in calculate="any sum is asked for"')
+    return name.strip(), hint.strip()
 
 
 def _limit(text: str) -> tuple[str, float]:

@@ -28,6 +28,7 @@ def run(options: Namespace, terminal: Terminal) -> int:
         load_model(options.model, base_url=options.base_url, confirm_download=partial(_confirm_download, terminal)),
         instructions=options.instructions,
         tools=options.tools or list(builtin_tools()),
+        use_when={name: [hint for tool, hint in options.use_when if tool == name] for name, _ in options.use_when},
         max_steps=options.max_steps,
         limits=Limits(**dict(options.limit)),
         settings=ModelSettings(**{field.name: getattr(options, field.name) for field in fields(ModelSettings)}),

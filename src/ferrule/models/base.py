@@ -5,12 +5,13 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from ferrule.errors import ConfigError
 from ferrule.events import ReasoningEvent, RetractEvent, TextEvent
 from ferrule.limits import Limits
-from ferrule.messages import Conversation, FinishReason, Message, Usage
+from ferrule.messages import Conversation, FinishReason, Message, RawCall, Usage
 from ferrule.tools import Tool
 
 UNCOUNTED = Usage(requests=1)
@@ -28,8 +29,26 @@ class ModelSettings:
     """`auto`, `none`, `required` or a tool's name. The last two bind only a run's first step, or it could not end."""
     guided: bool | None = None
     """Whether a grammar holds an embedded model's calls to the tools' schemas."""
+    dialect: str | None = None
+    """List the tools in the prompt, in this dialect or, for `auto`, the family's. `native` reads no calls from text."""
+    prompt_template: str | None = None
+    reasoning_prefilled: bool | None = None
+    """Whether the chat template opens the reasoning, so that a reply begins inside it."""
+    stop: tuple[str, ...] | None = None
 
     def __post_init__(self) -> None:
+        if isinstance(self.stop, str):
+            object.__setattr__(self, "stop", (self.stop,))
+        if self.dialect:
+            object.__setattr__(self, "dialect", self.dialect.strip().lower())
+        if self.dialect not in (None, "", "auto", "native"):
+            from ferrule.dialects.registry import writable
+
+            writable(self.dialect)
+        if self.prompt_template:
+            from ferrule.dialects.templates import Template
+
+            Template(self.prompt_template)
         for name in ("max_tokens", "context_size"):
             value = getattr(self, name)
             if value is not None and not (isinstance(value, int) and value > 0):
@@ -47,22 +66,27 @@ class Request:
 
 
 @dataclass(frozen=True, slots=True)
-class RawCall:
-    """A call as the model wrote it. Nothing about it has been checked."""
-
-    name: str
-    arguments: str | Mapping[str, Any] | None = None
-    id: str = ""
-    opaque: Mapping[str, Any] | None = None
-
-
-@dataclass(frozen=True, slots=True)
 class Finish:
     """The end of a reply. A model with nothing to say here may leave it out."""
 
     reason: FinishReason = "stop"
     usage: Usage = UNCOUNTED
     opaque: Mapping[str, Any] | None = None
+    text: str | None = None
+    """The whole text, where that is not just the pieces joined."""
+
+
+@dataclass(slots=True, kw_only=True)
+class Profile:
+    """What is known about how a model and its server treat calls and reasoning. ferrule adds what it learns."""
+
+    takes_tools: bool = True
+    """If not, the tools are listed in the prompt."""
+    native_calls: bool = False
+    """Whether calls are sure to come back as calls, so that the text is not searched for any."""
+    reasoning_prefilled: bool = False
+    closes_reasoning_late: bool | None = field(default=None, init=False)
+    announced: bool = field(default=False, init=False, repr=False)
 
 
 Part = TextEvent | ReasoningEvent | RetractEvent | RawCall | Finish
@@ -76,6 +100,14 @@ class Model(ABC):
     @abstractmethod
     def stream(self, request: Request) -> AsyncGenerator[Part, None]:
         """Yield text and reasoning as they come, then the calls, then `Finish`. Raise `ModelError` on failure."""
+
+    @cached_property
+    def profile(self) -> Profile:
+        return Profile()
+
+    def is_guided(self, settings: ModelSettings) -> bool:
+        """Whether a grammar holds the calls to the schemas. Valid after `prepare`."""
+        return False
 
     async def prepare(self) -> None:  # noqa: B027
         """Do any slow first-time work, such as a download, now rather than in the first request."""

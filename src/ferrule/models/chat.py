@@ -11,9 +11,20 @@ from typing import Any
 import orjson
 
 from ferrule.events import ReasoningEvent, TextEvent
-from ferrule.messages import AssistantMessage, File, FinishReason, Message, ToolCall, ToolResult, Usage, UserMessage
-from ferrule.models.base import UNCOUNTED, Finish, ModelSettings, Part, RawCall, Request
-from ferrule.models.encoding import Json, dumps, turns
+from ferrule.messages import (
+    AssistantMessage,
+    File,
+    FinishReason,
+    Message,
+    RawCall,
+    ToolCall,
+    ToolResult,
+    Usage,
+    UserMessage,
+    turns,
+)
+from ferrule.models.base import UNCOUNTED, Finish, ModelSettings, Part, Request
+from ferrule.models.encoding import Json, dumps
 from ferrule.models.failures import error_in_stream
 from ferrule.tools import Tool
 
@@ -47,6 +58,7 @@ def write_settings(settings: ModelSettings, *, has_tools: bool, max_tokens_key: 
         max_tokens_key: settings.max_tokens,
         "reasoning_effort": settings.reasoning_effort,
         "tool_choice": choice,
+        "stop": settings.stop and list(settings.stop),
     }
     return {key: value for key, value in wanted.items() if value is not None}
 

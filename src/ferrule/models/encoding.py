@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any
 
 import orjson
 
-from ferrule.messages import Message, ToolResult
+from ferrule.messages import Message, turns
 from ferrule.models.base import Request
 from ferrule.tools import Tool
 
@@ -33,15 +33,6 @@ def loads(data: bytes) -> Any:
 def loads_exactly(data: bytes) -> Any:
     """For what may hold arguments: orjson reads integers past 64 bits as floats."""
     return json.loads(data.decode(errors="replace"))
-
-
-def turns(messages: Sequence[Message]) -> Iterable[Sequence[Message]]:
-    """Each message alone, except that one step's results stay together."""
-    start = 0
-    for end in range(1, len(messages) + 1):
-        if end == len(messages) or not isinstance(messages[start], ToolResult) or messages[end].role != "tool":
-            yield messages[start:end]
-            start = end
 
 
 class History:

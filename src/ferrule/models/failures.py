@@ -19,6 +19,16 @@ _OVERFLOW = re.compile(
     "|range of input length should be|prompt exceeds max length",
     re.IGNORECASE,
 )
+_TOOLS = r"\b(?:tools?(?:[ _](?:use|call(?:s|ing)?|choice))?|functions?(?:[ _]call(?:s|ing)?)?)\b"
+_NO_TOOLS = re.compile(
+    "enable-auto-tool-choice|requires --jinja|no endpoints found that support tool"
+    "|不支持.{0,4}(?:工具|函数|tool|function)"
+    r"|(?:n[o']t support|unsupported|unknown|unrecogni[sz]ed|unexpected)[\w ]{0,30}?\W{1,4}"
+    rf"{_TOOLS}(?![\[.]\w| (?:type|name|id))"
+    rf"|{_TOOLS}\W{{1,4}}(?:\w+ ){{0,3}}(?:not (?:\w+ )?(?:supported|enabled|allowed|permitted)|unsupported)"
+    r"|'loc': \['body', 'tools'\].{0,40}extra inputs",
+    re.IGNORECASE,
+)
 _QUOTA_CODES = ("insufficient_quota", "1113")  # both come as a 429; 1113 is Zhipu's
 _STATUS_OF_CODE = {"invalid_request_error": 400, "rate_limit_exceeded": 429, "authentication_error": 401}
 
@@ -33,6 +43,8 @@ def error_from_body(status: int, body: Any, headers: Mapping[str, str]) -> Model
         kind = "rate_limit"
     elif _OVERFLOW.search(" ".join([detail[:2000], *codes])):
         kind = "overflow"
+    elif status in (400, 404, 422, 500, 501) and _NO_TOOLS.search(detail[:2000]):
+        kind = "no_tools"
     elif status in (401, 403):
         kind = "key"
     elif status == 404 or "model_not_found" in codes:

@@ -10,9 +10,9 @@ from typing import Any
 
 from ferrule.errors import ConfigError
 from ferrule.events import ReasoningEvent, TextEvent
-from ferrule.messages import AssistantMessage, FinishReason, Message, Usage, UserMessage
+from ferrule.messages import AssistantMessage, FinishReason, Message, RawCall, Usage, UserMessage
 from ferrule.models import chat
-from ferrule.models.base import Finish, Model, Part, RawCall, Request
+from ferrule.models.base import Finish, Model, Part, Request
 from ferrule.models.encoding import History, Json, dumps, encode_tools
 from ferrule.models.failures import error_in_stream
 from ferrule.models.transport import Endpoint
@@ -32,12 +32,13 @@ class OllamaModel(Model):
 
     def stream(self, request: Request) -> AsyncGenerator[Part, None]:
         settings = request.settings
-        if settings.tool_choice not in (None, "auto", "none"):
+        if request.tools and settings.tool_choice not in (None, "auto", "none"):
             raise ConfigError("Ollama cannot force a tool call. Leave tool_choice out, or set it to auto or none.")
         options = {
             "num_ctx": settings.context_size or DEFAULT_CONTEXT_SIZE,
             "num_predict": settings.max_tokens,
             "temperature": settings.temperature,
+            "stop": settings.stop,
         }
         head = chat.write_instructions(request)
         body: Json = {

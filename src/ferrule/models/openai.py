@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 
 from ferrule.errors import ConfigError
 from ferrule.models import chat
-from ferrule.models.base import Model, Part, Request
+from ferrule.models.base import Model, Part, Profile, Request
 from ferrule.models.encoding import History, dumps, encode_tools
 from ferrule.models.transport import Endpoint
 
@@ -35,6 +35,10 @@ class ChatModel(Model):
         max_tokens_key = "max_completion_tokens" if self._is_openai else "max_tokens"
         body |= chat.write_settings(request.settings, has_tools=bool(request.tools), max_tokens_key=max_tokens_key)
         return self._endpoint.stream(dumps(body), chat.ChatDecoder, request.limits)
+
+    @cached_property
+    def profile(self) -> Profile:
+        return Profile(native_calls=self._is_openai)
 
     @cached_property
     def _base_url(self) -> str:

@@ -62,6 +62,8 @@ class Endpoint:
     async def stream(
         self, body: bytes, new_decoder: Callable[[], Decoder], limits: Limits
     ) -> AsyncGenerator[Part, None]:
+        if log.isEnabledFor(logging.DEBUG):
+            log.debug("Request to %s: %s", self._label, redact(body.decode(), *self._secrets))
         for attempt in range(limits.retries + 1):
             decoder, framer = new_decoder(), Framer()
             try:

@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 
 EXAMPLES_SHOWN = 3
 
+Hints = str | Iterable[str]
+
 
 class Example(NamedTuple):
     """Something a user might ask, and the arguments that answer it."""
@@ -53,6 +55,7 @@ class Tool:
         return_direct: bool = False,
         exclusive: bool = False,
         examples: Iterable[tuple[str, Mapping[str, Any]]] = (),
+        use_when: Hints = (),
     ) -> None:
         if not callable(function):
             raise SchemaError(f"Tool {name!r} needs a function to call: pass function=.")
@@ -67,6 +70,7 @@ class Tool:
         self.timeout = timeout
         self.return_direct = return_direct
         self.exclusive = exclusive
+        self.use_when = _as_tuple(use_when)
         self._was_quick = False
         try:
             if parameters is None:
@@ -99,15 +103,26 @@ class Tool:
     def spec(self) -> dict[str, Any]:
         """The tool as a model sees it: `name`, `description` and `parameters`."""
         shown = [f"Example: {self._example_text(example)}" for example in self.examples[:EXAMPLES_SHOWN]]
-        description = "\n".join([self.description, *shown]).strip()
+        hints = [f"Use when: {hint}" for hint in self.use_when]
+        description = "\n".join([self.description, *hints, *shown]).strip()
         return {"name": self.name, "description": description, "parameters": self.parameters}
 
     def signature(self) -> str:
         return faults.signature(self.name, self.parameters)
 
+    def with_hints(self, use_when: Hints) -> Self:
+        if not use_when:
+            return self
+        hinted = copy.copy(self)
+        hinted.use_when = (*self.use_when, *_as_tuple(use_when))
+        return hinted
+
+    def accepts(self, arguments: Mapping[str, Any]) -> bool:
+        return self._validator.is_valid(arguments)
+
     def check(self, arguments: Mapping[str, Any]) -> None:
         """Raise a `ToolError` that lists every way in which the arguments miss the schema."""
-        if self._validator.is_valid(arguments):
+        if self.accepts(arguments):
             return
         found = faults.explain(self._validator.iter_errors(arguments), self.parameters)
         if typed := self._binding.typed:  # formats and the types' own rules are not in the schema
@@ -171,6 +186,10 @@ class Tool:
         return f"{example.request} -> {json.dumps(example.arguments, ensure_ascii=False)}"
 
 
+def _as_tuple(hints: Hints) -> tuple[str, ...]:
+    return (hints,) if isinstance(hints, str) else tuple(hints)
+
+
 def _argument(fault: Fault) -> str:
     return fault.path.partition(".")[0].partition("[")[0]
 
@@ -198,6 +217,7 @@ class ToolOptions(TypedDict, total=False):
     return_direct: bool
     exclusive: bool
     examples: Iterable[tuple[str, Mapping[str, Any]]]
+    use_when: Hints
 
 
 @overload

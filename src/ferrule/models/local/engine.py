@@ -2,6 +2,7 @@
 
 import asyncio
 import atexit
+import logging
 import os
 import secrets
 import threading
@@ -13,6 +14,8 @@ from typing import Any, Literal
 
 from ferrule.errors import ConfigError, FerruleError, ModelError
 from ferrule.threads import in_thread
+
+log = logging.getLogger("ferrule")
 
 Chunk = dict[str, Any]
 Route = Literal["chat_completions", "completions"]
@@ -62,6 +65,7 @@ class Engine:
                 return True
             return stop.is_set()
 
+        log.debug("Request to the embedded engine: %s", body)
         # Progress chunks give a chance to stop while a long prompt is still being read.
         body = body | {"stream": True, "stream_options": {"include_usage": True}, "return_progress": True}
         work = asyncio.ensure_future(in_thread(lambda: self._serve(route, body, context_size, deliver, stop)))

@@ -13,8 +13,8 @@ from typing import Any
 
 from ferrule.errors import ConfigError
 from ferrule.events import TextEvent
-from ferrule.messages import AssistantMessage, Message, ToolResult, UserMessage
-from ferrule.models.base import Part, RawCall, Request
+from ferrule.messages import AssistantMessage, Message, RawCall, ToolResult, UserMessage
+from ferrule.models.base import Part, Request
 from ferrule.models.local.grammar import Grammar, either, encode, literal
 from ferrule.models.local.step import Step
 from ferrule.tools import Tool

@@ -1,6 +1,5 @@
 """`local:` models. Nothing heavy is imported or contacted until one is prepared."""
 
-import logging
 import threading
 from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
@@ -16,8 +15,6 @@ from ferrule.models.local.step import Step
 from ferrule.threads import in_thread
 
 CONTEXT_SIZE = 8192
-
-log = logging.getLogger("ferrule")
 
 
 def fallback_weights() -> Path:
@@ -46,7 +43,6 @@ class LocalModel(Model):
         self._confirm_download = confirm_download
         self._prepared: _Prepared | None = None
         self._preparing = threading.Lock()
-        self._warned_of_tools = False
 
     async def prepare(self) -> None:
         """Find, download and convert the weights. Afterwards `name` says which model was taken."""
@@ -64,7 +60,7 @@ class LocalModel(Model):
         context_size = settings.context_size or min(header.context_length or CONTEXT_SIZE, CONTEXT_SIZE)
         step = Step(prepared.engine, settings, context_size)
         if not self.is_guided(settings):
-            parts = step.chat(self._native_body(request, header))
+            parts = step.chat(self._native_body(request))
         elif tiny.is_tiny(header):
             parts = tiny.reply(step, request)
         else:
@@ -79,9 +75,11 @@ class LocalModel(Model):
             await in_thread(self._prepared.engine.close)
 
     async def _ready(self) -> _Prepared:
+        if self._prepared:
+            return self._prepared
         cancelled = threading.Event()
         try:
-            return self._prepared or await in_thread(lambda: self._prepare(cancelled))
+            return await in_thread(lambda: self._prepare(cancelled))
         finally:
             cancelled.set()
 
@@ -93,13 +91,11 @@ class LocalModel(Model):
 
                 source, path = Fetcher(self._confirm_download, cancelled).fetch(self._source)
                 prepared = _Prepared(read_header(path), Engine(path))
+                self.profile.takes_tools &= prepared.header.template_takes_tools
                 self.name, self._prepared = f"local:{source}", prepared
             return self._prepared
 
-    def _native_body(self, request: Request, header: Header) -> dict[str, object]:
-        if request.tools and not header.template_takes_tools and not self._warned_of_tools:
-            self._warned_of_tools = True
-            log.warning("%s cannot see its tools, as its chat template has no place for them; set guided.", self.name)
+    def _native_body(self, request: Request) -> dict[str, object]:
         # The engine cannot force one tool by name, but it can require a call of the only tool.
         tools, required = guided.offered(request)
         settings = replace(request.settings, tool_choice="required" if required else None)

@@ -167,7 +167,9 @@ class Offer:
         """The examples show this value being composed, so the model writes it, unless the request spells it out."""
         values = [(one.request, str(one.arguments.get(parameter.name, ""))) for one in self._tool.examples]
         copied = [request for request, value in values if value in request and _FORMULA.fullmatch(value)]
-        known = clues.stems(" ".join([self._tool.name, self._tool.description.partition("\n")[0], *copied]))
+        known = clues.stems(
+            " ".join(["compute evaluate", self._tool.name, self._tool.description.partition("\n")[0], *copied])
+        )
         if copied and (match := _FORMULA.search(self._rest)):
             clue = Clue(match[0], *match.span())
             rest = clues.blank(self._rest, [clue])

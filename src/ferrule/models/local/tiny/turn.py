@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ferrule.events import TextEvent
-from ferrule.messages import AssistantMessage, Message, ToolCall, ToolResult, UserMessage
-from ferrule.models.base import Part, RawCall, Request
+from ferrule.messages import AssistantMessage, Message, RawCall, ToolCall, ToolResult, UserMessage
+from ferrule.models.base import Part, Request
 from ferrule.models.local.grammar import Grammar, encode
 from ferrule.models.local.guided import offered, transcript
 from ferrule.models.local.step import Step

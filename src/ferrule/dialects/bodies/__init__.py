@@ -1,0 +1,1 @@
+"""The few ways of writing arguments that all dialects share."""

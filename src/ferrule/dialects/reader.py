@@ -1,0 +1,91 @@
+"""Read a model's raw text, whole or as it streams, without being told its dialect."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+from ferrule.dialects.reading import Reading, raw_calls
+from ferrule.dialects.transcript import Shown
+from ferrule.errors import ConfigError
+from ferrule.messages import ToolCall
+from ferrule.tools import Tool
+from ferrule.tools.repair import fit_call
+
+ToolLike = Tool | Mapping[str, Any]
+
+
+@dataclass(frozen=True, slots=True)
+class Problem:
+    """A call that was attempted and must not run. `text` is written for the model; `name` may be empty."""
+
+    name: str
+    text: str
+
+    def __str__(self) -> str:
+        return self.text
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    """`calls` are repaired and valid. `text` and `reasoning` are what is left without them."""
+
+    text: str
+    reasoning: str
+    calls: list[ToolCall]
+    problems: list[Problem]
+
+
+def read_reply(text: str, tools: Iterable[ToolLike], *, cut_off: bool = False) -> Reply:
+    """`cut_off` says that the model hit its token limit, so a call that it had not closed may lack arguments."""
+    reader = ReplyReader(tools)
+    reader._reading.chunks.append(text)
+    return reader.finish(cut_off=cut_off)
+
+
+class ReplyReader:
+    """The streaming form of `read_reply`. `prefilled` says that the prompt has already opened the reasoning."""
+
+    def __init__(self, tools: Iterable[ToolLike], *, prefilled: bool = False) -> None:
+        self._reading = Reading(tuple(map(_as_tool, tools)), prefilled=prefilled)
+
+    def feed(self, chunk: str) -> list[Shown]:
+        """The events that are safe to show now. A `retract` among them voids those before it."""
+        return self._reading.feed(chunk)
+
+    def flush(self) -> list[Shown]:
+        """At the end of the text, the events that were held back."""
+        return self._reading.flush(self._reading.whole())
+
+    def finish(self, *, cut_off: bool = False) -> Reply:
+        """The same reply, however the text was split."""
+        whole, names = self._reading.whole(), self._reading.names
+        calls, problems = [], []
+        offered = list(names.exact.values())
+        for number, raw in enumerate(raw_calls(whole, cut_off=cut_off), 1):
+            fitted = fit_call(raw, names, offered)
+            name = fitted.tool.name if fitted.tool else raw.name
+            if fitted.problem:
+                problems.append(Problem(name, fitted.problem))
+            else:
+                calls.append(ToolCall(raw.id or f"call_{number}", name, fitted.arguments, fitted.repairs, raw.dialect))
+        return Reply(whole.answer(), "".join(whole.reasoning).strip(), calls, problems)
+
+
+def _as_tool(tool: ToolLike) -> Tool:
+    if isinstance(tool, Tool):
+        return tool
+    if not isinstance(tool, Mapping) or "name" not in (spec := tool.get("function", tool)):
+        raise ConfigError("Give each tool as a Tool, or as a mapping with name, description and parameters.")
+    try:
+        return _described(spec["name"], json.dumps(spec.get("parameters") or {}))
+    except (TypeError, ValueError):
+        return Tool(spec["name"], "", spec.get("parameters") or {}, dict)
+
+
+@lru_cache(maxsize=1024)
+def _described(name: str, parameters: str) -> Tool:
+    return Tool(name, "", json.loads(parameters), dict)

@@ -1,0 +1,53 @@
+"""One conversation's requests, rewritten with no `tools` and no tool messages."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from ferrule.dialects import prompting, registry
+from ferrule.dialects.templates import Template
+from ferrule.messages import Message, UserMessage
+from ferrule.models.base import ModelSettings, Request
+
+
+class TextRequests:
+    """Each message is written once, so the prompt only grows, byte for byte."""
+
+    def __init__(self, settings: ModelSettings, model: str) -> None:
+        self._template = Template(settings.prompt_template) if settings.prompt_template else None
+        chosen = None if settings.dialect == "auto" else settings.dialect
+        chosen = chosen or (self._template.dialect if self._template else None)
+        dialect = registry.writable(chosen) if chosen else registry.for_model(model)
+        assert dialect.writing
+        self.name, self._writing = dialect.name, dialect.writing
+        self._seen: list[Message] = []
+        self._written: list[Message] = []
+
+    def write(self, request: Request) -> tuple[Request, bool]:
+        """The request to send, and whether its prompt ends by opening a ReAct thought."""
+        messages, choice = list(request.messages), request.settings.tool_choice
+        tools = () if choice == "none" else request.tools
+        if messages[: len(self._seen)] != self._seen:
+            self._seen, self._written = [], []
+        self._written += prompting.write_turns(self._writing, messages[len(self._seen) :], request.tools)
+        self._seen = messages
+
+        written, instructions, in_thought = list(self._written), request.instructions, False
+        if self._template is None:
+            instructions = prompting.system_prompt(self._writing, tools, instructions)
+        elif not self._template.has_input:
+            instructions = f"{instructions}\n\n{self._template.fill(prompting.describe_tools(self._writing, tools))}"
+        else:
+            task = next(message for message in reversed(messages) if isinstance(message, UserMessage))
+            start = max(index for index, message in enumerate(written) if message is task)
+            prompt = self._template.prompt(prompting.describe_tools(self._writing, tools), task, written[start + 1 :])
+            written[start:], in_thought = [prompt], prompt.text.rstrip().endswith("Thought:")
+        if choice not in (None, "auto", "none"):
+            written.append(UserMessage("Call a tool now." if choice == "required" else f"Call {choice} now."))
+
+        stop = (*(request.settings.stop or ()), *(self._writing.stop if tools else ()))
+        settings = replace(request.settings, tool_choice=None, guided=False, stop=stop or None)
+        turns = prompting.alternating(written)
+        return replace(
+            request, messages=turns, tools=(), instructions=instructions.lstrip(), settings=settings
+        ), in_thought

@@ -1,0 +1,136 @@
+"""Wrap any model, so that calls written as text land, and so that it can use tools when its server cannot."""
+
+from __future__ import annotations
+
+import logging
+import re
+from collections.abc import AsyncGenerator, Sequence
+from contextlib import aclosing
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from ferrule.errors import ModelError
+from ferrule.events import ReasoningEvent, RetractEvent, TextEvent
+from ferrule.messages import RawCall
+from ferrule.models.base import Finish, Model, Part, Request
+
+if TYPE_CHECKING:
+    from ferrule.dialects.reading import Reading
+
+log = logging.getLogger("ferrule")
+
+_ALWAYS_THINKS = re.compile(r"deepseek-r1|qwq|-thinking|minimax-m2", re.IGNORECASE)
+
+
+class TextualModel(Model):
+    def __init__(self, inner: Model) -> None:
+        self.inner = inner
+
+    @property
+    def name(self) -> str:  # type: ignore[override]
+        return self.inner.name
+
+    def stream(self, request: Request) -> AsyncGenerator[Part, None]:
+        settings = request.settings
+        if settings.dialect == "native" or (self.inner.profile.native_calls and not _asks_for_text(request)):
+            return self.inner.stream(request)
+        return self._stream(request)
+
+    async def _stream(self, request: Request) -> AsyncGenerator[Part, None]:
+        model, profile = self.inner, self.inner.profile
+        await model.prepare()
+        while True:
+            guided = not _asks_for_text(request) and model.is_guided(request.settings)
+            as_text = _asks_for_text(request) or not (profile.takes_tools or guided)
+            sent, thought = _as_text(request, model, announce=not profile.takes_tools) if as_text else (request, False)
+            listener = _Listener(request, model, thought)
+            try:
+                async with aclosing(model.stream(sent)) as parts:
+                    async for part in parts:
+                        # A grammar leaves no call in the text, and the answer may quote a tool's output.
+                        for read in (part,) if guided else listener.take(part):
+                            yield read
+            except ModelError as error:
+                if error.kind != "no_tools" or as_text or not request.tools:
+                    raise
+                profile.takes_tools = False
+                continue
+            for read in () if guided else listener.finish():
+                yield read
+            return
+
+
+def _asks_for_text(request: Request) -> bool:
+    return bool(request.settings.dialect or request.settings.prompt_template)
+
+
+def _as_text(request: Request, model: Model, *, announce: bool) -> tuple[Request, bool]:
+    from ferrule.models.text_requests import TextRequests
+
+    key = (TextRequests, model.name, request.settings.dialect, request.settings.prompt_template)
+    if (writer := request.conversation.memo.get(key)) is None:
+        writer = request.conversation.memo[key] = TextRequests(request.settings, model.name)
+    if announce and request.tools and not model.profile.announced:
+        model.profile.announced = True
+        log.warning("%s has no tool support, so the tools are listed in the prompt (%s).", model.name, writer.name)
+    return writer.write(request)
+
+
+class _Listener:
+    """One reply. The reader is made, and imported, only when text comes."""
+
+    def __init__(self, request: Request, model: Model, in_thought: bool) -> None:
+        self._tools = () if request.settings.tool_choice == "none" else request.tools
+        self._profile, self._in_thought = model.profile, in_thought
+        declared = request.settings.reasoning_prefilled
+        self._declared = self._profile.reasoning_prefilled if declared is None else declared
+        self._name, self._may_guess = model.name, declared is None
+        self._start()
+
+    def _start(self) -> None:
+        self._reader: Reading | None = None
+        self._server_parts_reasoning = False
+        self._native: list[RawCall] = []
+        self._finish: Finish | None = None
+
+    def take(self, part: Part) -> Sequence[Part]:
+        if isinstance(part, TextEvent):
+            return (self._reader or self._new_reader()).feed(part.text)
+        if isinstance(part, RawCall):
+            self._native.append(part)
+        elif isinstance(part, Finish):
+            self._finish = part
+        else:
+            if isinstance(part, RetractEvent):
+                self._start()
+            self._server_parts_reasoning = isinstance(part, ReasoningEvent)
+            return [part]
+        return []
+
+    def _new_reader(self) -> Reading:
+        from ferrule.dialects.reading import Reading
+
+        habit = self._profile.closes_reasoning_late
+        guess = self._may_guess and (habit or (habit is None and bool(_ALWAYS_THINKS.search(self._name))))
+        prefilled = (self._declared or guess) and not self._server_parts_reasoning
+        self._reader = Reading(self._tools, prefilled=prefilled, in_thought=self._in_thought and not prefilled)
+        return self._reader
+
+    def finish(self) -> list[Part]:
+        finish, reader = self._finish or Finish(), self._reader
+        if reader is None:
+            return [*self._native, finish]
+        from ferrule.dialects.reading import raw_calls
+
+        whole, cut_off = reader.whole(), finish.reason != "stop"
+        if whole.closed_late:
+            self._profile.closes_reasoning_late = True
+        elif reader.prefilled and not (whole.closed_reasoning or cut_off or (whole.calls and self._declared)):
+            # The model ended without closing its reasoning, so this time it had none.
+            self._profile.closes_reasoning_late = reader.prefilled = False
+            whole = reader.whole()
+        written = raw_calls(whole, cut_off=cut_off)
+        if self._native:  # the server took the calls, and may have left them, or their markers, in the text too
+            taken = {call.name for call in self._native}
+            written = [call for call in written if call.name and call.name not in taken]
+        return [*reader.flush(whole), *written, *self._native, replace(finish, text=whole.answer())]

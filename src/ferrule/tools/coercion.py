@@ -1,0 +1,166 @@
+"""Fit a model's arguments to a tool's schema.
+
+A value changes only when the schema allows one reading: "3" becomes 3 for an integer and stays "3" for a string.
+The rest is left for validation to report. Defaults are never filled in, and unknown arguments are never dropped.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from ferrule.tools.faults import Fault, path_text, show
+from ferrule.tools.literals import Ambiguous, Invalid, Number, Raw, read_number, read_whole
+from ferrule.tools.schema import Schema, follow, types_of
+
+Path = tuple[str | int, ...]
+
+_ANY = frozenset({"string", "integer", "number", "boolean", "array", "object", "null"})
+_KINDS = {str: "string", int: "integer", float: "number", bool: "boolean", list: "array", dict: "object"}
+_MAX_OPTIONS = 200
+
+
+class Coercion:
+    """Turns what the readers give into plain JSON values. What it changed is in `repairs`."""
+
+    def __init__(self, root: Schema) -> None:
+        self.repairs: list[str] = []
+        self.faults: list[Fault] = []
+        self._root = root
+
+    def fit(self, value: Any, schemas: list[Any], path: Path = ()) -> Any:
+        """`schemas` are alternatives: the value needs to suit only one."""
+        options = self._options(schemas)
+        kinds = _kinds(options)
+        if isinstance(value, Ambiguous):
+            value = next((reading for kind, reading in value.readings.items() if kind in kinds), "")
+        if isinstance(value, Raw):
+            value = _read_raw(value, kinds)
+        elif (read := _convert(value, kinds)) is not value:
+            self.repairs.append(f"{path_text(path)}: read {show(value)} as {show(read)}")
+            value = read
+        if isinstance(value, Invalid):
+            self.faults.append(Fault(path_text(path), f"{value.reason}."))
+            return None
+        if isinstance(value, Mapping):
+            return self._fit_object(value, _allowing("object", options), path)
+        if isinstance(value, list | tuple):
+            arrays = _allowing("array", options)
+            return [self.fit(item, [_item(a, n) for a in arrays], (*path, n)) for n, item in enumerate(value)]
+        return float(value) if isinstance(value, Number) else value
+
+    def _fit_object(self, value: Mapping[str, Any], options: list[Schema], path: Path) -> dict[str, Any]:
+        options = [option for option in options if _has_its_tag(value, option)] or options
+        fitted = {}
+        for key, member in value.items():
+            declaring = [option for option in options if key in option.get("properties", ())]
+            schemas = [o["properties"][key] for o in declaring] or [o.get("additionalProperties") for o in options]
+            optional = any(key not in option.get("required", ()) for option in declaring)
+            if optional and _means_absent(member, _kinds(self._options(schemas))):
+                self.repairs.append(f"{path_text((*path, key))}: dropped {show(member)}")
+            else:
+                fitted[key] = self.fit(member, schemas, (*path, key))
+        return fitted
+
+    def _options(self, schemas: list[Any]) -> list[Schema]:
+        """The alternatives with references, `anyOf`, `oneOf` and `allOf` resolved."""
+        waiting = list(schemas)
+        options: list[Schema] = []
+        for _ in range(_MAX_OPTIONS):
+            if not waiting:
+                return options or [{}]
+            schema = follow(waiting.pop(), self._root)
+            keyword = next((keyword for keyword in ("allOf", "anyOf", "oneOf") if schema.get(keyword)), None)
+            rest = {key: value for key, value in schema.items() if key != keyword}
+            if keyword is None:
+                options.append(schema)
+            elif keyword == "allOf":
+                for part in schema[keyword]:
+                    rest = _merge(rest, follow(part, self._root))
+                waiting.append(rest)
+            else:
+                waiting += [_merge(rest, follow(part, self._root)) for part in schema[keyword]]
+        return [{}]
+
+
+def _merge(first: Schema, second: Schema) -> Schema:
+    properties = first.get("properties", {}) | second.get("properties", {})
+    required = [*first.get("required", ()), *second.get("required", ())]
+    return first | second | {"properties": properties, "required": required}
+
+
+def _kinds(options: list[Schema]) -> frozenset[str]:
+    kinds: set[str] = set()
+    for option in options:
+        values = [option["const"]] if "const" in option else option.get("enum", ())
+        kinds.update(types_of(option) or [_KINDS.get(type(value), "null") for value in values] or _ANY)
+    return frozenset(kinds)
+
+
+def _allowing(kind: str, options: list[Schema]) -> list[Schema]:
+    return [option for option in options if kind in _kinds([option])]
+
+
+def _item(array: Schema, index: int) -> Any:
+    leading = array.get("prefixItems", ())
+    return leading[index] if index < len(leading) else array.get("items")
+
+
+def _has_its_tag(value: Mapping[str, Any], option: Schema) -> bool:
+    tags = {k: s["const"] for k, s in option.get("properties", {}).items() if isinstance(s, dict) and "const" in s}
+    return all(value.get(key, tag) == tag for key, tag in tags.items())
+
+
+def _means_absent(value: Any, kinds: frozenset[str]) -> bool:
+    if value is None:
+        return "null" not in kinds
+    if not isinstance(value, str) or "string" in kinds:
+        return False
+    return not value.strip() or (isinstance(value, Raw) and _is_null(value) and "null" not in kinds)
+
+
+def _is_null(text: str) -> bool:
+    return text.strip() in ("null", "None")
+
+
+def _convert(value: Any, kinds: frozenset[str]) -> Any:
+    """A typed value that is of the wrong type, in the right one. Any other comes back as it is."""
+    if isinstance(value, str):
+        return value if "string" in kinds else _parse(value, kinds)
+    if "string" in kinds and "number" not in kinds:
+        if type(value) is int and "integer" not in kinds:
+            return str(value)
+        if isinstance(value, Number) and not ("integer" in kinds and value.is_integer()):
+            return value.text
+    return value
+
+
+def _read_raw(raw: Raw, kinds: frozenset[str]) -> Any:
+    text = str(raw)
+    if _is_null(text) and ("null" in kinds or "string" not in kinds):
+        return None
+    if "string" not in kinds:
+        return _parse(text, kinds)
+    # Where a string would do as well, another reading must be how that value is always written.
+    read = _parse(text, kinds)
+    return read if isinstance(read, dict | list) or show(read) == text else text
+
+
+def _parse(text: str, kinds: frozenset[str]) -> Any:
+    word = text.strip()
+    if "boolean" in kinds and word.lower() in ("true", "false"):
+        return word.lower() == "true"
+    if kinds & {"integer", "number"} and (number := read_number(word)) is not None:
+        if "number" in kinds or isinstance(number, int):
+            return number
+        whole, _, fraction = word.partition(".")
+        return int(whole) if whole.lstrip("+-") and fraction.isdigit() and not fraction.strip("0") else text
+    if (word[:1] == "{" and "object" in kinds) or (word[:1] == "[" and "array" in kinds):
+        value, _ = read_whole(word)
+        return text if isinstance(value, Invalid) or ("string" in kinds and _holds_invalid(value)) else value
+    return text
+
+
+def _holds_invalid(value: Any) -> bool:
+    children = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return isinstance(value, Invalid) or any(map(_holds_invalid, children))

@@ -1,0 +1,52 @@
+"""Find the tool that a model meant. Only case, separators and a namespace are forgiven, and only if one tool fits."""
+
+from __future__ import annotations
+
+import re
+from bisect import bisect_left
+from collections.abc import Iterable
+from functools import cached_property
+
+from ferrule.tools.definition import Tool
+
+MAX_NAME_CHARS = 200
+_SEPARATORS = str.maketrans("", "", "_-. ")
+_NAMESPACE_END = re.compile(r"[.:]|__")
+
+
+def fold(name: str) -> str:
+    return name.translate(_SEPARATORS).casefold()
+
+
+class Names:
+    def __init__(self, tools: Iterable[Tool]) -> None:
+        self.exact = {tool.name: tool for tool in tools}
+
+    def find(self, name: str) -> list[Tool]:
+        """The tools that fit best. More than one is as bad as none."""
+        if name in self.exact:
+            return [self.exact[name]]
+        name = name.strip()
+        if len(name) > MAX_NAME_CHARS:
+            return []
+        for start in (0, *(namespace.end() for namespace in _NAMESPACE_END.finditer(name))):
+            rest = name[start:]
+            if found := [self.exact[rest]] if rest in self.exact else self._folded.get(fold(rest)):
+                return found
+        return []
+
+    def any_starts_with(self, text: str) -> bool:
+        start = fold(text)
+        index = bisect_left(self._sorted, start)
+        return index < len(self._sorted) and self._sorted[index].startswith(start)
+
+    @cached_property
+    def _folded(self) -> dict[str, list[Tool]]:
+        folded: dict[str, list[Tool]] = {}
+        for name, tool in self.exact.items():
+            folded.setdefault(fold(name), []).append(tool)
+        return folded
+
+    @cached_property
+    def _sorted(self) -> list[str]:
+        return sorted(self._folded)

@@ -1,0 +1,137 @@
+"""From a call as a model wrote it, natively or as text, to one that fits its tool, or to the reason why none does."""
+
+from __future__ import annotations
+
+import json
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from ferrule.limits import MAX_DEPTH
+from ferrule.messages import RawCall
+from ferrule.tools.coercion import Coercion
+from ferrule.tools.definition import Tool
+from ferrule.tools.faults import ArgumentError, show
+from ferrule.tools.literals import CUT_OFF, DEEPEST, TOO_DEEP, Invalid, read_whole
+from ferrule.tools.names import Names
+from ferrule.tools.schema import follow, types_of
+
+_MAX_NAMES_LISTED = 50
+
+
+class Fitted(NamedTuple):
+    """With a `problem`, which is written for the model, the call must not run. `arguments` is always plain JSON."""
+
+    tool: Tool | None
+    arguments: dict[str, Any]
+    repairs: tuple[str, ...] = ()
+    problem: str | None = None
+
+
+def fit_call(call: RawCall, names: Names, offered: Sequence[Tool], max_depth: int = MAX_DEPTH) -> Fitted:
+    found = names.find(call.name)
+    tool = found[0] if len(found) == 1 else None
+    if tool and tool.name == call.name and not (call.problem or call.repairs):
+        arguments = _read_strictly(call.arguments, max_depth)
+        if arguments is not None and tool.accepts(arguments):
+            return Fitted(tool, arguments)
+
+    value, repairs = (Invalid(call.problem), []) if call.problem else _read_loosely(call.arguments, tool)
+    if _deeper_than(value, max_depth):
+        value = Invalid(TOO_DEEP)
+    coercion = Coercion(tool.parameters if tool else {})
+    arguments = coercion.fit(value, [tool.parameters if tool else {}]) if isinstance(value, Mapping) else {}
+    if _deeper_than(arguments, max_depth):  # a string may have held more levels
+        value, arguments = Invalid(TOO_DEEP), {}
+    if tool is None:
+        return Fitted(None, arguments, (), _no_such_tool(call, found, offered))
+    renamed = [f"read the name {show(call.name)} as {tool.name}"] if tool.name != call.name else []
+    made = (*renamed, *call.repairs, *repairs, *coercion.repairs)
+    if not isinstance(value, Mapping):
+        why = _unreadable(value, min(max_depth, DEEPEST))
+        return Fitted(tool, {}, (), f"{tool.name} did not run: {why}\nSignature: {tool.signature()}")
+    try:
+        if coercion.faults:
+            raise ArgumentError(coercion.faults[:20])
+        tool.check(arguments)
+    except ArgumentError as error:
+        return Fitted(tool, arguments, made, tool.refusal(error))
+    return Fitted(tool, arguments, made)
+
+
+def _read_strictly(written: object, max_depth: int) -> dict[str, Any] | None:
+    """Most calls are sound JSON, and need none of the slower reading."""
+    if type(written) is not str:
+        return None
+    try:
+        value = _STRICT.decode(written)
+    except (ValueError, RecursionError):
+        return None
+    shallow = len(written) < 2 * max_depth or not _deeper_than(value, max_depth)
+    return value if type(value) is dict and shallow else None
+
+
+def _finite(text: str) -> float:
+    if not math.isfinite(number := float(text)):
+        raise ValueError(text)
+    return number
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(members := dict(pairs)) < len(pairs):
+        raise ValueError("a key is repeated")
+    return members
+
+
+_STRICT = json.JSONDecoder(parse_constant=_finite, parse_float=_finite, object_pairs_hook=_without_repeats)
+
+
+def _read_loosely(written: Any, tool: Tool | None) -> tuple[Any, list[str]]:
+    """A `str` is the arguments' source text, and a `Raw` is one bare value."""
+    value, repairs = written, []
+    if type(value) is str:
+        value, repairs = read_whole(value) if value.strip() else (None, [])
+        if isinstance(value, str) and value.lstrip().startswith("{"):
+            value, inner = read_whole(value)
+            repairs += ["decoded arguments that were sent as a string", *inner]
+    if value is None or value == "":
+        return {}, repairs
+    if isinstance(value, str) and tool and (key := _only_string_parameter(tool)):
+        return {key: str(value)}, [*repairs, f"{key}: took the bare value"]
+    return value, repairs
+
+
+def _only_string_parameter(tool: Tool) -> str | None:
+    required: list[str] = tool.parameters.get("required", [])
+    if len(required) != 1:
+        return None
+    schema = follow(tool.parameters["properties"].get(required[0]), tool.parameters)
+    return required[0] if "string" in types_of(schema) else None
+
+
+def _unreadable(value: Any, max_depth: int) -> str:
+    if not isinstance(value, Invalid):
+        return f"its arguments must be one JSON object, each with its name, not {show(value)}."
+    if value.reason == CUT_OFF:
+        return "the call was cut off before its end. Send it again, whole; if it is long, in several smaller calls."
+    if value.reason == TOO_DEEP:
+        return f"its arguments are nested more than {max_depth} levels deep. Send flatter ones."
+    return f"its arguments cannot be read: {value.reason}. Send the call again."
+
+
+def _no_such_tool(call: RawCall, found: list[Tool], offered: Sequence[Tool]) -> str:
+    if found:
+        return f"Nothing ran: {show(call.name)} could mean {' or '.join(t.name for t in found)}. Use the exact name."
+    names = ", ".join(tool.name for tool in offered[:_MAX_NAMES_LISTED])
+    names += ", or another listed tool" if len(offered) > _MAX_NAMES_LISTED else ""
+    advice = f"Call one of: {names}." if names else "Answer without tools."
+    if not call.name:
+        return f"A tool call did not run: {call.problem or 'it names no tool'}. {advice}"
+    return f"There is no tool named {show(call.name)}. {advice}"
+
+
+def _deeper_than(value: Any, levels: int) -> bool:
+    if not isinstance(value, dict | list):
+        return False
+    children = value.values() if isinstance(value, dict) else value
+    return levels == 0 or any(_deeper_than(child, levels - 1) for child in children)
