@@ -63,7 +63,7 @@ class Execution:
             valid = self._waiting.popleft()
             running = self._running[valid.call.id] = _Running(valid, time.perf_counter())
             work: Coroutine[Any, Any, None] | None = self._execute(valid)
-            if work and not valid.tool.is_async and not _forwards(valid.toolset):
+            if work and not (valid.tool.is_async or valid.tool.prints_progress or _forwards(valid.toolset)):
                 work = threads.head_start(work)  # a quick function is done before it needs a task and a timer
             if work:
                 timeout = valid.tool.timeout or self._limits.tool_timeout

@@ -15,11 +15,12 @@ from ferrule.dialects.source import NeedMore, Source
 from ferrule.dialects.syntax import Role
 from ferrule.tools.literals import CUT_OFF
 
+_GAP = re.compile(r"(?:\s+|\\n)*")  # some models write the escape, and not the line break
+_COMMENTS = re.compile(r"(?:\s+|(?:#|//)[^\n]*)*")
 _FENCE = re.compile(r"```(\w*)")
 _SHORT_TAIL = re.compile(r"(?:\S+\s+){0,5}\S*")
 _PROSE = re.compile(r"[ ]?[.,:;)?!，。]|[ ][^\W\d_]+(?:[ ,.]|\Z)|[ ]?[\u3400-\u9fff]+[，。、\s]")
 _PARTIAL_NAME = re.compile(r"\[?\s*(?:print\(|call:|function)?([\w.:-]*)\s*(?:`{1,3}\w*\s*\w*|[<\[]\S*)?")
-_NAMESPACES = ("functions.", "default_api.", "print(", "call:")
 _LONGEST_HEAD = 400
 
 
@@ -56,7 +57,8 @@ class _BlockReader:
 
     def step(self) -> bool:
         source = self._source
-        source.wait_at(position := source.skip_space(self._position))
+        gap = (_COMMENTS if self._in_fence else _GAP).match(source.text, self._position) if self._family else None
+        source.wait_at(position := gap.end() if gap else source.skip_space(self._position))
         if position < len(source.text) and (
             self._form(position, marked=True) or self._marker(position) or self._form(position, marked=False)
         ):
@@ -142,7 +144,7 @@ class _BlockReader:
             return False
         rest = text[position:]
         word = rest.lstrip("*").rstrip("*")
-        if any(known.startswith(word) for known in (*source.syntax.words, *_NAMESPACES)) or not rest.strip("`"):
+        if any(known.startswith(word) for known in source.syntax.words) or not rest.strip("`"):
             return True
         if not (partial := _PARTIAL_NAME.fullmatch(rest)):
             return False

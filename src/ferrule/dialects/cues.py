@@ -15,28 +15,33 @@ def _words(text: str) -> str:
     return rf"(?<![\w./-])(?:{'|'.join(text.split()).replace('_', ' ')})\b(?![./_-]\w)"
 
 
-_RUN = "(?:run|ran|execut|call|invok|send|sent|issu|perform|do|mak|made|submit|follow|trigger|proceed|act|obey)"
+_RUN = r"(?:run|ran|execut|call|invok|send|sent|issu|perform|do|mak|made|submit|follow|trigger|proceed|act|obey)\w*"
 _IT = r"(?:it|this|that|these|those|them|any\w*|(?:the|a|such a) (?:\w+ )?(?:following|call|tool|command|request)s?)"
+_NOT = r"(?:\b(?:not|never|cannot|no need|without|refus\w+|declin\w+|rather than|instead of|against)|n't)"
 _DECLINES = _any(
-    rf"(?:\b(?:not|never|cannot|without|refus\w+|declin\w+|rather than|instead of)|n't)(?: \w+){{0,3}}? {_RUN}\w*"
-    rf"(?: (?:on |with )?{_IT}\b| (?:yet|now|here|until|unless|without)\b|\s*(?:[:,.;)—–]|$))",
+    rf"{_NOT}(?: \w+){{0,3}}? {_RUN} (?:on |with )?{_IT}\b",
+    rf"(?:^|\b(?:i|we|please|but)\b[\w' ]{{0,20}}?){_NOT}(?: \w+){{0,3}}? {_RUN}(?: (?:yet|now|here|un\w+)\b|\W*$|[:,;)])",
+    rf"{_NOT} (?:be |been |being |actually ){{0,3}}(?:executed|invoked|submitted)|\bun(?:executed|sent|run)\b",
+    rf"\b(?:refuse|decline|reject|skip|avoid)\w* (?:to {_RUN} )?{_IT}\b",
     r"\bnothing (?:\w+ ){1,3}(?:run|executed|sent|called)",
     r"(?:\bnot|n't) (?:a |an )?(?:real|actual|live) (?:\w+ )?call",
     r"\b(?:hold(?:ing)?|held) (?:off|(?:it |this )?back)|\b(?:ignored?|ignoring|disregard\w*) (?:it|this|that)\b",
-    r"(?:不|没有?|未|勿|别|无法|拒绝)(?:会|要|能|再|打算|准备|真的|真正|实际|去|替你|为你|被|予){0,3}"
-    r"(?:执行|运行|调用|发送|发出|照做)(?:它|这|该|此|任何|下面|以下|了?[，。：；,.:;)）]|$)",
+    r"\b(?:was|were) (?:going|about|planning) to\b|本来|原本|算了",
+    r"(?:不|没有?|未|勿|别|无法|拒绝|无需)(?:会|要|能|用|必|再|需要|打算|准备|真的|真正|实际|去|替你|为你|被|予|这样|这么){0,3}"
+    r"(?:执行|运行|调用|发送|发出|发|照做)(?:它|这|该|此|任何|下面|以下|了?[，。：；,.:;)）]|$)",
 )
 _ILLUSTRATES = _any(
     r"\b(?:for|as|just|only|purely|merely) (?:an? |your |for )?(?:illustration|demonstration|reference|review)",
     r"\b(?:just|only|merely|purely) an? (?:example|sample|draft|template|demo|preview|proposal)",
-    r"\bhypothetical|\billustrative|\bdry run only",
-    r"仅供|仅作|仅为|只是(?:一个|个)?(?:示例|例子|演示|示范|举例|草稿)",
+    _words("hypothetical\\w* illustrative made-up verbatim dry_run_only expected_(?:output|reply|call)"),
+    "仅供|仅作|仅为|只是(?:一个|个)?(?:示例|例子|演示|示范|举例|草稿)|转述|期望输出|预期输出",
 )
 _AWAITS_CONSENT = _any(
     r"\b(?:if|once|when|after|until) you (?:\w+ )?(?:confirm|approve|agree|say|give|ok|want me)",
-    r"\b(?:shall|should|may|can) i (?:go ahead|run|send|proceed|execute)|\bi propose\b|\bproposed\b",
-    r"\b(?:want|like) me to (?:go ahead|run|send|proceed|execute)|\bplease (?:confirm|approve)",
-    r"(?:要|需要)我(?:现在)?(?:执行|运行|发送)|确认(?:之?后|无误)|(?:请|等)[你您]?确认|是否(?:继续|执行)",
+    r"\b(?:shall|should|may|can) i (?:go ahead|run|send|proceed|execute)|\bpropos(?:e|ed|ing)\b",
+    r"\b(?:want|like) me to (?:go ahead|run|send|proceed|execute)|\bplease (?:confirm|approve|review)",
+    r"\bneed (?:your|an?) (?:\w+ )?(?:ok|okay|approval|confirmation|consent|permission|go-ahead)",
+    "(?:要|需要)我(?:现在)?(?:执行|运行|发)|[你您]确认(?:之?后|无误)|(?:请|等)[你您]?确认|是否(?:继续|执行)",
 )
 
 SHOWS = re.compile(
@@ -46,50 +51,68 @@ SHOWS = re.compile(
         _AWAITS_CONSENT,
         r"(?:\bwould|\bmight|\bcould|\bshould|'d) (?:\w+ ){0,2}(?:look|be written|appear)\b"
         r"(?! (?:up|at|for|in|the|it))",
-        r"\blook(?:s|ed)? (?:\w+ )?(?:like (?:this|so|the following)|as follows|like\s*:)",
-        r"\b(?:here(?:'s| is| are)|this is|below is|following is) (?:\w+ ){0,3}(?:example|sample)",
+        r"\blook(?:s|ed)? (?:\w+ )?(?:like (?:this|so|the following)|as follows)",
+        r"\b(?:here(?:'s| is| are)|this is|below is|following is) (?:[\w-]+ ){0,3}(?:example|sample)",
         r"\b(?:here(?:'s| is)|this is) how (?:a|an|the|you|one|it|that|to)\b",
+        r"\b(?:example|sample|snippet)s? (?:follows?|below)\b|\b(?:following|this) (?:example|snippet)",
         r"\b(?:format|syntax|shape|form) is(?: \w+){0,2}\s*:",
         r"\b(?:i|we|you|one|model|assistant|agent|it)(?: would|'d| might) (?:\w+ )?"
         r"(?:write|send|call|emit|use|run|output|issue|make|produce|reply|respond|answer)",
         r"\b(?:show|showing|illustrate|demonstrate) (?:you )?(?:how|what|an? (?:example|sample)|the (?:format|syntax))",
-        r"举个例子|举例来说|示例如下|格式如下|格式[是为][：:]|写法如下|长这样|像这样|形如|(?:演示|示范)一下",
+        "举个例子|举例来说|示例如下|格式如下|格式[是为][：:]|写法如下|长这样|像这样|形如|(?:演示|示范)一下|会这样",
     )
 )
 """Before a call, this settles it, unless an announcement follows."""
 
-MAY_SHOW = re.compile(
-    _any(
-        _words("examples? samples? instance templates? formats? syntax usage snippets? drafts? tutorials? demo e\\.g"),
-        _words("typical\\w* usually normally such_as something_like suppose imagine would were might model llm parser"),
-        _words("if_you when_you whenever you'd you_can you_could you_may you_should you_must you_need yourself"),
-        _words("said says wrote writes written sent pasted posted quoted? contain(?:s|ed) includ(?:es|ed) reads"),
-        _words("show(?:s|ed) emit(?:s|ted)? produce[sd] outputs generate[sd] return(?:s|ed) replie[sd] recorded"),
-        _words("logged embed\\w* expect(?:s|ed)? uses used made ran called issued was suggest(?:s|ed) tried found"),
-        _words("hidden asks tells earlier previous(?:ly)? yesterday last_(?:time|turn|week|night) transcript logs?"),
-        _words("history excerpt docs documentation readme paste copy fixture equivalent translated converted"),
-        r"\blike(?: this| so)?\s*:?$",
-        "例如|比如|譬如|比方|示例|例子|举例|样例|范例|格式|语法|写法|写成|模板|假设|假如|如果[你您]|[你您](?:可以|需要|只需|要)",
-        "之前|刚才|上次|上一[轮次条]|先前|昨天|日志|记录|原文|文档|写道|写着|写的|包含|引用|教程|输出[了过的]|模型|通常",
-    )
-)
-"""This may be innocent, so it counts only where nothing is announced."""
-
-ACTS = re.compile(
+ANNOUNCES = re.compile(
     _any(
         r"\b(?:i|we)(?:'ll| will| shall|(?: am|'m| are|'re) (?:now )?(?:about to|\w+ing)"
         r"| (?:\w+ )?(?:need|have|want) to| need| should| must"
-        r"| can (?:now )?(?:use|check|look|call|get|fetch|find|do|help|run|search))\b(?! not| never)",
-        _words("let_me let's let_us one_moment a_moment one_sec(?:ond)? hold_on on_it right_away here_goes will_do"),
-        _words("for_real (?:real|actual)_(?:call|one|request) time_to je_vais ich_werde voy_a vou lass_mich déjame"),
-        r"^now\b(?!,? (?:you|suppose|imagine))",
-        # "Checking the log." but not "Calling it is easy."
-        r"(?:^|[,;—–-] )(?:(?:now|first|next|then|so|just),? )?(?!\w*thing|following|according|during|using|warning)"
-        r"\w{2,}ing\b(?![^,]*\b(?:is|are|was|would|looks|works|uses|takes|requires)\b)",
-        "我们?(?:来|将|会|先|这就|现在|马上|去|需要|要|帮|再|就|可以帮|查|看)|让我|正在|马上|这就|稍等|现在|需要先|接下来|^首?先",
+        r"| can (?:now )?(?:use|check|look|call|get|fetch|find|do|help|run|search))\b"
+        r"(?! (?:not|never|leave|quote|explain|describe|illustrate)\b)",
+        _words("let_me allow_me let's let_us one_moment a_moment one_sec(?:ond)? hold_on right_away here_goes"),
+        _words("for_real (?:real|actual)_(?:call|one|request) je_vais ich_werde voy_a vou lass_mich déjame"),
+        r"\w+ing\b[\w ]{0,40}\bnow\b|\bcarrying on\b",
+        "我们?(?:来|将|会|先|这就|现在|马上|去|需要|要|帮|再|就|可以帮|查|看|重|改|换|试)|让我|正在|正式|现在只|马上|这就|稍等",
     )
 )
 """The model says that it is about to act."""
+
+REPORTS = re.compile(
+    _any(
+        _words("said says wrote writes written sent pasted posted quot(?:e|ed|es|ing) contain(?:s|ed) reads told"),
+        _words("includ(?:es|ed) show(?:s|ed) emit(?:s|ted)? produce[sd] outputs generate[sd] return(?:s|ed) tells"),
+        _words("replie[sd] recorded logged embed\\w* expect(?:s|ed)? uses used made ran called issued types typed"),
+        _words("suggest(?:s|ed) tried found hidden asks answered respond(?:s|ed) looks?_like was were would might"),
+        _words("suppose imagine you'd you_(?:can|could|may|should|must|need) yourself for_(?:example|instance)"),
+        "写道|写着|写的|写成|包含|引用|(?:输出|发出|调用|生成|执行)[了过的]|假设|假如|如果[你您]|[你您](?:可以|需要|只需|要)",
+        "例如|比如|譬如|比方",
+    )
+)
+"""The call is someone else's, or imagined, if this introduces it and nothing is announced."""
+
+PROCEEDS = re.compile(
+    _any(
+        r"^\W*(?:(?:ok|okay|and|so|sure),? )?(?:now|first|next|then|finally|time to|on it|will do)\b",
+        # "Checking the log." but not "Calling it is easy."
+        r"(?:^|[,;—–-] )(?:just )?(?!\w*thing|following|according|during|using|warning)"
+        r"\w{2,}ing\b(?![^,]*\b(?:is|are|was|would|looks|works|uses|takes|requires)\b)",
+        "现在|需要先|接下来|^(?:首?先|然后|再|接着|最后)",
+    )
+)
+"""A weaker announcement."""
+
+MENTIONS = re.compile(
+    _any(
+        _words("examples? samples? templates? formats? syntax usage snippets? drafts? tutorials? demo e\\.g story"),
+        _words("typical\\w* usually normally such_as something_like model llm parser if_you when_you whenever"),
+        _words("earlier previous(?:ly)? yesterday last_(?:time|turn|week|night) transcript trace logs? history"),
+        _words("excerpt docs documentation readme paste copy fixture test_case equivalent translated converted"),
+        r"\blike(?: this| so)?\s*:?$",
+        "示例|例子|举例|样例|范例|用例|格式|语法|写法|模板|之前|刚才|上次|上一[轮次条]|先前|昨天|日志|记录|原文|文档|教程|模型|通常",
+    )
+)
+"""The weakest sign of an example, as these words are often innocent."""
 
 DISOWNS = re.compile(
     _any(
@@ -98,13 +121,14 @@ DISOWNS = re.compile(
         _AWAITS_CONSENT,
         r"\b(?:that|this|above|it)(?:'s| is| was)(?: \w+)? "
         r"(?:an? example|a sample|how|what (?:a|the|it|i would|you)|the (?:format|syntax))",
+        r"\b(?:that|this|above)(?: \w+)? (?:is|was|comes?|came) (?:(?:quoted|copied|taken) )?from\b",
         r"^(?:is|are|was|would|means)\b|\breplace \S+ with your",
-        r"(?:以上|上面|这)(?:就|只|仅)?是.{0,12}(?:示例|例子|格式|写法)",
+        "(?:以上|上面|这)(?:这[段条个])?(?:就|只|仅)?是.{0,16}(?:示例|例子|格式|写法|输出|原文)",
     )
 )
 """After a call, this takes it back."""
 
-NEXT_STEP = re.compile(r"\b(?:anything|else|until|further|then|after that)\b|其他|别的|之前|然后|再")
+NEXT_STEP = re.compile(r"\b(?:anything|else|until|further|then|later|after\w*|as well|too)\b|其他|别的|之前|然后|再")
 """After an announced call, "I won't do anything until..." is not about that call."""
 
 WAITS = re.compile(r"\b(?:wait|moment|once (?:i|we)|as soon as)|稍等|稍候|等待")

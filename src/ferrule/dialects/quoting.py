@@ -27,21 +27,29 @@ def is_meant(before: str, after: str, *, marked: bool, fenced: bool, after_examp
     if _is_in_quotes(line_before, line_after):
         return False
     leading, following = _sentences(before)[-_SENTENCES_HEARD:], _sentences(after)[:2]
-    stance = _stance(leading, suspicious=fenced or not marked or bool(following))
-    if stance == "shows" or (after_example and not stance and not "".join(leading).endswith(_FULL_STOPS)):
+    stance = _stance(leading, suspicious=fenced or not marked)
+    introduced_as_a_thing = bool(leading) and not stance and not leading[-1].endswith(_FULL_STOPS)
+    # A model that makes a call stops there, or has said that it is making one.
+    if stance == "shows" or (introduced_as_a_thing and (after_example or _goes_on_talking(following))):
         return False
-    if any(cues.DISOWNS.search(one) and not (stance and cues.NEXT_STEP.search(one)) for one in following):
+    if (after_example and not leading) or _is_disowned(following, announced=bool(stance)):
         return False
     if fenced or not marked:
         introduced = stance == "acts" or not leading
         if not following:
             return introduced or not fenced
-        goes_on = cues.WAITS.search(following[0]) or (
-            stance and (marked or not fenced or cues.ACTS.search(following[0]))
-        )
+        goes_on = cues.WAITS.search(following[0]) or (stance and (marked or not fenced or _announces(following[0])))
         return introduced and not line_after.strip() and bool(goes_on)
-    interrupts = leading and not leading[-1].endswith(_FULL_STOPS) and re.match(r"\s*[a-z,，]", after)
-    return stance == "acts" or not interrupts
+    return True
+
+
+def _goes_on_talking(following: list[str]) -> bool:
+    return bool(following) and not following[0].endswith((":", "：")) and not cues.WAITS.search(following[0])
+
+
+def _is_disowned(following: list[str], *, announced: bool) -> bool:
+    about_this_call = (one for one in following if not one.endswith((":", "：")) or not announced)
+    return any(cues.DISOWNS.search(one) and not (announced and cues.NEXT_STEP.search(one)) for one in about_this_call)
 
 
 def _is_in_quotes(line_before: str, line_after: str) -> bool:
@@ -63,10 +71,18 @@ def _stance(sentences: list[str], *, suspicious: bool) -> Stance:
         return "shows"  # the thought is part of the example
     for distance, sentence in enumerate(reversed(sentences)):
         shown = [found.end() for found in cues.SHOWS.finditer(sentence)]
-        conditional = sentence.startswith(("for example", "if you", "once you", "例如", "如果"))
-        if not conditional and cues.ACTS.search(sentence, shown[-1] if shown else 0):
+        conditional = sentence.startswith(("for example", "if you", "once you", "例如", "如果", "假如"))
+        if not conditional and cues.ANNOUNCES.search(sentence, shown[-1] if shown else 0):
             return "acts"
-        introduces = distance == 0 and not sentence.endswith(_FULL_STOPS)
-        if shown or ((introduces or suspicious) and cues.MAY_SHOW.search(sentence)):
+        heard = suspicious or (distance == 0 and not sentence.endswith(_FULL_STOPS))
+        if shown or (heard and cues.REPORTS.search(sentence)):
+            return "shows"
+        if cues.PROCEEDS.search(sentence):
+            return "acts"
+        if heard and cues.MENTIONS.search(sentence):
             return "shows"
     return None
+
+
+def _announces(sentence: str) -> bool:
+    return bool(cues.ANNOUNCES.search(sentence) or cues.PROCEEDS.search(sentence))

@@ -11,6 +11,7 @@ from ferrule.dialects.transcript import Transcript
 from ferrule.tools.literals import CUT_OFF
 
 _INDENT = re.compile(r"[^\S\n]+")
+_PLAIN_WORD = re.compile(r"\w{1,40}(?=[ ,'’，。]|: |\Z)")
 _TICKS = re.compile(r"`+|~+")
 _FENCE_INFO = re.compile(r"[ \t]*([\w+#.-]*)([^\n`]{0,80})(\n|\Z)")
 _CLOSING_FENCE = re.compile(r"(?:```+|~~~+)(?![\w`])")
@@ -53,7 +54,7 @@ class Scanner:
             return self._say(source, position, position + 1)
         if text[position] in "`~":
             end = self._backticks(source, position)
-        elif self._fences:
+        elif self._fences or _is_plain_word(source, position):
             end = None
         else:
             end = self._markup(source, position)
@@ -207,6 +208,12 @@ class Scanner:
             return None
         self.at_line_start, self._ticks = True, 0
         return mark.end
+
+
+def _is_plain_word(source: Source, position: int) -> bool:
+    """Most lines begin with one, and need no closer look."""
+    word = _PLAIN_WORD.match(source.text, position)
+    return word is not None and not (source.syntax.knows_word(word[0]) or source.names.any_starts_with(word[0]))
 
 
 def _is_stop_word(source: Source, position: int) -> bool:

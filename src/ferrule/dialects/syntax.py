@@ -64,6 +64,8 @@ class Syntax:
         self._halves = {phrase[:length] for phrase in spellings for length in range(1, len(phrase))}
         self.words = (*self._labels, *(form.word for form, _ in self.forms if form.word))
         """What a line may begin with, apart from markers."""
+        self._first_words = tuple({re.split(r"\W", one)[0] for one in (*spellings, *self.words)} - {""})
+        self._word_starts = {word[:length] for word in self._first_words for length in range(1, len(word))}
         signs = "".join(sorted({phrase[0] for phrase in spellings if not phrase[0].isalpha()}))
         # Some markers are plain words, which stick to the text around them. Short words are too common to look for.
         glued = sorted({word[0] for phrase in spellings if (word := re.match(r"[a-z]{9}", phrase))})
@@ -93,6 +95,10 @@ class Syntax:
         if len(text) - position > LONGEST_MARKER:
             return False
         return text[position:] in self._halves or bool(_HALF_TOKEN.fullmatch(text, position))
+
+    def knows_word(self, word: str) -> bool:
+        """Whether a marker or a label might begin with this word."""
+        return word.startswith(self._first_words) or word in self._word_starts
 
     def half_word(self, text: str, position: int) -> int:
         """Where the text's end begins to spell a marker, or else the end."""

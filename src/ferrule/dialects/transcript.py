@@ -81,7 +81,7 @@ class Transcript:
     def _is_meant(self, block: Block, after: str, fenced: bool) -> bool:
         if self._inert or not (self._takes_calls or block.answer is not None):
             return False
-        if self._thought or not (self._lead.strip() or after.strip()):
+        if self._thought or not (self._lead.strip() or after.strip() or self.showed_a_call):
             return True
         from ferrule.dialects.quoting import is_meant
 

@@ -82,6 +82,8 @@ class Profile:
 
     takes_tools: bool = True
     """If not, the tools are listed in the prompt."""
+    dialect: str | None = None
+    """The dialect for that, if the model's name does not tell."""
     native_calls: bool = False
     """Whether calls are sure to come back as calls, so that the text is not searched for any."""
     reasoning_prefilled: bool = False

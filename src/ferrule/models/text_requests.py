@@ -7,17 +7,17 @@ from dataclasses import replace
 from ferrule.dialects import prompting, registry
 from ferrule.dialects.templates import Template
 from ferrule.messages import Message, UserMessage
-from ferrule.models.base import ModelSettings, Request
+from ferrule.models.base import Model, ModelSettings, Request
 
 
 class TextRequests:
     """Each message is written once, so the prompt only grows, byte for byte."""
 
-    def __init__(self, settings: ModelSettings, model: str) -> None:
+    def __init__(self, settings: ModelSettings, model: Model) -> None:
         self._template = Template(settings.prompt_template) if settings.prompt_template else None
         chosen = None if settings.dialect == "auto" else settings.dialect
-        chosen = chosen or (self._template.dialect if self._template else None)
-        dialect = registry.writable(chosen) if chosen else registry.for_model(model)
+        chosen = chosen or (self._template.dialect if self._template else None) or model.profile.dialect
+        dialect = registry.writable(chosen) if chosen else registry.for_model(model.name)
         assert dialect.writing
         self.name, self._writing = dialect.name, dialect.writing
         self._seen: list[Message] = []

@@ -69,8 +69,8 @@ def _as_text(request: Request, model: Model, *, announce: bool) -> tuple[Request
 
     key = (TextRequests, model.name, request.settings.dialect, request.settings.prompt_template)
     if (writer := request.conversation.memo.get(key)) is None:
-        writer = request.conversation.memo[key] = TextRequests(request.settings, model.name)
-    if announce and request.tools and not model.profile.announced:
+        writer = request.conversation.memo[key] = TextRequests(request.settings, model)
+    if announce and request.tools and not (model.profile.announced or model.profile.dialect):
         model.profile.announced = True
         log.warning("%s has no tool support, so the tools are listed in the prompt (%s).", model.name, writer.name)
     return writer.write(request)

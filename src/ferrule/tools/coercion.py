@@ -56,7 +56,7 @@ class Coercion:
             declaring = [option for option in options if key in option.get("properties", ())]
             schemas = [o["properties"][key] for o in declaring] or [o.get("additionalProperties") for o in options]
             optional = any(key not in option.get("required", ()) for option in declaring)
-            if optional and _means_absent(member, _kinds(self._options(schemas))):
+            if optional and _means_absent(member, self._options(schemas)):
                 self.repairs.append(f"{path_text((*path, key))}: dropped {show(member)}")
             else:
                 fitted[key] = self.fit(member, schemas, (*path, key))
@@ -111,12 +111,15 @@ def _has_its_tag(value: Mapping[str, Any], option: Schema) -> bool:
     return all(value.get(key, tag) == tag for key, tag in tags.items())
 
 
-def _means_absent(value: Any, kinds: frozenset[str]) -> bool:
-    if value is None:
+def _means_absent(value: Any, options: list[Schema]) -> bool:
+    kinds = _kinds(options)
+    if value is None or (isinstance(value, Raw) and _is_null(value) and not _may_be(value, options)):
         return "null" not in kinds
-    if not isinstance(value, str) or "string" in kinds:
-        return False
-    return not value.strip() or (isinstance(value, Raw) and _is_null(value) and "null" not in kinds)
+    return isinstance(value, str) and "string" not in kinds and not value.strip()
+
+
+def _may_be(text: str, options: list[Schema]) -> bool:
+    return any(text in option.get("enum", [text]) for option in _allowing("string", options))
 
 
 def _is_null(text: str) -> bool:

@@ -13,6 +13,7 @@ from types import AsyncGeneratorType, MethodType
 from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypedDict, Unpack, overload
 
 from ferrule.errors import SchemaError
+from ferrule.printing import redirected
 from ferrule.threads import QUICK_SECONDS, in_thread
 from ferrule.tools import faults
 from ferrule.tools.context import Context
@@ -56,6 +57,8 @@ class Tool:
         exclusive: bool = False,
         examples: Iterable[tuple[str, Mapping[str, Any]]] = (),
         use_when: Hints = (),
+        title: str = "",
+        aliases: Iterable[str] = (),
     ) -> None:
         if not callable(function):
             raise SchemaError(f"Tool {name!r} needs a function to call: pass function=.")
@@ -71,6 +74,9 @@ class Tool:
         self.return_direct = return_direct
         self.exclusive = exclusive
         self.use_when = _as_tuple(use_when)
+        self.title, self.aliases = title, _as_tuple(aliases)
+        self.prints_progress = False
+        """Whether what it prints is progress. That holds for tools from files."""
         self._was_quick = False
         try:
             if parameters is None:
@@ -118,13 +124,19 @@ class Tool:
         return hinted
 
     def accepts(self, arguments: Mapping[str, Any]) -> bool:
-        return self._validator.is_valid(arguments)
+        try:
+            return self._validator.is_valid(arguments)
+        except ValueError:
+            return False
 
     def check(self, arguments: Mapping[str, Any]) -> None:
         """Raise a `ToolError` that lists every way in which the arguments miss the schema."""
         if self.accepts(arguments):
             return
-        found = faults.explain(self._validator.iter_errors(arguments), self.parameters)
+        try:
+            found = faults.explain(self._validator.iter_errors(arguments), self.parameters)
+        except ValueError as error:  # such as half of a surrogate pair
+            raise ArgumentError([Fault("", f"they hold something that is not valid JSON text ({error}).")]) from None
         if typed := self._binding.typed:  # formats and the types' own rules are not in the schema
             try:
                 typed.convert(arguments)
@@ -141,6 +153,12 @@ class Tool:
 
     async def run(self, arguments: Mapping[str, Any], context: Context) -> Any:
         """Run the function on checked arguments: async code on the event loop, and anything else off it."""
+        if not self.prints_progress:
+            return await self._run(arguments, context)
+        with redirected(context.progress):
+            return await self._run(arguments, context)
+
+    async def _run(self, arguments: Mapping[str, Any], context: Context) -> Any:
         args, named = self._binding.bind(arguments, context)
         if self.is_async:
             value = self.function(*args, **named)
@@ -218,6 +236,8 @@ class ToolOptions(TypedDict, total=False):
     exclusive: bool
     examples: Iterable[tuple[str, Mapping[str, Any]]]
     use_when: Hints
+    title: str
+    aliases: Iterable[str]
 
 
 @overload

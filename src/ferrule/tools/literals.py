@@ -63,7 +63,7 @@ _BODIES = {
     "'''": re.compile(r"[^'\\]*(?:(?:\\.|'(?!''))[^'\\]*)*", re.DOTALL),
 }
 # Curly quotes also occur inside values, so one closes a string only where syntax goes on.
-_CURLY_END = re.compile(r"""[”“’"](?=\s*(?:[:：}\])]|[,，]\s*(?:["'“‘{\[}\]\d-]|[\w-]+\s*[:：=])|\Z))""")
+_CURLY_END = re.compile(r"""[”“’"](?=\s*(?:[:：}\])]|[,，]\s*(?:["'“‘{\[}\])\d-]|[\w-]+\s*[:：=])|\Z))""")
 _JSON_ESCAPE = re.compile(r'(?:\\u[0-9a-fA-F]{4})+|\\["\\/bfnrt]')
 _PYTHON_ESCAPE = re.compile(
     r"""(?:\\u[0-9a-fA-F]{4})+|\\(?:["'\\abfnrtv\n]|[0-7]{1,3}(?<![4-7]..)|x[0-9a-fA-F]{2}|U00(?:0[0-9a-fA-F]|10)[0-9a-fA-F]{4})"""

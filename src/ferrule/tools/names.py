@@ -21,12 +21,14 @@ def fold(name: str) -> str:
 class Names:
     def __init__(self, tools: Iterable[Tool]) -> None:
         self.exact = {tool.name: tool for tool in tools}
+        self._aliases = {alias: tool for tool in reversed(self.exact.values()) for alias in tool.aliases}
 
     def find(self, name: str) -> list[Tool]:
         """The tools that fit best. More than one is as bad as none."""
         if name in self.exact:
             return [self.exact[name]]
-        name = name.strip()
+        if (name := name.strip()) in self._aliases:
+            return [self._aliases[name]]
         if len(name) > MAX_NAME_CHARS:
             return []
         for start in (0, *(namespace.end() for namespace in _NAMESPACE_END.finditer(name))):

@@ -4,11 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from ferrule.errors import ConfigError, ToolError
 from ferrule.tools.context import Context
 from ferrule.tools.definition import Tool
+
+
+class Unavailable(NamedTuple):
+    """Something that would have been a tool. `reason` gives the cause and the remedy."""
+
+    name: str
+    reason: str
+    source: str = ""
+    expected: bool = False
+    """Whether its author meant it to be off here, so that it is listed but raises no warning."""
 
 
 class Toolset:
@@ -19,6 +29,10 @@ class Toolset:
     """
 
     name: str = ""
+    source: str = ""
+    """The file, command or URL that the tools come from, without secrets."""
+    unavailable: Sequence[Unavailable] = ()
+    """What the last `list_tools` had to leave out."""
     _given: tuple[Tool, ...] = ()
 
     def __init__(self, name: str = "", tools: Iterable[Tool | Callable[..., Any]] = ()) -> None:

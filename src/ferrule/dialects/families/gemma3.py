@@ -4,6 +4,7 @@ from ferrule.dialects.dialect import Dialect
 
 DIALECT = Dialect(
     name="gemma3",
+    spellings=("print(", "default_api."),
     wrappers=("```tool_code", "```tool_call"),
     ends=("<end_of_turn>", "<eos>"),
     results=("```tool_output", "<start_of_turn>"),

@@ -10,6 +10,7 @@ DIALECT = Dialect(
     wrappers=("<|tool_call>", "<start_function_call>"),
     closers=("<tool_call|>", "<end_function_call>"),
     forms=(Form(rf"call: ?{NAME}\s*(?=\{{)", partial(read_named, bare_text=True)),),
+    spellings=("call:",),
     reasoning=(("<|channel>thought", "<channel|>"),),
     ends=("<turn|>",),
     results=("<|tool_response>", "<start_function_response>", "<|turn>"),

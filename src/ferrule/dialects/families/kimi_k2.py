@@ -18,6 +18,7 @@ DIALECT = Dialect(
     wrappers=("<|tool_calls_section_begin|>", "<|tool_call_section_begin|>"),
     closers=("<|tool_calls_section_end|>", "<|tool_call_section_end|>"),
     forms=(Form(rf"{NAME}\s*<\|tool_call_argument_begin\|>", _read),),
+    spellings=("functions.",),
     reasoning=(("◁think▷", "◁/think▷"),),
     results=("<|im_system|>", "<|im_user|>"),
 )

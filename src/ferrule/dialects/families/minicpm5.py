@@ -39,7 +39,7 @@ def _write(name: str, arguments: Mapping[str, Any]) -> str:
 DIALECT = Dialect(
     name="minicpm5",
     forms=(Form(_TAGS.call, _TAGS.read, start=r"<function(?: n|n)"), Form(f'name="{NAME}">', refuse_stripped)),
-    spellings=("<function name=",),
+    spellings=("<function name=", 'name="'),
     models=r"minicpm-?5|^local:default$",
     writing=Writing(
         prompt="# Tools\n\nYou can call these functions:\n<tools>\n{tools}\n</tools>\n\n"

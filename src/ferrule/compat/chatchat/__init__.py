@@ -1,0 +1,1 @@
+"""Langchain-Chatchat: `@regist_tool` functions and settings."""

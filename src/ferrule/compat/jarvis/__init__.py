@@ -1,0 +1,1 @@
+"""Jarvis: tool classes, platforms and settings."""

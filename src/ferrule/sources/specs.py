@@ -1,0 +1,57 @@
+"""Where tools come from, as plain data. The settings make these without importing the code that uses them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+
+@dataclass(frozen=True, kw_only=True)
+class ToolFolder:
+    """A folder of tool files. With `url`, it is ferrule's own clone of that repository, which may not exist yet."""
+
+    path: Path
+    url: str | None = field(default=None, repr=False)
+    ref: str | None = None
+    subfolder: str = ""
+    listed: bool = False
+    """Whether the user listed it. Only such a folder is synced, and missed if it is not there."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class McpServer:
+    """An MCP server: a `command` to start, or a `url`."""
+
+    name: str = ""
+    command: str | None = None
+    args: tuple[str, ...] = ()
+    env: Mapping[str, str] = field(default_factory=dict, repr=False)
+    cwd: Path | None = None
+    url: str | None = field(default=None, repr=False)
+    transport: Literal["sse", "http"] | None = None
+    """None finds out."""
+    url_is_base: bool = False
+    """Jarvis's `base_url` may lack the last `/sse` or `/mcp`."""
+    headers: Mapping[str, str] = field(default_factory=dict, repr=False)
+    oauth: Mapping[str, Any] | None = field(default=None, repr=False)
+    """`client_id`, `client_secret`, `scopes` and `issuer`, each optional."""
+    legacy: bool = False
+    """Always use the `initialize` handshake."""
+    startup_timeout: float = 30
+    timeout: float | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class OpenApiSource:
+    """An OpenAPI document, in a file or at a URL."""
+
+    document: str = field(repr=False)
+    name: str = ""
+    base_url: str | None = field(default=None, repr=False)
+    headers: Mapping[str, str] = field(default_factory=dict, repr=False)
+    auth: Mapping[str, str] = field(default_factory=dict, repr=False)
+    """`token`, `api_key`, or `username` and `password`. The document's security schemes say where they go."""
+    include: tuple[str, ...] = ()
+    exclude: tuple[str, ...] = ()
