@@ -1,4 +1,5 @@
 import os
+from pathlib import Path
 
 import pytest
 from hypothesis import settings
@@ -6,16 +7,26 @@ from hypothesis import settings
 from ferrule import FerruleError
 from tests.support import ScriptedServer, unavailable
 
+MODEL_CACHE = os.environ.get("HF_HOME") or str(
+    Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "huggingface")
+)
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
 settings.load_profile("seeded")
 
 
 @pytest.fixture(autouse=True)
-def no_real_provider(monkeypatch):
+def no_real_provider(monkeypatch, tmp_path_factory):
     """A developer's own keys and settings must not reach a test."""
     for name in list(os.environ):
-        if name.startswith(("OPENAI_", "OLLAMA_", "FERRULE_")) and not name.startswith("FERRULE_TEST_"):
+        if name.startswith(("OPENAI_", "OLLAMA_", "FERRULE_", "JARVIS_", "CHATCHAT_")) and not name.startswith(
+            "FERRULE_TEST_"
+        ):
             monkeypatch.delenv(name)
+    home = tmp_path_factory.mktemp("home")
+    monkeypatch.setenv("HF_HOME", MODEL_CACHE)
+    for name, path in {"HOME": home, "USERPROFILE": home, "FERRULE_HOME": home / ".ferrule"}.items():
+        monkeypatch.setenv(name, str(path))
     monkeypatch.setenv("no_proxy", "127.0.0.1")
 
 
