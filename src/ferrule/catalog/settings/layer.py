@@ -1,0 +1,179 @@
+"""ferrule's own keys, as one `config.yaml` or the environment gives them."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field, fields, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from ferrule.catalog.settings.folders import read_folders
+from ferrule.catalog.settings.servers import read_apis, read_mcp_servers
+from ferrule.compat.jarvis.settings import Servers, read_servers
+from ferrule.errors import ConfigError
+from ferrule.limits import Limits
+from ferrule.models import ModelSettings
+from ferrule.permissions import Permissions
+from ferrule.sources.specs import OpenApiSource, ToolFolder
+from ferrule.tools.toolset import Unavailable
+from ferrule.yaml_file import Entry, Source, closest, fold, read_text, suggestion, variable
+
+_VERSION = 1
+_LIMITS = tuple(limit.name for limit in fields(Limits))
+
+
+def _mode(entry: Entry) -> str:
+    text = entry.text()
+    with _blaming(entry):
+        return Permissions(text).mode
+
+
+def _url(entry: Entry) -> str:
+    if re.search(r"\s", url := entry.text()):
+        raise entry.fault("A URL cannot hold a space. Remove it.")
+    return url
+
+
+def _each(entry: Entry) -> tuple[str, ...]:
+    """For texts that may hold commas and line breaks of their own."""
+    return tuple(item.verbatim() for item in entry.items() if item)
+
+
+_Readers = Mapping[str, Callable[[Entry], Any]]
+_VALUES: _Readers = {
+    "model": Entry.text,
+    "base_url": _url,
+    "api_key": Entry.text,
+    "instructions": Entry.text,
+    "mode": _mode,
+    "allow": Entry.texts,
+    "ask": Entry.texts,
+    "deny": Entry.texts,
+    "sync": Entry.flag,
+}
+_MODEL_SETTINGS: _Readers = {
+    "temperature": Entry.number,
+    "max_tokens": Entry.number,
+    "context_size": Entry.number,
+    "reasoning_effort": Entry.text,
+    "tool_choice": Entry.text,
+    "guided": Entry.flag,
+    "dialect": Entry.text,
+    "prompt_template": Entry.verbatim,
+    "reasoning_prefilled": Entry.flag,
+    "stop": _each,
+}
+_SECTIONS = ("limits", "use_when", "tools", "tool_dirs", "mcpServers", "JARVIS_MCP", "openapi", "env", "version")
+KEYS = (*_VALUES, *_MODEL_SETTINGS, *_SECTIONS)
+# What other programs call a key, where that is not spelled alike.
+_ELSEWHERE = {
+    "mcp": "mcpServers",
+    "servers": "mcpServers",
+    "systemprompt": "instructions",
+    "apibase": "base_url",
+    "url": "base_url",
+    "jarvistoolloaddirs": "tool_dirs",
+}
+VARIABLES = {f"FERRULE_{key.upper()}": key for key in (*_VALUES, *_MODEL_SETTINGS, *_LIMITS, "tool_dirs")}
+
+
+@dataclass
+class Layer:
+    values: dict[str, Any] = field(default_factory=dict, repr=False)
+    model_settings: dict[str, Any] = field(default_factory=dict)
+    limits: dict[str, float] = field(default_factory=dict)
+    use_when: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    tools: dict[str, dict[str, Any]] = field(default_factory=dict, repr=False)
+    folders: list[ToolFolder] = field(default_factory=list)
+    servers: Servers = field(default_factory=dict)
+    apis: dict[str, OpenApiSource | Unavailable] = field(default_factory=dict)
+
+
+def file_keys(content: Entry) -> dict[str, Entry]:
+    """The keys of a `config.yaml`. Its version comes first, as it would explain keys that are unknown."""
+    found, unknown = content.sort(KEYS)
+    if (version := found.get("version")) and version.number() != _VERSION:
+        newer = version.number() > _VERSION
+        raise version.fault("This file is for a newer ferrule. Upgrade ferrule." if newer else f"Give {_VERSION}.")
+    for name, entry in unknown.items():
+        meant = _ELSEWHERE.get(fold(name)) or closest(name, (*KEYS, *_LIMITS))
+        raise entry.unknown(f"limits.{meant}" if meant in _LIMITS else meant, KEYS)
+    return found
+
+
+def environment_keys(variables: Mapping[str, str], source: Source) -> dict[str, Entry]:
+    """The same keys from `FERRULE_…` variables. An empty one counts as unset."""
+    given = {key: variable(name, variables[name], source) for name, key in VARIABLES.items() if name in variables}
+    return {key: entry for key, entry in given.items() if entry.text()}
+
+
+def read_layer(keys: Mapping[str, Entry], templates: Mapping[str, str]) -> Layer:
+    layer = Layer()
+    if "limits" in keys:
+        keys = {**keys, **keys["limits"].fields(_LIMITS)}
+    readers: _Readers = {**_MODEL_SETTINGS, "prompt_template": partial(_template, templates=templates)}
+    for key, entry in keys.items():
+        if isinstance(entry.value, str) and not entry.verbatim():
+            continue  # such as `${MODEL:-}`, which leaves the choice to the layers below
+        if key in _VALUES:
+            layer.values[key] = _VALUES[key](entry)
+        elif key in _MODEL_SETTINGS:
+            layer.model_settings[key] = _checked(ModelSettings, key, readers[key](entry), entry)
+        elif key in _LIMITS:
+            layer.limits[key] = _checked(Limits, key, entry.number(), entry)
+        elif key == "use_when":
+            layer.use_when = {tool: _each(hints) for tool, hints in entry.mapping().items()}
+        elif key == "tools":
+            layer.tools = {name: _section(section) for name, section in entry.mapping().items()}
+        elif key == "tool_dirs":
+            layer.folders = read_folders(entry)
+        elif key == "mcpServers":
+            layer.servers |= read_mcp_servers(entry)
+        elif key == "JARVIS_MCP":
+            layer.servers |= read_servers(entry.items())
+        elif key == "openapi":
+            layer.apis = read_apis(entry)
+    return layer
+
+
+def read_env(section: Entry) -> Iterator[tuple[str, str]]:
+    """One at a time, so that each may use those above it."""
+    for name, entry in section.mapping().items():
+        yield from replace(section, value={name: entry}).text_mapping().items()
+
+
+def _section(section: Entry) -> dict[str, Any]:
+    return {key: entry.plain() for key, entry in section.mapping().items()}
+
+
+def _checked(owner: Callable[..., object], key: str, value: Any, entry: Entry) -> Any:
+    with _blaming(entry):
+        return getattr(owner(**{key: value}), key)
+
+
+@contextmanager
+def _blaming(entry: Entry) -> Iterator[None]:
+    try:
+        yield
+    except ConfigError as error:
+        raise entry.fault(str(error)) from None
+
+
+def _template(entry: Entry, templates: Mapping[str, str]) -> str:
+    """The name of one of Chatchat's, a file's path, or the text itself."""
+    text, name = entry.verbatim(), entry.text()
+    if found := templates.get(name) or next((templates[key] for key in templates if fold(key) == fold(name)), None):
+        return found
+    if "\n" in name or "{" in name:
+        return text
+    if os.path.lexists(entry.path()):
+        with _blaming(entry):
+            return read_text(entry.path()) or ""
+    if " " in name and not re.fullmatch(r"\.\w+", Path(name).suffix):
+        return text
+    remedy = suggestion(name, templates) or "Give the text, a file's path, or the name of a template."
+    raise entry.fault(f"There is no such file, and no such template in Chatchat's action_model. {remedy}")

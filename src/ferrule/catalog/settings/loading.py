@@ -1,0 +1,150 @@
+"""Find the layers of settings and lay them over each other. Nothing is written, started or contacted."""
+
+from __future__ import annotations
+
+import os
+from collections import ChainMap
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+from ferrule.catalog.settings.layer import Layer, environment_keys, file_keys, read_env, read_layer
+from ferrule.catalog.settings.result import Settings
+from ferrule.catalog.settings.servers import read_mcp_json
+from ferrule.compat.chatchat import settings as chatchat_settings
+from ferrule.compat.chatchat.settings import ChatchatSettings
+from ferrule.compat.jarvis.settings import JarvisSettings
+from ferrule.home import PROJECT_FOLDER, home, is_trusted
+from ferrule.sources.specs import McpServer, OpenApiSource, ToolFolder
+from ferrule.tools.toolset import Unavailable
+from ferrule.yaml_file import Entry, Source, read
+
+T = TypeVar("T")
+
+
+def load_settings(workspace: Path | None = None) -> Settings:
+    """A mistake in ferrule's own files or variables raises `ConfigError`. One in another system's is a warning."""
+    workspace = (workspace or Path.cwd()).resolve()
+    warnings: list[str] = []
+    env: dict[str, str] = {}
+    variables = ChainMap(os.environ, env)
+    source = Source("", workspace, warnings, variables=variables)
+    roots, untrusted = _roots(workspace)
+
+    # Every `env` comes first, since any other value may use it.
+    jarvis = JarvisSettings(variables, workspace, warnings)
+    env |= jarvis.env
+    files: list[Path] = []
+    configs = {root: _config(root, source, files) for root in roots}
+    for keys in configs.values():
+        env.update(read_env(keys.get("env", Entry(source))))
+    chatchat = chatchat_settings.load(variables, workspace, warnings)
+
+    own = [_folder_layer(root, read_layer(keys, chatchat.templates), source, files) for root, keys in configs.items()]
+    own.append(read_layer(environment_keys(variables, source), chatchat.templates))
+    data = jarvis.data_dir()
+    return Settings(
+        **_merged([_jarvis_layer(jarvis, data), *own]),
+        **_model(own, jarvis, chatchat, variables),
+        workspace=workspace,
+        env=env,
+        endpoints=chatchat.endpoints,
+        prompt_templates=chatchat.templates,
+        model_folders=(data / "platforms", data / "models", *(root / "models" for root in roots)),
+        files=(*jarvis.files, *chatchat.files, *files),
+        untrusted=(*untrusted, *chatchat.untrusted),
+        warnings=tuple(dict.fromkeys(warnings)),
+    )
+
+
+def _roots(workspace: Path) -> tuple[list[Path], list[Path]]:
+    """ferrule's folders that are read, and those that wait for trust."""
+    own, project = home(), workspace / PROJECT_FOLDER
+    if not os.path.isdir(project) or project.resolve() == own.resolve():  # noqa: PTH112 - never raises
+        return [own], []
+    return ([own, project], []) if is_trusted(workspace) else ([own], [project])
+
+
+def _config(root: Path, source: Source, files: list[Path]) -> dict[str, Entry]:
+    if (content := read(root / "config.yaml", source)) is None:
+        if os.path.lexists(root / "config.yml"):
+            source.warnings.append(f"{root / 'config.yml'} is not read. Rename it to config.yaml.")
+        return {}
+    files.append(root / "config.yaml")
+    return file_keys(content)
+
+
+def _folder_layer(root: Path, layer: Layer, source: Source, files: list[Path]) -> Layer:
+    """Add what lies beside a `config.yaml` to its layer."""
+    layer.folders.insert(0, ToolFolder(path=root / "tools"))
+    if (content := read(root / "mcp.json", source)) is not None:
+        files.append(root / "mcp.json")
+        beside = read_mcp_json(content)
+        for name in sorted(beside.keys() & layer.servers.keys()):
+            content.warn(f"The server {name} is also in config.yaml, which wins. Keep one of the two.")
+        layer.servers = beside | layer.servers
+    return layer
+
+
+def _jarvis_layer(jarvis: JarvisSettings, data: Path) -> Layer:
+    return Layer(
+        values={"ask": ("*",)} if jarvis.confirms() else {},
+        folders=[ToolFolder(path=data / "tools"), *(ToolFolder(path=path, listed=True) for path in jarvis.tool_dirs())],
+        servers=jarvis.servers(),
+    )
+
+
+def _merged(layers: list[Layer]) -> dict[str, Any]:
+    values = _over(layer.values for layer in layers)
+    sources = [*_over(layer.servers for layer in layers).values(), *_over(layer.apis for layer in layers).values()]
+    folders: dict[tuple[Path, str], ToolFolder] = {}
+    for folder in (folder for layer in layers for folder in layer.folders):
+        place = Path(os.path.realpath(folder.path)), folder.subfolder
+        earlier = folders.pop(place, folder)
+        folders[place] = folder if folder.listed or not earlier.listed else earlier
+    return {
+        **{key: values[key] for key in ("instructions", "mode", "allow", "sync") if key in values},
+        # A higher layer can add a restriction, but cannot lift one by accident.
+        **{
+            key: tuple(dict.fromkeys(rule for layer in layers for rule in layer.values.get(key, ())))
+            for key in ("ask", "deny")
+        },
+        "model_settings": _over(layer.model_settings for layer in layers),
+        "limits": _over(layer.limits for layer in layers),
+        "use_when": _over(layer.use_when for layer in layers),
+        "tools": {
+            name: _over(layer.tools.get(name, {}) for layer in layers)
+            for name in _over(layer.tools for layer in layers)
+        },
+        "tool_folders": tuple(folders.values()),
+        "mcp_servers": tuple(source for source in sources if isinstance(source, McpServer)),
+        "openapi": tuple(source for source in sources if isinstance(source, OpenApiSource)),
+        "unavailable": tuple(source for source in sources if isinstance(source, Unavailable)),
+    }
+
+
+def _over(mappings: Iterable[Mapping[str, T]]) -> dict[str, T]:
+    return {key: value for mapping in mappings for key, value in mapping.items()}
+
+
+def _model(
+    own: list[Layer], jarvis: JarvisSettings, chatchat: ChatchatSettings, variables: Mapping[str, str]
+) -> dict[str, Any]:
+    """A URL never comes from below the model, and a key never from below either, so it reaches only its own server."""
+    chosen: dict[str, Any] = {}
+    platform = jarvis.model()
+    # Jarvis's variables are part of the environment, so they beat every file.
+    for layer in own[-1:] if platform and platform.from_environment else reversed(own):
+        keys = ("model",) if "base_url" in chosen else ("model", "base_url", "api_key")
+        chosen = {key: layer.values[key] for key in keys if layer.values.get(key)} | chosen
+        if "model" in chosen:
+            return chosen
+    if platform and (platform.from_environment or not (chosen or chatchat.model)):
+        if platform.name.partition(":")[0].lower() == "openai" and "base_url" not in chosen:
+            names = {"base_url": "OPENAI_API_BASE", "api_key": "OPENAI_API_KEY"}
+            chosen = {key: variables.get(name, "").strip() or None for key, name in names.items()} | chosen
+        return chosen | {"model": platform.name, "model_from_jarvis": True}
+    if chatchat.model and not chosen:
+        base_url, api_key = chatchat.endpoints[chatchat.model]
+        return {"model": f"openai:{chatchat.model}", "base_url": base_url, "api_key": api_key}
+    return chosen

@@ -1,0 +1,57 @@
+"""What all the layers of settings come to."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from ferrule.sources.specs import McpServer, OpenApiSource, ToolFolder
+from ferrule.tools.toolset import Unavailable
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """docs/settings.md describes each key. Whatever may hold a secret is left out of the repr."""
+
+    workspace: Path
+    files: tuple[Path, ...] = ()
+    untrusted: tuple[Path, ...] = ()
+    """Found in the workspace, and not loaded before `ferrule trust`."""
+    warnings: tuple[str, ...] = ()
+    env: Mapping[str, str] = field(default_factory=dict, repr=False)
+
+    model: str | None = None
+    base_url: str | None = field(default=None, repr=False)
+    api_key: str | None = field(default=None, repr=False)
+    """It and `base_url` belong to `model`. Do not use them with a model that was chosen elsewhere."""
+    model_from_jarvis: bool = False
+    """If so, `model` may name a platform that is built into Jarvis and does not exist here."""
+    endpoints: Mapping[str, tuple[str, str | None]] = field(default_factory=dict, repr=False)
+    """The URL and key of each of Chatchat's models."""
+    instructions: str = field(default="", repr=False)
+    model_settings: Mapping[str, Any] = field(default_factory=dict)
+    prompt_templates: Mapping[str, str] = field(default_factory=dict, repr=False)
+    limits: Mapping[str, float] = field(default_factory=dict)
+
+    mode: str | None = None
+    allow: tuple[str, ...] = ()
+    ask: tuple[str, ...] = ()
+    deny: tuple[str, ...] = ()
+
+    use_when: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    tools: Mapping[str, Mapping[str, Any]] = field(default_factory=dict, repr=False)
+    tool_folders: tuple[ToolFolder, ...] = ()
+    """Lowest precedence first, as are `model_folders`. They may not exist."""
+    sync: bool = True
+    model_folders: tuple[Path, ...] = ()
+    mcp_servers: tuple[McpServer, ...] = ()
+    openapi: tuple[OpenApiSource, ...] = ()
+    unavailable: tuple[Unavailable, ...] = ()
+
+    def export_env(self) -> None:
+        """Put `env` into the environment, where plugins look for their keys. What is set there stays."""
+        for name, value in self.env.items():
+            os.environ.setdefault(name, value)
