@@ -1,0 +1,166 @@
+"""Stay in touch with one server: connect when needed, keep its listing current, and never repeat a call.
+
+Everything here runs on the background loop.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+from typing import TypeVar
+
+import httpx2
+from mcp import Client, ConnectionClosedError, MCPError, SessionNotFoundError
+from mcp.client.oauth import OAuthError
+
+from ferrule.errors import ToolError
+from ferrule.sources.mcp import background
+from ferrule.sources.mcp.connection import Connection
+from ferrule.sources.mcp.failures import ServerUnavailable, explain, last_words, root_cause
+from ferrule.sources.mcp.listing import Listing
+from ferrule.sources.mcp.naming import server_name, without_secrets
+from ferrule.sources.mcp.oauth import Login
+from ferrule.sources.mcp.remote import HttpRoute
+from ferrule.sources.specs import McpServer
+
+T = TypeVar("T")
+
+RETRY_SECONDS = 30
+RETRY_WAIT_SECONDS = 1
+"""How long a step waits for a server that failed before. The attempt goes on without it."""
+
+
+class Link:
+    def __init__(self, server: McpServer, token_dir: Path | None, open_url: Callable[[str], object] | None) -> None:
+        self.loop = asyncio.get_running_loop()
+        self.listing: Listing | None = None
+        self.failure = ""
+        """Why there is no listing."""
+        self._server, self._name = server, server_name(server)
+        self._login = Login(server, token_dir, open_url)
+        self._connection: Connection | None = None
+        self._open: set[Connection] = set()
+        self._attempt: asyncio.Task[None] | None = None
+        self._failed_at = 0.0
+
+    @property
+    def is_current(self) -> bool:
+        """Whether `update` has nothing to do. Any thread may ask."""
+        if self.failure:
+            return time.monotonic() < self._failed_at + RETRY_SECONDS
+        connection = self._connection
+        return bool(connection and connection.usable and not connection.list_changed and not self._attempt)
+
+    async def update(self) -> None:
+        if self.is_current:
+            return
+        if not self.failure:
+            await asyncio.wait([self._refreshing()])
+        elif not self._attempt:
+            await asyncio.wait([self._refreshing()], timeout=RETRY_WAIT_SECONDS)
+
+    async def send(self, tool: str, request: Callable[[Client], Awaitable[T]]) -> T:
+        """Make a request for a tool. A `ToolError` tells the model whether it ran."""
+        try:
+            return await self._send(tool, request)
+        except SessionNotFoundError:  # turned away unread, so this is no repeat
+            try:
+                return await self._send(tool, request)
+            except SessionNotFoundError:
+                raise self._error(
+                    f"{tool} did not run: the MCP server {self._name} keeps losing its session."
+                ) from None
+
+    def close(self) -> list[asyncio.Task[None]]:
+        """Start to close, and return what is still winding down. The link can be used again."""
+        tasks = [connection.task for connection in self._open]
+        for connection in self._open:
+            connection.close()
+        if self._attempt:
+            self._attempt.cancel()
+            tasks.append(self._attempt)
+        self._connection, self._attempt, self.failure = None, None, ""
+        return tasks
+
+    async def _send(self, tool: str, request: Callable[[Client], Awaitable[T]]) -> T:
+        if not (self._connection and self._connection.usable and self._connection.is_open):
+            await asyncio.wait([self._refreshing()])
+        if not (connection := self._connection):
+            raise self._error(f"{tool} did not run. {self.failure or 'Its MCP server was closed.'}")
+        with connection.in_use():
+            try:
+                return await request(await connection.client())
+            except SessionNotFoundError:
+                connection.usable = False
+                raise
+            except (MCPError, OAuthError, ServerUnavailable) as error:
+                raise self._error(self._call_failed(tool, error, connection)) from None
+
+    def _call_failed(self, tool: str, error: Exception, connection: Connection) -> str:
+        route, cause, server = connection.route, root_cause(error), f"the MCP server {self._name}"
+        if isinstance(error, ConnectionClosedError) or (isinstance(route, HttpRoute) and route.session_refused):
+            connection.usable = False
+        if isinstance(cause, OAuthError):
+            return f"{tool} did not run, because of {server}: {explain(cause, route)}"
+        if isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout):
+            return f"{tool} did not run: {server} cannot be reached. Try again later."
+        if isinstance(error, ConnectionClosedError):
+            return (
+                f"The connection to {server} was lost during {tool}, so the outcome is unknown. The call was not "
+                f"repeated: check whether it took effect before you call it again.{last_words(route)}"
+            )
+        status = f" (HTTP {route.status})" if isinstance(route, HttpRoute) and route.status >= 400 else ""
+        return f"{tool} failed at {server}{status}: {error}"
+
+    def _error(self, text: str) -> ToolError:
+        return ToolError(without_secrets(text, self._server))
+
+    def _refreshing(self) -> asyncio.Task[None]:
+        """Concurrent runs share one attempt, and cancelling one of them leaves it going."""
+        if self._attempt is None:
+            self._attempt = attempt = background.hold(self._refresh(), lambda: attempt.cancel())
+        return self._attempt
+
+    async def _refresh(self) -> None:
+        try:
+            try:
+                self.listing = await self._list(self._connected())
+            except _Lost:  # an old connection that died unnoticed
+                self.listing = await self._list(self._connected())
+            self.failure = ""
+        except ServerUnavailable as error:
+            self._connection, self.listing, self._failed_at = None, None, time.monotonic()
+            self.failure = without_secrets(f"The MCP server {self._name} is unavailable: {error}", self._server)
+        finally:
+            if self._attempt is asyncio.current_task():
+                self._attempt = None
+
+    def _connected(self) -> Connection:
+        if not (self._connection and self._connection.usable):
+            self._connection = connection = Connection(self._server, self._login)
+            self._open.add(connection)
+            connection.task.add_done_callback(lambda _: self._open.discard(connection))
+        return self._connection
+
+    async def _list(self, connection: Connection) -> Listing:
+        was_open, limit, started = connection.is_open, self._server.startup_timeout, time.monotonic()
+        reading = asyncio.create_task(connection.read_listing())
+        with connection.in_use():
+            try:
+                while (left := max(started, self._login.person_last_busy) + limit - time.monotonic()) > 0:
+                    if (await asyncio.wait([reading], timeout=left))[0]:
+                        return reading.result()
+                remedy = "Check that it is an MCP server, or raise its startup_timeout."
+                raise ServerUnavailable(f"no answer in {limit:g} s. {remedy}{last_words(connection.route)}")
+            except Exception as error:  # the SDK and the server
+                connection.usable = False
+                lost = was_open and isinstance(error, MCPError)
+                raise (_Lost if lost else ServerUnavailable)(explain(root_cause(error), connection.route)) from None
+            finally:
+                reading.cancel()
+
+
+class _Lost(ServerUnavailable):
+    """A connection that had worked has failed, so a new one is worth a try."""

@@ -1,0 +1,104 @@
+"""Ask a server what it offers, page by page."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import anyio
+import mcp_types as types
+from mcp import Client, MCPError
+from mcp.client import MCPMessage, SendNext
+from mcp_types.methods import validate_server_result
+from pydantic import ValidationError
+
+from ferrule.sources.mcp.failures import ServerUnavailable
+
+MAX_PAGES = 1000
+RESOURCE_CHECK_SECONDS = 3
+
+Page = TypeVar("Page", types.ListToolsResult, types.ListResourcesResult, types.ListResourceTemplatesResult)
+
+
+@dataclass(frozen=True)
+class Listing:
+    tools: list[types.Tool]
+    rejected: dict[str, str]
+    """What is wrong with each tool that was left out."""
+    has_resources: bool
+
+
+class Lister:
+    """The SDK refuses a whole page over one malformed tool, so `sieve`, a middleware, takes those out first."""
+
+    def __init__(self) -> None:
+        self._faults: dict[str, str] = {}
+
+    async def read(self, client: Client) -> Listing:
+        self._faults = {}
+        tools = [tool for page in await pages(client.list_tools) for tool in page.tools]
+        kept = {tool.name for tool in tools}
+        rejected = {name: fault for name, fault in self._faults.items() if name not in kept}
+        return Listing(tools, rejected, await _has_resources(client))
+
+    async def sieve(self, message: MCPMessage[Any], send: SendNext) -> dict[str, Any]:
+        result = await send(message)
+        if message.method != "tools/list" or not isinstance(result.get("tools"), list):
+            return result
+        version, kept = message.context.protocol_version, []
+        validate_server_result(message.method, version, result | {"tools": []})
+        for entry in map(_mended, result["tools"]):
+            name = str(entry.get("name", "(no name)"))
+            try:
+                validate_server_result(message.method, version, result | {"tools": [entry]})
+            except ValidationError as error:
+                fault = error.errors()[0]
+                self._faults[name] = f"{'.'.join(map(str, fault['loc'][2:]))}: {fault['msg']}."
+            else:
+                self._faults[name] = (
+                    "its x-mcp-header is not valid."  # the one reason for which the SDK may yet drop it
+                )
+                kept.append(entry)
+        return result | {"tools": kept}
+
+
+async def pages(fetch: Callable[..., Awaitable[Page]]) -> list[Page]:
+    """Every page of a list. A server that lacks the method has none."""
+    try:
+        found = [await fetch()]
+    except MCPError as error:
+        if error.code == types.METHOD_NOT_FOUND:
+            return []
+        raise
+    seen = set()
+    while cursor := found[-1].next_cursor:
+        if cursor in seen or len(found) == MAX_PAGES:
+            raise ServerUnavailable(f"its list repeats or has over {MAX_PAGES} pages. Tell the server's author.")
+        seen.add(cursor)
+        found.append(await fetch(cursor=cursor))
+    return found
+
+
+def _mended(entry: object) -> dict[str, Any]:
+    """Forgive a schema that leaves out the obvious, and any fault in parts that are never used."""
+    if not isinstance(entry, dict):
+        return {}
+    schema = entry.get("inputSchema") or {}
+    used = {key: value for key, value in entry.items() if key not in ("outputSchema", "icons")}
+    return used | {"inputSchema": {"type": "object"} | schema if isinstance(schema, dict) else schema}
+
+
+async def _has_resources(client: Client) -> bool:
+    """Many servers declare resources and have none. Their users should not pay for two more tools."""
+    if not client.server_capabilities.resources:
+        return False
+    with anyio.move_on_after(RESOURCE_CHECK_SECONDS):
+        with suppress(MCPError, ValidationError):
+            if (page := await client.list_resources()).resources or page.next_cursor:
+                return True
+        with suppress(MCPError, ValidationError):
+            return bool((await client.list_resource_templates()).resource_templates)
+        return False
+    return True

@@ -1,0 +1,102 @@
+"""Make a `Tool` of everything in a server's listing. Each works on its own, under whatever name it is given."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+import mcp_types as types
+from mcp import Client
+
+from ferrule.errors import SchemaError, ToolError
+from ferrule.sources.mcp import results
+from ferrule.sources.mcp.listing import Listing, pages
+from ferrule.sources.mcp.naming import portable_names, server_name, server_source, without_secrets
+from ferrule.sources.specs import McpServer
+from ferrule.tools import Context, Tool
+from ferrule.tools.toolset import Unavailable
+
+Send = Callable[[str, Callable[[Client], Awaitable[Any]]], Awaitable[Any]]
+
+
+def make_tools(server: McpServer, listing: Listing, send: Send) -> tuple[tuple[Tool, ...], list[Unavailable]]:
+    """The tools, and those that had to be left out."""
+    owner = server_name(server)
+    resource_tools = _resource_tools(server, send) if listing.has_resources else []
+    names = portable_names(declared.name for declared in listing.tools)
+    tools: dict[str, Tool] = {}
+    faults = list(listing.rejected.items())
+    for declared in listing.tools:
+        name = names[declared.name]
+        try:
+            if name in tools:
+                raise SchemaError("it is listed twice, and the first is used.")
+            tools[name] = _tool(server, declared, name, send)
+        except SchemaError as error:
+            faults.append((declared.name, str(error).removeprefix(f"Tool {name}: ")))
+    for tool in resource_tools:
+        tools.setdefault(tool.name, tool)
+    source, remedy = server_source(server), "Tell the server's author."
+    return tuple(tools.values()), [
+        Unavailable(name, f"The MCP server {owner} describes {name} wrongly: {fault} {remedy}", source)
+        for name, fault in faults
+    ]
+
+
+def _tool(server: McpServer, declared: types.Tool, name: str, send: Send) -> Tool:
+    # The server names the other arguments, and `context` is a favourite.
+    async def call(_ferrule_context: Context, **arguments: Any) -> object:
+        async def report(progress: float, total: float | None, message: str | None) -> None:
+            count = f"{progress:g} of {total:g}" if total else f"{progress:g}"
+            _ferrule_context.progress(message or count, min(max(progress / total, 0), 1) if total else None)
+
+        result = await send(name, lambda client: client.call_tool(declared.name, arguments, progress_callback=report))
+        parts = results.result_parts(result)
+        if result.is_error:
+            raise ToolError(without_secrets(results.as_text(parts), server))
+        return results.as_output(parts)
+
+    owner, hints = server_name(server), declared.annotations or types.ToolAnnotations()
+    title = declared.title or hints.title or ""
+    aliases = [declared.name, f"mcp__{owner}__{declared.name}", f"{owner}.tool_call.{declared.name}"]
+    return Tool(
+        name,
+        declared.description or title,
+        declared.input_schema,
+        call,
+        read_only=bool(hints.read_only_hint),
+        needs_approval=bool(hints.destructive_hint),
+        timeout=server.timeout,
+        title=title,
+        aliases=[alias for alias in aliases if alias != name],
+    )
+
+
+def _resource_tools(server: McpServer, send: Send) -> list[Tool]:
+    owner = server_name(server)
+    (prefix,) = portable_names([owner[:40]]).values()
+    list_name, read_name = f"{prefix}_list_resources", f"{prefix}_read_resource"
+
+    async def list_resources() -> list[dict[str, Any]]:
+        entries: list[dict[str, Any]] = await send(list_name, _resources)
+        return entries
+
+    async def read_resource(uri: str) -> object:
+        result = await send(read_name, lambda client: client.read_resource(uri))
+        return results.as_output([results.resource_part(contents) for contents in result.contents])
+
+    def offer(name: str, description: str, function: Callable[..., Any], jarvis_name: str) -> Tool:
+        aliases = [f"{owner}.resource.{jarvis_name}"]
+        return Tool(name, description, function=function, read_only=True, timeout=server.timeout, aliases=aliases)
+
+    return [
+        offer(list_name, f"List the documents and data of {owner}.", list_resources, "get_resource_list"),
+        offer(read_name, f"Read a resource of {owner} by its URI.", read_resource, "get_resource"),
+    ]
+
+
+async def _resources(client: Client) -> list[dict[str, Any]]:
+    fixed = [entry for page in await pages(client.list_resources) for entry in page.resources]
+    templates = [entry for page in await pages(client.list_resource_templates) for entry in page.resource_templates]
+    shown = {"uri", "uri_template", "name", "description", "mime_type"}
+    return [entry.model_dump(include=shown, exclude_none=True) for entry in (*fixed, *templates)]
