@@ -1,0 +1,5 @@
+"""The operations of an OpenAPI 3 document as tools."""
+
+from ferrule.sources.openapi.toolset import OpenApiToolset
+
+__all__ = ["OpenApiToolset"]

@@ -1,0 +1,142 @@
+"""One document's operations as tools."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from fnmatch import fnmatchcase
+from typing import Any
+
+from yarl import URL
+
+from ferrule.errors import ConfigError, ToolError
+from ferrule.messages import File
+from ferrule.redaction import describe, redact
+from ferrule.sources.openapi.credentials import Credential, Credentials
+from ferrule.sources.openapi.document import Document, Json
+from ferrule.sources.openapi.encoding import build_request
+from ferrule.sources.openapi.http import Client, Reply, same_site
+from ferrule.sources.openapi.operations import METHODS, VARIABLE, Namer, read_operation, tool_name
+from ferrule.sources.openapi.schemas import Schemas
+from ferrule.sources.specs import OpenApiSource
+from ferrule.tools import Tool
+
+MAX_REPLY_BYTES = 16 * 1024 * 1024
+MAX_ERROR_CHARS = 4000
+MAX_DESCRIPTION_CHARS = 1024  # some providers refuse more
+_TEXT = re.compile(r"^text/|[/+-](json|jsonl|ndjson|xml|yaml|javascript|urlencoded|toml|sql|csv)$")
+
+
+class Api:
+    """`faults` says what was left out and why, by the operation's name, or under "" for the whole."""
+
+    def __init__(
+        self, source: OpenApiSource, document: Document, url: URL | None, credentials: Credentials, client: Client
+    ) -> None:
+        self._source, self._document, self._url = source, document, url
+        self._credentials, self._client = credentials, client
+        self._schemas, self._names = Schemas(document), Namer()
+        self._paths = {
+            path: item for path, item in document.follow(document.root.get("paths")).items() if path[:1] == "/"
+        }
+        self._unused = {*source.include, *source.exclude}
+        self.tools: list[Tool] = []
+        self.faults: list[tuple[str, str]] = []
+        for path, item in self._paths.items():
+            with self._alone(path):
+                self._add_path(path, document.follow(item))
+        for pattern in sorted(self._unused):
+            self.faults.append(("", f"the pattern {pattern!r} matches no operation. Correct include or exclude."))
+        if not (self.tools or self.faults):
+            self.faults.append(("", "it offers no operation. Check its `paths`, and include and exclude."))
+        if not self.tools and len(self.faults) > 1 and len(reasons := {reason for _, reason in self.faults}) == 1:
+            self.faults = [("", reasons.pop())]
+
+    @contextmanager
+    def _alone(self, name: str) -> Iterator[None]:
+        try:
+            yield
+        except ConfigError as error:
+            self.faults.append((name, str(error)))
+        except (TypeError, AttributeError, LookupError, ValueError, RecursionError) as error:  # any value, anywhere
+            self.faults.append((name, f"it does not follow OpenAPI 3 ({describe(error)}). Correct or exclude it."))
+
+    def _add_path(self, path: str, item: Json) -> None:
+        for method in (key for key in item if key in METHODS):
+            spec = item[method] if isinstance(item[method], dict) else {}
+            operation_id = str(spec.get("operationId") or "")
+            name = self._names.take(tool_name(method, path, operation_id))
+            with self._alone(name):
+                tags = [f"tag:{tag}" for tag in spec.get("tags") or ()]
+                if self._is_wanted([name, operation_id or name, path, f"{method.upper()} {path}", *tags]):
+                    self.tools.append(self._tool(name, method, path, item))
+
+    def _is_wanted(self, labels: list[str]) -> bool:
+        include, exclude = self._source.include, self._source.exclude
+        hits = {pattern for pattern in (*include, *exclude) if any(fnmatchcase(label, pattern) for label in labels)}
+        self._unused -= hits
+        return hits.isdisjoint(exclude) and bool(hits or not include)
+
+    def _tool(self, name: str, method: str, path: str, item: Json) -> Tool:
+        spec = self._document.follow(item[method])
+        server = self._server(spec.get("servers") or item.get("servers") or self._document.root.get("servers"))
+        credentials = [*self._login(server), *self._credentials.for_operation(self._document, spec)]
+        supplied = {(credential.place, credential.name.lower()) for credential in credentials}
+        operation = read_operation(self._document, self._schemas, method, path, item, supplied)
+        paths, client, secrets = self._paths, self._client, self._credentials.secrets
+
+        async def call(**arguments: Any) -> str | File:
+            try:
+                request = build_request(operation, server, arguments, paths)
+                return _result(await client.send(request, credentials, MAX_REPLY_BYTES))
+            except ToolError as error:
+                raise ToolError(redact(str(error), *secrets)[:MAX_ERROR_CHARS]) from None
+
+        texts = [str(spec.get(key) or item.get(key) or "").strip() for key in ("summary", "description")]
+        description = "\n".join(dict.fromkeys(filter(None, texts))) or f"{operation.method} {path}"
+        description = ("Deprecated. " if spec.get("deprecated") else "") + description
+        safe = method == "get"
+        return Tool(
+            name,
+            description[:MAX_DESCRIPTION_CHARS],
+            operation.parameters,
+            call,
+            read_only=safe,
+            needs_approval=not safe,
+        )
+
+    def _server(self, servers: list[Json] | None) -> URL:
+        if self._source.base_url:
+            return http_url(self._source.base_url, "base_url is not an HTTP URL. Give one such as https://host/v1.")
+        server = servers[0] if servers else {}
+        defaults = {name: str(variable["default"]) for name, variable in (server.get("variables") or {}).items()}
+        text = VARIABLE.sub(lambda found: defaults.get(found[1], found[0]), server.get("url") or "/")
+        if self._url and "{" not in text:
+            text = str(self._url.with_user(None).with_query(None).join(URL(text)))
+        return http_url(text, f"the document gives no whole address for the API, only {text!r}. Set base_url.")
+
+    def _login(self, server: URL) -> list[Credential]:
+        shared = self._credentials.in_url(self._url) if self._url and same_site(self._url, server) else []
+        return self._credentials.in_url(server) or shared
+
+
+def http_url(text: str, otherwise: str) -> URL:
+    with suppress(ValueError):
+        url = URL(text.strip())
+        if url.scheme in ("http", "https") and url.host and "{" not in url.host + url.path:
+            return url
+    raise ConfigError(otherwise)
+
+
+def _result(reply: Reply) -> str | File:
+    content = reply.content
+    is_text = reply.charset or _TEXT.search(content.media_type) or not content.media_type
+    if reply.status >= 300:
+        advice = " Check auth and headers in this API's settings." if reply.status == 401 else ""
+        raise ToolError(
+            f"The API answered {reply.status_line}.{advice}\n{reply.text() if is_text else content}".strip()
+        )
+    if not content.data:
+        return reply.status_line
+    return reply.text() if is_text else content
