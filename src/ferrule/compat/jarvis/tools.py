@@ -1,0 +1,103 @@
+"""Jarvis's tool classes, which have no base class and are known by their members."""
+
+import inspect
+import logging
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import ferrule.threads as threads
+from ferrule.compat.agent_brain import BaseTool
+from ferrule.compat.jarvis.agent import agent_for
+from ferrule.compat.jarvis.retries import awaited
+from ferrule.compat.jarvis.turns import end_turn, turn
+from ferrule.compat.langchain import is_langchain_class
+from ferrule.errors import SchemaError, ToolError
+from ferrule.tools import Context, Tool, Toolset
+from ferrule.tools.output import render
+from ferrule.tools.schema import normalise
+from ferrule.tools.toolset import Unavailable
+
+log = logging.getLogger("ferrule")
+
+_MEMBERS = ("name", "description", "parameters", "execute")
+
+
+class JarvisTool(Tool):
+    async def run(self, arguments: Mapping[str, Any], context: Context) -> Any:
+        async with turn(self.name, context):
+            with awaited():
+                return await super().run(arguments, context)
+
+
+def tool_classes(classes: list[type], path: Path) -> list[type]:
+    """The classes that were meant as tools, whether or not they are complete."""
+    found = []
+    for cls in classes:
+        if issubclass(cls, BaseTool | Toolset) or is_langchain_class(cls) or inspect.isabstract(cls):
+            continue
+        name, missing = getattr(cls, "name", None), _missing(cls)
+        heirs = [getattr(other, "name", None) for other in classes if cls in other.__mro__[1:]]
+        if name == path.stem and name not in heirs:
+            is_meant = len(missing) <= 2
+        else:
+            is_data = missing == ["execute"] and not isinstance(getattr(cls, "parameters", None), Mapping)
+            is_meant = len(missing) <= 1 and not (heirs or is_data or cls.__name__.startswith("_"))
+        if is_meant:
+            found.append(cls)
+    return found
+
+
+def name_of(cls: type, path: Path) -> str:
+    name = getattr(cls, "name", None)
+    return name if name and isinstance(name, str) else path.stem
+
+
+def from_class(cls: Any, path: Path) -> Tool | Unavailable:
+    """Run `check()` and make the one instance. Whatever those raise comes out as it is."""
+    if missing := _missing(cls):
+        raise SchemaError(f"{cls.__name__} is nearly a Jarvis tool. Add {' and '.join(missing)} to the class.")
+    if callable(check := getattr(cls, "check", None)) and not check():
+        reason = f"{cls.__name__}.check() says that it cannot run here. See {path} for what it needs."
+        return Unavailable(name_of(cls, path), reason, str(path), expected=True)
+    tool = _as_tool(cls())
+    if tool.name != path.stem:
+        log.warning("%s defines the tool %s, which Jarvis would skip. Name the file %s.py.", path, tool.name, tool.name)
+    return tool
+
+
+def _missing(cls: type) -> list[str]:
+    return [member for member in _MEMBERS if not hasattr(cls, member)]
+
+
+def _as_tool(source: Any) -> Tool:
+    if not (isinstance(source.description, str) and callable(source.execute)):
+        raise SchemaError(f"Tool {source.name}: description must be a string, and execute a method.")
+    agent_apart = str(getattr(source, "protocol_version", "1.0")) == "2.0"
+
+    # The context has an odd name, since `context` is a common one for an argument.
+    def execute(_context_: Context, **arguments: Any) -> str | None:
+        agent = agent_for(_context_)
+        try:
+            result = source.execute(arguments, agent) if agent_apart else source.execute(arguments | {"agent": agent})
+            return _text_of(threads.wait_for(result) if inspect.iscoroutine(result) else result, source.name)
+        finally:
+            end_turn()
+
+    parameters = normalise(source.parameters)
+    if not agent_apart:  # some tools list it, though the model never gives it
+        parameters["properties"].pop("agent", None)
+        if isinstance(parameters.get("required"), list):
+            parameters["required"] = [name for name in parameters["required"] if name != "agent"]
+    return JarvisTool(source.name, inspect.cleandoc(source.description).strip(), parameters, execute, exclusive=True)
+
+
+def _text_of(result: object, name: str) -> str | None:
+    if not (isinstance(result, Mapping) and "success" in result):
+        raise ToolError(f'{name} ran, but returned no dict with "success" and "stdout". It gave: {render(result)[0]}')
+    out, err = ("" if result.get(key) is None else render(result[key])[0] for key in ("stdout", "stderr"))
+    if err.strip() and (out or result["success"]):
+        out = f"{out}\n<stderr>\n{err}\n</stderr>" if out else f"<stderr>\n{err}\n</stderr>"
+    if not result["success"]:
+        raise ToolError(out or err)
+    return out or None
