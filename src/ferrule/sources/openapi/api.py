@@ -25,7 +25,9 @@ from ferrule.tools import Tool
 MAX_REPLY_BYTES = 16 * 1024 * 1024
 MAX_ERROR_CHARS = 4000
 MAX_DESCRIPTION_CHARS = 1024  # some providers refuse more
-_TEXT = re.compile(r"^text/|[/+-](json|jsonl|ndjson|xml|yaml|javascript|urlencoded|toml|sql|csv)$")
+_TEXT = re.compile(
+    r"^text/|[/+-](json|jsonl|ndjson|xml|yaml|javascript|urlencoded|toml|sql|csv|graphql|turtle|bibtex)$"
+)
 
 
 class Api:
@@ -96,15 +98,10 @@ class Api:
         texts = [str(spec.get(key) or item.get(key) or "").strip() for key in ("summary", "description")]
         description = "\n".join(dict.fromkeys(filter(None, texts))) or f"{operation.method} {path}"
         description = ("Deprecated. " if spec.get("deprecated") else "") + description
+        # JSON can spell half of a surrogate pair, which would spoil every request to the model.
+        description = description[:MAX_DESCRIPTION_CHARS].encode(errors="replace").decode()
         safe = method == "get"
-        return Tool(
-            name,
-            description[:MAX_DESCRIPTION_CHARS],
-            operation.parameters,
-            call,
-            read_only=safe,
-            needs_approval=not safe,
-        )
+        return Tool(name, description, operation.parameters, call, read_only=safe, needs_approval=not safe)
 
     def _server(self, servers: list[Json] | None) -> URL:
         if self._source.base_url:
@@ -131,7 +128,7 @@ def http_url(text: str, otherwise: str) -> URL:
 
 def _result(reply: Reply) -> str | File:
     content = reply.content
-    is_text = reply.charset or _TEXT.search(content.media_type) or not content.media_type
+    is_text = _TEXT.search(content.media_type)
     if reply.status >= 300:
         advice = " Check auth and headers in this API's settings." if reply.status == 401 else ""
         raise ToolError(

@@ -37,6 +37,8 @@ class Credentials:
     def check(self) -> None:
         if strays := sorted(self._auth.keys() - _AUTH_KEYS):
             raise ConfigError(f"auth has no setting {strays[0]!r}. Give token, api_key, or username and password.")
+        if "password" in self._auth and "username" not in self._auth:
+            raise ConfigError("auth has a password but no username. Give both.")
         if not all(text.isprintable() for text in (self._key, self._token, *(h.name + h.value for h in self._headers))):
             raise ConfigError("a header or key holds a line break or control character. Correct headers or auth.")
 

@@ -80,7 +80,7 @@ def _read_yaml(text: str) -> Any:
     try:
         _measure(yaml.parse(text, Loader))
         return yaml.load(text, Loader)
-    except yaml.YAMLError as error:
+    except (yaml.YAMLError, LookupError, AttributeError) as error:  # the last two come of wrong tags, as in `!!bool x`
         mark = getattr(error, "problem_mark", None)
         problem = getattr(error, "problem", None) or getattr(error, "reason", "unreadable")
         raise ValueError(f"line {mark.line + 1}: {problem}" if mark else problem) from None

@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import os
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 import aiohttp
@@ -129,7 +128,7 @@ async def _read(response: aiohttp.ClientResponse, url: URL, limit: int) -> Reply
             raise ToolError(f"{label(url)} answered {status_line} with over {limit:,} bytes. Ask for less.")
     disposition = response.content_disposition
     name = (disposition and disposition.filename) or url.name
-    media_type = response.content_type if "content-type" in response.headers else ""
+    media_type = response.content_type if "content-type" in response.headers or b"\0" in data else "text/plain"
     content = File(bytes(data), media_type, name.replace("\\", "/").rpartition("/")[2])
     return Reply(url, response.status, status_line, content, response.charset)
 
@@ -140,11 +139,8 @@ def _explain(error: Exception, url: URL, *, changes: bool) -> str:
     if isinstance(error, aiohttp.ClientSSLError):
         return f"TLS to {where} failed ({error.os_error}). Check the URL's scheme, or set SSL_CERT_FILE."
     if isinstance(error, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError):
-        cause = "the connection timed out"
-        if isinstance(error, aiohttp.ClientConnectorError):
-            cause = error.strerror or "no connection"
-            with suppress(TypeError):
-                cause = os.strerror(error.errno) if error.errno > 0 else cause  # type: ignore[operator, arg-type]
+        number = error.errno or 0
+        cause = os.strerror(number) if number > 0 else error.strerror or "no connection was made"
         proxy = " through the proxy" if isinstance(error, aiohttp.ClientProxyConnectionError) else ""
         return f"Cannot reach {where}{proxy}: {cause}. Check the URL, and that the server is running."
     if not isinstance(error, aiohttp.ClientError | OSError):

@@ -14,7 +14,7 @@ from ferrule.limits import MAX_DEPTH
 from ferrule.sources.openapi.document import Document, Json
 from ferrule.tools.schema import inline_refs, map_children
 
-MAX_NODES = 500
+MAX_NODES = 300
 """How much of the shared schemas one tool takes. What lies beyond accepts any value, and is left to the API."""
 
 _DROPPED = {"example", "xml", "externalDocs", "discriminator", "readOnly", "writeOnly", "definitions"}
@@ -45,7 +45,7 @@ class Schemas:
             if room > 0 and ref not in self._converted:
                 self._converted[ref] = self._convert(self._document.look_up(ref))
             found[ref] = self._converted[ref] if room > 0 else _Converted(_LEFT_OUT, 1, [])
-            room -= found[ref].size
+            room -= found[ref].size + len(found[ref].refs)  # each reference needs at least a stand-in
             waiting += found[ref].refs
         whole: Json = root.schema | {"$defs": {self._name(ref): part.schema for ref, part in found.items()}}
         return inline_refs(whole) if _written_out_size(root, found) <= root.size + MAX_NODES else whole
