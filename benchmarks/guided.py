@@ -1,7 +1,7 @@
 """Measure guided tool calling on an embedded model: python benchmarks/guided.py [PART] [-m SOURCE].
 
 The tools and tasks are model-written, and each part has tools of its own. The prompts and rules were tuned on
-`tuning`. `held-out` was not run until they were fixed, but was known when they were written; `later` was written
+`tuning`. `held-out` was known when they were written, and led to one fix; `later` was written
 afterwards. No tool but the built-in `calculate` carries examples. Each task runs twice: with its tool alone, and
 among three tools, one of them `calculate`.
 """

@@ -57,6 +57,12 @@ def ferrule(*arguments, input="", env=None, cwd=None, timeout=120):
     )
 
 
+def save(path, text):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text, encoding="utf-8")
+    return path
+
+
 def free_port():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
@@ -106,7 +112,7 @@ def refuses(status, message, code=None, **headers):
 
 
 class ScriptedServer(ThreadingHTTPServer):
-    """Answers each POST with the next of `replies`, and keeps what it was sent."""
+    """Answers each request with the next of `replies`, and keeps what it was sent."""
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
@@ -127,6 +133,9 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         self.server.bodies.append(json.loads(self.rfile.read(int(self.headers["content-length"]))))
+        self.do_GET()
+
+    def do_GET(self):
         self.server.requests.append({"path": self.path, "headers": self.headers, "client": self.client_address})
         reply = self.server.replies.pop(0) if self.server.replies else self.server.fallback(self.path)
         self.send_response(reply.status)

@@ -244,7 +244,7 @@ async def test_toolsets_are_asked_at_each_step_and_a_broken_one_costs_only_itsel
         run = await agent.run("Go.")
 
     assert run.tool_results[-1].text == "3"
-    assert caplog.messages == ["The toolset Broken is unavailable: OSError: no route"]
+    assert caplog.messages == ["Broken is unavailable: OSError: no route"]
     assert door.closed
 
 

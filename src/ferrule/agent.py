@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import AsyncGenerator, Callable, Iterable, Mapping
-from contextlib import AsyncExitStack, aclosing
+from contextlib import aclosing
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -14,9 +14,9 @@ import ferrule.threads as threads
 from ferrule.calls.checking import check
 from ferrule.calls.pipeline import AfterCall, BeforeCall, Hooks, Pipeline
 from ferrule.catalog.models import load_model
-from ferrule.catalog.tools import ToolEntry, load_toolsets
+from ferrule.catalog.tools import Resolver, ToolEntry
 from ferrule.errors import ConfigError, FerruleError
-from ferrule.events import DoneEvent, Event
+from ferrule.events import DoneEvent, Event, ToolProgressEvent
 from ferrule.limits import Limits
 from ferrule.loop import Run, run_loop
 from ferrule.messages import AssistantMessage, File, FinishReason, Message, ToolResult, Usage, UserMessage
@@ -27,6 +27,7 @@ from ferrule.sessions import Session
 from ferrule.toolbox import Toolbox
 from ferrule.tools import Context, Tool
 from ferrule.tools.definition import Hints
+from ferrule.tools.toolset import Group
 
 
 class RunOptions(TypedDict, total=False):
@@ -79,7 +80,8 @@ class Agent:
             self.limits = replace(self.limits, max_steps=max_steps)
         self.settings = settings or ModelSettings()
         self.workspace = None if workspace is None else Path(workspace).expanduser().resolve()
-        self._toolbox = Toolbox(load_toolsets(tools), Permissions(mode, allow, ask, deny), use_when or {})
+        toolsets = Resolver(self.workspace, self.limits).toolsets(tools)
+        self._toolbox = Toolbox(toolsets, Permissions(mode, allow, ask, deny), use_when or {})
         self._hooks = Hooks(approve, before_call, after_call)
 
     @cached_property
@@ -129,7 +131,12 @@ class Agent:
         return (await self._toolbox.offer()).shown
 
     async def call_tool(
-        self, name: str, arguments: Mapping[str, Any] | str | None = None, *, deps: Any = None
+        self,
+        name: str,
+        arguments: Mapping[str, Any] | str | None = None,
+        *,
+        deps: Any = None,
+        on_progress: Callable[[ToolProgressEvent], object] | None = None,
     ) -> ToolResult:
         """Make one call with no model. It counts as approved; the mode, deny rules, hooks and limits still hold."""
         session, _, pipeline = self._prepare(replace(self._hooks, approve=_yes), vars(self).get("model"), deps=deps)
@@ -137,18 +144,20 @@ class Agent:
         checked = check(RawCall(name, arguments), "call_1", offer, self._toolbox.permissions, self.limits)
         session.append(AssistantMessage(calls=(checked.call,)))
         async with aclosing(pipeline.run([checked])) as events:
-            async for _ in events:
-                pass
+            async for event in events:
+                if on_progress and isinstance(event, ToolProgressEvent):
+                    on_progress(event)
         result = session.messages[-1]
         assert isinstance(result, ToolResult)
         return result
 
     async def aclose(self) -> None:
         """Free what the model and the toolsets hold."""
-        async with AsyncExitStack() as stack:
-            for holder in (vars(self).get("model"), *self._toolbox.toolsets):
-                if holder:
-                    stack.push_async_callback(holder.aclose)
+        try:
+            await Group(self._toolbox.toolsets).aclose()
+        finally:
+            if model := vars(self).get("model"):
+                await model.aclose()
 
     async def __aenter__(self) -> Self:
         return self

@@ -15,6 +15,7 @@ class Limits:
     repeats_noted: int = 3
     max_repeats: int = 6
     tool_timeout: float = 120
+    load_timeout: float = 10
     max_parallel_calls: int = 32
     max_result_chars: int = 30_000
     max_reply_size: int = 16 * 1024 * 1024

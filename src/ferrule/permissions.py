@@ -49,7 +49,7 @@ class Permissions:
         """Why someone must approve each call."""
         if _matches(tool, self._ask):
             return "an ask rule covers this tool"
-        if tool.needs_approval and self.mode != "full" and not _matches(tool, self._allow):
+        if tool.needs_approval and self.mode != "full" and not _matches(tool, self._allow, by_alias=False):
             return "this tool needs approval"
         return None
 
@@ -59,5 +59,7 @@ def _patterns(given: Iterable[str]) -> tuple[str, ...]:
     return tuple(pattern.strip().lower() for entry in entries for pattern in entry.split(","))
 
 
-def _matches(tool: Tool, patterns: tuple[str, ...]) -> bool:
-    return bool(patterns) and any(fnmatchcase(tool.name.lower(), pattern) for pattern in patterns)
+def _matches(tool: Tool, patterns: tuple[str, ...], *, by_alias: bool = True) -> bool:
+    """A restriction follows a tool that was renamed; a permission meant for its namesake does not."""
+    names = (tool.name, *tool.aliases) if by_alias else (tool.name,)
+    return any(fnmatchcase(name.lower(), pattern) for pattern in patterns for name in names)

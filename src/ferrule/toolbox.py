@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import asyncio
 import logging
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -11,9 +13,11 @@ from ferrule.redaction import describe
 from ferrule.tools import Tool, Toolset
 from ferrule.tools.definition import Hints
 from ferrule.tools.names import Names
-from ferrule.tools.toolset import listing
+from ferrule.tools.toolset import Unavailable, flatten, forwards, listing
 
 log = logging.getLogger("ferrule")
+
+_Listing = tuple[Toolset, tuple[Tool, ...], tuple[Unavailable, ...]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,48 +29,70 @@ class Offer:
     names: Names
     """Forbidden tools too, so that a call to one learns the real reason."""
     owners: dict[str, Toolset]
+    unavailable: list[tuple[Unavailable, Toolset]]
 
 
 class Toolbox:
-    def __init__(self, toolsets: Sequence[Toolset], permissions: Permissions, use_when: Mapping[str, Hints]) -> None:
-        self._use_when = use_when
+    def __init__(
+        self,
+        toolsets: Sequence[Toolset],
+        permissions: Permissions,
+        use_when: Mapping[str, Hints],
+        *,
+        warns: bool = True,
+    ) -> None:
         self.toolsets = tuple(toolsets)
         self.permissions = permissions
-        self._listings: list[tuple[Toolset, tuple[Tool, ...]]] = []
-        self._offer = Offer((), Names(()), {})
-        self._warned: set[str] = set()
+        self._use_when, self._warns = use_when, warns
+        self._listings: list[_Listing] = []
+        self._offer = Offer((), Names(()), {}, [])
+        self._warned: set[Unavailable] = set()
 
     async def offer(self, *more: Toolset) -> Offer:
-        listings = [(toolset, await self._list(toolset)) for toolset in (*self.toolsets, *more)]
+        listings = await list_each((*self.toolsets, *more))
         if listings != self._listings:
             self._listings, self._offer = listings, self._combine(listings)
+            for problem, _ in self._offer.unavailable:
+                if self._warns and not problem.expected and problem not in self._warned:
+                    self._warned.add(problem)
+                    log.warning("%s is unavailable: %s", problem.name, problem.reason)
         return self._offer
 
-    async def _list(self, toolset: Toolset) -> tuple[Tool, ...]:
-        try:
-            return tuple(await listing(toolset))
-        except Exception as error:  # the user's code; the other toolsets go on working
-            self._warn(f"The toolset {toolset.name} is unavailable: {describe(error)}")
-            return ()
-
-    def _combine(self, listings: list[tuple[Toolset, tuple[Tool, ...]]]) -> Offer:
+    def _combine(self, listings: list[_Listing]) -> Offer:
         known: dict[str, tuple[Tool, Toolset]] = {}
-        for toolset, listed in listings:
+        unavailable = [(problem, toolset) for toolset, _, problems in listings for problem in problems]
+        for toolset, listed, _ in listings:
             for tool in listed:
-                if not isinstance(tool, Tool):
-                    self._warn(f"The toolset {toolset.name} listed {tool!r}, which is no Tool. Wrap it with tool().")
-                elif (first := known.setdefault(tool.name, (tool, toolset)))[0].function != tool.function:
-                    self._warn(
-                        f"Two tools are named {tool.name}; the one from {first[1].name} is used "
-                        f"and the one from {toolset.name} is not. Rename one."
-                    )
-        for name in self._use_when.keys() - known.keys():
-            self._warn(f"use_when has a hint for {name}, but there is no such tool.")
+                first, owner = known.setdefault(tool.name, (tool, toolset))
+                if first.function == tool.function:
+                    continue
+                qualified = re.sub(r"[^A-Za-z0-9_-]", "_", f"{toolset.name}__{tool.name}")[:64]
+                reason = f"{owner.source or owner.name} has a tool of the same name, which comes first."
+                if toolset.renames_on_clash and not forwards(toolset) and qualified not in known:
+                    known[qualified] = tool.renamed(qualified), toolset
+                    if self._warns:
+                        log.warning("%s of %s is called %s, as %s", tool.name, toolset.name, qualified, reason)
+                else:
+                    name = f"{tool.name} of {toolset.source or toolset.name}"
+                    unavailable.append((Unavailable(name, f"{reason} Rename one."), toolset))
         tools = [tool.with_hints(self._use_when.get(name, ())) for name, (tool, _) in known.items()]
         shown = tuple(tool for tool in tools if not self.permissions.refusal(tool))
-        return Offer(shown, Names(tools), {name: toolset for name, (_, toolset) in known.items()})
+        return Offer(shown, Names(tools), {name: toolset for name, (_, toolset) in known.items()}, unavailable)
 
-    def _warn(self, message: str) -> None:
-        if message not in self._warned:
-            self._warned.add(message)
-            log.warning("%s", message)
+
+async def list_each(toolsets: Sequence[Toolset]) -> list[_Listing]:
+    """Each toolset with its tools and its problems. Servers start side by side."""
+    flat = await flatten(toolsets)
+    slow = [one for one in flat if type(one).list_tools is not Toolset.list_tools]
+    early = dict(zip(map(id, slow), await asyncio.gather(*map(_list, slow)), strict=True)) if len(slow) > 1 else {}
+    return [early.get(id(toolset)) or await _list(toolset) for toolset in flat]
+
+
+async def _list(toolset: Toolset) -> _Listing:
+    try:
+        tools = tuple(await listing(toolset))
+    except Exception as error:  # the user's code; the other toolsets go on working
+        return toolset, (), (Unavailable(toolset.name, describe(error)),)
+    if type(toolset) is not Toolset and not all(isinstance(tool, Tool) for tool in tools):
+        return toolset, (), (Unavailable(toolset.name, "it listed something that is no Tool. Wrap that with tool()."),)
+    return toolset, tools, tuple(toolset.unavailable)

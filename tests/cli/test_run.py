@@ -33,7 +33,9 @@ def test_the_answer_alone_goes_to_standard_output(server, noisy):
     assert (done.returncode, done.stdout) == (0, "你好\n")
     assert server.bodies[0]["messages"][0]["content"] == "Sum up:\n\npiped"
     assert [tool["function"]["name"] for tool in server.bodies[0]["tools"]] == ["noisy", "stuck"]
-    assert re.fullmatch(r"importing\n→ noisy\(\)\nprinting\na child\n✓ noisy \(.+s\): \\x1b\[2Jclean\n", done.stderr)
+    assert "a child\n" in done.stderr
+    shown = done.stderr.replace("a child\n", "")
+    assert re.fullmatch(r"→ noisy\(\)\n  noisy: printing\n✓ noisy \(.+s\): \\x1b\[2Jclean\n", shown)
 
 
 def test_json_prints_one_flat_event_a_line(server):

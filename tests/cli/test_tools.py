@@ -17,11 +17,11 @@ def test_the_list_has_every_tool_and_every_failure(tmp_path):
 
     assert [(row["name"], row["toolset"], row["available"]) for row in rows] == [
         ("read_section", "ini_tools", True),
-        ("broken", "broken", False),
         ("calculate", "calculate", True),
+        ("broken", "broken", False),
     ]
     assert (rows[0]["source"], rows[0]["reason"]) == (str(INI_TOOLS), None)
-    assert "line 1" in rows[1]["reason"] and "pip install absent-package" in rows[1]["reason"]
+    assert "line 1" in rows[2]["reason"] and "pip install absent-package" in rows[2]["reason"]
 
 
 def test_a_call_prints_its_whole_result():

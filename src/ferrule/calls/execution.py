@@ -20,9 +20,10 @@ from ferrule.limits import Limits
 from ferrule.messages import File
 from ferrule.packages import install_remedy
 from ferrule.redaction import describe, redact
-from ferrule.tools import Context, Toolset
+from ferrule.tools import Context
 from ferrule.tools.faults import ArgumentError
 from ferrule.tools.output import render
+from ferrule.tools.toolset import forwards
 
 log = logging.getLogger("ferrule")
 
@@ -63,7 +64,7 @@ class Execution:
             valid = self._waiting.popleft()
             running = self._running[valid.call.id] = _Running(valid, time.perf_counter())
             work: Coroutine[Any, Any, None] | None = self._execute(valid)
-            if work and not (valid.tool.is_async or valid.tool.prints_progress or _forwards(valid.toolset)):
+            if work and not (valid.tool.is_async or valid.tool.prints_progress or forwards(valid.toolset)):
                 work = threads.head_start(work)  # a quick function is done before it needs a task and a timer
             if work:
                 timeout = valid.tool.timeout or self._limits.tool_timeout
@@ -97,7 +98,7 @@ class Execution:
             context = self._new_context(partial(self._report, valid))
             # A tool that edits its arguments must not edit the history.
             arguments = {k: copy.deepcopy(v) if isinstance(v, dict | list) else v for k, v in call.arguments.items()}
-            if _forwards(valid.toolset):
+            if forwards(valid.toolset):
                 value = await threads.call(valid.toolset.call_tool, call.name, arguments, context)
             else:
                 value = await tool.run(arguments, context)
@@ -141,7 +142,3 @@ class Execution:
             fraction = fraction if isinstance(fraction, int | float) else None
             self.progress.append(ToolProgressEvent(valid.call.id, valid.call.name, str(text), fraction))
             self._loop.call_soon_threadsafe(self._wake)
-
-
-def _forwards(toolset: Toolset) -> bool:
-    return type(toolset).call_tool is not Toolset.call_tool

@@ -1,47 +1,64 @@
-"""Find the tools in a user's Python file."""
+"""Find the tools in a user's Python file, whichever system they were written for."""
 
 from __future__ import annotations
 
 import inspect
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from ferrule.compat.agent_brain import BaseTool, from_base_tool
-from ferrule.errors import ConfigError, SchemaError
-from ferrule.sources.python_file import failure_in, import_file
+from ferrule.compat.imports import import_plugin
+from ferrule.compat.plugins import foreign_tools
+from ferrule.errors import SchemaError
+from ferrule.sources.python_file import failure_in
 from ferrule.tools import Tool, Toolset
+from ferrule.tools.toolset import Unavailable
+
+Found = Tool | Toolset | Unavailable
 
 
 def load_file(path: Path) -> list[Toolset]:
-    """What the file marks as tools or, if it marks nothing, its public documented functions."""
-    module = import_file(path)
-    try:
-        found = [from_base_tool(one) if isinstance(one, BaseTool) else one for one in _marked_in(module)]
-    except (Exception, SystemExit) as error:  # constructors are the user's code
-        raise failure_in(path, error) from error
-    found = found or [_as_tool(function, path) for function in _documented_in(module)]
+    """A toolset named after the file, and those that the file defines. Raises only if it cannot be imported."""
+    module = import_plugin(path)
+    found = [*_marked_in(module, path), *foreign_tools(module, path)] or list(_documented_in(module, path))
     if not found:
-        raise ConfigError(f"{path} defines no tool. Give a public function a docstring, or mark it with @tool.")
-    tools = [one for one in found if isinstance(one, Tool)]
-    return ([Toolset(path.stem, tools)] if tools else []) + [one for one in found if isinstance(one, Toolset)]
+        reason = f"{path} defines no tool. Give a public function a docstring, or mark it with @tool."
+        found = [Unavailable(path.stem, reason, expected=True)]
+    tools: dict[str, Tool] = {}
+    unavailable = [one for one in found if isinstance(one, Unavailable)]
+    for tool in (one for one in found if isinstance(one, Tool)):
+        if tools.setdefault(tool.name, tool) is not tool:
+            unavailable.append(Unavailable(tool.name, f"{path} has two tools of this name. Rename one."))
+    own = Toolset(path.stem, tools.values())
+    own.unavailable = unavailable
+    toolsets = [own, *(one for one in found if isinstance(one, Toolset))]
+    for toolset in toolsets:
+        toolset.source = toolset.source or str(path)
+        for tool in toolset._own.values():
+            tool.prints_progress = True
+    return toolsets
 
 
-def _marked_in(module: ModuleType) -> list[Tool | Toolset | BaseTool]:
-    values = list({id(value): value for value in vars(module).values()}.values())
-    instantiated = {type(value) for value in values}
-    found: list[Tool | Toolset | BaseTool] = []
-    for value in values:
-        if inspect.isclass(value) and issubclass(value, BaseTool | Toolset):
-            is_base = inspect.isabstract(value) or value.__name__.startswith("_")
-            if value.__module__ == module.__name__ and not is_base and value not in instantiated:
+def _marked_in(module: ModuleType, path: Path) -> Iterator[Found]:
+    values = {id(value): (name, value) for name, value in vars(module).items() if not name.startswith("__")}
+    instantiated = {type(value) for _, value in values.values()}
+    for name, value in values.values():
+        try:
+            if isinstance(value, type) and issubclass(value, BaseTool | Toolset):
+                if value.__module__ != module.__name__ or name.startswith("_") or value in instantiated:
+                    continue
+                if inspect.isabstract(value) and value.__subclasses__():
+                    continue  # a base for the others
                 build: Callable[[], Toolset | BaseTool] = value
-                found.append(build())
-        elif isinstance(value, Tool | Toolset | BaseTool) and not _is_imported(value, module):
-            found.append(value)
-    return found
+                value = build()
+            elif not isinstance(value, Tool | Toolset | BaseTool) or _is_imported(value, module):
+                continue
+            yield from_base_tool(value) if isinstance(value, BaseTool) else value
+        except (Exception, SystemExit) as error:  # constructors are the user's code
+            yield Unavailable(name, str(failure_in(path, error)))
 
 
 def _is_imported(value: Tool | Toolset | BaseTool, module: ModuleType) -> bool:
@@ -49,22 +66,16 @@ def _is_imported(value: Tool | Toolset | BaseTool, module: ModuleType) -> bool:
     return origin != module.__name__ and any(one is value for one in vars(sys.modules.get(origin, object)).values())
 
 
-def _documented_in(module: ModuleType) -> list[Callable[..., Any]]:
-    return [
-        value
-        for name, value in vars(module).items()
-        if not name.startswith("_")
-        and name != "main"
-        and inspect.isfunction(function := inspect.unwrap(value) if callable(value) else None)
-        and function.__module__ == module.__name__
-        and function.__name__ == name
-        and function.__doc__
-    ]
-
-
-def _as_tool(function: Callable[..., Any], path: Path) -> Tool:
-    try:
-        return Tool(function=function)
-    except SchemaError as error:
-        line = inspect.unwrap(function).__code__.co_firstlineno
-        raise SchemaError(f"{path}, line {line}: {error} If it is no tool, start its name with _.") from None
+def _documented_in(module: ModuleType, path: Path) -> Iterator[Found]:
+    for name, value in list(vars(module).items()):
+        function: Any = inspect.unwrap(value) if callable(value) and name[0] != "_" and name != "main" else None
+        if not (inspect.isfunction(function) and function.__module__ == module.__name__ and function.__name__ == name):
+            continue
+        place = f"{path}, line {function.__code__.co_firstlineno}"
+        if not function.__doc__:
+            yield Unavailable(name, f"{place}: it has no docstring. Add one to make it a tool.", expected=True)
+            continue
+        try:
+            yield Tool(function=value)
+        except SchemaError as error:
+            yield Unavailable(name, f"{place}: {error} If it is no tool, start its name with _.")

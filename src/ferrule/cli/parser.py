@@ -5,7 +5,6 @@ from __future__ import annotations
 from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, BooleanOptionalAction, Namespace
 from collections.abc import Callable
 from dataclasses import fields
-from pathlib import Path
 
 from ferrule.limits import Limits
 from ferrule.version import __version__
@@ -13,7 +12,7 @@ from ferrule.version import __version__
 _Options = Callable[[ArgumentParser], None]
 
 
-def parse(arguments: list[str]) -> Namespace:
+def _build() -> ArgumentParser:
     root = ArgumentParser(prog="ferrule", description="Join any tool to any model.", allow_abbrev=False)
     root.add_argument("--version", action="version", version=f"ferrule {__version__}")
     root.add_argument("--debug", action="store_true", help="show tracebacks, and each request to the model")
@@ -36,7 +35,7 @@ def parse(arguments: list[str]) -> Namespace:
     run.add_argument("--max-steps", type=int, metavar="N", help="the most model requests (default: 50)")
     run.add_argument("--json", action="store_true", help="print each event as a line of JSON")
 
-    tools = add("tools", "tools:list_tools", "List the tools.", _tools)
+    tools = add("tools", "tools:list_tools", "List the tools.", _tools, _limits)
     tools.add_argument("--json", action="store_true", help="print the list as JSON")
     tool_commands = tools.add_subparsers(title="commands", metavar="COMMAND")
     call = add("call", "tools:call", "Call one tool, with no model.", _permissions, _limits, under=tool_commands)
@@ -44,6 +43,23 @@ def parse(arguments: list[str]) -> Namespace:
     call.add_argument("name", metavar="NAME")
     call.add_argument("arguments", nargs="?", metavar="JSON", help="the arguments, as one JSON object")
 
+    new = add("new", "tools:new", "Write a tool file to start from.", under=tool_commands)
+    new.add_argument("name", metavar="NAME")
+    new.add_argument("--project", action="store_true", help="in this folder's .ferrule, and not in your home")
+    add("sync", "tools:sync", "Update the shared tool folders from git.", under=tool_commands)
+
+    models = add("models", "models:list_models", "List the providers and the model plugins.")
+    models.add_argument("--json", action="store_true", help="print the list as JSON")
+    doctor = add("doctor", "doctor:doctor", "Check the settings, the model and the tools.", _tools, _model, _limits)
+    doctor.add_argument("--call", action="store_true", help="make one real tool call through the model")
+    trust = add("trust", "trust:trust", "Load a folder's own tools and settings from now on.")
+    trust.add_argument("folder", nargs="?", default=".", metavar="FOLDER")
+    trust.add_argument("--remove", action="store_true", help="take the trust back")
+    return root
+
+
+def parse(arguments: list[str]) -> Namespace:
+    root = _build()
     options, rest = root.parse_known_args(arguments)
     if options.command is None and not rest:
         root.print_help()
@@ -67,7 +83,7 @@ def _take_late_positionals(options: Namespace, rest: list[str]) -> None:
 
 
 def _tools(parser: ArgumentParser, into: str = "tools") -> None:
-    help = "a tool's name or a .py file; may be repeated"
+    help = "a tool, toolset, file, folder or URL; may be repeated"
     parser.add_argument("-t", "--tool", dest=into, action="append", default=SUPPRESS, metavar="TOOL", help=help)
 
 
@@ -82,7 +98,7 @@ def _model(parser: ArgumentParser) -> None:
     add("--reasoning-effort", metavar="LEVEL", help="such as none, low or high")
     add("--tool-choice", metavar="CHOICE", help="auto, none, required or a tool's name")
     add("--dialect", metavar="NAME", help="list the tools in the prompt: auto, hermes, react and more")
-    add("--prompt-template", type=_text_of, metavar="FILE", help="your own prompt, with {tools} and {input}")
+    add("--prompt-template", metavar="FILE", help="your own prompt, with {tools} and {input}")
     add("--use-when", type=_hint, action="append", default=[], metavar="TOOL=HINT", help="add to a description")
     add("--reasoning-prefilled", action=BooleanOptionalAction, help="replies begin inside the reasoning")
     add("--stop", action="append", metavar="TEXT", help="end a reply at this text")
@@ -91,7 +107,7 @@ def _model(parser: ArgumentParser) -> None:
 
 def _permissions(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("permissions").add_argument
-    add("--mode", default="auto", help="read_only, auto (default) or full")
+    add("--mode", help="read_only, auto (default) or full")
     for rule, effect in (("allow", "run without asking"), ("ask", "always ask"), ("deny", "never run")):
         add(f"--{rule}", action="append", default=[], metavar="PATTERN", help=f"tools that {effect}")
 
@@ -99,18 +115,6 @@ def _permissions(parser: ArgumentParser) -> None:
 def _limits(parser: ArgumentParser) -> None:
     help = "change a limit, as in tool_timeout=600"
     parser.add_argument("--limit", type=_limit, action="append", default=[], metavar="NAME=VALUE", help=help)
-
-
-def _text_of(path: str) -> str:
-    try:
-        text = Path(path).expanduser().read_text(encoding="utf-8-sig")
-    except OSError as error:
-        raise ArgumentTypeError(f"cannot read {path}: {error.strerror}") from None
-    except UnicodeDecodeError:
-        raise ArgumentTypeError(f"{path} is not UTF-8 text. Save it as UTF-8") from None
-    if not text.strip():
-        raise ArgumentTypeError(f"{path} is empty")
-    return text
 
 
 def _hint(text: str) -> tuple[str, str]:

@@ -5,60 +5,58 @@ from __future__ import annotations
 import sys
 import threading
 from argparse import Namespace
+from collections.abc import Callable
 from contextlib import aclosing
-from dataclasses import fields
 from functools import partial
 
 import ferrule.threads as threads
 from ferrule.agent import Agent
-from ferrule.builtins import builtin_tools
-from ferrule.catalog.models import load_model
 from ferrule.cli.display import Display, as_json, call_text
+from ferrule.cli.setup import YES, Setup
 from ferrule.cli.terminal import Terminal
 from ferrule.errors import ConfigError
-from ferrule.events import ApprovalEvent
-from ferrule.limits import Limits
-from ferrule.models import ModelSettings
-
-_YES = ("y", "yes")
+from ferrule.events import ApprovalEvent, Event
+from ferrule.permissions import Permissions
 
 
 def run(options: Namespace, terminal: Terminal) -> int:
-    agent = Agent(
-        load_model(options.model, base_url=options.base_url, confirm_download=partial(_confirm_download, terminal)),
-        instructions=options.instructions,
-        tools=options.tools or list(builtin_tools()),
-        use_when={name: [hint for tool, hint in options.use_when if tool == name] for name, _ in options.use_when},
-        max_steps=options.max_steps,
-        limits=Limits(**dict(options.limit)),
-        settings=ModelSettings(**{field.name: getattr(options, field.name) for field in fields(ModelSettings)}),
-        mode=options.mode,
-        allow=options.allow,
-        ask=options.ask,
-        deny=options.deny,
-        approve=partial(_approve, terminal) if terminal.watched else None,
-    )
+    setup = Setup(options, terminal).show_notices()
     prompt = "\n\n".join(filter(None, [" ".join(options.prompt).strip(), _piped_input(terminal)]))
     if not prompt:
         raise ConfigError('Give a prompt, as in: ferrule run "What is 12345 + 67890?"')
     if options.tools and len(options.prompt) > 1 and options.prompt[-1].endswith(".py"):
         terminal.note(f"{options.prompt[-1]} was taken as part of the prompt. Each tool file needs its own -t.")
-    threads.wait_for(_answer(agent, prompt, options, terminal))
+    model, settings, permissions = setup.model(), setup.model_settings(), setup.permissions()
+    Permissions(**permissions)  # a wrong mode, like a wrong tool, should not wait for a download
+    tools = setup.resolver.toolsets(options.tools) or list(setup.library.local)
+
+    threads.wait_for(model.prepare())
+    if not options.model:
+        terminal.note(f"Model: {model.name}")
+    if not options.tools and setup.library.remote:
+        if model.is_guided(settings):
+            terminal.note("A guided model gets only your own tools and calculate. Name a server with -t to add it.")
+        else:
+            tools += setup.library.remote
+    agent = Agent(
+        model,
+        instructions=options.instructions or setup.settings.instructions,
+        tools=tools,
+        use_when=setup.use_when(),
+        limits=setup.limits,
+        settings=settings,
+        approve=partial(_approve, terminal) if terminal.watched else None,
+        **permissions,
+    )
+    show = (lambda event: terminal.answer(as_json(event))) if options.json else Display(terminal).show
+    threads.wait_for(_answer(agent, prompt, show))
     return 0
 
 
-async def _answer(agent: Agent, prompt: str, options: Namespace, terminal: Terminal) -> None:
-    display = Display(terminal)
-    async with agent:
-        await agent.model.prepare()
-        if not options.model:
-            terminal.note(f"Model: {agent.model.name}")
-        async with aclosing(agent.stream(prompt)) as events:
-            async for event in events:
-                if options.json:
-                    terminal.answer(as_json(event))
-                else:
-                    display.show(event)
+async def _answer(agent: Agent, prompt: str, show: Callable[[Event], None]) -> None:
+    async with agent, aclosing(agent.stream(prompt)) as events:
+        async for event in events:
+            show(event)
 
 
 def _piped_input(terminal: Terminal) -> str:
@@ -75,13 +73,4 @@ def _piped_input(terminal: Terminal) -> str:
 def _approve(terminal: Terminal, question: ApprovalEvent) -> bool | str:
     call = call_text(question.name, question.arguments)  # whole: what is approved must have been seen
     answer = terminal.ask(f"Run {call}? [y, n, or a reason for no] ") or "n"
-    return answer.lower() in _YES or (False if answer.lower() in ("n", "no") else answer)
-
-
-def _confirm_download(terminal: Terminal, name: str, size: int) -> bool:
-    terminal.note(
-        f"{name} is a download of {size / 1e9:.1f} GB. To use a server instead, "
-        "pass -m ollama:MODEL, or -m openai:MODEL --base-url URL."
-    )
-    answer = terminal.ask("Download it? [Y/n] ")
-    return not answer or answer.lower() in _YES
+    return answer.lower() in YES or (False if answer.lower() in ("n", "no") else answer)

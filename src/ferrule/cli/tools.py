@@ -1,80 +1,113 @@
-"""`ferrule tools` and `ferrule tools call`."""
+"""`ferrule tools`, with `call`, `new` and `sync`."""
 
 from __future__ import annotations
 
 import json
+import keyword
+import re
 from argparse import Namespace
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
 import ferrule.threads as threads
 from ferrule.agent import Agent
-from ferrule.builtins import builtin_tools
-from ferrule.catalog.tools import load_toolsets
-from ferrule.cli.display import keep_files
+from ferrule.catalog.library import git_state
+from ferrule.cli.display import Display, keep_files
+from ferrule.cli.setup import Setup
 from ferrule.cli.terminal import RED, Terminal
-from ferrule.errors import ConfigError, FerruleError
-from ferrule.limits import Limits
+from ferrule.errors import ConfigError
+from ferrule.home import home, is_trusted
 from ferrule.messages import ToolResult
-from ferrule.redaction import describe
+from ferrule.permissions import Permissions
+from ferrule.toolbox import Offer, Toolbox, list_each
 from ferrule.tools import Toolset
-from ferrule.tools.toolset import listing
+from ferrule.tools.toolset import Group, Unavailable, placeholder
+
+_NEW_TOOL = '''from ferrule import ToolError, tool
+
+
+@tool
+def NAME(text: str, times: int = 1) -> str:
+    """Repeat a text. Replace this with what the tool does and when to use it: the model reads it.
+
+    Args:
+        text: What to repeat.
+        times: How often.
+    """
+    if times < 1:
+        raise ToolError("times must be 1 or more.")
+    return " ".join([text] * times)
+'''
 
 
 @dataclass(frozen=True, slots=True)
-class _Row:
+class Row:
     name: str
     toolset: str
     source: str
     available: bool = True
     reason: str | None = None
+    title: str = ""
     description: str = ""
     signature: str = ""
 
 
 def list_tools(options: Namespace, terminal: Terminal) -> int:
-    rows = [row for entry in dict.fromkeys([*options.tools, *builtin_tools()]) for row in _rows(entry)]
+    offer = survey(Setup(options, terminal).show_notices(), options.tools)
+    rows = []
+    for name, tool in offer.names.exact.items():
+        owner = offer.owners[name]
+        rows.append(Row(name, owner.name, owner.source, True, None, tool.title, tool.description, tool.signature()))
+    rows += [
+        Row(one.name, owner.name, one.source or owner.source, False, one.reason) for one, owner in offer.unavailable
+    ]
     if options.json:
         terminal.answer(json.dumps([asdict(row) for row in rows], ensure_ascii=False, indent=2))
         return 0
     for row in rows:
         heading = f"{row.signature}  [{row.source}]" if row.available else f"{row.name}  [unavailable]"
-        detail = row.reason or row.description.partition("\n")[0]
+        detail = row.reason or ": ".join(filter(None, [row.title, row.description.partition("\n")[0]]))
         terminal.answer("\n    ".join([heading, *detail.splitlines()]))
     return 0
 
 
-def _rows(entry: str) -> list[_Row]:
-    source = "built-in" if entry in builtin_tools() else entry
-    try:
-        return [row for toolset in load_toolsets([entry]) for row in threads.wait_for(_listed(toolset, source))]
-    except ConfigError as error:
-        return [_Row(Path(entry).stem, Path(entry).stem, source, available=False, reason=str(error))]
+def survey(setup: Setup, entries: list[str]) -> Offer:
+    """Every tool that there is, and everything that failed to become one."""
+    toolsets: list[Toolset] = []
+    for entry in dict.fromkeys(entries):
+        try:
+            toolsets += setup.resolver.toolsets([entry])
+        except ConfigError as error:
+            toolsets.append(placeholder(Unavailable(Path(entry).stem, str(error), entry)))
+    toolsets += [*setup.library.local, *setup.library.remote]
 
+    async def listed() -> Offer:
+        async with Group(toolsets):
+            return await Toolbox(toolsets, Permissions(), {}, warns=False).offer()
 
-async def _listed(toolset: Toolset, source: str) -> list[_Row]:
-    try:
-        async with toolset:
-            return [
-                _Row(tool.name, toolset.name, source, description=tool.description, signature=tool.signature())
-                for tool in await listing(toolset)
-            ]
-    except Exception as error:  # the user's code
-        reason = str(error) if isinstance(error, FerruleError) else describe(error)
-        return [_Row(toolset.name, toolset.name, source, available=False, reason=reason)]
+    return threads.wait_for(listed())
 
 
 def call(options: Namespace, terminal: Terminal) -> int:
-    agent = Agent(
-        tools=[*options.tools, *builtin_tools()],
-        limits=Limits(**dict(options.limit)),
-        mode=options.mode,
-        deny=options.deny,
-    )
+    setup = Setup(options, terminal).show_notices()
+    toolsets = setup.resolver.toolsets(options.tools)
+
+    def is_missing() -> bool:
+        listings = threads.wait_for(list_each(toolsets))
+        return all(tool.name != options.name for _, tools, _ in listings for tool in tools)
+
+    if is_missing():  # load no folder, and start no server, that is not needed
+        toolsets += setup.library.local
+    if is_missing():
+        toolsets += setup.library.remote
+    agent = Agent(tools=toolsets, limits=setup.limits, **setup.permissions())
 
     async def call_once() -> ToolResult:
         async with agent:
-            return await agent.call_tool(options.name, options.arguments)
+            for problem in (one for _, _, problems in await list_each(toolsets) for one in problems):
+                if problem.name == options.name and problem.expected:
+                    terminal.note(f"{problem.name} is unavailable: {problem.reason}", RED)
+            return await agent.call_tool(options.name, options.arguments, on_progress=Display(terminal).show)
 
     result = threads.wait_for(call_once())
     if result.ok:
@@ -83,3 +116,36 @@ def call(options: Namespace, terminal: Terminal) -> int:
         terminal.note(result.text, RED)
     keep_files(result.files, terminal)
     return 0 if result.ok else 1
+
+
+def new(options: Namespace, terminal: Terminal) -> int:
+    name = options.name.removesuffix(".py").replace("-", "_")
+    if not re.fullmatch("[A-Za-z][A-Za-z0-9_]{0,63}", name) or keyword.iskeyword(name):
+        raise ConfigError(f"{options.name!r} cannot be a tool's name. Use letters, digits and _, as in get_weather.")
+    path = (Path.cwd() / ".ferrule" if options.project else home()) / "tools" / f"{name}.py"
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("x", encoding="utf-8") as file:
+            file.write(_NEW_TOOL.replace("NAME", name))
+    except FileExistsError:
+        raise ConfigError(f"{path} exists already. Edit it, or choose another name.") from None
+    except OSError as error:
+        raise ConfigError(f"Cannot write {path}: {error.strerror}.") from None
+    terminal.answer(str(path))
+    trust = "Run `ferrule trust` here, then try" if options.project and not is_trusted(Path.cwd()) else "Try"
+    terminal.note(f"""{trust} it: ferrule tools call {name} '{{"text": "hello"}}'""")
+    return 0
+
+
+def sync(options: Namespace, terminal: Terminal) -> int:
+    from ferrule.sources import git
+
+    folders = [one for one in Setup(options, terminal).show_notices().settings.tool_folders if one.listed]
+    if not folders:
+        terminal.note(f"No shared folder is listed. Add paths or git URLs under tool_dirs in {home() / 'config.yaml'}.")
+    failed = False
+    for folder in folders:
+        result = git.sync(folder, git_state())
+        failed |= not result.ok
+        terminal.answer(f"{'✓' if result.ok else '✗'} {folder.path}: {result.message}")
+    return int(failed)

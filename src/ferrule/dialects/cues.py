@@ -20,7 +20,8 @@ _IT = r"(?:it|this|that|these|those|them|any\w*|(?:the|a|such a) (?:\w+ )?(?:fol
 _NOT = r"(?:\b(?:not|never|cannot|no need|without|refus\w+|declin\w+|rather than|instead of|against)|n't)"
 _DECLINES = _any(
     rf"{_NOT}(?: \w+){{0,3}}? {_RUN} (?:on |with )?{_IT}\b",
-    rf"(?:^|\b(?:i|we|please|but)\b[\w' ]{{0,20}}?){_NOT}(?: \w+){{0,3}}? {_RUN}(?: (?:yet|now|here|un\w+)\b|\W*$|[:,;)])",
+    rf"(?:^|\b(?:i|we|please|but)\b[\w' ]{{0,20}}?){_NOT}(?: \w+){{0,3}}? {_RUN}"
+    r"(?: (?:yet|now|here|un\w+)\b|\W*$|[:,;)])",
     rf"{_NOT} (?:be |been |being |actually ){{0,3}}(?:executed|invoked|submitted)|\bun(?:executed|sent|run)\b",
     rf"\b(?:refuse|decline|reject|skip|avoid)\w* (?:to {_RUN} )?{_IT}\b",
     r"\bnothing (?:\w+ ){1,3}(?:run|executed|sent|called)",

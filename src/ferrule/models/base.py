@@ -111,6 +111,10 @@ class Model(ABC):
         """Whether a grammar holds the calls to the schemas. Valid after `prepare`."""
         return False
 
+    async def check(self) -> str:
+        """For `ferrule doctor`: raise if the model cannot work, or say how it stands. Nothing is generated."""
+        return "is loaded"
+
     async def prepare(self) -> None:  # noqa: B027
         """Do any slow first-time work, such as a download, now rather than in the first request."""
 

@@ -55,6 +55,9 @@ class OllamaModel(Model):
             body["think"] = _THINK.get(effort, effort)
         return self._endpoint.stream(dumps(body), OllamaDecoder, request.limits)
 
+    async def check(self) -> str:
+        return await self._endpoint.check("api/tags", self._model)
+
     def _write_turn(self, turn: Sequence[Message]) -> list[Json]:
         return [self._write_message(message) for message in turn]
 

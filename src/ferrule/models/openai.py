@@ -36,6 +36,9 @@ class ChatModel(Model):
         body |= chat.write_settings(request.settings, has_tools=bool(request.tools), max_tokens_key=max_tokens_key)
         return self._endpoint.stream(dumps(body), chat.ChatDecoder, request.limits)
 
+    async def check(self) -> str:
+        return await self._endpoint.check("models", self._model)
+
     @cached_property
     def profile(self) -> Profile:
         return Profile(native_calls=self._is_openai)

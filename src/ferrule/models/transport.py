@@ -47,7 +47,8 @@ class Endpoint:
 
     def __init__(self, base_url: str, path: str, key: str, remedies: dict[str, str]) -> None:
         base = _parse_url(base_url)
-        self._url = base.with_path(base.path.rstrip("/").removesuffix(path) + path).with_query(base.query)
+        self._base = base.with_path(base.path.rstrip("/").removesuffix(path))
+        self._url, self._query = self._base.joinpath(path[1:]).with_query(base.query), base.query
         self._label = str(base.with_user(None).with_query(None))
         self._proxy = _proxy_for(base)
         self._remedies = remedies
@@ -89,6 +90,27 @@ class Endpoint:
             if decoder.size:
                 yield RetractEvent("retry")
             await asyncio.sleep(delay)
+
+    async def check(self, path: str, model: str) -> str:
+        """Ask for the server's list of models, which shows whether the URL, the key and the name are right."""
+        url, timeout = self._base.joinpath(path).with_query(self._query), aiohttp.ClientTimeout(total=15)
+        options: Json = {"headers": self._headers, "proxy": self._proxy, "timeout": timeout, "allow_redirects": False}
+        try:
+            async with (await pool.client()).get(url, **options) as response:
+                if response.status in (404, 405, 501):
+                    return f"has a server at {self._label}, which lists no models"
+                if response.status != 200:
+                    raise await _refusal(response)
+                listed = loads(await response.read())
+                names = [str(one.get("id") or one["name"]) for one in listed.get("data") or listed.get("models") or ()]
+        except (ModelError, aiohttp.ClientError, OSError, ValueError, TypeError, LookupError, AttributeError) as error:
+            raise self._explain(error, Limits(model_timeout=15), mid_stream=False) from None
+        if model in names or f"{model}:latest" in names or (len(names) == 1 and path == "models"):
+            return f"is served at {self._label}"  # a server with one model often takes any name
+        offered = ", ".join(names[:10]) or "none"
+        raise ModelError(
+            f"{self._label} does not list {model}, but: {offered}. {self._remedies['not_found']}", "not_found"
+        )
 
     async def _post(self, body: bytes, limits: Limits) -> aiohttp.ClientResponse:
         silence = limits.model_timeout

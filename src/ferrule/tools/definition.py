@@ -116,6 +116,11 @@ class Tool:
     def signature(self) -> str:
         return faults.signature(self.name, self.parameters)
 
+    def renamed(self, name: str) -> Self:
+        other = copy.copy(self)
+        other.name, other.aliases = name, (self.name, *self.aliases)
+        return other
+
     def with_hints(self, use_when: Hints) -> Self:
         if not use_when:
             return self

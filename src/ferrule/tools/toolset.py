@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple, Self
@@ -33,6 +34,8 @@ class Toolset:
     """The file, command or URL that the tools come from, without secrets."""
     unavailable: Sequence[Unavailable] = ()
     """What the last `list_tools` had to leave out."""
+    renames_on_clash: bool = False
+    """Whether a tool whose name is taken is offered as `TOOLSET__TOOL`. That suits names which the user cannot edit."""
     _given: tuple[Tool, ...] = ()
 
     def __init__(self, name: str = "", tools: Iterable[Tool | Callable[..., Any]] = ()) -> None:
@@ -44,7 +47,7 @@ class Toolset:
             raise ConfigError(f"Two tools are named {twice}. Rename one with @tool(name=...).")
 
     def __init_subclass__(cls) -> None:
-        cls.name = cls.name or cls.__name__
+        cls.name = vars(cls).get("name") or cls.__name__
 
     async def list_tools(self) -> Sequence[Tool]:
         return tuple(self._own.values())
@@ -70,6 +73,42 @@ class Toolset:
         members = {key: value for cls in reversed(type(self).__mro__) for key, value in vars(cls).items()}
         methods = [getattr(self, key) for key, value in members.items() if isinstance(value, Tool)]
         return {tool.name: tool for tool in (*methods, *self._given)}
+
+
+class Group(Toolset):
+    """Toolsets that come and go together. Each keeps its own name, source and calls."""
+
+    def __init__(self, members: Sequence[Toolset]) -> None:
+        self._members = members
+
+    async def members(self) -> Sequence[Toolset]:
+        return self._members
+
+    async def aclose(self) -> None:
+        """Side by side, since each server may take a moment. One that fails does not keep the others open."""
+        closing = (one.aclose() for one in self._members if type(one).aclose is not Toolset.aclose)
+        for outcome in await asyncio.gather(*closing, return_exceptions=True):
+            if isinstance(outcome, BaseException):
+                raise outcome
+
+
+def placeholder(problem: Unavailable) -> Toolset:
+    """A toolset that only says why it has no tools."""
+    toolset = Toolset(problem.name)
+    toolset.source, toolset.unavailable = problem.source, (problem,)
+    return toolset
+
+
+async def flatten(toolsets: Iterable[Toolset]) -> list[Toolset]:
+    flat: list[Toolset] = []
+    for toolset in toolsets:
+        flat += await flatten(await toolset.members()) if isinstance(toolset, Group) else [toolset]
+    return flat
+
+
+def forwards(toolset: Toolset) -> bool:
+    """Whether its calls go through a `call_tool` of its own, and not straight to its tools."""
+    return type(toolset).call_tool is not Toolset.call_tool
 
 
 async def listing(toolset: Toolset) -> Sequence[Tool]:

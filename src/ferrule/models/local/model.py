@@ -48,6 +48,13 @@ class LocalModel(Model):
         """Find, download and convert the weights. Afterwards `name` says which model was taken."""
         await self._ready()
 
+    async def check(self) -> str:
+        import_engine()
+        if self._source.lower().endswith(".gguf") and Path(self._source).expanduser().is_file():
+            await self._ready()
+            return "is ready"
+        return "has its engine; the weights are fetched on first use"
+
     def is_guided(self, settings: ModelSettings) -> bool:
         """Whether a grammar will hold this model's calls to the schemas. Valid after `prepare`."""
         if settings.guided is not None:

@@ -1,0 +1,71 @@
+"""Tool files and folders of them, as a group of toolsets that follows their edits."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+from ferrule.catalog.plugin_files import load_each, python_files
+from ferrule.catalog.tool_files import load_file
+from ferrule.errors import ConfigError
+from ferrule.threads import in_thread
+from ferrule.tools import Toolset
+from ferrule.tools.toolset import Group, Unavailable, placeholder
+
+_Stamp = tuple[int, ...]
+_REST_PER_LOOK = 10  # so that looking for edits takes a tenth of the time at most, however many files there are
+
+
+class ToolFiles(Group):
+    """Where two of `paths` have a tool of one name, the earlier wins."""
+
+    def __init__(self, paths: Sequence[Path], timeout: float) -> None:
+        self._paths, self._timeout = [path.resolve() for path in paths], timeout
+        self._loaded: dict[Path, tuple[_Stamp, list[Toolset]]] = {}
+        self._replaced: list[Toolset] = []
+        self._loading = threading.Lock()
+        self._next_look = 0.0
+
+    async def members(self) -> Sequence[Toolset]:
+        if (now := time.monotonic()) >= self._next_look or self._loading.locked():
+            if self._stamps() != {path: stamp for path, (stamp, _) in self._loaded.items()}:
+                await in_thread(self.load)
+            else:
+                self._next_look = now + (time.monotonic() - now) * _REST_PER_LOOK
+        return self.loaded()
+
+    def loaded(self) -> list[Toolset]:
+        return [toolset for _, toolsets in self._loaded.values() for toolset in toolsets]
+
+    def load(self) -> list[Toolset]:
+        """Import what is new or edited. Blocks."""
+        with self._loading:
+            stamps, old = self._stamps(), dict(self._loaded)
+            stale = [path for path, stamp in stamps.items() if path not in old or old[path][0] != stamp]
+            fresh = {
+                path: [placeholder(Unavailable(path.stem, str(result), str(path)))]
+                if isinstance(result, ConfigError)
+                else result
+                for path, result in zip(stale, load_each(stale, load_file, self._timeout), strict=True)
+            }
+            self._loaded = {path: (stamp, fresh.get(path) or old.pop(path)[1]) for path, stamp in stamps.items()}
+            # A run may still be using these, so they are closed only at the end.
+            self._replaced += [one for _, toolsets in old.values() for one in toolsets if type(one) is not Toolset]
+            return self.loaded()
+
+    async def aclose(self) -> None:
+        replaced, self._replaced = self._replaced, []
+        await Group(replaced + self.loaded()).aclose()
+
+    def _stamps(self) -> dict[Path, _Stamp]:
+        stamps: dict[Path, _Stamp] = {}
+        for given in self._paths:
+            for path in [given] if given.is_file() else python_files(given):
+                try:
+                    status = path.stat()
+                    stamps[path] = (status.st_mtime_ns, status.st_size, status.st_ino)
+                except OSError:  # a broken link, which loading will report
+                    stamps[path] = (0, 0, 0)
+        return stamps

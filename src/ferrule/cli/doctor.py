@@ -1,0 +1,102 @@
+"""`ferrule doctor`: check the settings, the model and every source of tools, and say how to mend each fault."""
+
+from __future__ import annotations
+
+import secrets
+import webbrowser
+from argparse import Namespace
+from collections import Counter
+from contextlib import aclosing
+from dataclasses import replace
+
+import ferrule.threads as threads
+from ferrule.agent import Agent
+from ferrule.catalog.library import git_state
+from ferrule.catalog.model_plugins import model_plugins
+from ferrule.cli.setup import Setup
+from ferrule.cli.terminal import Terminal
+from ferrule.cli.tools import survey
+from ferrule.errors import FerruleError
+from ferrule.models import Model
+from ferrule.tools.toolset import Unavailable
+
+GOOD, REMARK, FAULT = "✓", "!", "✗"
+
+
+class _Report:
+    def __init__(self, terminal: Terminal) -> None:
+        self.faults = 0
+        self._terminal = terminal
+
+    def add(self, mark: str, subject: str, text: str) -> None:
+        self.faults += mark == FAULT
+        self._terminal.answer(f"{mark} {subject}: " + text.replace("\n", "\n    "))
+
+    def add_unavailable(self, one: Unavailable) -> None:
+        self.add(REMARK if one.expected else FAULT, one.name, one.reason)
+
+
+def doctor(options: Namespace, terminal: Terminal) -> int:
+    def log_in(url: str) -> None:
+        terminal.note(f"Log in at {url}")
+        webbrowser.open(url)
+
+    report = _Report(terminal)
+    try:
+        setup = Setup(options, terminal, log_in if terminal.watched else None)
+        setup.model_settings()
+    except FerruleError as error:
+        report.add(FAULT, "settings", f"{error}\nNothing else can be checked until this is mended.")
+        return 1
+    report.add(GOOD, "settings", ", ".join(map(str, setup.settings.files)) or "no file, so the defaults hold")
+    for notice in setup.notices():
+        report.add(REMARK, "settings", notice)
+    _check_model(setup, report, makes_call=options.call)
+    _check_tools(setup, report, options.tools)
+    return int(report.faults > 0)
+
+
+def _check_model(setup: Setup, report: _Report, *, makes_call: bool) -> None:
+    for plugin in model_plugins(setup.settings):
+        if isinstance(plugin, Unavailable):
+            report.add_unavailable(plugin)
+    try:
+        model = setup.model()
+        report.add(GOOD, "model", f"{model.name} {threads.wait_for(model.check())}")
+        if makes_call:
+            mark, text = threads.wait_for(_try_a_call(model, setup))
+            report.add(mark, "tool call", text)
+        else:
+            report.add(REMARK, "tool call", "not tried. `ferrule doctor --call` makes one through the model.")
+    except FerruleError as error:
+        report.add(FAULT, "model", str(error))
+
+
+async def _try_a_call(model: Model, setup: Setup) -> tuple[str, str]:
+    def get_code(city: str) -> str:
+        """Get the door code for the office in a city."""
+        return str(1000 + secrets.randbelow(9000))
+
+    agent = Agent(model, tools=[get_code], settings=setup.model_settings(), limits=replace(setup.limits, max_steps=3))
+    async with agent, aclosing(agent.stream("Get the door code for the office in Oslo.")) as events:
+        async for event in events:
+            if event.type == "tool_call":
+                made = event
+            elif event.type == "tool_result" and event.ok:
+                guided = model.is_guided(agent.settings)
+                form = f"as text, in the dialect {made.dialect}" if made.dialect else "guided" if guided else "native"
+                return GOOD, f"it came back {form}" + "".join(f"; {repair}" for repair in made.repairs)
+    return FAULT, "the model answered without calling. Try --dialect auto, which lists the tools in the prompt."
+
+
+def _check_tools(setup: Setup, report: _Report, entries: list[str]) -> None:
+    offer = survey(setup, entries)
+    for source, count in Counter(owner.source or owner.name for owner in offer.owners.values()).items():
+        report.add(GOOD, source, f"{count} tool{'s' * (count != 1)}")
+    for problem, _ in offer.unavailable:
+        report.add_unavailable(problem)
+    for folder in (folder for folder in setup.settings.tool_folders if folder.listed and folder.path.exists()):
+        from ferrule.sources import git
+
+        if (last := git.last_result(folder, git_state())) and not last.ok:
+            report.add(FAULT, str(folder.path), f"{last.message}\nThen run `ferrule tools sync`.")

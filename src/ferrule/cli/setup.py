@@ -1,0 +1,88 @@
+"""The settings, with the command's flags laid over them."""
+
+from __future__ import annotations
+
+from argparse import Namespace
+from collections.abc import Callable
+from dataclasses import fields
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from ferrule.catalog.library import Library
+from ferrule.catalog.models import choose_model
+from ferrule.catalog.settings import load_settings
+from ferrule.catalog.tools import Resolver
+from ferrule.cli.terminal import YELLOW, Terminal
+from ferrule.errors import ConfigError
+from ferrule.limits import Limits
+from ferrule.models import Model, ModelSettings
+
+YES = ("y", "yes")
+
+
+class Setup:
+    def __init__(self, options: Namespace, terminal: Terminal, open_url: Callable[[str], object] | None = None) -> None:
+        self._flags, self._terminal = vars(options), terminal
+        self.settings = load_settings()
+        self.settings.export_env()
+        limits = {**self.settings.limits, **dict(self._flags.get("limit", ()))}
+        self.limits = Limits(
+            **limits | ({"max_steps": steps} if (steps := self._flags.get("max_steps")) is not None else {})
+        )
+        self.library = Library(self.settings, self.limits, open_url)
+        self.resolver = Resolver(limits=self.limits, library=self.library)
+
+    def notices(self) -> list[str]:
+        found = ", ".join(path.name for path in self.settings.untrusted)
+        trust = (
+            [f"This folder has {found}, which is not loaded. If you trust it, run `ferrule trust`."] if found else []
+        )
+        return [*self.settings.warnings, *trust]
+
+    def show_notices(self) -> Setup:
+        for notice in self.notices():
+            self._terminal.note(notice, YELLOW)
+        return self
+
+    def model(self) -> Model:
+        confirm = partial(_confirm_download, self._terminal)
+        return choose_model(self.settings, self._flags.get("model"), self._flags.get("base_url"), None, confirm)
+
+    def model_settings(self) -> ModelSettings:
+        given = {field.name: self._flags.get(field.name) for field in fields(ModelSettings)}
+        if (name := given["prompt_template"]) is not None:
+            given["prompt_template"] = self.settings.prompt_templates.get(name) or _text_of(name)
+        return ModelSettings(**{**self.settings.model_settings, **{k: v for k, v in given.items() if v is not None}})
+
+    def permissions(self) -> dict[str, Any]:
+        """Keywords for `Agent`. Rules add up."""
+        rules = {rule: [*getattr(self.settings, rule), *self._flags.get(rule, ())] for rule in ("allow", "ask", "deny")}
+        return {"mode": self._flags.get("mode") or self.settings.mode or "auto", **rules}
+
+    def use_when(self) -> dict[str, list[str]]:
+        hints = {name: list(given) for name, given in self.settings.use_when.items()}
+        for name, hint in self._flags.get("use_when", ()):
+            hints.setdefault(name, []).append(hint)
+        return hints
+
+
+def _text_of(path: str) -> str:
+    try:
+        text = Path(path).expanduser().read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise ConfigError(f"Cannot read the prompt template {path}: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise ConfigError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    if not text.strip():
+        raise ConfigError(f"The prompt template {path} is empty.")
+    return text
+
+
+def _confirm_download(terminal: Terminal, name: str, size: int) -> bool:
+    terminal.note(
+        f"{name} is a download of {size / 1e9:.1f} GB. To use a server instead, "
+        "pass -m ollama:MODEL, or -m openai:MODEL --base-url URL."
+    )
+    answer = terminal.ask("Download it? [Y/n] ")
+    return not answer or answer.lower() in YES
