@@ -131,7 +131,7 @@ class Entry:
         """The items that are not empty, of a list or of a text with commas or line breaks."""
         if not isinstance(self.value, str):
             return [item for item in self.items() if item]
-        return [self.literal(part.strip()) for part in re.split("[,\n]", self.text()) if part.strip()]
+        return [self.literal(part.strip()) for part in re.split("[,，\n]", self.text()) if part.strip()]
 
     def literal(self, text: str) -> Entry:
         """Text in this entry's place, in which nothing is expanded again."""
@@ -153,6 +153,16 @@ class Entry:
             if not re.fullmatch(r"[^\s:=\0]+", name):
                 raise entry.fault("Write this as `NAME: value`, with a space after the colon.")
         return {name: entry.verbatim() for name, entry in entries.items() if entry.value is not None}
+
+    def headers(self) -> dict[str, str]:
+        entries = self.mapping()
+        return {name: entries[name].header() for name in self.text_mapping()}
+
+    def header(self) -> str:
+        """Checked here, because an HTTP library would quote the value when it refuses it."""
+        if not (text := self.text()).isprintable():
+            raise self.fault("A header cannot hold a line break or an invisible character. Remove it.")
+        return text
 
     def sort(
         self, known: Collection[str], aliases: Mapping[str, str] | None = None
@@ -234,7 +244,10 @@ def closest(written: str, known: Iterable[str], likeness: float = 0.7) -> str | 
     from difflib import get_close_matches
 
     names = {fold(name): name for name in known}
-    close = get_close_matches(fold(re.split("[:=]", written[:80])[0]), names, 1, likeness)
+    word = fold(re.split("[:=]", written[:80])[0])
+    # difflib takes `modle` for `mode`, so swapped letters come first.
+    swapped = [name for name in names if sorted(name) == sorted(word)]
+    close = get_close_matches(word, swapped, 1, 0.6) or get_close_matches(word, names, 1, likeness)
     return names[close[0]] if close else None
 
 

@@ -13,11 +13,14 @@ from ferrule.errors import ConfigError
 from ferrule.yaml_file.entry import MAX_EXPANDED_CHARS, Entry, Source, shown
 
 MAX_DEPTH = 100
+_TOO_DEEP = f"This is nested more than {MAX_DEPTH} levels deep. Flatten it."
 _CHARS_PER_VALUE = 32  # what a value counts for besides its text, so that empty ones add up too
+_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)  # libyaml is many times faster, where PyYAML has it
 _NULLS = ("", "~", "null", "Null", "NULL")
 _TAGS = {f"tag:yaml.org,2002:{name}" for name in ("str", "int", "float", "bool", "null", "seq", "map")}
 _HINTS = {
-    r"^ *\t": "Indent with spaces, not tabs.",
+    r"^ *\t": "Indent with spaces, not with a mix of tabs and spaces.",
+    "^```": "Remove the lines of backticks around the text.",
     r"[\[{].*(?<![\"'])\$\{": "Inside {…} or […], put a value that holds ${VARIABLE} in quotes.",
     r'"[A-Za-z]:\\': "Put a path with backslashes in single quotes.",
     r"[:\[,-] *[*@%`]": "Put a value that begins with *, @ or % in quotes.",
@@ -27,15 +30,23 @@ _HINTS = {
 
 
 def build(text: str, source: Source) -> Entry:
-    # libyaml is many times faster, where PyYAML was built with it.
-    loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
     if control := re.search(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ud800-\udfff\ufffe\uffff]", text):
         line = text.count("\n", 0, control.start()) + 1
         raise Entry(source, line=line).fault("This holds a control character. Remove it, and save the file as UTF-8.")
+    text = _with_plain_spaces(text)
     try:
-        return _Builder(yaml.parse(text, loader), source).document()
+        return _Builder(yaml.parse(text, _LOADER), source).document()
     except yaml.MarkedYAMLError as error:
         raise _syntax_fault(error, text, source) from None
+
+
+def _with_plain_spaces(text: str) -> str:
+    """Mend the layout where it has one meaning: no-break spaces pasted from a page, and indenting by tabs alone."""
+    if "\xa0" in text:
+        text = re.sub(r"(?m)^[ \xa0-]*+(?:[\w.-]++:[ \xa0]+)?", lambda start: start[0].replace("\xa0", " "), text)
+    if "\t" in text and not re.search(r"(?m)^ ++\t*+[^\s#]", text):
+        text = re.sub(r"(?m)^\t+", lambda tabs: "  " * len(tabs[0]), text)
+    return text
 
 
 def _syntax_fault(error: yaml.MarkedYAMLError, text: str, source: Source) -> ConfigError:
@@ -44,6 +55,8 @@ def _syntax_fault(error: yaml.MarkedYAMLError, text: str, source: Source) -> Con
     unclosed = "simple key" in (error.context or "") or "end of stream" in (error.problem or "")
     mark = error.context_mark if unclosed else error.problem_mark
     index = min(mark.line if mark else 0, len(lines) - 1)
+    if "nesting depth" in (error.problem or ""):  # libyaml reads ahead, and may reach its own limit first
+        return Entry(source, line=index + 1).fault(_TOO_DEEP)
     hints = (hint for pattern, hint in _HINTS.items() if re.search(pattern, lines[index][:500]))
     hint = next(hints, "Check the indentation, quotes and brackets here and just above.")
     return Entry(source, line=index + 1).fault(f"This is not valid YAML: {error.problem}. {hint}")
@@ -116,6 +129,6 @@ class _Builder:
         self._size += size
         self._deepest = max(self._deepest, depth)
         if depth > MAX_DEPTH:
-            raise here.fault(f"This is nested more than {MAX_DEPTH} levels deep. Flatten it.")
+            raise here.fault(_TOO_DEEP)
         if self._size > MAX_EXPANDED_CHARS:
             raise here.fault("The file holds too many values, counting what its aliases repeat. Use fewer.")

@@ -38,6 +38,11 @@ def _url(entry: Entry) -> str:
     return url
 
 
+def _rules(entry: Entry) -> tuple[str, ...]:
+    """No tool's name holds a space or a semicolon, so a rule that did would quietly match nothing."""
+    return tuple(rule for text in entry.texts() for rule in re.findall(r"[^\s,;]+", text))
+
+
 def _each(entry: Entry) -> tuple[str, ...]:
     """For texts that may hold commas and line breaks of their own."""
     return tuple(item.verbatim() for item in entry.items() if item)
@@ -50,9 +55,9 @@ _VALUES: _Readers = {
     "api_key": Entry.text,
     "instructions": Entry.text,
     "mode": _mode,
-    "allow": Entry.texts,
-    "ask": Entry.texts,
-    "deny": Entry.texts,
+    "allow": _rules,
+    "ask": _rules,
+    "deny": _rules,
     "sync": Entry.flag,
 }
 _MODEL_SETTINGS: _Readers = {

@@ -55,7 +55,7 @@ def _each(section: Entry, read: Callable[[str, Entry], T]) -> dict[str, T | Unav
 
 
 def _server(name: str, entry: Entry) -> McpServer | None:
-    fields = {"url": entry} if isinstance(entry.value, str) else _server_fields(entry)
+    fields = {"url": entry} if isinstance(entry.value, str) else _tolerant(entry, _SERVER_KEYS, _ALIASES)
     if ("disabled" in fields and fields["disabled"].flag()) or ("enabled" in fields and not fields["enabled"].flag()):
         return None
     readers: Mapping[str, Callable[[Entry], Any]] = {
@@ -69,13 +69,14 @@ def _server(name: str, entry: Entry) -> McpServer | None:
     return replace(read_server(entry, fields, "url"), name=name, **options)
 
 
-def _server_fields(entry: Entry) -> dict[str, Entry]:
-    fields, unknown = entry.sort((*_SERVER_KEYS, *_HARMLESS), _ALIASES)
+def _tolerant(entry: Entry, known: tuple[str, ...], aliases: Mapping[str, str]) -> dict[str, Entry]:
+    """A misspelt key is a mistake. Any other is taken for another client's."""
+    fields, unknown = entry.sort((*known, *_HARMLESS), aliases)
     for key, other in unknown.items():
-        if meant := closest(key, [*_SERVER_KEYS, "transport"], 0.8):
+        if meant := closest(key, [*known, *aliases], 0.8):
             raise other.unknown(meant)
-        other.warn(f"This key has no effect in ferrule. {suggestion(key, _SERVER_KEYS, 0.65) or 'Remove it.'}")
-    return fields
+        other.warn(f"This key has no effect in ferrule. {suggestion(key, known, 0.65) or 'Remove it.'}")
+    return {key: value for key, value in fields.items() if key in known}
 
 
 def _seconds(entry: Entry) -> float:
@@ -87,7 +88,9 @@ def _seconds(entry: Entry) -> float:
 def _oauth(entry: Entry) -> dict[str, Any] | None:
     if isinstance(entry.value, str):
         return {} if entry.flag() else None
-    fields = entry.fields(_OAUTH_KEYS)
+    fields = _tolerant(entry, (*_OAUTH_KEYS, "enabled"), {"scope": "scopes"})
+    if "enabled" in fields and not fields.pop("enabled").flag():
+        return None
     options: dict[str, Any] = {key: value.text() for key, value in fields.items() if key != "scopes"}
     if "scopes" in fields:
         options["scopes"] = " ".join(fields["scopes"].texts()).split()
@@ -103,8 +106,8 @@ def _api(name: str, entry: Entry) -> OpenApiSource:
         name=name,
         document=document if document.lower().startswith(("http://", "https://")) else str(fields["document"].path()),
         base_url=fields.get("base_url", empty).text() or None,
-        headers=fields.get("headers", empty).text_mapping(),
-        auth={key: value.verbatim() for key, value in fields.get("auth", empty).fields(_AUTH_KEYS).items()},
+        headers=fields.get("headers", empty).headers(),
+        auth={key: value.header() for key, value in fields.get("auth", empty).fields(_AUTH_KEYS).items()},
         include=fields.get("include", empty).texts(),
         exclude=fields.get("exclude", empty).texts(),
     )

@@ -183,7 +183,7 @@ def read_server(entry: Entry, fields: Mapping[str, Entry], url_key: str) -> McpS
         raise entry.fault(f"This server has no {url_key}. Add one{'' if kind else ', or a command'}.")
     if not (url := given[url_key].text()).lower().startswith(("http://", "https://")):
         raise given[url_key].fault("Give a URL that begins with http:// or https://.")
-    headers = given["headers"].text_mapping() if "headers" in given else {}
+    headers = given["headers"].headers() if "headers" in given else {}
     return McpServer(url=url, transport=_TRANSPORTS[kind], headers=headers)
 
 
@@ -198,7 +198,7 @@ def _server(entry: Entry, fields: Mapping[str, Entry]) -> McpServer:
     server = read_server(entry, fields, "base_url")
     if server.command:
         return server
-    texts = {key: fields[key].text() for key in ("api_key", "api_key_header", "auth_token") if key in fields}
+    texts = {key: fields[key].header() for key in ("api_key", "api_key_header", "auth_token") if key in fields}
     headers = {}
     if key := texts.get("api_key"):
         headers[texts.get("api_key_header") or "X-API-Key"] = key
