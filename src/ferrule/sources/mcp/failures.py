@@ -5,6 +5,7 @@ from __future__ import annotations
 import httpx2
 from mcp import ConnectionClosedError, MCPError
 from mcp.client.oauth import AuthorizationRequiredError, OAuthError, PreRegistrationRequiredError
+from pydantic import ValidationError
 
 from ferrule.errors import FerruleError
 from ferrule.redaction import describe
@@ -55,6 +56,11 @@ def last_words(route: Route | None) -> str:
     return f" Its standard error ends: {words}" if words else ""
 
 
+def first_fault(error: ValidationError) -> str:
+    fault = error.errors()[0]
+    return f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}"
+
+
 def _explain_login(error: OAuthError) -> str:
     if isinstance(error, AuthorizationRequiredError):
         return "it wants a login or a key. Run `ferrule doctor` in a terminal to log in, or put a valid key in headers."
@@ -64,5 +70,7 @@ def _explain_login(error: OAuthError) -> str:
 
 
 def _summary(error: BaseException) -> str:
+    if isinstance(error, ValidationError):
+        return f"its answer is malformed ({first_fault(error)})"
     text = str(error) if isinstance(error, MCPError | OAuthError) else describe(error)
     return " ".join(text.split()).rstrip(".")

@@ -1,6 +1,6 @@
 """Stay in touch with one server: connect when needed, keep its listing current, and never repeat a call.
 
-Everything here runs on the background loop.
+Unless it says otherwise, everything here runs on the background loop.
 """
 
 from __future__ import annotations
@@ -14,11 +14,12 @@ from typing import TypeVar
 import httpx2
 from mcp import Client, ConnectionClosedError, MCPError, SessionNotFoundError
 from mcp.client.oauth import OAuthError
+from pydantic import ValidationError
 
 from ferrule.errors import ToolError
 from ferrule.sources.mcp import background
 from ferrule.sources.mcp.connection import Connection
-from ferrule.sources.mcp.failures import ServerUnavailable, explain, last_words, root_cause
+from ferrule.sources.mcp.failures import ServerUnavailable, explain, first_fault, last_words, root_cause
 from ferrule.sources.mcp.listing import Listing
 from ferrule.sources.mcp.naming import server_name, without_secrets
 from ferrule.sources.mcp.oauth import Login
@@ -73,8 +74,8 @@ class Link:
                     f"{tool} did not run: the MCP server {self._name} keeps losing its session."
                 ) from None
 
-    def close(self) -> list[asyncio.Task[None]]:
-        """Start to close, and return what is still winding down. The link can be used again."""
+    async def close(self) -> None:
+        """The link can be used again afterwards."""
         tasks = [connection.task for connection in self._open]
         for connection in self._open:
             connection.close()
@@ -82,7 +83,12 @@ class Link:
             self._attempt.cancel()
             tasks.append(self._attempt)
         self._connection, self._attempt, self.failure = None, None, ""
-        return tasks
+        if tasks:
+            await asyncio.wait(tasks)
+
+    def abandon(self) -> None:
+        """Close without waiting, from any thread."""
+        self.loop.call_soon_threadsafe(lambda: self.loop.create_task(self.close()))
 
     async def _send(self, tool: str, request: Callable[[Client], Awaitable[T]]) -> T:
         if not (self._connection and self._connection.usable and self._connection.is_open):
@@ -95,6 +101,9 @@ class Link:
             except SessionNotFoundError:
                 connection.usable = False
                 raise
+            except ValidationError as error:
+                fault = first_fault(error)
+                raise self._error(f"{tool} ran, but its server's answer is malformed ({fault}).") from None
             except (MCPError, OAuthError, ServerUnavailable) as error:
                 raise self._error(self._call_failed(tool, error, connection)) from None
 
@@ -104,15 +113,16 @@ class Link:
             connection.usable = False
         if isinstance(cause, OAuthError):
             return f"{tool} did not run, because of {server}: {explain(cause, route)}"
-        if isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout):
+        # A GET that fails was resuming the answer to a call that had arrived.
+        if isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout) and cause.request.method == "POST":
             return f"{tool} did not run: {server} cannot be reached. Try again later."
-        if isinstance(error, ConnectionClosedError):
+        status = route.status if isinstance(route, HttpRoute) else 0
+        if isinstance(error, ConnectionClosedError) or status in (502, 504):  # a gateway's way to say the same
             return (
                 f"The connection to {server} was lost during {tool}, so the outcome is unknown. The call was not "
                 f"repeated: check whether it took effect before you call it again.{last_words(route)}"
             )
-        status = f" (HTTP {route.status})" if isinstance(route, HttpRoute) and route.status >= 400 else ""
-        return f"{tool} failed at {server}{status}: {error}"
+        return f"{tool} failed at {server}: {error}" + (f" (HTTP {status})" if status >= 400 else "")
 
     def _error(self, text: str) -> ToolError:
         return ToolError(without_secrets(text, self._server))

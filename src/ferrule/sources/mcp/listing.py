@@ -14,7 +14,7 @@ from mcp.client import MCPMessage, SendNext
 from mcp_types.methods import validate_server_result
 from pydantic import ValidationError
 
-from ferrule.sources.mcp.failures import ServerUnavailable
+from ferrule.sources.mcp.failures import ServerUnavailable, first_fault
 
 MAX_PAGES = 1000
 RESOURCE_CHECK_SECONDS = 3
@@ -54,8 +54,7 @@ class Lister:
             try:
                 validate_server_result(message.method, version, result | {"tools": [entry]})
             except ValidationError as error:
-                fault = error.errors()[0]
-                self._faults[name] = f"{'.'.join(map(str, fault['loc'][2:]))}: {fault['msg']}."
+                self._faults[name] = f"{first_fault(error).removeprefix('tools.0.')}."
             else:
                 self._faults[name] = (
                     "its x-mcp-header is not valid."  # the one reason for which the SDK may yet drop it

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 import weakref
 from collections.abc import Awaitable, Callable
 from pathlib import Path
@@ -42,7 +41,7 @@ class McpToolset(Toolset):
     async def list_tools(self) -> tuple[Tool, ...]:
         """Never raises for a server's fault: see `unavailable`."""
         link = self._link
-        if not (link and link.is_current and (link.failure or link.listing is self._listing)):
+        if not (link and link.is_current and link.listing is self._listing):
             link = await background.run(self._update())
         if failure := link.failure:
             self.unavailable = [Unavailable(self.name, failure, self.source)]
@@ -68,7 +67,7 @@ class McpToolset(Toolset):
 
         if self._link is None or self._link.loop is not background.loop():  # it differs after a fork
             self._link = link = Link(self._server, self._token_dir, self._open_url)
-            weakref.finalize(self, link.loop.call_soon_threadsafe, link.close).atexit = False
+            weakref.finalize(self, link.abandon).atexit = False
         return self._link
 
     async def _update(self) -> Link:
@@ -76,12 +75,10 @@ class McpToolset(Toolset):
 
         link = self._linked()
         await link.update()
-        if link.listing:
-            if link.listing != self._listing:
-                self._tools, self._left_out = make_tools(self._server, link.listing, self._send)
-            self._listing = link.listing
+        if link.listing and link.listing != self._listing:
+            self._tools, self._left_out = make_tools(self._server, link.listing, self._send)
+        self._listing = link.listing
         return link
 
     async def _close(self) -> None:
-        if closing := self._linked().close():
-            await asyncio.wait(closing)
+        await self._linked().close()
