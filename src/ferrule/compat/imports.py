@@ -6,6 +6,7 @@ The stand-ins are never in `sys.modules`, so no other code sees them. Each name 
 from __future__ import annotations
 
 import importlib
+import sys
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
@@ -13,7 +14,7 @@ from types import ModuleType
 from typing import Any
 
 from ferrule.errors import FerruleError
-from ferrule.sources.python_file import import_file
+from ferrule.sources.python_file import PRIVATE_PREFIX, import_file
 
 _REGISTRY = "chatchat.server.agent.tools_factory.tools_registry"
 
@@ -47,7 +48,14 @@ class NotProvidedError(FerruleError, ModuleNotFoundError):
 
 def import_plugin(path: Path) -> ModuleType:
     """Run a tool or model file under a private name. A `ConfigError` gives the line, the cause and the remedy."""
+    _forget_validators()
     return import_file(path, _stand_in)
+
+
+def _forget_validators() -> None:
+    """pydantic 1 refuses a validator whose name it has seen, so a file that has one could not be loaded twice."""
+    seen: set[str] = getattr(sys.modules.get("pydantic.v1.class_validators"), "_FUNCS", set())
+    seen -= {name for name in list(seen) if name.startswith(PRIVATE_PREFIX)}
 
 
 def _stand_in(name: str, fromlist: Sequence[str], level: int) -> ModuleType | None:

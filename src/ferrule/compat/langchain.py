@@ -62,17 +62,12 @@ def _parameters(tool: Any) -> tuple[dict[str, Any], dict[str, bool]]:
         return tool.args_schema, {}
     if isinstance(tool, tools.Tool) and tool.args_schema is None:  # it takes one string
         return {"properties": tool.args, "required": list(tool.args), "additionalProperties": False}, {}
-    whole, shown = tool.get_input_schema(), fields_of(tool.tool_call_schema)
-    hidden = {name: field for name, field in fields_of(whole).items() if name not in shown}
-    hints = tools.base.get_all_basemodel_annotations(whole) if hidden else {}
-    injected = {name: is_required(field) for name, field in hidden.items() if not _is_call_id(hints.get(name))}
-    # The schema without the hidden arguments loses aliases, so it is used only where it is needed.
-    return schema_of(tool.tool_call_schema if hidden else whole), injected
-
-
-def _is_call_id(hint: Any) -> bool:
-    marks = getattr(hint, "__metadata__", ())
-    return any(getattr(mark, "__name__", type(mark).__name__) == "InjectedToolCallId" for mark in marks)
+    whole, is_injected = tool.get_input_schema(), tools.base._is_injected_arg_type
+    hints = tools.base.get_all_basemodel_annotations(whole)
+    hidden = {name: field for name, field in fields_of(whole).items() if is_injected(hints.get(name))}
+    given = [name for name in hidden if not is_injected(hints[name], tools.InjectedToolCallId)]
+    # LangChain's schema without the hidden arguments loses aliases and bounds, so it is used only where needed.
+    return schema_of(tool.tool_call_schema if hidden else whole), {name: is_required(hidden[name]) for name in given}
 
 
 def _from_deps(tool: str, injected: Mapping[str, bool], deps: Any) -> dict[str, Any]:

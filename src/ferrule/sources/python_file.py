@@ -32,7 +32,7 @@ from ferrule.redaction import describe, redact
 StandIns = Callable[[str, Sequence[str], int], ModuleType | None]
 """Asked first about each import, with `__import__`'s name, fromlist and level. None lets the import go on."""
 
-_PREFIX = "_ferrule_folder_"
+PRIVATE_PREFIX = "_ferrule_folder_"
 _folders: dict[str, _Folder] = {}
 
 
@@ -40,7 +40,7 @@ def import_file(path: Path, stand_ins: StandIns | None = None) -> ModuleType:
     """Run the file anew. One that its neighbours import is shared with them, and runs again only after an edit."""
     try:
         file = path.resolve() if path.is_symlink() else path.absolute()
-        package = _PREFIX + hashlib.sha256(os.fsencode(file.parent)).hexdigest()[:12]
+        package = PRIVATE_PREFIX + hashlib.sha256(os.fsencode(file.parent)).hexdigest()[:12]
         folder = _folders.get(package) or _folders.setdefault(package, _Folder(package, file.parent))
         folder.stand_ins = stand_ins or folder.stand_ins
         return folder.load(file)
@@ -79,7 +79,7 @@ class _Folder:
     """One folder's modules. A `unit` is a file or a package directly in it."""
 
     def __init__(self, package: str, path: Path) -> None:
-        self.package, self.path = package, path
+        self.package, self.path, self.real_path = package, path, path.resolve()
         self.stand_ins: StandIns | None = None
         self.builtins = vars(builtins) | {"__import__": self._import}
         self.sources: dict[str, dict[str, bytes]] = {}
@@ -151,12 +151,14 @@ class _Folder:
         entry = self.path / top
         if not (entry.is_dir() or any(Path(f"{entry}{end}").is_file() for end in (".py", *EXTENSION_SUFFIXES))):
             return False
-        spec, here = importlib.util.find_spec(top), self.path.resolve()
+        # Tool folders may be on sys.path: some plugins put theirs there, and `python -m` adds the current one.
+        spec, ours = importlib.util.find_spec(top), {folder.real_path for folder in list(_folders.values())}
         places = (spec.submodule_search_locations or [spec.origin or ""]) if spec else []
-        if places and any(Path(place).parent.resolve() != here for place in places):
+        if spec and not (spec.has_location or spec.submodule_search_locations):  # built into Python
             return False
-        # The folder itself may be on sys.path, as the current one is under `python -m`.
-        if spec and (hidden := PathFinder.find_spec(top, [one for one in sys.path if Path(one).resolve() != here])):
+        if any(Path(place).parent.resolve() not in ours for place in places):
+            return False
+        if spec and (hidden := PathFinder.find_spec(top, [one for one in sys.path if Path(one).resolve() not in ours])):
             _import_from_spec(hidden)
             return False
         if top == importer and not (entry / "__init__.py").is_file():
@@ -195,7 +197,7 @@ class _Finder:
 
     @staticmethod
     def find_spec(fullname: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
-        if not (path and fullname.startswith(_PREFIX)):
+        if not (path and fullname.startswith(PRIVATE_PREFIX)):
             return None
         finder = FileFinder(next(iter(path)), (_Loader, [".py"]), (ExtensionFileLoader, EXTENSION_SUFFIXES))
         return finder.find_spec(fullname)

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import importlib
 import logging
+import os
+from pathlib import Path
 from typing import Any
 
-from ferrule.compat.chatchat.settings import model_platforms, tool_config
+from ferrule.compat.chatchat.settings import load, model_platforms, tool_config
 from ferrule.errors import ConfigError
 
 _MODEL_TYPES = ("llm", "embed", "text2image", "image2text", "rerank", "speech2text", "text2speech")
@@ -57,6 +59,7 @@ def get_ChatOpenAI(  # Chatchat's spelling
     **options: Any,
 ) -> Any:
     """`langchain_openai`'s client for a listed model. There is no Chatchat server to wrap it, so it goes direct."""
+    model_name = model_name or load(os.environ, Path.cwd(), []).model
     if not (info := get_model_info(model_name)):
         raise ConfigError(f"MODEL_PLATFORMS has no model {model_name or 'at all'}. List it in model_settings.yaml.")
     own = {"model": info["model_name"], "base_url": info["api_base_url"], "api_key": info["api_key"] or "EMPTY"}

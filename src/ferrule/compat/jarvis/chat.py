@@ -29,7 +29,7 @@ class Chat:
 
     def news_in(self, request: Request) -> Sequence[Message] | None:
         """What came after its last reply, or None if the request does not continue this chat."""
-        if self.answered is None or request.instructions != self._instructions:
+        if self.platform is None or self.answered is None or request.instructions != self._instructions:
             return None
         count = len(self.answered)
         if len(request.messages) < count + 2 or list(request.messages[:count]) != self.answered:

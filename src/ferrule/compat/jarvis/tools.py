@@ -89,7 +89,9 @@ def _as_tool(source: Any) -> Tool:
         parameters["properties"].pop("agent", None)
         if isinstance(parameters.get("required"), list):
             parameters["required"] = [name for name in parameters["required"] if name != "agent"]
-    return JarvisTool(source.name, inspect.cleandoc(source.description).strip(), parameters, execute, exclusive=True)
+    tool = JarvisTool(source.name, inspect.cleandoc(source.description).strip(), parameters, execute, exclusive=True)
+    tool.prints_progress = True  # this also gives each call a task of its own, which its context variables need
+    return tool
 
 
 def _text_of(result: object, name: str) -> str | None:
