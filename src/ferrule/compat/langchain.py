@@ -64,7 +64,7 @@ def _parameters(tool: Any) -> tuple[dict[str, Any], dict[str, bool]]:
         return {"properties": tool.args, "required": list(tool.args), "additionalProperties": False}, {}
     whole, is_injected = tool.get_input_schema(), tools.base._is_injected_arg_type
     hints = tools.base.get_all_basemodel_annotations(whole)
-    hidden = {name: field for name, field in fields_of(whole).items() if is_injected(hints.get(name))}
+    hidden = {name: field for name, field in fields_of(whole).items() if is_injected(hints.get(name, object))}
     given = [name for name in hidden if not is_injected(hints[name], tools.InjectedToolCallId)]
     # LangChain's schema without the hidden arguments loses aliases and bounds, so it is used only where needed.
     return schema_of(tool.tool_call_schema if hidden else whole), {name: is_required(hidden[name]) for name in given}
