@@ -1,5 +1,6 @@
 """Compare loading a folder of 200 tool files with merely importing them and making their schemas."""
 
+import os
 import subprocess
 import sys
 import tempfile
@@ -27,6 +28,7 @@ PROGRAMS = {
 
 
 def main() -> bool:
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     seconds: dict[str, list[float]] = {name: [] for name in PROGRAMS}
     with tempfile.TemporaryDirectory() as folder:
         for n in range(FILES):

@@ -22,8 +22,9 @@ WORKLOADS = {
     "a YAML argument": (5_000_000, YAML_CALL, "    a <b> c\n"),
     "brace-heavy prose": (300_000, "%s", '{ {"a": [{ set {x} ("\n'),
     "unclosed markers": (100_000, "%s", "<tool_call>"),
+    "markers before prose": (100_000, "%s hello there.", "<tool_call>"),
     "unclosed calls": (100_000, "%s", '<tool_call>{"name": "a", <function=b><parameter=c> `x <think>\n'),
-    "many calls": (300_000, "%s", 'Now:\n<tool_call>{"name": "get_time", "arguments": {}}</tool_call>\n'),
+    "many calls": (100_000, "%s", 'Now:\n<tool_call>{"name": "get_time", "arguments": {}}</tool_call>\n'),
 }
 
 

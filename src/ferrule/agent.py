@@ -6,7 +6,7 @@ import os
 from collections.abc import AsyncGenerator, Callable, Iterable, Mapping
 from contextlib import aclosing
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Self, TypedDict, Unpack
 
@@ -180,17 +180,9 @@ class Agent:
         files = tuple(map(_attachment, [attachments] if isinstance(attachments, str) else attachments))
         workspace = self.workspace or Path.cwd()
 
-        def new_context(on_progress: Callable[[str, float | None], object] | None) -> Context:
-            return Context(
-                workspace=workspace,
-                deps=deps,
-                state=own.state,
-                model=model,
-                session=own,
-                attachments=files,
-                on_progress=on_progress,
-            )
-
+        new_context = partial(
+            Context, workspace=workspace, deps=deps, state=own.state, model=model, session=own, attachments=files
+        )
         return own, files, Pipeline(own, self._toolbox.permissions, hooks, self.limits, new_context)
 
 

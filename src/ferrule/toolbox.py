@@ -7,6 +7,7 @@ import logging
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import count
 
 from ferrule.permissions import Permissions
 from ferrule.redaction import describe
@@ -66,9 +67,11 @@ class Toolbox:
                 first, owner = known.setdefault(tool.name, (tool, toolset))
                 if first.function == tool.function:
                     continue
-                qualified = re.sub(r"[^A-Za-z0-9_-]", "_", f"{toolset.name}__{tool.name}")[:64]
+                prefix = re.sub(r"[^A-Za-z0-9_-]", "_", toolset.name)[:20]
+                options = (f"{prefix}{number if number > 1 else ''}__{tool.name}"[:64] for number in count(1))
+                qualified = next(name for name in options if name not in known)
                 reason = f"{owner.source or owner.name} has a tool of the same name, which comes first."
-                if toolset.renames_on_clash and not forwards(toolset) and qualified not in known:
+                if toolset.renames_on_clash and not forwards(toolset):
                     known[qualified] = tool.renamed(qualified), toolset
                     if self._warns:
                         log.warning("%s of %s is called %s, as %s", tool.name, toolset.name, qualified, reason)

@@ -47,6 +47,14 @@ async def test_edits_are_picked_up_and_untouched_files_keep_their_state(tmp_path
     assert texts == ["one", "1", "two", "2", "There is", "3", "three", "4", "There is", "5"]
 
 
+async def test_an_edited_neighbour_reloads_the_file_that_imports_it(tmp_path):
+    save(tmp_path / "_words.py", "WORD = 'one'")
+    agent = Agent(tools=[save(tmp_path / "say.py", 'from _words import WORD\ndef say():\n    "x"\n    return WORD')])
+    save(tmp_path / "_words.py", "WORD = 'three'")
+
+    assert (await agent.call_tool("say")).text == "three"
+
+
 async def test_what_a_tool_prints_is_progress(tmp_path, capsys):
     agent = Agent(ScriptedModel([call("word"), "ok"]), tools=[save(tmp_path / "word.py", "print(1)\n" + says("hi"))])
 

@@ -77,7 +77,7 @@ def test_a_jarvis_home_works_as_it_is():
 
 
 def test_chatchats_tools_read_their_settings():
-    command = ["tools", "call", "split_bill", '{"total": "30"}', "-t", PLUGINS / "chatchat/tools"]
+    command = ["tools", "call", "split_bill", '"30"', "-t", PLUGINS / "chatchat/tools"]
 
     plain, configured = ferrule(*command), ferrule(*command, env={"CHATCHAT_ROOT": str(PLUGINS / "chatchat")})
 

@@ -182,6 +182,16 @@ async def test_a_call_that_gave_up_waiting_never_runs(gated):
     assert gated.notes == ["slow", "slow"]
 
 
+async def test_waiting_for_another_runs_call_does_not_count_against_the_time_limit(gated):
+    slow = asyncio.create_task(Agent(tools=gated.tools).call_tool("slow"))
+    await asyncio.to_thread(gated.entered.wait, 30)
+    asyncio.get_running_loop().call_later(0.8, gated.gate.set)
+
+    quick = await Agent(tools=gated.tools, limits=Limits(tool_timeout=0.5)).call_tool("quick")
+
+    assert (quick.ok, (await slow).ok) == (True, True)
+
+
 async def test_an_abandoned_call_does_not_block_the_others_for_ever(gated, monkeypatch):
     monkeypatch.setattr(turns, "GRACE_SECONDS", 0.01)
 

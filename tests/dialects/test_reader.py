@@ -44,6 +44,16 @@ def test_a_late_closing_tag_retracts_and_a_declared_prefill_needs_no_retraction(
         "Strike <s>this</s> out, and use the <think> tag or a <tool_call> block.",
         '{"log": "<function=get_time></function>"}',
         "```python\nEND = '</think>'\n```",
+        "DeepSeek wraps its reasoning in <think> and </think> tags.",
+        "- <think>: opens\n- other: x",
+        "The price was <s>$10</s>",
+        "analysisTool is a class",
+        "| <tool_call> | opens a call |\n| x | y |",
+        "Use **<tool_call>** here and go on.",
+        "Available:\nget_weather(city, days)\nread_file(path)",
+        'def clean():\n    run_shell(command="make clean")',
+        'import tools\nrun_shell(command="make clean")',
+        f"Thought: For example, {TIME} would work, but I must not run it.",
         ">>> get_time()\n'12:00'",
     ],
 )
@@ -94,6 +104,42 @@ def test_at_the_token_limit_a_call_that_was_not_closed_is_cut_off():
     assert len(read_reply(unclosed + "</function>", TOOLS, cut_off=True).calls) == 1
     (problem,) = read_reply(unclosed, TOOLS, cut_off=True).problems
     assert (problem.name, "cut off" in problem.text) == ("read_file", True)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '<tool_call>{"name": "run_shell", "arguments": {"command": "echo "#top""\n}}',
+        '<tool_call>{"name": "run_shell", "arguments": {"command": "x = {"}; rest"}}',
+        '[run_shell(command="echo "#x"\n)]',
+        "<TOOL_CALL>\nname: run_shell\narguments:\n  command: gh close #12 now\n</TOOL_CALL>",
+        "<TOOL_CALL>\nname: run_shell\narguments:\n  command: |\n    hi\n```\nmore\n</TOOL_CALL>",
+        '<invoke name="run_shell">\n<parameter name="command">x\n<parameter name="timeout">5</parameter>\n</invoke>',
+        "<tool_call>run_shell<arg_key>command</arg_key><arg_value>x<arg_key>timeout</arg_key><arg_value>5</arg_value>",
+    ],
+)
+def test_a_value_whose_end_is_in_doubt_is_refused(text):
+    reply = read_reply(text, TOOLS)
+
+    assert (reply.calls, len(reply.problems)) == ([], 1)
+
+
+@pytest.mark.parametrize(
+    ("text", "command"),
+    [
+        ('Action: run_shell\nAction Input: "./deploy.sh" --dry-run', '"./deploy.sh" --dry-run'),
+        (r'run_shell{"command": "C:\Users\bob\new\t.exe"}', r"C:\Users\bob\new\t.exe"),
+        (r"""run_shell{'command': "sed 's/\(a\)/\1/'"}""", r"sed 's/\(a\)/\1/'"),
+        ("<TOOL_CALL>\nname: run_shell\narguments:\n  command: ls # 列出\n</TOOL_CALL>", "ls"),
+    ],
+)
+def test_a_value_arrives_as_it_was_meant(text, command):
+    assert [call.arguments for call in read_reply(text, TOOLS).calls] == [{"command": command}]
+
+
+@pytest.mark.parametrize("text", [f"<think>Maybe:\n{TIME}", "<function=run_shell><parameter=command>echo </function>"])
+def test_what_only_the_token_limit_ended_does_not_run(text):
+    assert [len(read_reply(text, TOOLS, cut_off=cut_off).calls) for cut_off in (False, True)] == [1, 0]
 
 
 def test_a_whole_call_in_the_same_dialect_may_stand_inside_a_value():

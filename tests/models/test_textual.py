@@ -58,9 +58,19 @@ async def test_a_problem_goes_back_as_a_result_and_the_model_tries_again(broken,
 
 
 async def test_a_call_that_the_server_left_in_the_text_too_runs_once():
-    run = await Agent(ScriptedModel([[ADD, call("add", a=1, b=2)], "3"]), tools=[add]).run("Go.")
+    step = [ADD, ADD.replace("1", "5"), call("functions.add", a=1, b=2)]
 
-    assert len(run.tool_results) == 1
+    run = await Agent(ScriptedModel([step, "3"]), tools=[add]).run("Go.")
+
+    assert [result.text for result in run.tool_results] == ["7", "3"]
+
+
+async def test_a_draft_in_declared_reasoning_does_not_run_even_if_that_is_never_closed():
+    model = ScriptedModel([f"{ADD}\nHmm, better ask first."])
+
+    run = await Agent(model, tools=[add], settings=ModelSettings(reasoning_prefilled=True)).run("Go.")
+
+    assert (run.tool_results, run.text.endswith("ask first.")) == ((), True)
 
 
 async def test_where_text_is_not_searched_for_calls():
@@ -142,6 +152,9 @@ async def test_other_complaints_about_tools_are_errors(server, message):
         "openai:THUDM/chatglm3-6b": "chatglm3",
         "openai:glm-4-9b-chat": "glm4",
         "ollama:glm4:9b": "glm4",
+        "openai:glm-4-5-air": "glm45",
+        "openai:qwen2_5-7b": "hermes",
+        "openai:qwen2-57b": "qwen-agent",
         "openai:GLM-4.6": "glm45",
         "openai:Qwen/Qwen1.5-7B-Chat": "react",
         "ollama:qwen:7b": "react",

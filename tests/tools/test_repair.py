@@ -77,7 +77,7 @@ async def test_nothing_is_guessed(written):
         ("string", "1.10", "'1.10'"),
         ("string", '""', "''"),
         ("string", "[1]", None),
-        ({"minLength": 1}, r'"\ud83d"', None),
+        ({"type": "object", "additionalProperties": False}, r'{"\ud83d": 1}', None),
         ("string", r'"\d\n"', r"'\\d\n'"),
         ("int | str", '"5"', "'5'"),
         ("list[int]", "\"[1, '2']\"", "[1, 2]"),

@@ -27,7 +27,8 @@ from ferrule.tools.toolset import forwards
 
 log = logging.getLogger("ferrule")
 
-NewContext = Callable[[Callable[[str, float | None], object] | None], Context]
+NewContext = Callable[..., Context]
+"""The run's context, given the keywords that differ for each call."""
 
 
 class Outcome(NamedTuple):
@@ -67,8 +68,7 @@ class Execution:
             if work and not (valid.tool.is_async or valid.tool.prints_progress or forwards(valid.toolset)):
                 work = threads.head_start(work)  # a quick function is done before it needs a task and a timer
             if work:
-                timeout = valid.tool.timeout or self._limits.tool_timeout
-                running.timer = self._loop.call_later(timeout, self._stop, running, f"timed out after {timeout:g} s")
+                self._set_timer(valid.call.id, True)
                 running.task = self._loop.create_task(work)
 
     async def changed(self) -> None:
@@ -95,7 +95,9 @@ class Execution:
     async def _execute(self, valid: Valid) -> None:
         call, tool = valid.call, valid.tool
         try:
-            context = self._new_context(partial(self._report, valid))
+            context = self._new_context(
+                on_progress=partial(self._report, valid), set_timer=partial(self._set_timer, call.id)
+            )
             # A tool that edits its arguments must not edit the history.
             arguments = {k: copy.deepcopy(v) if isinstance(v, dict | list) else v for k, v in call.arguments.items()}
             if forwards(valid.toolset):
@@ -111,6 +113,16 @@ class Execution:
             log.debug("%s raised", call.name, exc_info=True)
             lines = [f"{call.name} ran and failed with {describe(error)}", install_remedy(error)]
             self._settle(call.id, False, "\n".join(filter(None, lines)))
+
+    def _set_timer(self, id: str, ticking: bool) -> None:
+        """Stop a call's clock, or start it afresh."""
+        if not (running := self._running.get(id)):
+            return
+        if running.timer:
+            running.timer.cancel()
+        if ticking:
+            timeout = running.valid.tool.timeout or self._limits.tool_timeout
+            running.timer = self._loop.call_later(timeout, self._stop, running, f"timed out after {timeout:g} s")
 
     def _stop(self, running: _Running, why: str) -> None:
         if running.task:

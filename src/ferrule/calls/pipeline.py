@@ -84,7 +84,7 @@ class Pipeline:
     async def _before(self, valid: Valid, hook: BeforeCall) -> Valid | Refused:
         call = replace(valid.call, arguments=copy.deepcopy(valid.call.arguments))
         try:
-            arguments = await threads.call(hook, call, self._new_context(None))
+            arguments = await threads.call(hook, call, self._new_context())
             if isinstance(arguments, Mapping):
                 call = replace(call, arguments=dict(arguments))
             valid.tool.check(call.arguments)
@@ -117,7 +117,7 @@ class Pipeline:
         if hook := self._hooks.after_call:
             result = ToolResult(call.id, call.name, outcome.ok, outcome.text, outcome.files, outcome.seconds)
             try:
-                text = await threads.call(hook, call, result, self._new_context(None))
+                text = await threads.call(hook, call, result, self._new_context())
             except Exception as error:  # the hook may be there to hide something, so the result stays out
                 text = f"{call.name} ran, but its result was withheld: {_hook_failure('after_call', error)}"
                 return Outcome(False, text, (), outcome.seconds)

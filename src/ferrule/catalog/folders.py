@@ -10,11 +10,13 @@ from pathlib import Path
 from ferrule.catalog.plugin_files import load_each, python_files
 from ferrule.catalog.tool_files import load_file
 from ferrule.errors import ConfigError
+from ferrule.sources.python_file import neighbours_of
 from ferrule.threads import in_thread
 from ferrule.tools import Toolset
 from ferrule.tools.toolset import Group, Unavailable, placeholder
 
-_Stamp = tuple[int, ...]
+_Stamp = tuple[tuple[int, ...], ...]
+"""Of a file, and of the neighbours that it imports."""
 _REST_PER_LOOK = 10  # so that looking for edits takes a tenth of the time at most, however many files there are
 
 
@@ -24,6 +26,7 @@ class ToolFiles(Group):
     def __init__(self, paths: Sequence[Path], timeout: float) -> None:
         self._paths, self._timeout = [path.resolve() for path in paths], timeout
         self._loaded: dict[Path, tuple[_Stamp, list[Toolset]]] = {}
+        self._neighbours: dict[Path, list[Path]] = {}
         self._replaced: list[Toolset] = []
         self._loading = threading.Lock()
         self._next_look = 0.0
@@ -50,6 +53,9 @@ class ToolFiles(Group):
                 else result
                 for path, result in zip(stale, load_each(stale, load_file, self._timeout), strict=True)
             }
+            for path in stale:
+                self._neighbours[path] = neighbours_of(path)
+                stamps[path] = (stamps[path][0], *map(_stamp, self._neighbours[path]))
             self._loaded = {path: (stamp, fresh.get(path) or old.pop(path)[1]) for path, stamp in stamps.items()}
             # A run may still be using these, so they are closed only at the end.
             self._replaced += [one for _, toolsets in old.values() for one in toolsets if type(one) is not Toolset]
@@ -60,12 +66,13 @@ class ToolFiles(Group):
         await Group(replaced + self.loaded()).aclose()
 
     def _stamps(self) -> dict[Path, _Stamp]:
-        stamps: dict[Path, _Stamp] = {}
-        for given in self._paths:
-            for path in [given] if given.is_file() else python_files(given):
-                try:
-                    status = path.stat()
-                    stamps[path] = (status.st_mtime_ns, status.st_size, status.st_ino)
-                except OSError:  # a broken link, which loading will report
-                    stamps[path] = (0, 0, 0)
-        return stamps
+        files = (path for given in self._paths for path in ([given] if given.is_file() else python_files(given)))
+        return {path: (_stamp(path), *map(_stamp, self._neighbours.get(path, ()))) for path in files}
+
+
+def _stamp(path: Path) -> tuple[int, ...]:
+    try:
+        status = path.stat()
+    except OSError:  # a broken link, which loading will report
+        return ()
+    return status.st_mtime_ns, status.st_size, status.st_ino

@@ -58,9 +58,11 @@ def choose_model(
     from_jarvis = is_configured and settings.model_from_jarvis
     if from_jarvis and (model := _plugin(name, settings)):
         return model
-    if from_jarvis and not name.startswith("openai:"):
+    if from_jarvis and name == "openai":
+        name = DEFAULT_OPENAI_MODEL
+    elif from_jarvis and not name.startswith("openai:"):
         log.warning("Jarvis's platform %s is no plugin that ferrule can load, so the default model is used.", name)
-        name = ""
+        name, base_url, api_key = "", None, None
     name = name or (DEFAULT_OPENAI_MODEL if os.environ.get("OPENAI_API_KEY", "").strip() else "local:")
     if model := _built_in(name, base_url, api_key, confirm) or _plugin(name, settings):
         return model

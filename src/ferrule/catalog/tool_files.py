@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import inspect
-import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from types import ModuleType
@@ -13,7 +12,7 @@ from ferrule.compat.agent_brain import BaseTool, from_base_tool
 from ferrule.compat.imports import import_plugin
 from ferrule.compat.plugins import foreign_tools
 from ferrule.errors import SchemaError
-from ferrule.sources.python_file import failure_in
+from ferrule.sources.python_file import failure_in, was_imported
 from ferrule.tools import Tool, Toolset
 from ferrule.tools.toolset import Unavailable
 
@@ -54,16 +53,11 @@ def _marked_in(module: ModuleType, path: Path) -> Iterator[Found]:
                     continue  # a base for the others
                 build: Callable[[], Toolset | BaseTool] = value
                 value = build()
-            elif not isinstance(value, Tool | Toolset | BaseTool) or _is_imported(value, module):
+            elif not isinstance(value, Tool | Toolset | BaseTool) or was_imported(value, module):
                 continue
             yield from_base_tool(value) if isinstance(value, BaseTool) else value
         except (Exception, SystemExit) as error:  # constructors are the user's code
             yield Unavailable(name, str(failure_in(path, error)))
-
-
-def _is_imported(value: Tool | Toolset | BaseTool, module: ModuleType) -> bool:
-    origin = getattr(value.function if isinstance(value, Tool) else type(value), "__module__", None) or ""
-    return origin != module.__name__ and any(one is value for one in vars(sys.modules.get(origin, object)).values())
 
 
 def _documented_in(module: ModuleType, path: Path) -> Iterator[Found]:

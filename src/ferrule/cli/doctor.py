@@ -99,4 +99,4 @@ def _check_tools(setup: Setup, report: _Report, entries: list[str]) -> None:
         from ferrule.sources import git
 
         if (last := git.last_result(folder, git_state())) and not last.ok:
-            report.add(FAULT, str(folder.path), f"{last.message}\nThen run `ferrule tools sync`.")
+            report.add(FAULT, "sync", f"{last.message}\nThen run `ferrule tools sync`.")

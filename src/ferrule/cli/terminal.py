@@ -41,6 +41,8 @@ class Terminal:
         log.addHandler(_Notices(terminal))
         log.setLevel(logging.DEBUG if debug else logging.INFO if terminal.watched else logging.WARNING)
         log.propagate = False
+        for noisy in () if debug else ("mcp", "client"):  # the MCP SDK logs a traceback for each stray line
+            logging.getLogger(noisy).addHandler(logging.NullHandler())
         return terminal
 
     def answer(self, text: str, end: str = "\n") -> None:

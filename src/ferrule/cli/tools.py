@@ -147,5 +147,5 @@ def sync(options: Namespace, terminal: Terminal) -> int:
     for folder in folders:
         result = git.sync(folder, git_state())
         failed |= not result.ok
-        terminal.answer(f"{'✓' if result.ok else '✗'} {folder.path}: {result.message}")
+        terminal.answer(f"{'✓' if result.ok else '✗'} {result.message}")
     return int(failed)

@@ -19,7 +19,7 @@ _GAP = re.compile(r"(?:\s+|\\n)*")  # some models write the escape, and not the 
 _COMMENTS = re.compile(r"(?:\s+|(?:#|//)[^\n]*)*")
 _FENCE = re.compile(r"```(\w*)")
 _SHORT_TAIL = re.compile(r"(?:\S+\s+){0,5}\S*")
-_PROSE = re.compile(r"[ ]?[.,:;)?!，。]|[ ][^\W\d_]+(?:[ ,.]|\Z)|[ ]?[\u3400-\u9fff]+[，。、\s]")
+_PROSE = re.compile(r"[ ]?[.,:;)?!，。|*]|[ ][^\W\d_]+(?:[ ,.]|\Z)|[ ]?[\u3400-\u9fff]+[，。、\s]")
 _PARTIAL_NAME = re.compile(r"\[?\s*(?:print\(|call:|function)?([\w.:-]*)\s*(?:`{1,3}\w*\s*\w*|[<\[]\S*)?")
 _LONGEST_HEAD = 400
 
@@ -37,6 +37,8 @@ class Block:
 
 def read_block(source: Source, start: int, *, bare: bool) -> Block | None:
     """`bare` allows a first call that has no marker."""
+    if start < source.prose_until:
+        return None
     reader = _BlockReader(source, start, bare)
     try:
         while reader.step():
@@ -44,7 +46,10 @@ def read_block(source: Source, start: int, *, bare: bool) -> Block | None:
     finally:
         source.wrapped = False
     block = reader.block
-    return block if block.calls or block.answer is not None else None
+    if block.calls or block.answer is not None:
+        return block
+    source.prose_until = reader.wrapped_until
+    return None
 
 
 class _BlockReader:
@@ -54,6 +59,7 @@ class _BlockReader:
         self._wrapper: str | None = None  # the dialect of a wrapper that has no call yet
         self._family: str | None = None  # and of one that is not closed yet
         self._in_fence = False
+        self.wrapped_until = start
 
     def step(self) -> bool:
         source = self._source
@@ -99,7 +105,7 @@ class _BlockReader:
         if mark and mark.role is Role.WRAPPER:
             self._wrapper = self._family = mark.dialect
             self._in_fence |= "```" in source.text[position : mark.end]
-            self._position = mark.end
+            self._position = self.wrapped_until = mark.end
         elif mark and mark.role is Role.SEPARATOR and (block.calls or self._wrapper):
             self._position = mark.end
         elif mark and mark.role in (Role.CLOSER, Role.END) and settled:

@@ -73,7 +73,7 @@ ANNOUNCES = re.compile(
         r"(?! (?:not|never|leave|quote|explain|describe|illustrate)\b)",
         _words("let_me allow_me let's let_us one_moment a_moment one_sec(?:ond)? hold_on right_away here_goes"),
         _words("for_real (?:real|actual)_(?:call|one|request) je_vais ich_werde voy_a vou lass_mich déjame"),
-        r"\w+ing\b[\w ]{0,40}\bnow\b|\bcarrying on\b",
+        r"\wing\b[\w ]{0,40}\bnow\b|\bcarrying on\b",
         "我们?(?:来|将|会|先|这就|现在|马上|去|需要|要|帮|再|就|可以帮|查|看|重|改|换|试)|让我|正在|正式|现在只|马上|这就|稍等",
     )
 )

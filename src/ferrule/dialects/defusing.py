@@ -9,12 +9,12 @@ import re
 
 from ferrule.dialects.registry import syntax
 
-_CANDIDATE = re.compile(r"[<\[\]✿`]|^[ \t*]*(?=\w)", re.MULTILINE)
+_CANDIDATE = re.compile(r"[<\[\]✿`]|(?:^|(?<=\r))[ \t*]*(?=\w)", re.MULTILINE)
 # Chat templates' own tokens, and the tags of tool lists, which no reply holds and so no dialect lists.
 _TEMPLATE_TOKEN = re.compile(
     r"<[|｜][^<>\n]{1,60}>|<[^<>\s]{1,60}[|｜]>|\[/?(?:INST|SYSTEM_PROMPT|AVAILABLE_TOOLS|gMASK)\]|\]~[!b]"
     r"|</?(?:tools?|tools_section|tool_results?|tool_response|function|parameter|arg_key|arg_value|param|stdout|stderr"
-    r"|s|bos|sop|SYS|\w+_of_turn|seed:\w+)>"
+    r"|s|bos|sop|SYS|\w+_of_turn|seed:\w+)\s*>"
 )
 _LABEL = re.compile(r"(?:Action Input|Action|Question)\**[ \t]*(?=[:：])")
 

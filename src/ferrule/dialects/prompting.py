@@ -57,7 +57,9 @@ def write_reply(writing: Writing, message: AssistantMessage, tools: tuple[Tool, 
 
 
 def write_results(writing: Writing, results: Sequence[ToolResult]) -> UserMessage:
-    text = "\n".join(writing.result.replace("{text}", defuse(result.text)) for result in results)
+    closer = writing.result.rpartition("{text}")[2].strip()  # a registered dialect need not list it as a marker
+    bodies = (defuse(result.text).replace(closer, closer and f"{closer[0]}\\{closer[1:]}") for result in results)
+    text = "\n".join(writing.result.replace("{text}", body) for body in bodies)
     return UserMessage(text, tuple(file for result in results for file in result.files if file.is_image))
 
 

@@ -18,13 +18,17 @@ _FULL_STOPS = (".", "!", "?", "。", "！", "？")
 _CODE = re.compile(r"^ *```.*?^ *```", re.DOTALL | re.MULTILINE)
 _QUOTATION = re.compile(r'`[^`\n]*`|"[^"\n]*"|“[^”\n]*”')
 _SPEAKER = re.compile(r"(thought|question|user|human|assistant|ai|用户|助手) ?[:：]")
+# What stands before a call that is a line of a program: an indent, or another statement.
+_PROGRAM = re.compile(
+    r"\S\s*\n(?: {4,}|\t+)\Z|^ *(?:(?:def|for|if|while|with|else)\b.*:|import \w+|\w+ = .+)\s*\Z", re.MULTILINE
+)
 _SENTENCES_HEARD = 4
 
 
 def is_meant(before: str, after: str, *, marked: bool, fenced: bool, after_example: bool = False) -> bool:
     """`before` and `after` are the prose on either side. `marked` says that the call has its family's own markup."""
     line_before, line_after = before.rpartition("\n")[2], after.partition("\n")[0]
-    if _is_in_quotes(line_before, line_after):
+    if _is_in_quotes(line_before, line_after) or (not marked and not fenced and _PROGRAM.search(before)):
         return False
     leading, following = _sentences(before)[-_SENTENCES_HEARD:], _sentences(after)[:2]
     stance = _stance(leading, suspicious=fenced or not marked)

@@ -42,8 +42,8 @@ class Reading:
         events, live.out.events = live.out.events, []
         return events
 
-    def whole(self) -> Transcript:
-        transcript = self._transcript()
+    def whole(self, *, takes_calls: bool = True) -> Transcript:
+        transcript = self._transcript(takes_calls)
         Scanner(transcript).scan(Source("".join(self.chunks), True, self.names, self._syntax))
         transcript.close()
         return transcript
@@ -73,18 +73,20 @@ class Reading:
         # A long call is read again only once it has grown by a share of its size, which keeps the time linear.
         self._retry_at = size + (0 if size < _SHORT else size // 8 if size < _LONG else size)
 
-    def _transcript(self) -> Transcript:
-        return Transcript(thinking=self.prefilled, in_thought=self._in_thought, takes_calls=bool(self.names.exact))
+    def _transcript(self, takes_calls: bool = True) -> Transcript:
+        takes_calls = takes_calls and bool(self.names.exact)
+        return Transcript(thinking=self.prefilled, in_thought=self._in_thought, takes_calls=takes_calls)
 
 
 def raw_calls(whole: Transcript, *, cut_off: bool) -> list[RawCall]:
-    """Every call that was attempted, in order and unchecked."""
+    """Every call that was attempted, in order and unchecked. One that ends open reasoning may have been a draft."""
+    last = len(whole.calls)
     return [
         RawCall(
             call.name,
             call.arguments,
             call.id,
-            problem=CUT_OFF if cut_off and not call.closed and number == len(whole.calls) else call.problem,
+            problem=CUT_OFF if cut_off and (whole.thinking or (number == last and not call.closed)) else call.problem,
             repairs=call.repairs,
             dialect=dialect or "unknown",
         )

@@ -12,6 +12,7 @@ from ferrule.tools.literals import CUT_OFF
 
 _INDENT = re.compile(r"[^\S\n]+")
 _PLAIN_WORD = re.compile(r"\w{1,40}(?=[ ,'’，。]|: |\Z)")
+_SENTENCE_GOES_ON = re.compile(r" [a-z|]|[,.:;)*?]")
 _TICKS = re.compile(r"`+|~+")
 _FENCE_INFO = re.compile(r"[ \t]*([\w+#.-]*)([^\n`]{0,80})(\n|\Z)")
 _CLOSING_FENCE = re.compile(r"(?:```+|~~~+)(?![\w`])")
@@ -183,6 +184,16 @@ class Scanner:
         self.at_line_start, self._ticks = False, 0
         return block.end
 
+    def _is_mention(self, source: Source, position: int, mark: Mark) -> bool:
+        """Whether a reasoning tag is only being talked about."""
+        text = source.text
+        if text[position].isalpha() and mark.role is Role.THINK:  # Harmony's "analysis", or any other word so begun
+            return source.final and position == 0 and "assistant" not in text
+        if self.at_line_start or self.out.thinking or not self.out.follows_a_space:
+            return False
+        source.wait_at(mark.end + text.startswith(" ", mark.end))
+        return bool(_SENTENCE_GOES_ON.match(text, mark.end))
+
     def _obey(self, source: Source, position: int, mark: Mark) -> int | None:
         text, out, role = source.text, self.out, mark.role
         if text[mark.end - 1] != ">":  # it may go on
@@ -193,10 +204,13 @@ class Scanner:
             if role is Role.RESULT and out.meet_result(strict=self.at_line_start and not leaked):
                 return mark.end
             stray = role is not Role.CLOSER or (out.has_markup and not out.showed_a_call)
+            stray = stray and not out.has_opened(text[position : mark.end])
             return mark.end if leaked and stray else None
         if role is Role.ENCLOSURE:
             return mark.end if out.meet_result(strict=False) or (out.closed_reasoning and out.is_blank) else None
-        if role is Role.THINK and not (out.is_mid_sentence and not self.at_line_start):
+        if role in (Role.THINK, Role.THOUGHT_ENDS) and self._is_mention(source, position, mark):
+            return None
+        if role is Role.THINK:
             self.glued_markers = text[position].isalpha()
             out.open_reasoning()
         elif role is Role.THOUGHT_ENDS:

@@ -28,6 +28,8 @@ class Source:
     data_until: int = 0
     """Up to here the text has been read as data, so no call without a marker begins in it."""
     data_is_whole: bool = False
+    prose_until: int = 0
+    """Up to here are wrappers that turned out to wrap nothing."""
 
     def skip_space(self, position: int) -> int:
         found = _SPACE.match(self.text, position)

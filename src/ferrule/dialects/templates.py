@@ -36,6 +36,10 @@ class Template:
         return "input" in self._names()
 
     @property
+    def lists_tools(self) -> bool:
+        return not {"tools", "tool_names"}.isdisjoint(self._names())
+
+    @property
     def dialect(self) -> str | None:
         """The form of reply that it asks for, where that can be told."""
         return "structured-chat" if "action_input" in self.text else "react" if "Action Input" in self.text else None

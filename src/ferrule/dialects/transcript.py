@@ -34,13 +34,17 @@ class Transcript:
         self._inert = False
 
     @property
-    def is_mid_sentence(self) -> bool:
-        return self._lead[-1:] == " " and self._lead[-2:-1].isalnum()
+    def follows_a_space(self) -> bool:
+        return self._lead.endswith((" ", "*", "("))
+
+    def has_opened(self, closer: str) -> bool:
+        """Whether the prose holds this tag's opener, as with HTML's `<s>`."""
+        return closer.startswith("</") and closer.replace("/", "", 1) in self._lead
 
     def say(self, piece: str) -> None:
         if self._lead_is_used and not piece.isspace():
             self._lead, self._lead_is_used = "", False
-        self._lead = self._lead[-_LEAD_CHARS:] + piece
+        self._lead = (self._lead + piece)[-_LEAD_CHARS:]
         self._show(piece)
 
     def _show(self, piece: str) -> None:
@@ -81,11 +85,15 @@ class Transcript:
     def _is_meant(self, block: Block, after: str, fenced: bool) -> bool:
         if self._inert or not (self._takes_calls or block.answer is not None):
             return False
-        if self._thought or not (self._lead.strip() or after.strip() or self.showed_a_call):
+        lead = self._lead
+        if self._thought:  # ReAct's own labels after a thought are no example, and a fence there is the usual form
+            fenced = False
+            lead = "" if all(dialect in ("react", "structured-chat") for _, dialect in block.calls) else lead
+        if not (lead.strip() or after.strip() or self.showed_a_call):
             return True
         from ferrule.dialects.quoting import is_meant
 
-        return is_meant(self._lead, after, marked=block.marked, fenced=fenced, after_example=self.showed_a_call)
+        return is_meant(lead, after, marked=block.marked, fenced=fenced, after_example=self.showed_a_call)
 
     def open_reasoning(self) -> None:
         self.thinking = self.has_markup = True

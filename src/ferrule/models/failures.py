@@ -19,9 +19,9 @@ _OVERFLOW = re.compile(
     "|range of input length should be|prompt exceeds max length",
     re.IGNORECASE,
 )
-_TOOLS = r"\b(?:tools?(?:[ _](?:use|call(?:s|ing)?|choice))?|functions?(?:[ _]call(?:s|ing)?)?)\b"
+_TOOLS = r"(?<!parallel )\b(?:tools?(?:[ _](?:use|call(?:s|ing)?|choice))?|functions?(?:[ _]call(?:s|ing)?)?)\b"
 _NO_TOOLS = re.compile(
-    "enable-auto-tool-choice|requires --jinja|no endpoints found that support tool"
+    "only .{0,999} support tool|enable-auto-tool-choice|requires --jinja|no endpoints found that support tool"
     "|不支持.{0,4}(?:工具|函数|tool|function)"
     r"|(?:n[o']t support|unsupported|unknown|unrecogni[sz]ed|unexpected)[\w ]{0,30}?\W{1,4}"
     rf"{_TOOLS}(?![\[.]\w| (?:type|name|id))"

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import logging
 from dataclasses import replace
 
 from ferrule.dialects import prompting, registry
 from ferrule.dialects.templates import Template
 from ferrule.messages import Message, UserMessage
 from ferrule.models.base import Model, ModelSettings, Request
+
+log = logging.getLogger("ferrule")
 
 
 class TextRequests:
@@ -20,6 +23,8 @@ class TextRequests:
         dialect = registry.writable(chosen) if chosen else registry.for_model(model.name)
         assert dialect.writing
         self.name, self._writing = dialect.name, dialect.writing
+        if self._template and not self._template.lists_tools:
+            log.warning("The prompt template has neither {tools} nor {tool_names}, so the model is not told of any.")
         self._seen: list[Message] = []
         self._written: list[Message] = []
 

@@ -13,6 +13,7 @@ from ferrule.errors import ModelError
 from ferrule.events import ReasoningEvent, RetractEvent, TextEvent
 from ferrule.messages import RawCall
 from ferrule.models.base import Finish, Model, Part, Request
+from ferrule.tools.repair import fit_call
 
 if TYPE_CHECKING:
     from ferrule.dialects.reading import Reading
@@ -128,9 +129,10 @@ class _Listener:
         elif reader.prefilled and not (whole.closed_reasoning or cut_off or (whole.calls and self._declared)):
             # The model ended without closing its reasoning, so this time it had none.
             self._profile.closes_reasoning_late = reader.prefilled = False
-            whole = reader.whole()
+            whole = reader.whole(takes_calls=not self._declared)
         written = raw_calls(whole, cut_off=cut_off)
-        if self._native:  # the server took the calls, and may have left them, or their markers, in the text too
-            taken = {call.name for call in self._native}
-            written = [call for call in written if call.name and call.name not in taken]
+        if self._native and written:  # the server may have left the calls that it took, or their markers, in the text
+            taken = [fit_call(call, reader.names, ())[:2] for call in self._native]
+            fitted = ((call, fit_call(call, reader.names, ())) for call in written)
+            written = [call for call, fit in fitted if fit.tool and not call.problem and fit[:2] not in taken]
         return [*reader.flush(whole), *written, *self._native, replace(finish, text=whole.answer())]

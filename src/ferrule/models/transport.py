@@ -50,7 +50,7 @@ class Endpoint:
         self._base = base.with_path(base.path.rstrip("/").removesuffix(path))
         self._url, self._query = self._base.joinpath(path[1:]).with_query(base.query), base.query
         self._label = str(base.with_user(None).with_query(None))
-        self._proxy = _proxy_for(base)
+        self._proxy = proxy_for(base)
         self._remedies = remedies
         self._secrets = (key, base.password or "", *base.query.values())
         self._headers = {"content-type": "application/json", "user-agent": f"ferrule/{__version__}"}
@@ -233,7 +233,7 @@ def _parse_url(text: str) -> URL:
     raise ConfigError(f"{shown!r} is not a server's URL. Give one such as http://localhost:8000/v1.")
 
 
-def _proxy_for(url: URL) -> URL | None:
+def proxy_for(url: URL) -> URL | None:
     """Looked up once: aiohttp's `trust_env` does it in a thread for each request."""
     proxies = urllib.request.getproxies()
     proxy = proxies.get(url.scheme) or proxies.get("all")

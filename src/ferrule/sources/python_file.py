@@ -39,15 +39,25 @@ _folders: dict[str, _Folder] = {}
 def import_file(path: Path, stand_ins: StandIns | None = None) -> ModuleType:
     """Run the file anew. One that its neighbours import is shared with them, and runs again only after an edit."""
     try:
-        file = path.resolve() if path.is_symlink() else path.absolute()
-        package = PRIVATE_PREFIX + hashlib.sha256(os.fsencode(file.parent)).hexdigest()[:12]
-        folder = _folders.get(package) or _folders.setdefault(package, _Folder(package, file.parent))
+        file, folder = _locate(path)
         folder.stand_ins = stand_ins or folder.stand_ins
         return folder.load(file)
     except KeyboardInterrupt:
         raise
     except BaseException as error:
         raise failure_in(path, error) from error
+
+
+def neighbours_of(path: Path) -> list[Path]:
+    """The other files that went into a file when it was last imported."""
+    file, folder = _locate(path)
+    return [Path(name) for name in list(folder.sources.get(file.stem.replace(".", "-"), ())) if name != str(file)]
+
+
+def _locate(path: Path) -> tuple[Path, _Folder]:
+    file = path.resolve() if path.is_symlink() else path.absolute()
+    package = PRIVATE_PREFIX + hashlib.sha256(os.fsencode(file.parent)).hexdigest()[:12]
+    return file, _folders.get(package) or _folders.setdefault(package, _Folder(package, file.parent))
 
 
 def was_imported(value: object, module: ModuleType) -> bool:

@@ -36,7 +36,7 @@ class McpServer:
     """Jarvis's `base_url` may lack the last `/sse` or `/mcp`."""
     headers: Mapping[str, str] = field(default_factory=dict, repr=False)
     oauth: Mapping[str, Any] | None = field(default=None, repr=False)
-    """`client_id`, `client_secret`, `scopes` and `issuer`, each optional."""
+    """`client_id`, `client_secret`, `scopes`, `issuer` and `redirect_uri`, each optional."""
     legacy: bool = False
     """Always use the `initialize` handshake."""
     startup_timeout: float = 30

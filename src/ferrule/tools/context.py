@@ -27,6 +27,8 @@ class Context:
     session: Session | None = None
     attachments: tuple[File, ...] = ()
     on_progress: Callable[[str, float | None], object] | None = field(default=None, repr=False)
+    set_timer: Callable[[bool], object] = field(default_factory=lambda: bool, repr=False)
+    """For async code that queues before it works: False stops the call's time limit, and True starts it afresh."""
 
     def progress(self, text: str, fraction: float | None = None) -> None:
         """Tell the user how far the call is, from any thread. The model does not see it."""

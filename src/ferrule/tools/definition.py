@@ -77,6 +77,8 @@ class Tool:
         self.title, self.aliases = title, _as_tuple(aliases)
         self.prints_progress = False
         """Whether what it prints is progress. That holds for tools from files."""
+        self.bare_parameter: str | None = None
+        """Where a bare string goes, if the schema alone does not settle that."""
         self._was_quick = False
         try:
             if parameters is None:

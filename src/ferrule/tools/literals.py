@@ -65,9 +65,12 @@ _BODIES = {
 # Curly quotes also occur inside values, so one closes a string only where syntax goes on.
 _CURLY_END = re.compile(r"""[”“’"](?=\s*(?:[:：}\])]|[,，]\s*(?:["'“‘{\[}\])\d-]|[\w-]+\s*[:：=])|\Z))""")
 _JSON_ESCAPE = re.compile(r'(?:\\u[0-9a-fA-F]{4})+|\\["\\/bfnrt]')
-_PYTHON_ESCAPE = re.compile(
-    r"""(?:\\u[0-9a-fA-F]{4})+|\\(?:["'\\abfnrtv\n]|[0-7]{1,3}(?<![4-7]..)|x[0-9a-fA-F]{2}|U00(?:0[0-9a-fA-F]|10)[0-9a-fA-F]{4})"""
+_REPR_ESCAPE = re.compile(
+    r"""(?:\\u[0-9a-fA-F]{4})+|\\(?:["'\\bfnrt]|x[0-9a-fA-F]{2}|U00(?:0[0-9a-fA-F]|10)[0-9a-fA-F]{4})"""
 )
+_PYTHON_ESCAPE = re.compile(rf"{_REPR_ESCAPE.pattern}|\\(?:[av\n]|[0-3][0-7]{{2}}|[0-7]{{1,2}})")
+# A Windows path with single backslashes, one of which can start no escape. Then none of them does.
+_BARE_PATH = re.compile(r"""[A-Za-z]:(?=.*\\[^"'\\/bfnrt])(?:\\[^\\\n]+)+""")
 _MARKER_AHEAD = re.compile(r"\Z|<|```|✿|\[[A-Z/]")
 JSON_WORDS = {"true": True, "false": False, "null": None}
 PYTHON_WORDS = {"True": True, "False": False, "None": None}
@@ -191,6 +194,8 @@ class LiteralReader:
             self.position, self.error = len(text), CUT_OFF
             return _BROKEN
         self.position = end + len(mark)
+        if text.startswith(("#", "//", "/*"), self.position):  # as in href="#top": no comment, but an inner quote
+            return self.fail("an escaped quote")
         if mark[0] == "<" or (quote[1] or "").lower() == "r":
             return text[start:end]
         if mark != '"' and not (self._python and mark in _BODIES):
@@ -203,8 +208,11 @@ class LiteralReader:
             self.repairs["kept a raw line break in a string"] = None
         if "\\" not in body:
             return body
+        if len(body) < 1000 and _BARE_PATH.fullmatch(body):
+            self.repairs["kept the backslashes of a path"] = None
+            return body
         if python:
-            return _PYTHON_ESCAPE.sub(_decode_escape, body)
+            return (_PYTHON_ESCAPE if self._python else _REPR_ESCAPE).sub(_decode_escape, body)
         try:
             return str(json.loads(f'"{body}"', strict=False))
         except ValueError:

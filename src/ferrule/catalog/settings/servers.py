@@ -20,7 +20,7 @@ _SERVER_KEYS = (
 _ALIASES = {"transport": "type", "transportType": "type", "enable": "enabled", "serverUrl": "url", "httpUrl": "url"}
 # Other clients' keys that lose nothing by being ignored. Any other, such as a filter of tools, earns a warning.
 _HARMLESS = ("autoApprove", "alwaysAllow", "name", "description", "trust", "icon", "source", "gallery", "version")
-_OAUTH_KEYS = ("client_id", "client_secret", "scopes", "issuer")
+_OAUTH_KEYS = ("client_id", "client_secret", "scopes", "issuer", "redirect_uri")
 _API_KEYS = ("document", "base_url", "headers", "auth", "include", "exclude")
 _AUTH_KEYS = ("token", "api_key", "username", "password")
 

@@ -81,9 +81,11 @@ class RegisteredTool:
             return _text(value) if inspect.isawaitable(value) else str(value)
 
         function = awaited if inspect.iscoroutinefunction(self.func) else blocking
-        return Tool(
+        tool = Tool(
             self.name, self.description, self._parameters, function, return_direct=self.return_direct, title=self.title
         )
+        tool.bare_parameter = next(iter(tool.parameters["properties"]), None)
+        return tool
 
     def _call(self, input: str | Mapping[str, Any]) -> Any:
         arguments = dict.fromkeys(list(self.args)[:1], input) if isinstance(input, str) else input

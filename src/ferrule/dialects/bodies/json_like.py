@@ -22,7 +22,8 @@ _FENCE = re.compile(r"\s*(```\w*)?\s*")
 _SURPLUS = re.compile(r"(?:\s*[}\]](?!<\]))*")
 _CLOSING_FENCE = re.compile(r"\s*```(?!\w)")
 # What follows an object that closed too early, perhaps on a quote that was not escaped.
-_STRAY_REST = re.compile(r"""["']|\s*,\s*["'][^"'\n]{1,80}["']\s*:""")
+_STRAY_REST = re.compile(r"""["']|\s*,\s*["'][^"'\n]{1,80}["']\s*:|[^\n<{]{0,500}?["']\s?\}""")
+_STRAY = "the arguments go on after their closing brace. Escape the quotes inside strings"
 _STOPS = re.compile(r"[<\[✿\n]")
 
 
@@ -80,7 +81,7 @@ def read_envelopes(source: Source, head: re.Match[str]) -> Found | None:
         return None  # an answer that was cut off is still worth showing
     end, error = _after(source, reader)
     made = [call or _misshapen(envelope, reader.error) for call, envelope in zip(calls, envelopes, strict=True)]
-    if error and not reader.error:
+    if error == _STRAY:
         made[-1:] = [call._replace(problem=error) for call in made[-1:]]
     repairs = tuple(reader.repairs)
     return Found(
@@ -107,8 +108,7 @@ def open_envelope(envelope: Any, error: str | None = None) -> Written | None:
 
 def _closes_itself(arguments: Any, error: str | None) -> bool:
     """Whether the arguments are whole although their envelope is not."""
-    stray = bool(error and re.search(r' at "(?:\\"|\')', error))
-    return not stray and (isinstance(arguments, dict) or (type(arguments) is str and error == CUT_OFF))
+    return isinstance(arguments, dict) or (type(arguments) is str and error == CUT_OFF)
 
 
 def _is_schema(value: Any) -> bool:
@@ -170,8 +170,8 @@ def _may_become_a_call(envelopes: list[Any], source: Source) -> bool:
 def _after(source: Source, reader: LiteralReader) -> tuple[int, str | None]:
     """Where the call's text ends, and what was wrong with it."""
     text, position, error = source.text, reader.position, reader.error
-    if not error and _STRAY_REST.match(text, position) and source.wrapped:
-        error = "the arguments go on after their closing brace. Escape the quotes inside strings"
+    if error != CUT_OFF and _STRAY_REST.match(text, position):
+        error = _STRAY
     if error:
         return position if error == CUT_OFF or not source.wrapped else skip_unreadable(source, position), error
     surplus = _SURPLUS.match(text, position)

@@ -11,6 +11,7 @@ from ferrule.tools.literals import CUT_OFF, Invalid, LiteralReader, Raw, put
 
 HEAD = rf"(?P<list>\[\s*)?(?P<print>print\(\s*)?{NAME}\("
 _CALL = re.compile(rf"(?P<print>print\(\s*)?{NAME}\(")
+_SIGNATURE = re.compile(r"[^\W\d][\w ,:|]{0,300}\)")
 _KEYWORD = re.compile(r"([\w-]+)\s*=(?!=)")
 _PIECE = re.compile(r"""[^"'()\[\]{},]+|"(?:[^"\\]|\\.)*"?|'(?:[^'\\]|\\.)*'?|.""", re.DOTALL)
 _STATEMENT_ENDS = re.compile(r"[ \t]*(?:[\n\r;,#<`\]]|\Z)")
@@ -23,6 +24,8 @@ def read_calls(source: Source, head: re.Match[str]) -> Found | None:
     calls: list[Written] = []
     position = head.end("list") if in_list else head.start()
     if not source.is_call_of(_name(head, source)) and not in_list:
+        return None
+    if not (source.wrapped or in_list) and _SIGNATURE.match(text, head.end()):
         return None
     while found := _CALL.match(text, position):
         reader = LiteralReader(text, found.end(), python=True)

@@ -15,7 +15,8 @@ from ferrule.dialects.bodies.json_like import read_arguments, skip_unreadable
 from ferrule.dialects.dialect import Found, Written
 from ferrule.dialects.source import Source
 from ferrule.dialects.syntax import Role
-from ferrule.tools.literals import CUT_OFF, Raw, put
+from ferrule.tools import Tool
+from ferrule.tools.literals import CUT_OFF, Invalid, Raw, put
 
 NAMESPACE = r"(?:[|｜]{1,2} ?[A-Z]{2,8} ?[|｜]{1,2} ?|\w{1,20}[:|])?"
 """What may stand between `<` and a tag's name."""
@@ -48,14 +49,22 @@ class Tags:
             closer = self._call_end.match(text, source.skip_space(found.end))
             return found._replace(end=closer.end()) if closer else found
         arguments: dict[str, Any] = {}
+        value_closed = True
         while opener := self._argument.match(text, position):
             span = self._value_span(source, opener, name, arguments)
             if span is None:
                 return Found([Written(name, problem=CUT_OFF)], len(text))
-            put(arguments, opener["key"].strip(), self.value(text[opener.end() : span[0]], opener))
+            key, value = opener["key"].strip(), text[opener.end() : span[0]]
+            if self._holds_an_argument(value, source.names.find(name), {*arguments, key}):
+                put(arguments, key, Invalid("its closing tag is missing. Close each argument before the next"))
+            else:
+                put(arguments, key, self.value(value, opener))
+            value_closed = span[1] > span[0]
             source.wait_at(position := source.skip_space(span[1]))
         if closer := self._call_end.match(text, position):
-            return Found([Written(name, arguments)], closer.end())
+            # Where the value was not closed, a tag at the very end may be part of it.
+            closed = value_closed or source.skip_space(closer.end()) < len(text)
+            return Found([Written(name, arguments, closed=closed)], closer.end())
         if source.call_may_end_at(position) or self._call.match(text, position):
             mark = source.marker_at(position)
             closed = mark is not None and mark.role is not Role.WRAPPER
@@ -93,6 +102,16 @@ class Tags:
             elif self._is_next_argument(source, found.start(), name, {*given, opener["key"]}):
                 return found.start(), found.start()
         return None
+
+    def _holds_an_argument(self, value: str, tools: list[Tool], given: set[str]) -> bool:
+        """Whether a value ran on into a further argument, and ended at that one's closing tag."""
+        missing = tools[0].parameters["properties"].keys() - given if tools else ()
+        if not missing or (self.verbatim and value.startswith(self.verbatim[0])):
+            return False
+        last = max(self._argument.finditer(value), key=re.Match.start, default=None)
+        if not last or last["key"] not in missing or "</" in value[last.end() :]:
+            return False
+        return value[: last.start()].rstrip(" ").endswith("\n") or "</" in last[0]
 
     def _is_next_argument(self, source: Source, position: int, name: str, given: set[str]) -> bool:
         opener, tools = self._argument.match(source.text, position), source.names.find(name)

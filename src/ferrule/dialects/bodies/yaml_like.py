@@ -17,6 +17,7 @@ from ferrule.tools.literals import CUT_OFF, DEEPEST, TOO_DEEP, Raw, put
 HEAD = r"(?=(?:want|name|arguments):\s)"
 _REMARK = re.compile(r"^want:[ \t]+(?![|>\"']).*$", re.MULTILINE)  # free text, which is often no valid YAML
 _NAME = re.compile(r"""^name:[ \t]*["']?([^\s"']+)["']?[ \t\r]*\n""", re.MULTILINE)
+_HASH_IN_TEXT = re.compile(r" #[^\s#]")  # as in "issue #12": YAML would drop the rest as a comment
 _MAX_TRIES = 20
 
 
@@ -30,7 +31,8 @@ def read_yaml(source: Source, head: re.Match[str]) -> Found | None:
     while start and text[start - 1] == " ":
         start -= 1
     for end, closed in islice(_possible_ends(source, head.start(), head.start() - start), _MAX_TRIES):
-        body = _REMARK.sub("", textwrap.dedent(text[start:end]) if start < head.start() else text[start:end])
+        before, key, arguments = _unindented(text[start:end]).partition("\narguments:")
+        body = _REMARK.sub("", before) + key + arguments
         name = found[1] if (found := _NAME.search(body)) else ""
         try:
             envelope, last = _load(body)
@@ -48,6 +50,10 @@ def read_yaml(source: Source, head: re.Match[str]) -> Found | None:
     return Found([Written("", problem=CUT_OFF)], len(text))
 
 
+def _unindented(text: str) -> str:
+    return textwrap.dedent(text) if text.startswith(" ") else text  # dedent also empties lines of spaces
+
+
 def _is_closer(source: Source, position: int) -> bool:
     mark = source.marker_at(position)
     return mark is not None and mark.role is Role.CLOSER
@@ -56,10 +62,12 @@ def _is_closer(source: Source, position: int) -> bool:
 def _possible_ends(source: Source, start: int, indent: int) -> Iterator[tuple[int, bool]]:
     """Each place where the YAML may end, and whether the model closed it there."""
     text = source.text
+    fenced = "```" in text[max(start - indent - 12, 0) : start]
     for found in re.compile(rf"(\n {{0,{indent}}}(?=[<`\[]))|(?=<)").finditer(text, start):
         position = found.end()
         if found[1] and text.startswith("```", position):
-            yield position, True
+            if fenced:
+                yield position, True
         elif (mark := source.marker_at(position)) and (found[1] or _only_markers_follow(source, mark.end)):
             yield position, mark.role in (Role.CLOSER, Role.END)
     source.wait_at(len(text))
@@ -87,6 +95,8 @@ def _load(body: str) -> tuple[Any, str]:
         if getattr(event, "anchor", None) or getattr(event, "tag", None):
             raise ValueError("put a value that begins with &, * or ! in quotes")
         if isinstance(event, yaml.ScalarEvent):
+            if not event.style and event.end_mark and _HASH_IN_TEXT.match(body, event.end_mark.index):
+                raise ValueError("put a value that holds # in quotes")
             last = "open" if not event.style else "block" if event.style in "|>" else "closed"
             stack[-1][0].append(event.value if event.style else None if event.value in ("", "~") else Raw(event.value))
         elif isinstance(event, yaml.CollectionStartEvent):

@@ -24,7 +24,7 @@ def write_call(name: str, arguments: Mapping[str, Any]) -> str:
 DIALECT = Dialect(
     name="glm4",
     forms=(Form(rf"{NAME}(?=\s*(?:```(?:json)?\s*)?\{{)", _read, shared=True),),
-    models=r"glm-?(?:4(?!\.[5-9])|z1)",
+    models=r"glm-?(?:4(?![._-][5-9](?!\d*b))|z1)",
     writing=Writing(
         prompt="# 可用工具\n\n{tools}\n\n"
         "To call a tool, write its name on a line of its own, and its arguments as a JSON object on the next.",

@@ -45,7 +45,7 @@ DIALECT = Dialect(
     forms=(Form(rf"{NAME}(?:<{_tag('tool_sep')})?(?=\s*(?:(?P<arguments><{_KEY})|<)|[ \r]*\n\s*\Z)", _read),),
     reasoning=(("<longcat_think>", "</longcat_think>"),),
     ends=("<|role_end|>", "<|hy_eos|>", "<|ifm|im_end|>", "</assistant>"),
-    models=r"glm-?(?:4\.[5-9]|[5-9])",
+    models=r"glm-?(?:4[._-][5-9](?!\d*b)|[5-9])",
     writing=Writing(
         prompt="# Tools\n\nYou can call these functions:\n<tools>\n{tools}\n</tools>\n\n"
         "Write each call like this, then stop and wait for its result:\n" + _write("function_name", {"key": "value"}),

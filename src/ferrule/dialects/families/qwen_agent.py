@@ -10,7 +10,7 @@ DIALECT = Dialect(
     separators=("✿RETURN✿:", "✿RETURN✿：", "✿RETURN✿"),
     results=("✿RESULT✿",),
     spellings=("✿FUNCTION✿", "✿ARGS✿"),
-    models=r"qwen-?2(?![.\d])",
+    models=r"qwen-?2(?!\d|[._-]5(?!\d*b))",
     writing=Writing(
         prompt="# Tools\n\n{tools}\n\nTo call a tool, write these two lines, once for each call:\n\n"
         "✿FUNCTION✿: one of [{tool_names}]\n✿ARGS✿: the arguments, as a JSON object\n\n"

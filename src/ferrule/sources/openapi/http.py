@@ -13,7 +13,7 @@ from yarl import URL
 from ferrule.errors import ToolError
 from ferrule.messages import File
 from ferrule.models import pool
-from ferrule.models.transport import _proxy_for as proxy_for
+from ferrule.models.transport import proxy_for as proxy_for
 from ferrule.sources.openapi.credentials import Credential
 from ferrule.version import __version__
 
@@ -48,7 +48,7 @@ class Reply:
 
 class Client:
     def __init__(self) -> None:
-        self._proxy_for = functools.lru_cache(maxsize=32)(proxy_for)
+        self.proxy_for = functools.lru_cache(maxsize=32)(proxy_for)
 
     async def send(self, request: Request, credentials: Sequence[Credential], limit: int) -> Reply:
         """Any status is a reply. No reply is a `ToolError`."""
@@ -74,7 +74,7 @@ class Client:
             request.url,
             headers=_HEADERS | request.headers,
             data=request.body,
-            proxy=self._proxy_for(request.url.origin()),
+            proxy=self.proxy_for(request.url.origin()),
             timeout=_TIMEOUT,
             allow_redirects=False,
             skip_auto_headers=("content-type",),
