@@ -27,15 +27,15 @@ STORY = [UserMessage("Write a very long story about a lighthouse.")]
 
 
 @pytest.fixture(scope="module")
-def model(weights):
-    model = LocalModel(str(weights))
+def model(smol_gguf):
+    model = LocalModel(str(smol_gguf))
     yield model
     asyncio.run(model.aclose())
 
 
 @pytest.fixture(scope="module")
-def engine(weights):
-    engine = Engine(weights)
+def engine(smol_gguf):
+    engine = Engine(smol_gguf)
     yield engine
     engine.close()
 
@@ -147,8 +147,8 @@ async def test_unguided_model_streams_within_max_tokens_and_warns_of_unseen_tool
     assert "cannot see its tools" in caplog.text
 
 
-async def test_overflow_names_the_remedy(weights):
-    model = LocalModel(str(weights))
+async def test_overflow_names_the_remedy(smol_gguf):
+    model = LocalModel(str(smol_gguf))
     request = Request([UserMessage("word " * 600)], settings=ModelSettings(context_size=256))
 
     with pytest.raises(ModelError, match=r"holds 256\. Raise context_size") as caught:
@@ -193,15 +193,15 @@ async def test_port_of_the_engine_wants_a_key(engine):
     caught.value.close()
 
 
-async def test_truncated_file_names_the_remedy(weights, tmp_path):
-    with weights.open("rb") as whole:
+async def test_truncated_file_names_the_remedy(smol_gguf, tmp_path):
+    with smol_gguf.open("rb") as whole:
         (tmp_path / "half.gguf").write_bytes(whole.read(5_000_000))
 
     with pytest.raises(ConfigError, match="download it again"):
         await collect(LocalModel(str(tmp_path / "half.gguf")).stream(Request(STORY)))
 
 
-def test_exit_in_the_middle_of_a_reply_is_silent(weights):
+def test_exit_in_the_middle_of_a_reply_is_silent(smol_gguf):
     script = """
 import asyncio, sys, threading
 from ferrule import UserMessage
