@@ -216,6 +216,6 @@ talking = threading.Event()
 threading.Thread(target=asyncio.run, args=(talk(),), daemon=True).start()
 talking.wait()
 """
-    done = subprocess.run([sys.executable, "-c", script, weights], capture_output=True, text=True, timeout=120)
+    done = subprocess.run([sys.executable, "-c", script, smol_gguf], capture_output=True, text=True, timeout=120)
 
     assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
