@@ -4,7 +4,7 @@ from ferrule.agent import Agent, RunResult
 from ferrule.brain import Brain
 from ferrule.catalog.models import load_model
 from ferrule.compat.agent_brain import BaseTool
-from ferrule.errors import ConfigError, FerruleError, LimitError, ModelError, SchemaError, ToolError
+from ferrule.errors import ConfigError, FerruleError, LimitError, ModelError, SchemaError, StoreError, ToolError
 from ferrule.events import Event
 from ferrule.limits import Limits
 from ferrule.messages import AssistantMessage, File, Message, ToolCall, ToolResult, Usage, UserMessage
@@ -32,6 +32,7 @@ __all__ = [
     "RunResult",
     "SchemaError",
     "Session",
+    "StoreError",
     "Tool",
     "ToolCall",
     "ToolError",

@@ -8,13 +8,16 @@ from contextlib import aclosing
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, Self, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any, Generic, Self, TypedDict, TypeVar, Unpack
 
 import ferrule.threads as threads
+import ferrule.tracing as tracing
+from ferrule.budget import Budget
 from ferrule.calls.checking import check
 from ferrule.calls.pipeline import AfterCall, BeforeCall, Hooks, Pipeline
 from ferrule.catalog.models import load_model
 from ferrule.catalog.tools import Resolver, ToolEntry
+from ferrule.compaction import Window
 from ferrule.errors import ConfigError, FerruleError
 from ferrule.events import DoneEvent, Event, ToolProgressEvent
 from ferrule.limits import Limits
@@ -29,6 +32,15 @@ from ferrule.tools import Context, Tool
 from ferrule.tools.definition import Hints
 from ferrule.tools.toolset import Group
 
+if TYPE_CHECKING:
+    import typing_extensions
+
+    from ferrule.output import Output
+
+    OutputT = typing_extensions.TypeVar("OutputT", default=Any)
+else:
+    OutputT = TypeVar("OutputT")
+
 
 class RunOptions(TypedDict, total=False):
     session: Session | None
@@ -37,7 +49,7 @@ class RunOptions(TypedDict, total=False):
 
 
 @dataclass(frozen=True, slots=True)
-class RunResult:
+class RunResult(Generic[OutputT]):
     """`messages` is the whole conversation; `usage` and `tool_results` are this run's alone."""
 
     text: str
@@ -46,9 +58,11 @@ class RunResult:
     tool_results: tuple[ToolResult, ...]
     session: Session
     finish_reason: FinishReason
+    output: OutputT
+    """The validated value, or None if the agent has no `output` type."""
 
 
-class Agent:
+class Agent(Generic[OutputT]):
     """A model with instructions, tools and limits. It holds no conversation, so it serves many runs at once."""
 
     def __init__(
@@ -57,6 +71,8 @@ class Agent:
         *,
         instructions: str = "",
         tools: Iterable[ToolEntry] = (),
+        output: type[OutputT] | Mapping[str, Any] | Any = None,
+        name: str = "agent",
         use_when: Mapping[str, Hints] | None = None,
         max_steps: int | None = None,
         limits: Limits | None = None,
@@ -74,7 +90,8 @@ class Agent:
             raise ConfigError(f"model must be a name such as 'ollama:qwen3', or a Model, not {type(model).__name__}.")
         if model:
             self.model = load_model(model) if isinstance(model, str) else model
-        self.instructions = instructions
+        self.name, self.instructions = name, instructions
+        self._output = None if output is None else _output_for(output)
         self.limits = limits or Limits()
         if max_steps is not None:
             self.limits = replace(self.limits, max_steps=max_steps)
@@ -89,17 +106,23 @@ class Agent:
         """The default is chosen at first use, since scripts often set their keys after building the agent."""
         return load_model()
 
-    async def stream(self, prompt: str, **options: Unpack[RunOptions]) -> AsyncGenerator[Event, None]:
-        """Run, and yield each event as it happens. Closing the stream cancels the run."""
-        if not isinstance(prompt, str):
+    async def stream(self, prompt: str | None, **options: Unpack[RunOptions]) -> AsyncGenerator[Event, None]:
+        """Run, and yield each event as it happens. Closing the stream cancels the run.
+
+        With None for the prompt, it finishes the session's interrupted run, as `resume` does.
+        """
+        if not isinstance(prompt, str) and (prompt is not None or options.get("session") is None):
             raise ConfigError(f"The prompt must be text, not {type(prompt).__name__}. Pass files as attachments=.")
-        session, files, pipeline = self._prepare(self._hooks, self.model, **options)
-        run = Run(
-            TextualModel(self.model), self.instructions, self.settings, self.limits, self._toolbox, pipeline, session
-        )
-        events = run_loop(run, UserMessage(prompt, files))
+        session, files = _session_and_files(**options)
+        message = None if prompt is None else UserMessage(prompt, files)
+        trace = tracing.begin(self.name, self.model, session, self.instructions, message)
+        events = run_loop(self._new_run(session, files, options.get("deps"), trace), message)
+        if trace:
+            events = trace.watch(events)
         try:
             await session._claim(events)
+            if message is None and not session._messages:
+                raise ConfigError(f"The session {session.name} is empty, so there is nothing to resume. Give a prompt.")
             async for event in events:
                 yield event
             if not isinstance(event, DoneEvent):
@@ -112,17 +135,14 @@ class Agent:
         finally:
             await session._release(events)
 
-    async def run(self, prompt: str, **options: Unpack[RunOptions]) -> RunResult:
-        async with aclosing(self.stream(prompt, **options)) as events:
-            async for event in events:
-                last = event
-        assert isinstance(last, DoneEvent)
-        messages = tuple(last.session.messages)
-        start = max(index for index, message in enumerate(messages) if isinstance(message, UserMessage))
-        results = tuple(message for message in messages[start:] if isinstance(message, ToolResult))
-        return RunResult(last.text, messages, last.usage, results, last.session, last.finish_reason)
+    async def run(self, prompt: str, **options: Unpack[RunOptions]) -> RunResult[OutputT]:
+        return await self._result(prompt, options)
 
-    def run_sync(self, prompt: str, **options: Unpack[RunOptions]) -> RunResult:
+    async def resume(self, session: Session, *, deps: Any = None) -> RunResult[OutputT]:
+        """Finish an interrupted run without repeating a side effect. A finished session just gives its answer."""
+        return await self._result(None, {"session": session, "deps": deps})
+
+    def run_sync(self, prompt: str, **options: Unpack[RunOptions]) -> RunResult[OutputT]:
         """`run` for blocking code. It also works where an event loop is running, as in a notebook."""
         return threads.wait_for(self.run(prompt, **options))
 
@@ -139,7 +159,8 @@ class Agent:
         on_progress: Callable[[ToolProgressEvent], object] | None = None,
     ) -> ToolResult:
         """Make one call with no model. It counts as approved; the mode, deny rules, hooks and limits still hold."""
-        session, _, pipeline = self._prepare(replace(self._hooks, approve=_yes), vars(self).get("model"), deps=deps)
+        session = Session()
+        pipeline = self._pipeline(replace(self._hooks, approve=_yes), vars(self).get("model"), session, (), deps)
         offer = await self._toolbox.offer()
         checked = check(RawCall(name, arguments), "call_1", offer, self._toolbox.permissions, self.limits)
         session.append(AssistantMessage(calls=(checked.call,)))
@@ -165,25 +186,63 @@ class Agent:
     async def __aexit__(self, *_: object) -> None:
         await self.aclose()
 
-    def _prepare(
-        self,
-        hooks: Hooks,
-        model: Model | None,
-        *,
-        session: Session | None = None,
-        deps: Any = None,
-        attachments: Iterable[File | str | os.PathLike[str]] = (),
-    ) -> tuple[Session, tuple[File, ...], Pipeline]:
-        if not isinstance(session, Session | None):
-            raise ConfigError(f"session must be a Session, not {type(session).__name__}.")
-        own = session or Session()
-        files = tuple(map(_attachment, [attachments] if isinstance(attachments, str) else attachments))
-        workspace = self.workspace or Path.cwd()
+    async def _result(self, prompt: str | None, options: RunOptions) -> RunResult[OutputT]:
+        async with aclosing(self.stream(prompt, **options)) as events:
+            async for event in events:
+                last = event
+        assert isinstance(last, DoneEvent)
+        session, messages = last.session, tuple(last.session.messages)
+        results = tuple(one for one in messages[session._task_place() + 1 :] if isinstance(one, ToolResult))
+        return RunResult(last.text, messages, last.usage, results, session, last.finish_reason, last.output)
 
-        new_context = partial(
-            Context, workspace=workspace, deps=deps, state=own.state, model=model, session=own, attachments=files
+    def _new_run(self, session: Session, files: tuple[File, ...], deps: Any, trace: tracing.RunTrace | None) -> Run:
+        model: Model = TextualModel(self.model)
+        hooks, instructions = self._hooks, self.instructions
+        if trace:
+            model, hooks = trace.wrap(model), replace(hooks, around_call=trace.around_call)
+        if self._output:
+            instructions = f"{instructions}\n\n{self._output.instructions}".lstrip()
+        return Run(
+            model,
+            instructions,
+            self.settings,
+            self.limits,
+            self._toolbox,
+            self._pipeline(hooks, self.model, session, files, deps),
+            session,
+            Window(session, model, self.model),
+            Budget(self.limits.token_budget),
+            self._output,
         )
-        return own, files, Pipeline(own, self._toolbox.permissions, hooks, self.limits, new_context)
+
+    def _pipeline(
+        self, hooks: Hooks, model: Model | None, session: Session, files: tuple[File, ...], deps: Any
+    ) -> Pipeline:
+        workspace = self.workspace or Path.cwd()
+        new_context = partial(
+            Context,
+            workspace=workspace,
+            deps=deps,
+            state=session.state,
+            model=model,
+            session=session,
+            attachments=files,
+        )
+        return Pipeline(session, self._toolbox.permissions, hooks, self.limits, new_context)
+
+
+def _output_for(kind: object) -> Output:
+    from ferrule.output import Output
+
+    return Output(kind)
+
+
+def _session_and_files(
+    session: Session | None = None, deps: Any = None, attachments: Iterable[File | str | os.PathLike[str]] = ()
+) -> tuple[Session, tuple[File, ...]]:
+    if not isinstance(session, Session | None):
+        raise ConfigError(f"session must be a Session, not {type(session).__name__}.")
+    return session or Session(), tuple(map(_attachment, [attachments] if isinstance(attachments, str) else attachments))
 
 
 def _attachment(given: File | str | os.PathLike[str]) -> File:

@@ -5,6 +5,7 @@ FerruleError
 │   └── SchemaError  a tool's signature or schema makes no sense
 ├── ToolError        the model: the text becomes the call's result
 ├── ModelError       the provider or the network; see `kind`
+├── StoreError       the machine: a session's store is damaged, full, too new or in use
 └── LimitError       a run went past one of its `Limits`
 """
 
@@ -54,6 +55,10 @@ class ModelError(FerruleError):
         self.kind = kind
         self.status = status
         self.retry_after = retry_after
+
+
+class StoreError(FerruleError):
+    """A store could not be read or written. It is as it was before."""
 
 
 class LimitError(FerruleError):

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "ApprovalEvent",
+    "CompactionEvent",
     "DoneEvent",
     "Event",
     "ReasoningEvent",
@@ -95,6 +96,15 @@ class ToolResultEvent:
 
 
 @dataclass(frozen=True, slots=True)
+class CompactionEvent:
+    """The history was shortened for the model. The session still has all of it. The tokens are estimates."""
+
+    type: ClassVar[Literal["compaction"]] = "compaction"
+    tokens_before: int
+    tokens_after: int
+
+
+@dataclass(frozen=True, slots=True)
 class DoneEvent:
     """The run's last event. `text` is the answer, whatever was streamed before."""
 
@@ -103,6 +113,8 @@ class DoneEvent:
     usage: Usage
     session: Session
     finish_reason: FinishReason = "stop"
+    output: Any = None
+    """The validated value, if the agent has an `output` type. `text` is then its JSON."""
 
 
 Event = (
@@ -113,5 +125,6 @@ Event = (
     | ApprovalEvent
     | ToolProgressEvent
     | ToolResultEvent
+    | CompactionEvent
     | DoneEvent
 )

@@ -22,11 +22,15 @@ class Limits:
     max_depth: int = MAX_DEPTH
     model_timeout: float = 300
     retries: int = 4
+    output_retries: int = 3
+    token_budget: int | None = None
 
     def __post_init__(self) -> None:
         for field in fields(self):
             value = getattr(self, field.name)
-            least = 0 if field.name == "retries" else 1
+            least = 0 if field.name.endswith("retries") else 1
+            if value is None and field.default is None:
+                continue
             if field.type is float:
                 if not (isinstance(value, int | float) and value > 0):
                     raise ConfigError(f"{field.name} must be a number of seconds above 0, not {value!r}.")

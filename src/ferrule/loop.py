@@ -5,22 +5,28 @@ from __future__ import annotations
 import logging
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
-from ferrule.calls.checking import Refused, Valid, check
+from ferrule.budget import Budget
+from ferrule.calls.checking import Refused, Valid, check, check_again
 from ferrule.calls.pipeline import Pipeline
-from ferrule.errors import ConfigError, LimitError, ModelError
-from ferrule.events import DoneEvent, Event, ReasoningEvent, RetractEvent, TextEvent
+from ferrule.compaction import Window, visible
+from ferrule.compaction.view import tokens_in
+from ferrule.errors import ConfigError, LimitError, ModelError, ToolError
+from ferrule.events import DoneEvent, Event, RetractEvent, TextEvent
 from ferrule.limits import Limits
-from ferrule.messages import AssistantMessage, ToolResult, Usage, UserMessage
-from ferrule.models import Finish, Model, ModelSettings, Part, RawCall, Request
+from ferrule.messages import AssistantMessage, FinishReason, UserMessage
+from ferrule.models import Model, ModelSettings, Request
+from ferrule.models.reply import Reply
 from ferrule.paging import paging_toolset
 from ferrule.sessions import Session
 from ferrule.toolbox import Offer, Toolbox
 
-log = logging.getLogger("ferrule")
+if TYPE_CHECKING:
+    from ferrule.output import Output
 
-_PLAIN_FINISH = Finish()
+log = logging.getLogger("ferrule")
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,100 +38,83 @@ class Run:
     toolbox: Toolbox
     pipeline: Pipeline
     session: Session
+    window: Window
+    budget: Budget
+    output: Output | None
 
 
-async def run_loop(run: Run, prompt: UserMessage) -> AsyncGenerator[Event, None]:
-    session, usage = run.session, Usage()
-    for call in session.open_calls():
-        session.append(ToolResult(call.id, call.name, False, f"{call.name} was interrupted. Its outcome is unknown."))
-    session.append(prompt)
-
-    for step in range(run.limits.max_steps):
-        offer = await (run.toolbox.offer(paging_toolset()) if session.has_cut_result else run.toolbox.offer())
-        settings = _settings_for(step, run.settings, offer)
-        request = Request(session.messages, offer.shown, run.instructions, settings, run.limits, session.conversation)
-        reply = _Reply(run.limits.max_reply_size)
-        async with aclosing(run.model.stream(request)) as parts:
-            async for part in parts:
-                if event := reply.take(part):
+async def run_loop(run: Run, prompt: UserMessage | None) -> AsyncGenerator[Event, None]:
+    """Without a prompt, this finishes the session's last run."""
+    session, steps, bad_outputs = run.session, 0, 0
+    calls = await _interrupted_calls(run)
+    reason: FinishReason = "stop"
+    while True:
+        answer = None
+        if calls:
+            async with aclosing(run.pipeline.run(calls)) as events:
+                async for event in events:
                     yield event
+            if (answer := run.pipeline.end_step()) is not None and not prompt:
+                # Some providers refuse a user's message straight after a result.
+                session._record(AssistantMessage(answer[: run.limits.max_result_chars]))
+                yield TextEvent(answer)
+        if prompt:
+            session._record(prompt)
+            prompt = None
+        elif session.finished:
+            if done := _conclude(run, answer, reason, may_retry=bad_outputs < run.limits.output_retries):
+                await session._commit(durable=True)
+                yield done
+                return
+            bad_outputs += 1
+            yield RetractEvent("the output is not valid")
+        await session._commit()
 
-        calls = _check_calls(reply, offer, run)
-        message = reply.as_message(run.model.name, calls)
-        session.append(message)
-        usage += message.usage
-        if not calls:
-            if reply.finish.reason != "stop":
-                log.warning("The answer was cut short by the model's %s.", _CUT_BY[reply.finish.reason])
-            elif not message.text.strip():
-                log.warning("The model gave an empty answer.")
-            yield DoneEvent(message.text, usage, session, reply.finish.reason)
-            return
-
-        async with aclosing(run.pipeline.run(calls)) as events:
-            async for call_event in events:
-                yield call_event
-        if (answer := run.pipeline.direct_answer) is not None:
-            # Some providers refuse a user's message straight after a result.
-            session.append(AssistantMessage(answer[: run.limits.max_result_chars]))
-            yield TextEvent(answer)
-            yield DoneEvent(answer, usage, session)
-            return
-        run.pipeline.repeats.end_step()
-    raise LimitError(f"No answer after {run.limits.max_steps} steps. Raise max_steps, or give a smaller task.")
-
-
-_CUT_BY = {"length": "token limit. Raise max_tokens or context_size", "filter": "content filter"}
-
-
-@dataclass(slots=True)
-class _Reply:
-    """The parts of one reply, gathered."""
-
-    room: int
-    text: list[str] = field(default_factory=list)
-    reasoning: list[str] = field(default_factory=list)
-    calls: list[RawCall] = field(default_factory=list)
-    finish: Finish = _PLAIN_FINISH
-    size: int = 0
-
-    def take(self, part: Part) -> Event | None:
-        """Keep a part, and return it if it is an event too."""
-        if isinstance(part, TextEvent):
-            self.text.append(part.text)
-        elif isinstance(part, ReasoningEvent):
-            self.reasoning.append(part.text)
-        elif isinstance(part, RetractEvent):
-            self.text, self.reasoning, self.calls, self.size = [], [], [], 0
-            return part
-        elif isinstance(part, RawCall):
-            self.calls.append(part)
-            return None
-        elif isinstance(part, Finish):
-            self.finish = part
-            return None
-        else:
-            raise ConfigError(f"A model yielded {type(part).__name__}. Yield a Part, such as TextEvent(text).")
-        self.size += len(part.text)
-        if self.size > self.room:
-            raise ModelError(f"The reply is over {self.room:,} characters. Set max_tokens, or raise max_reply_size.")
-        return part
-
-    def as_message(self, model: str, calls: list[Valid | Refused]) -> AssistantMessage:
-        finish = self.finish
-        text = "".join(self.text) if finish.text is None else finish.text
-        if finish.reason == "filter" and not (text or calls):
-            raise ModelError("The provider's content filter blocked the reply. Reword the request.", "refusal")
-        made = tuple(one.call for one in calls)
-        return AssistantMessage(text, made, "".join(self.reasoning), model, finish.usage, finish.opaque)
+        if steps == run.limits.max_steps:
+            raise LimitError(f"No answer after {steps} steps. Raise max_steps, or give a smaller task.")
+        run.budget.check()
+        offer, request = await _next_request(run, steps)
+        if run.window.is_full(request) and (shortened := await _shorten(run, request, overflowed=False)):
+            yield shortened
+            offer, request = await _next_request(run, steps)
+        reply, calls = Reply(run.limits.max_reply_size), []
+        try:
+            async with aclosing(run.model.stream(request)) as parts:
+                async for part in parts:
+                    if said := reply.take(part):
+                        yield said
+        except ModelError as error:
+            if error.kind != "overflow" or not (shortened := await _shorten(run, request, overflowed=True)):
+                raise
+            if reply.has_begun:
+                yield RetractEvent("the context is full")
+            yield shortened
+            continue
+        calls, reason, steps = _record_reply(run, request, reply, offer), reply.finish.reason, steps + 1
 
 
-def _check_calls(reply: _Reply, offer: Offer, run: Run) -> list[Valid | Refused]:
-    last = reply.calls[-1] if reply.calls and reply.finish.reason != "stop" else None
-    return [
-        check(raw, run.session._unique_id(raw.id), offer, run.toolbox.permissions, run.limits, cut_off=raw is last)
-        for raw in reply.calls
-    ]
+async def _offer(run: Run) -> Offer:
+    return await (run.toolbox.offer(paging_toolset()) if run.session._has_cut_result else run.toolbox.offer())
+
+
+async def _interrupted_calls(run: Run) -> list[Valid | Refused]:
+    if not (calls := run.session.open_calls()):
+        return []
+    offer, started = await _offer(run), run.session._started
+    return [check_again(call, call.id in started, offer, run.toolbox.permissions, run.limits) for call in calls]
+
+
+async def _next_request(run: Run, step: int) -> tuple[Offer, Request]:
+    session, offer = run.session, await _offer(run)
+    settings, schema = _settings_for(step, run.settings, offer), None
+    if run.output:
+        asks_again = isinstance(last := session._messages[-1], UserMessage) and last.automatic
+        if asks_again and offer.shown:
+            settings = replace(settings, tool_choice="none")
+        if not offer.shown or settings.tool_choice == "none":
+            schema = run.output.schema
+    messages = visible(session)
+    return offer, Request(messages, offer.shown, run.instructions, settings, run.limits, session.conversation, schema)
 
 
 def _settings_for(step: int, settings: ModelSettings, offer: Offer) -> ModelSettings:
@@ -138,3 +127,50 @@ def _settings_for(step: int, settings: ModelSettings, offer: Offer) -> ModelSett
     if not names or choice not in ("required", *names):
         raise ConfigError(f"tool_choice is {choice!r}, but the tools on offer are: {', '.join(names) or 'none'}.")
     return settings
+
+
+async def _shorten(run: Run, request: Request, *, overflowed: bool) -> Event | None:
+    if not (shortened := await run.window.shorten(request, overflowed=overflowed)):
+        return None
+    event, usage = shortened
+    run.budget.spend(usage)
+    await run.session._commit()
+    return event
+
+
+def _record_reply(run: Run, request: Request, reply: Reply, offer: Offer) -> list[Valid | Refused]:
+    last = reply.calls[-1] if reply.calls and reply.finish.reason != "stop" else None
+    calls = [
+        check(raw, run.session._unique_id(raw.id), offer, run.toolbox.permissions, run.limits, cut_off=raw is last)
+        for raw in reply.calls
+    ]
+    message = reply.as_message(run.model.name, tuple([one.call for one in calls]))
+    is_uncounted = run.budget.is_limited and not message.usage.total_tokens
+    run.budget.spend(message.usage, run.window.tokens(request) + tokens_in([message]) if is_uncounted else 0)
+    run.session._record(message)
+    return calls
+
+
+def _conclude(run: Run, direct: str | None, reason: FinishReason, *, may_retry: bool) -> DoneEvent | None:
+    """The run's end, or None if the model has to be asked again."""
+    text, value = run.session._messages[-1].text if direct is None else direct, None
+    if direct is not None:
+        reason = "stop"
+    if run.output:
+        try:
+            value, text = run.output.read(text, cut_off=reason != "stop")
+        except ToolError as fault:
+            run.session._record(UserMessage(str(fault), automatic=True))
+            if may_retry:
+                return None
+            raise ModelError(
+                f"The model gave no valid output. Use a simpler schema or a stronger model. It was told: {fault}"
+            ) from None
+    elif reason != "stop":
+        log.warning("The answer was cut short by the model's %s.", _CUT_BY[reason])
+    elif not text.strip():
+        log.warning("The model gave an empty answer.")
+    return DoneEvent(text, run.budget.usage, run.session, reason, value)
+
+
+_CUT_BY = {"length": "token limit. Raise max_tokens or context_size", "filter": "content filter"}

@@ -90,6 +90,8 @@ class ToolCall:
 class UserMessage:
     text: str
     files: tuple[File, ...] = ()
+    automatic: bool = False
+    """Whether ferrule wrote it, as when it asks for a valid output again."""
     role: Literal["user"] = field(default="user", init=False, repr=False)
 
 
@@ -130,6 +132,8 @@ class Conversation:
     id: str = ""
     memo: dict[object, Any] = field(default_factory=dict, repr=False)
     """What models keep from step to step, each under a key of its own. All of it can be made again."""
+    notes: dict[str, Any] | None = field(default=None, repr=False)
+    """JSON values that are stored with the session. None unless it is a named session in a store."""
 
 
 def turns(messages: Sequence[Message]) -> Iterable[Sequence[Message]]:

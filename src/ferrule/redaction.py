@@ -3,16 +3,29 @@
 import os
 import re
 
+HIDDEN = "[hidden]"
 _SECRET_NAME = re.compile("(KEY|TOKEN|SECRET|PASSWORD)$", re.IGNORECASE)
 _SHORTEST_SECRET = 8  # below this, values are placeholders such as "none", which occur in ordinary text
 
 
-def redact(text: str, *secrets: str) -> str:
-    """Hide the given secrets, and the value of each environment variable that is named like one."""
-    found = (value.strip() for name, value in os.environ.items() if _SECRET_NAME.search(name))
-    for secret in sorted({*secrets, *found}, key=len, reverse=True):
-        if len(secret) >= _SHORTEST_SECRET:
-            text = text.replace(secret, "[hidden]")
+_remembered: set[str] = set()
+
+
+def remember(secret: str) -> None:
+    """Hide a key that came from the settings or from code, as those in the environment are."""
+    _remembered.add(secret)
+
+
+def secrets(*more: str) -> list[str]:
+    """These, the remembered ones, and each environment variable's value that is named like one. The longest first."""
+    found = (os.environ.get(name, "").strip() for name in os.environ if _SECRET_NAME.search(name))
+    known = {*more, *_remembered, *found}
+    return sorted((secret for secret in known if len(secret) >= _SHORTEST_SECRET), key=len, reverse=True)
+
+
+def redact(text: str, *more: str) -> str:
+    for secret in secrets(*more):
+        text = text.replace(secret, HIDDEN)
     return text
 
 

@@ -39,6 +39,16 @@ def check(
     return Refused(call, problem or "") if problem or not tool else Valid(call, tool, offer.owners[tool.name])
 
 
+def check_again(
+    call: ToolCall, started: bool, offer: Offer, permissions: Permissions, limits: Limits
+) -> Valid | Refused:
+    """For a call that an interrupted run left open. It runs if it never began, or if it changes nothing."""
+    one = check(RawCall(call.name, call.arguments), call.id, offer, permissions, limits)
+    if started and not (isinstance(one, Valid) and one.tool.read_only):
+        return Refused(call, f"{call.name} was interrupted. Its outcome is unknown, so check before you call it again.")
+    return one._replace(call=replace(call, arguments=one.call.arguments))
+
+
 def _storable(name: str) -> str:
     """Providers check the names in the history too."""
     return re.sub(r"[^\w.-]+", "_", name[:64]) or "unnamed"

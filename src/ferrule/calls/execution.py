@@ -8,18 +8,21 @@ import logging
 import time
 from collections import deque
 from collections.abc import Callable, Coroutine
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
 import ferrule.threads as threads
 from ferrule.calls.checking import Valid
-from ferrule.errors import ToolError
+from ferrule.errors import StoreError, ToolError
 from ferrule.events import ToolProgressEvent
 from ferrule.limits import Limits
-from ferrule.messages import File
+from ferrule.messages import File, ToolCall
 from ferrule.packages import install_remedy
 from ferrule.redaction import describe, redact
+from ferrule.sessions import Session
+from ferrule.sessions.entries import Started
 from ferrule.tools import Context
 from ferrule.tools.faults import ArgumentError
 from ferrule.tools.output import render
@@ -29,6 +32,8 @@ log = logging.getLogger("ferrule")
 
 NewContext = Callable[..., Context]
 """The run's context, given the keywords that differ for each call."""
+AroundCall = Callable[[ToolCall], AbstractContextManager[object]]
+_UNWATCHED = nullcontext()
 
 
 class Outcome(NamedTuple):
@@ -49,10 +54,12 @@ class _Running:
 class Execution:
     """Starts calls in order, as far as `exclusive` tools and the limit on parallel calls allow."""
 
-    def __init__(self, new_context: NewContext, limits: Limits) -> None:
+    def __init__(self, session: Session, new_context: NewContext, limits: Limits, around: AroundCall | None) -> None:
         self.outcomes: dict[str, Outcome] = {}
+        """Of the calls that have ended, until the pipeline takes them."""
+        self.failure: StoreError | None = None
         self.progress: deque[ToolProgressEvent] = deque()
-        self._new_context, self._limits = new_context, limits
+        self._session, self._new_context, self._limits, self._around = session, new_context, limits, around
         self._loop = asyncio.get_running_loop()
         self._waiting: deque[Valid] = deque()
         self._running: dict[str, _Running] = {}
@@ -65,7 +72,8 @@ class Execution:
             valid = self._waiting.popleft()
             running = self._running[valid.call.id] = _Running(valid, time.perf_counter())
             work: Coroutine[Any, Any, None] | None = self._execute(valid)
-            if work and not (valid.tool.is_async or valid.tool.prints_progress or forwards(valid.toolset)):
+            is_plain = not (valid.tool.is_async or valid.tool.prints_progress or forwards(valid.toolset))
+            if work and is_plain and not self._around:
                 work = threads.head_start(work)  # a quick function is done before it needs a task and a timer
             if work:
                 self._set_timer(valid.call.id, True)
@@ -94,16 +102,24 @@ class Execution:
 
     async def _execute(self, valid: Valid) -> None:
         call, tool = valid.call, valid.tool
+        self._session._record(Started(call.id))
+        try:
+            await self._session._commit(durable=not tool.read_only)
+        except StoreError as error:
+            self.failure = error
+            self._settle(call.id, False, f"{call.name} did not run, since the session could not be stored.")
+            return
         try:
             context = self._new_context(
                 on_progress=partial(self._report, valid), set_timer=partial(self._set_timer, call.id)
             )
             # A tool that edits its arguments must not edit the history.
             arguments = {k: copy.deepcopy(v) if isinstance(v, dict | list) else v for k, v in call.arguments.items()}
-            if forwards(valid.toolset):
-                value = await threads.call(valid.toolset.call_tool, call.name, arguments, context)
-            else:
-                value = await tool.run(arguments, context)
+            with self._around(call) if self._around else _UNWATCHED:
+                if forwards(valid.toolset):
+                    value = await threads.call(valid.toolset.call_tool, call.name, arguments, context)
+                else:
+                    value = await tool.run(arguments, context)
             self._settle(call.id, True, *render(value))
         except ArgumentError as error:
             self._settle(call.id, False, tool.refusal(error))

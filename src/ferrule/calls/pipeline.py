@@ -10,7 +10,7 @@ from typing import Any
 
 import ferrule.threads as threads
 from ferrule.calls.checking import Refused, Valid
-from ferrule.calls.execution import Execution, NewContext, Outcome
+from ferrule.calls.execution import AroundCall, Execution, NewContext, Outcome
 from ferrule.errors import ToolError
 from ferrule.events import ApprovalEvent, Event, ToolCallEvent, ToolResultEvent
 from ferrule.limits import Limits
@@ -36,6 +36,7 @@ class Hooks:
     approve: Approver | None = None
     before_call: BeforeCall | None = None
     after_call: AfterCall | None = None
+    around_call: AroundCall | None = None
 
 
 class Pipeline:
@@ -44,42 +45,77 @@ class Pipeline:
     def __init__(
         self, session: Session, permissions: Permissions, hooks: Hooks, limits: Limits, new_context: NewContext
     ) -> None:
-        self.repeats = Repeats(limits)
-        self.direct_answer: str | None = None
-        """The result of a `return_direct` tool, once one has succeeded."""
+        self._repeats = Repeats(limits)
+        self._direct: dict[str, str] = {}
+        self._step: Sequence[Valid | Refused] = ()
         self._session, self._permissions, self._hooks = session, permissions, hooks
         self._limits, self._new_context = limits, new_context
 
     async def run(self, calls: Sequence[Valid | Refused]) -> AsyncGenerator[Event, None]:
-        """However this ends, the session has a result for each call, in call order."""
-        calls, recorded = list(calls), 0
-        execution = Execution(self._new_context, self._limits)
+        """However this ends, the session has a result for each call. Each is stored as soon as it is known."""
+        self._step = calls
+        execution = Execution(self._session, self._new_context, self._limits, self._hooks.around_call)
+        results: dict[str, ToolResult] = {}
+        valid: dict[str, Valid] = {}
+
+        def sort(one: Valid | Refused) -> None:
+            if isinstance(one, Valid):
+                valid[one.call.id] = one
+            else:
+                results[one.call.id] = self._record(one.call, Outcome(False, one.reason))
+
         try:
+            # A refusal shares its call's commit. Found open later, a cut-off call might pass for a whole one.
+            for one in calls:
+                sort(one)
+            await self._session._commit()
             for one in calls:
                 yield ToolCallEvent(one.call.id, one.call.name, one.call.arguments, one.call.repairs, one.call.dialect)
-            for index, one in enumerate(calls):
-                if isinstance(one, Valid) and self._hooks.before_call:
-                    one = calls[index] = await self._before(one, self._hooks.before_call)
+            for one in list(valid.values()):
+                if self._hooks.before_call:
+                    one = await self._before(one, self._hooks.before_call)
                 if isinstance(one, Valid) and (reason := self._permissions.question(one.tool)):
                     question = ApprovalEvent(one.call.id, one.call.name, one.call.arguments, reason)
                     yield question
-                    calls[index] = await self._ask(one, question)
-            execution.start([one for one in calls if isinstance(one, Valid)])
+                    one = await self._ask(one, question)
+                sort(one)
+                if isinstance(one, Refused):
+                    await self._session._commit()
+            execution.start([one for id, one in valid.items() if id not in results])
             for one in calls:
-                while execution.progress or (isinstance(one, Valid) and one.call.id not in execution.outcomes):
+                while execution.progress or one.call.id not in results:
                     if execution.progress:
                         yield execution.progress.popleft()
+                    elif execution.outcomes:
+                        await self._take_outcomes(execution, valid, results)
                     else:
                         await execution.changed()
-                result = self._record(one.call, await self._conclude(one, execution))
-                recorded += 1
+                result = results[one.call.id]
                 yield ToolResultEvent(result.id, result.name, result.ok, result.text, result.files, result.seconds)
         finally:
-            execution.cancel()
-            for one in calls[recorded:]:
-                self._record(one.call, self._interrupted(one, execution))
-            if recorded < len(calls):
+            if len(results) < len(calls):
+                execution.cancel()
+                for id in [id for id in valid if id not in results]:
+                    self._record(valid[id].call, self._interrupted(valid[id], execution))
                 await execution.cleaned_up()
+
+    def end_step(self) -> str | None:
+        """The answer, if a `return_direct` tool gave one. Raises if the model goes round in circles."""
+        if not self._direct:
+            self._repeats.end_step()
+            return None
+        direct, self._direct = self._direct, {}
+        return "\n".join(direct[one.call.id] for one in self._step if one.call.id in direct)
+
+    async def _take_outcomes(
+        self, execution: Execution, valid: dict[str, Valid], results: dict[str, ToolResult]
+    ) -> None:
+        for id in list(execution.outcomes):
+            results[id] = self._record(valid[id].call, await self._conclude(valid[id], execution.outcomes[id]))
+            del execution.outcomes[id]
+        if execution.failure:
+            raise execution.failure
+        await self._session._commit()
 
     async def _before(self, valid: Valid, hook: BeforeCall) -> Valid | Refused:
         call = replace(valid.call, arguments=copy.deepcopy(valid.call.arguments))
@@ -110,10 +146,8 @@ class Pipeline:
         advice = answer if answer and isinstance(answer, str) else "Do not try it another way."
         return Refused(valid.call, f"{name} did not run: the user said no. {advice}")
 
-    async def _conclude(self, one: Valid | Refused, execution: Execution) -> Outcome:
-        if isinstance(one, Refused):
-            return Outcome(False, one.reason)
-        call, outcome = one.call, execution.outcomes[one.call.id]
+    async def _conclude(self, one: Valid, outcome: Outcome) -> Outcome:
+        call = one.call
         if hook := self._hooks.after_call:
             result = ToolResult(call.id, call.name, outcome.ok, outcome.text, outcome.files, outcome.seconds)
             try:
@@ -124,12 +158,10 @@ class Pipeline:
             if isinstance(text, str):
                 outcome = outcome._replace(text=text)
         if outcome.ok and one.tool.return_direct:
-            self.direct_answer = outcome.text if self.direct_answer is None else f"{self.direct_answer}\n{outcome.text}"
+            self._direct[call.id] = outcome.text
         return outcome
 
-    def _interrupted(self, one: Valid | Refused, execution: Execution) -> Outcome:
-        if isinstance(one, Refused):
-            return Outcome(False, one.reason)
+    def _interrupted(self, one: Valid, execution: Execution) -> Outcome:
         outcome = execution.outcomes.get(one.call.id)
         if outcome is None:
             return Outcome(False, f"{one.call.name} did not run: the run was cancelled.")
@@ -141,9 +173,9 @@ class Pipeline:
         text, whole = outcome.text, None
         if len(text) > self._limits.max_result_chars:
             text, whole = cut(text, call.id, self._limits.max_result_chars), text
-        text += self.repeats.note(call, outcome.text)
+        text += self._repeats.note(call, outcome.text)
         result = ToolResult(call.id, call.name, outcome.ok, text, outcome.files, outcome.seconds, whole)
-        self._session.append(result)
+        self._session._record(result)
         return result
 
 

@@ -14,6 +14,7 @@ from ferrule.cli.parser import parse
 from ferrule.cli.terminal import Terminal
 from ferrule.errors import ConfigError, FerruleError
 from ferrule.redaction import describe
+from ferrule.tracing import export_from_environment
 
 FAILED, WRONG_USAGE, INTERRUPTED = 1, 2, 130
 
@@ -23,7 +24,8 @@ def main() -> NoReturn:
     terminal = Terminal.take_over(debug=options.debug)
     module, _, function = options.command.partition(":")
     try:
-        status = getattr(import_module(f"ferrule.cli.{module}"), function)(options, terminal)
+        with export_from_environment():
+            status = getattr(import_module(f"ferrule.cli.{module}"), function)(options, terminal)
     except KeyboardInterrupt:
         terminal.note("Interrupted.")
         status = INTERRUPTED

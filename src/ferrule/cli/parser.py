@@ -30,10 +30,29 @@ def _build() -> ArgumentParser:
             group(parser)
         return parser
 
-    run = add("run", "run:run", "Answer a prompt, calling tools as needed.", _tools, _model, _permissions, _limits)
+    agent = _tools, _model, _permissions, _limits, _steps
+    run = add("run", "run:run", "Answer a prompt, calling tools as needed.", *agent, _answer, _session)
     run.add_argument("prompt", nargs="*", metavar="PROMPT", help="what to ask; piped input is added to it")
-    run.add_argument("--max-steps", type=int, metavar="N", help="the most model requests (default: 50)")
-    run.add_argument("--json", action="store_true", help="print each event as a line of JSON")
+    run.add_argument("--attach", action="append", default=[], metavar="FILE", help="an image or other file")
+    add("chat", "chat:chat", "Talk with the model. Plain `ferrule` does this too.", *agent, _session)
+
+    sessions = add("sessions", "sessions:list_sessions", "List the stored conversations.")
+    sessions.add_argument("--json", action="store_true", help="print the list as JSON")
+    sessions.add_argument("-n", "--last", type=int, metavar="N", help="only the latest N")
+    under = sessions.add_subparsers(title="commands", metavar="COMMAND")
+    show = add("show", "sessions:show", "Print a conversation.", under=under)
+    resume = add("resume", "run:resume", "Finish an interrupted run.", *agent, _answer, under=under)
+    export = add("export", "sessions:export", "Write a conversation as Markdown or JSON Lines.", under=under)
+    resume.add_argument("name", nargs="?", metavar="NAME", help="default: the latest that is unfinished")
+    for one in (show, export):
+        one.add_argument("name", nargs="?", metavar="NAME", help="default: the latest")
+    export.add_argument("--format", type=str.lower, choices=["markdown", "md", "jsonl"], help="default: by the file")
+    export.add_argument("-o", "--output", metavar="FILE", help="default: standard output")
+    search = add("search", "sessions:search", "Find the conversations that hold these words.", under=under)
+    search.add_argument("words", nargs="+", metavar="WORD")
+    search.add_argument("--json", action="store_true", default=SUPPRESS, help="print the hits as JSON")
+    delete = add("delete", "sessions:delete", "Delete conversations for good.", under=under)
+    delete.add_argument("names", nargs="+", metavar="NAME")
 
     tools = add("tools", "tools:list_tools", "List the tools.", _tools, _limits)
     tools.add_argument("--json", action="store_true", help="print the list as JSON")
@@ -60,10 +79,10 @@ def _build() -> ArgumentParser:
 
 def parse(arguments: list[str]) -> Namespace:
     root = _build()
+    first = next((word for word in arguments if word != "--debug"), "-")
+    if first.startswith("-") and first not in ("-h", "--help", "--version"):
+        arguments = ["chat", *arguments]
     options, rest = root.parse_known_args(arguments)
-    if options.command is None and not rest:
-        root.print_help()
-        root.exit()
     _take_late_positionals(options, rest)
     options.tools = [*options.tools, *getattr(options, "more_tools", ())]
     if rest:
@@ -80,6 +99,8 @@ def _take_late_positionals(options: Namespace, rest: list[str]) -> None:
         rest.clear()
     elif "arguments" in options and options.arguments is None:
         options.arguments = rest.pop(0)
+    elif "name" in options and options.name is None:
+        options.name = rest.pop(0)
 
 
 def _tools(parser: ArgumentParser, into: str = "tools") -> None:
@@ -117,6 +138,19 @@ def _limits(parser: ArgumentParser) -> None:
     parser.add_argument("--limit", type=_limit, action="append", default=[], metavar="NAME=VALUE", help=help)
 
 
+def _steps(parser: ArgumentParser) -> None:
+    parser.add_argument("--max-steps", type=int, metavar="N", help="the most model requests (default: 50)")
+
+
+def _session(parser: ArgumentParser) -> None:
+    parser.add_argument("-s", "--session", metavar="NAME", help="begin or continue the conversation of this name")
+
+
+def _answer(parser: ArgumentParser) -> None:
+    parser.add_argument("--schema", metavar="FILE", help="a JSON Schema that the answer must fit")
+    parser.add_argument("--json", action="store_true", help="print each event as a line of JSON")
+
+
 def _hint(text: str) -> tuple[str, str]:
     name, _, hint = text.partition("=")
     if not hint.strip():
@@ -132,4 +166,4 @@ def _limit(text: str) -> tuple[str, float]:
     try:
         return name, float(value) if kinds[name] is float else int(value)
     except ValueError:
-        raise ArgumentTypeError(f"{name} takes a number, as in {name}={getattr(Limits(), name)}") from None
+        raise ArgumentTypeError(f"{name} takes a number, as in {name}={getattr(Limits(), name) or 100_000}") from None

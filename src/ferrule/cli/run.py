@@ -1,22 +1,28 @@
-"""`ferrule run`."""
+"""`ferrule run` and `ferrule sessions resume`."""
 
 from __future__ import annotations
 
+import shlex
 import sys
 import threading
 from argparse import Namespace
 from collections.abc import Callable
 from contextlib import aclosing
 from functools import partial
+from typing import Any
 
 import ferrule.threads as threads
 from ferrule.agent import Agent
+from ferrule.cli.assembly import build_agent
 from ferrule.cli.display import Display, as_json, call_text
+from ferrule.cli.recording import note_command, recall_command
+from ferrule.cli.sessions import find_session
 from ferrule.cli.setup import YES, Setup
 from ferrule.cli.terminal import Terminal
-from ferrule.errors import ConfigError
-from ferrule.events import ApprovalEvent, Event
-from ferrule.permissions import Permissions
+from ferrule.errors import ConfigError, LimitError, ModelError
+from ferrule.events import ApprovalEvent, DoneEvent, Event
+from ferrule.messages import Usage
+from ferrule.sessions import Session, SqliteStore
 
 
 def run(options: Namespace, terminal: Terminal) -> int:
@@ -26,35 +32,43 @@ def run(options: Namespace, terminal: Terminal) -> int:
         raise ConfigError('Give a prompt, as in: ferrule run "What is 12345 + 67890?"')
     if options.tools and len(options.prompt) > 1 and options.prompt[-1].endswith(".py"):
         terminal.note(f"{options.prompt[-1]} was taken as part of the prompt. Each tool file needs its own -t.")
-    model, settings, permissions = setup.model(), setup.model_settings(), setup.permissions()
-    Permissions(**permissions)  # a wrong mode, like a wrong tool, should not wait for a download
-    tools = setup.resolver.toolsets(options.tools) or list(setup.library.local)
+    with SqliteStore() as store:
+        return _drive(setup, options, terminal, store.session(options.session), prompt, attachments=options.attach)
 
-    threads.wait_for(model.prepare())
-    if not options.model:
-        terminal.note(f"Model: {model.name}")
-    if not options.tools and setup.library.remote:
-        if model.is_guided(settings):
-            terminal.note("A guided model gets only your own tools and calculate. Name a server with -t to add it.")
-        else:
-            tools += setup.library.remote
-    agent = Agent(
-        model,
-        instructions=options.instructions or setup.settings.instructions,
-        tools=tools,
-        use_when=setup.use_when(),
-        limits=setup.limits,
-        settings=settings,
-        approve=partial(_approve, terminal) if terminal.watched else None,
-        **permissions,
-    )
-    show = (lambda event: terminal.answer(as_json(event))) if options.json else Display(terminal).show
-    threads.wait_for(_answer(agent, prompt, show))
+
+def resume(options: Namespace, terminal: Terminal) -> int:
+    with SqliteStore() as store:
+        name = options.name or next((one.name for one in store.sessions() if not one.finished), None)
+        session = find_session(store, name)
+        if session.finished:
+            terminal.note(f"The run in {session.name} had finished. This was its answer:")
+            answer = session.messages[-1]
+            _shower(options, terminal)(DoneEvent(answer.text, Usage(), session))
+            return 0
+        recall_command(session, options)
+        return _drive(Setup(options, terminal).show_notices(), options, terminal, session, None)
+
+
+def _drive(
+    setup: Setup, options: Namespace, terminal: Terminal, session: Session, prompt: str | None, **more: Any
+) -> int:
+    agent = build_agent(setup, options, terminal, partial(_approve, terminal) if terminal.watched else None)
+    note_command(session, options)
+    try:
+        threads.wait_for(_answer(agent, prompt, _shower(options, terminal), session=session, **more))
+    except (KeyboardInterrupt, LimitError, ModelError):
+        if terminal.watched and not session.finished and session.usage.requests:
+            terminal.note(f"To go on: ferrule sessions resume {shlex.quote(session.name)}")
+        raise
     return 0
 
 
-async def _answer(agent: Agent, prompt: str, show: Callable[[Event], None]) -> None:
-    async with agent, aclosing(agent.stream(prompt)) as events:
+def _shower(options: Namespace, terminal: Terminal) -> Callable[[Event], None]:
+    return (lambda event: terminal.answer(as_json(event))) if options.json else Display(terminal).show
+
+
+async def _answer(agent: Agent, prompt: str | None, show: Callable[[Event], None], **options: Any) -> None:
+    async with agent, aclosing(agent.stream(prompt, **options)) as events:
         async for event in events:
             show(event)
 

@@ -2,43 +2,74 @@
 
 from __future__ import annotations
 
+import asyncio
 import os
 from collections.abc import AsyncGenerator, Iterable, Sequence
-from typing import Any
+from functools import partial
+from typing import TYPE_CHECKING, Any, Self
 
 from ferrule.errors import ConfigError
-from ferrule.messages import AssistantMessage, Conversation, Message, ToolCall, ToolResult, Usage
+from ferrule.messages import AssistantMessage, Conversation, Message, ToolCall, ToolResult, Usage, UserMessage
+from ferrule.sessions.entries import Compaction, Entry, Started
+from ferrule.sessions.journal import Journal, as_notes
+from ferrule.threads import in_thread
+
+if TYPE_CHECKING:
+    from ferrule.sessions.store import Stored
 
 
 class Session:
-    """Pass the same session to several runs to continue a conversation. It takes one run at a time."""
+    """Pass the same session to several runs to continue a conversation. It takes one run at a time.
+
+    This makes one in memory; `Store.session` gives a stored one. Each run locks a stored session against
+    other writers, and `async with session` keeps it locked between runs.
+    """
 
     def __init__(self, messages: Iterable[Message] = ()) -> None:
-        self.id = os.urandom(8).hex()
+        self.id = os.urandom(6).hex()
         self.state: dict[str, Any] = {}
         self.usage = Usage()
         self.conversation = Conversation(self.id)
-        self.has_cut_result = False
+        self._notes: dict[str, Any] = {}
+        """Like `state`, but ferrule's own."""
         self._messages: list[Message] = []
-        self._call_ids: set[str] = set()
+        self._places: dict[str, int] = {}
+        """Each call's place in its step."""
+        self._started: set[str] = set()
+        self._has_cut_result = False
+        self._compaction: Compaction | None = None
+        self._compacted_at = 0
+        self._journal: Journal | None = None
         self._run: AsyncGenerator[Any, None] | None = None
+        self._is_claimed = False
         for message in messages:
             self.append(message)
 
     def __repr__(self) -> str:
-        return f"<Session {self.id}, {len(self._messages)} messages>"
+        return f"<Session {self.name}, {len(self._messages)} messages>"
+
+    @property
+    def name(self) -> str:
+        """What its store knows it by: the name that it was given, or else its id."""
+        return self._journal.name if self._journal else self.id
 
     @property
     def messages(self) -> Sequence[Message]:
+        """The full history, however much of it the model still sees."""
         return tuple(self._messages)
 
+    @property
+    def finished(self) -> bool:
+        """False while the last prompt has no answer."""
+        return not self._messages or (isinstance(last := self._messages[-1], AssistantMessage) and not last.calls)
+
     def append(self, message: Message) -> None:
-        self._messages.append(message)
-        if isinstance(message, AssistantMessage):
-            self.usage += message.usage
-            self._call_ids.update(call.id for call in message.calls)
-        elif isinstance(message, ToolResult) and message.full_text is not None:
-            self.has_cut_result = True
+        """A stored session writes it with the next run, or at the end of `async with`."""
+        if not isinstance(message, Message):
+            raise ConfigError(f"A session holds messages such as UserMessage(text), not {type(message).__name__}.")
+        self._record(message)
+        for call in message.calls if isinstance(message, AssistantMessage) else ():
+            self._record(Started(call.id))  # nobody knows that it did not run
 
     def open_calls(self) -> list[ToolCall]:
         """The last step's calls that have no result."""
@@ -50,22 +81,127 @@ class Session:
             answered.add(message.id)
         return []
 
+    async def __aenter__(self) -> Self:
+        try:
+            await self._hold(self)
+        except BaseException:
+            await self._let_go(self, commit=False)
+            raise
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._let_go(self, commit=True)
+
+    def _record(self, entry: Entry) -> None:
+        self._apply(entry)
+        if self._journal:
+            self._journal.pending.append(entry)
+
+    def _apply(self, entry: Entry) -> None:
+        messages = self._messages
+        if isinstance(entry, Started):
+            self._started.add(entry.id)
+        elif isinstance(entry, ToolResult):
+            at, place = len(messages), self._places.get(entry.id, 0)
+            while at and isinstance(last := messages[at - 1], ToolResult) and self._places.get(last.id, 0) > place:
+                at -= 1
+            messages.insert(at, entry)
+            self._started.discard(entry.id)
+            self._has_cut_result |= entry.full_text is not None
+        elif isinstance(entry, Compaction):
+            self._compaction, self._compacted_at = entry, len(messages)
+            self._has_cut_result |= bool(entry.abridged)
+            self.usage += entry.usage
+        else:
+            messages.append(entry)
+            if isinstance(entry, AssistantMessage):
+                self.usage += entry.usage
+                for place, call in enumerate(entry.calls):
+                    self._places[call.id] = place
+
     def _unique_id(self, wanted: str) -> str:
         """Models leave ids out, and reuse them."""
-        while not wanted or wanted in self._call_ids:
+        while not wanted or wanted in self._places:
             wanted = f"call_{os.urandom(6).hex()}"
-        self._call_ids.add(wanted)
+        self._places[wanted] = 0
         return wanted
+
+    def _task_place(self, end: int | None = None) -> int:
+        """Where the user's last prompt before `end` stands, or -1."""
+        for place in reversed(range(len(self._messages) if end is None else end)):
+            if isinstance(message := self._messages[place], UserMessage) and not message.automatic:
+                return place
+        return -1
 
     async def _claim(self, run: AsyncGenerator[Any, None]) -> None:
         """Give the session to a run. A stream that its reader walked away from is ended first."""
-        if getattr(self._run, "ag_running", False):
+        previous = self._run
+        if previous and (getattr(previous, "ag_running", False) or not self._is_claimed):
             raise ConfigError("This session is in use by another run. Wait for that run, or use another session.")
-        previous, self._run = self._run, run
+        self._run, self._is_claimed = run, False
         if previous:
             await previous.aclose()
+        await self._hold(run)
+        if previous:
+            await self._let_go(previous, commit=True)
+        self._is_claimed = True
 
     async def _release(self, run: AsyncGenerator[Any, None]) -> None:
-        if self._run is run:
-            self._run = None
-            await run.aclose()
+        is_own = self._run is run
+        try:
+            if is_own:
+                await run.aclose()
+        finally:
+            if is_own:
+                self._run = None
+            await self._let_go(run, commit=is_own and self._is_claimed)
+
+    def _attach(self, journal: Journal, stored: Stored | None) -> None:
+        self._journal = journal
+        if journal.name != (stored.id if stored else self.id):
+            self.conversation.notes = {}
+        self._catch_up(journal, stored)
+
+    def _catch_up(self, journal: Journal, stored: Stored | None) -> None:
+        if stored is None:
+            return
+        self.id = self.conversation.id = stored.id
+        for entry in stored.entries:
+            self._apply(entry)
+        groups = self._groups()
+        for key, value in journal.take(stored).items():
+            group, _, name = key.partition(":")
+            groups.get(group, {})[name] = value
+
+    def _groups(self) -> dict[str, dict[str, Any]]:
+        models = self.conversation.notes
+        return {"state": self.state, "ferrule": self._notes, "model": {} if models is None else models}
+
+    async def _hold(self, holder: object) -> None:
+        if journal := self._journal:
+            holding = asyncio.ensure_future(in_thread(partial(journal.hold, holder, self.id)))
+            try:
+                self._catch_up(journal, await asyncio.shield(holding))
+            except asyncio.CancelledError:
+                await asyncio.gather(holding, return_exceptions=True)  # or the lease could come after its release
+                raise
+
+    async def _commit(self, *, durable: bool = False) -> None:
+        if journal := self._journal:
+            await in_thread(
+                partial(journal.commit, self.id, as_notes(self._groups()), durable=durable), quick=not durable
+            )
+
+    async def _let_go(self, holder: object, *, commit: bool) -> None:
+        if not (journal := self._journal):
+            return
+        notes = as_notes(self._groups())
+
+        def finish() -> None:  # one job, so that cancelling cannot part the two
+            try:
+                if commit:
+                    journal.commit(self.id, notes, durable=True)
+            finally:
+                journal.let_go(holder)
+
+        await in_thread(finish)

@@ -1,0 +1,32 @@
+"""What a run has used, and whether it may go on."""
+
+from __future__ import annotations
+
+from ferrule.errors import LimitError
+from ferrule.messages import Usage
+
+
+class Budget:
+    """A run inside another's call spends from that run's budget too."""
+
+    def __init__(self, tokens: int | None, outer: Budget | None = None) -> None:
+        self.usage = Usage()
+        self.is_limited: bool = tokens is not None or (outer is not None and outer.is_limited)
+        self._tokens, self._outer, self._estimated = tokens, outer, 0
+
+    def spend(self, usage: Usage, estimated: int = 0) -> None:
+        """`estimated` stands in for tokens that the provider did not count."""
+        self.usage += usage
+        self._estimated += estimated
+        if self._outer:
+            self._outer.spend(usage, estimated)
+
+    def check(self) -> None:
+        spent = self.usage.total_tokens + self._estimated
+        if self._tokens is not None and spent >= self._tokens:
+            raise LimitError(
+                f"The run has used {spent:,} tokens, and its budget is {self._tokens:,}. "
+                "Raise token_budget, or resume the session to spend as much again."
+            )
+        if self._outer:
+            self._outer.check()

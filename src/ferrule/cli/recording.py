@@ -1,0 +1,63 @@
+"""Keep a run's flags and folder with its session, so that `ferrule sessions resume` builds the same agent."""
+
+from __future__ import annotations
+
+import os
+import re
+from argparse import Namespace
+from pathlib import Path
+
+from ferrule.errors import ConfigError
+from ferrule.redaction import HIDDEN
+from ferrule.sessions import Session
+
+_NOT_THE_AGENTS = {"command", "debug", "json", "prompt", "attach", "session", "name", "last"}
+_MAY_HOLD_A_KEY = re.compile(r"^https?://(?:[^/]*@|.*\?)", re.IGNORECASE)
+_FLAGS = {"tools": "-t", "base_url": "--base-url"}
+
+
+def note_command(session: Session, options: Namespace) -> None:
+    flags = {name: _storable(value) for name, value in vars(options).items() if name not in _NOT_THE_AGENTS}
+    given = {name: value for name, value in flags.items() if _is_given(value)}
+    session._notes["command"] = {"folder": str(Path.cwd()), "flags": given}
+
+
+def recall_command(session: Session, options: Namespace) -> None:
+    """Go to the run's folder, and fill in the flags that were not given anew. Deny and ask rules add up."""
+    if not (command := session._notes.get("command")):
+        return
+    options.tools = [
+        str(Path(one).absolute()) if Path(one).exists() and _is_path(one) else one for one in options.tools
+    ]
+    for name in ("schema", "prompt_template"):
+        if (path := getattr(options, name)) and Path(path).exists():
+            setattr(options, name, str(Path(path).absolute()))
+    try:
+        os.chdir(command["folder"])
+    except OSError as error:
+        raise ConfigError(
+            f"The run's folder {command['folder']} cannot be entered: {error.strerror}. "
+            f"Restore it, or go on elsewhere with: ferrule run --session {session.name} PROMPT"
+        ) from None
+    has_new_model = bool(options.model)
+    for name, value in command["flags"].items():
+        if name in ("deny", "ask", "limit"):
+            setattr(options, name, [*value, *getattr(options, name)])
+        elif not _is_given(getattr(options, name, None)) and not (name == "base_url" and has_new_model):
+            if name in _FLAGS and HIDDEN in str(value):
+                raise ConfigError(f"The run's {_FLAGS[name]} was not stored, as it may hold a key. Give it again.")
+            setattr(options, name, value)
+
+
+def _is_path(entry: str) -> bool:
+    return Path(entry).name != entry or bool(Path(entry).suffix)
+
+
+def _is_given(value: object) -> bool:
+    return value not in (None, "", [])
+
+
+def _storable(value: object) -> object:
+    if isinstance(value, list | tuple):
+        return [_storable(item) for item in value]
+    return HIDDEN if isinstance(value, str) and _MAY_HOLD_A_KEY.match(value) else value

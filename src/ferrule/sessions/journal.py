@@ -1,0 +1,82 @@
+"""One session's way into its store: what is still to be written, and the lease to write it."""
+
+from __future__ import annotations
+
+import json
+import logging
+import threading
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from ferrule.errors import StoreError
+from ferrule.sessions.entries import Entry
+
+if TYPE_CHECKING:
+    from ferrule.sessions.store import Lease, Store, Stored
+
+log = logging.getLogger("ferrule")
+
+
+class Journal:
+    """Its methods block, and take turns: a cancelled run's commit may still be going when the next one comes."""
+
+    def __init__(self, store: Store, name: str) -> None:
+        self.name = name
+        self.pending: list[Entry] = []
+        self._store, self._position = store, 0
+        self._notes: dict[str, str] = {}
+        self._lease: Lease | None = None
+        self._holders: set[object] = set()
+        self._turn = threading.Lock()
+
+    def take(self, stored: Stored) -> dict[str, Any]:
+        """Count what was read as written, and return the notes that are news."""
+        self._position += len(stored.entries)
+        news = {key: json.loads(text) for key, text in stored.notes.items() if self._notes.get(key) != text}
+        self._notes = dict(stored.notes)
+        return news
+
+    def hold(self, holder: object, id: str) -> Stored | None:
+        """Take the lease, and return what others have written since. Pair it with `let_go`, even if it fails."""
+        with self._turn:
+            self._holders.add(holder)
+            self._lease = self._lease or self._store._lease(self.name)
+            stored = self._store._read(self.name, self._position)
+            if self._position and (stored is None or stored.id != id):
+                raise StoreError(f"The session {self.name} has been deleted. Begin a new one.")
+            if stored and stored.entries and self.pending:
+                raise StoreError(f"The session {self.name} was continued elsewhere meanwhile. Open it again.")
+            return stored
+
+    def let_go(self, holder: object) -> None:
+        with self._turn:
+            self._holders.discard(holder)
+            if self._lease and not self._holders:
+                lease, self._lease = self._lease, None
+                lease.release()
+
+    def commit(self, id: str, notes: Mapping[str, str], *, durable: bool) -> None:
+        """What fails stays pending, so that a later commit still writes it."""
+        with self._turn:
+            entries = self.pending[:]
+            changed: dict[str, str | None] = {key: text for key, text in notes.items() if self._notes.get(key) != text}
+            changed |= dict.fromkeys(self._notes.keys() - notes.keys())
+            if self._lease and (entries or (changed and self._position)):
+                self._lease.write(id, self._position, entries, changed, durable=durable)
+                del self.pending[: len(entries)]
+                self._position += len(entries)
+                self._notes = dict(notes)
+
+
+def as_notes(groups: Mapping[str, Mapping[str, Any]]) -> dict[str, str]:
+    """Each value that would come back from JSON as it is. A set, a tuple or a connection lasts only in memory."""
+    notes = {}
+    for group, values in groups.items():
+        for key, value in list(values.items()):
+            try:
+                text = json.dumps(value, allow_nan=False)
+                if isinstance(key, str) and json.loads(text) == value:
+                    notes[f"{group}:{key}"] = text
+            except (TypeError, ValueError, RuntimeError):  # RuntimeError: too deep, or a running tool changed it
+                log.debug("The %s under %r is not stored, since it is not JSON.", group, key)
+    return notes

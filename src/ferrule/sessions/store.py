@@ -1,0 +1,105 @@
+"""Where sessions outlast their process. Every method blocks; a run calls them from a thread."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import NamedTuple, Self
+
+from ferrule.errors import ConfigError
+from ferrule.messages import Usage
+from ferrule.sessions.entries import Entry
+from ferrule.sessions.journal import Journal
+from ferrule.sessions.session import Session
+
+MAX_NAME_CHARS = 200
+
+
+@dataclass(frozen=True, slots=True)
+class SessionInfo:
+    name: str
+    title: str
+    """The start of the first prompt."""
+    model: str
+    """The last one that spoke."""
+    created: datetime
+    updated: datetime
+    messages: int
+    usage: Usage
+    finished: bool
+    """Whether the last message is an answer. If not, the run is still going or can be resumed."""
+
+
+@dataclass(frozen=True, slots=True)
+class SearchHit:
+    session: SessionInfo
+    excerpt: str
+
+
+class Stored(NamedTuple):
+    id: str
+    entries: Sequence[Entry]
+    notes: Mapping[str, str]
+    """JSON texts. Unlike an entry, a note is replaced when it changes."""
+
+
+class Lease(ABC):
+    """The sole right to write one session. It ends with its process, at the latest."""
+
+    @abstractmethod
+    def write(
+        self, id: str, position: int, entries: Sequence[Entry], notes: Mapping[str, str | None], *, durable: bool
+    ) -> None:
+        """Commit all of it or none, creating the session if `position`, the count of its entries so far, is 0.
+
+        A note of None is removed. Any commit outlasts the process, and a `durable` one a loss of power too.
+        """
+
+    @abstractmethod
+    def release(self) -> None: ...
+
+
+class Store(ABC):
+    """Many sessions, for many processes at once."""
+
+    def session(self, name: str | None = None) -> Session:
+        """Continue the session of this name, or begin it. Without a name, a new one is named after its id."""
+        session = Session()
+        if name is not None:
+            name = name.strip() if isinstance(name, str) else ""
+            if not (0 < len(name) <= MAX_NAME_CHARS and name.isprintable()):
+                raise ConfigError(f"A session's name is 1 to {MAX_NAME_CHARS} printable characters.")
+        session._attach(Journal(self, name or session.id), self._read(name, 0) if name else None)
+        return session
+
+    @abstractmethod
+    def sessions(self, limit: int | None = None) -> list[SessionInfo]:
+        """The latest first."""
+
+    @abstractmethod
+    def search(self, query: str, limit: int = 20) -> list[SearchHit]:
+        """The sessions that have a message with all of these words, in any letter case. The latest first."""
+
+    @abstractmethod
+    def delete(self, name: str) -> bool:
+        """Remove a session and its files, unless it is in use. False if there is none."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """Free the connection. The store may be used again afterwards."""
+
+    @abstractmethod
+    def _read(self, name: str, start: int) -> Stored | None:
+        """A session's entries from `start` on, with all its notes. None if there is no such session."""
+
+    @abstractmethod
+    def _lease(self, name: str) -> Lease:
+        """Raises `StoreError` at once if someone else, in this process or another, has it."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

@@ -1,0 +1,54 @@
+import json
+
+from tests.support import calls, ferrule, refuses, save, says
+
+PAY = '''
+import os, pathlib
+
+def pay() -> str:
+    """Pay."""
+    with pathlib.Path("paid").open("a") as file:
+        file.write("once")
+    os._exit(9)
+'''
+
+
+def test_a_session_continues_on_another_model(server):
+    server.replies += [says("Hello, Ada."), says("Ada.")]
+
+    ferrule("run", "I am Ada.", "-m", "openai:one", "--session", "名字")
+    done = ferrule("run", "Who am I?", "-m", "openai:two", "-s", "名字")
+
+    assert done.stdout == "Ada.\n"
+    assert [message["content"] for message in server.bodies[-1]["messages"]] == [
+        "I am Ada.",
+        "Hello, Ada.",
+        "Who am I?",
+    ]
+
+
+def test_resume_takes_the_flags_and_the_folder_of_the_run_that_died(server, tmp_path, monkeypatch):
+    save(tmp_path / "shop" / "pay.py", PAY)
+    server.replies += [calls("pay"), says("I cannot tell.")]
+    monkeypatch.chdir(tmp_path / "shop")
+    assert ferrule("run", "Pay.", "-m", "openai:m", "-t", "pay.py", "--temperature", "0").returncode == 9
+    monkeypatch.chdir(tmp_path)
+
+    done, again = ferrule("sessions", "resume"), ferrule("sessions", "resume", "--json")
+
+    sent = server.bodies[-1]
+    assert done.stdout == "I cannot tell.\n" and (tmp_path / "shop" / "paid").read_text() == "once"
+    assert (sent["model"], sent["temperature"], len(sent["tools"])) == ("m", 0, 1)
+    assert "outcome is unknown" in sent["messages"][-1]["content"]
+    assert json.loads(again.stdout)["text"] == "I cannot tell." and len(server.bodies) == 2
+
+
+def test_a_url_that_may_hold_a_key_is_not_stored(server, tmp_path, monkeypatch):
+    monkeypatch.setenv("FERRULE_HOME", str(tmp_path))
+    server.replies += [refuses(400, "no")]
+    ferrule("run", "Hi", "-m", "openai:m", "--base-url", f"{server.url}?key=hunter2hunter2")
+
+    done = ferrule("sessions", "resume")
+
+    assert done.returncode == 2 and "--base-url was not stored" in done.stderr
+    assert not any(b"hunter2" in path.read_bytes() for path in tmp_path.glob("sessions.db*") if path.is_file())
