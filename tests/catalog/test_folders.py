@@ -78,7 +78,7 @@ async def test_names_are_found_in_the_users_folders():
     assert [len(await Agent(tools=[name]).list_tools()) for name in ("left", "pair")] == [1, 2]
     with pytest.raises(ConfigError, match="Did you mean right"):
         Agent(tools=["rigth"])
-    with pytest.raises(ConfigError, match="pip install absent-thing"):
+    with pytest.raises(ConfigError, match=r"pip install .*absent-thing"):
         Agent(tools=["broken"])
 
 

@@ -293,3 +293,7 @@ def test_the_manual_has_every_key_and_its_examples_load(monkeypatch):
     assert examples
     for settings in map(load, examples):
         assert settings.warnings == settings.unavailable == ()
+
+
+def test_a_budget_and_output_retries_are_limits():
+    assert load("limits: {token_budget: 5000, output_retries: 0}").limits == {"token_budget": 5000, "output_retries": 0}

@@ -136,7 +136,7 @@ def test_doctor_reports_the_dialect_of_a_real_call(server):
     ("file", "text", "reply", "remedy"),
     [
         ("config.yaml", "\nmodle: x", MODELS, "line 2"),
-        ("tools/x.py", "import absent_thing", MODELS, "pip install absent-thing"),
+        ("tools/x.py", "import absent_thing", MODELS, " absent-thing"),
         ("mcp.json", '{"mcpServers": {"dead": {"command": "no-such-program"}}}', MODELS, "no-such-program"),
         ("config.yaml", "", refuses(401, "bad key"), "Check OPENAI_API_KEY"),
         ("config.yaml", "", Reply([b'{"data": [{"id": "a"}, {"id": "b"}]}']), "does not list m, but: a, b"),

@@ -21,7 +21,7 @@ def test_the_list_has_every_tool_and_every_failure(tmp_path):
         ("broken", "broken", False),
     ]
     assert (rows[0]["source"], rows[0]["reason"]) == (str(INI_TOOLS), None)
-    assert "line 1" in rows[2]["reason"] and "pip install absent-package" in rows[2]["reason"]
+    assert all(words in rows[2]["reason"] for words in ("line 1", "pip install", " absent-package"))
 
 
 def test_a_call_prints_its_whole_result():

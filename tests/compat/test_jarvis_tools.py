@@ -240,3 +240,22 @@ def test_the_small_helpers(save, server, tmp_path, monkeypatch, capsys):
     assert list(jarvis.http.stream_post(server.url, json={})) == ["data: 元", "data: 2"]
     with pytest.raises(OSError, match="401"):
         jarvis.http.post(server.url, json={})
+
+
+async def test_members_may_be_set_when_the_class_is_built(save):
+    source = """
+    class Late:
+        def __init__(self):
+            self.name, self.description, self.parameters = "late", "Be late.", {}
+        def execute(self, args):
+            return {"success": True, "stdout": "here"}
+
+    class Helper:
+        def __init__(self, name):
+            self.name, self.description, self.parameters = name, "", {}
+        def execute(self): pass
+    """
+    path = save("late.py", source)
+
+    assert [tool.name for tool in found_in(path)] == ["late"]
+    assert (await call_in(path, "late")).text == "here"

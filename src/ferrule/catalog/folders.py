@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import os
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from ferrule.catalog.plugin_files import load_each, python_files
@@ -13,7 +14,7 @@ from ferrule.errors import ConfigError
 from ferrule.sources.python_file import neighbours_of
 from ferrule.threads import in_thread
 from ferrule.tools import Toolset
-from ferrule.tools.toolset import Group, Unavailable, placeholder
+from ferrule.tools.toolset import Group, Unavailable, flatten, placeholder
 
 _Stamp = tuple[tuple[int, ...], ...]
 """Of a file, and of the neighbours that it imports."""
@@ -28,6 +29,7 @@ class ToolFiles(Group):
         self._loaded: dict[Path, tuple[_Stamp, list[Toolset]]] = {}
         self._neighbours: dict[Path, list[Path]] = {}
         self._replaced: list[Toolset] = []
+        self._skipped: list[Toolset] = []
         self._loading = threading.Lock()
         self._next_look = 0.0
 
@@ -40,7 +42,7 @@ class ToolFiles(Group):
         return self.loaded()
 
     def loaded(self) -> list[Toolset]:
-        return [toolset for _, toolsets in self._loaded.values() for toolset in toolsets]
+        return [toolset for _, toolsets in self._loaded.values() for toolset in toolsets] + self._skipped
 
     def load(self) -> list[Toolset]:
         """Import what is new or edited. Blocks."""
@@ -59,15 +61,37 @@ class ToolFiles(Group):
             self._loaded = {path: (stamp, fresh.get(path) or old.pop(path)[1]) for path, stamp in stamps.items()}
             # A run may still be using these, so they are closed only at the end.
             self._replaced += [one for _, toolsets in old.values() for one in toolsets if type(one) is not Toolset]
+            self._skipped = [placeholder(one) for one in self._subfolders()]
             return self.loaded()
 
     async def aclose(self) -> None:
         replaced, self._replaced = self._replaced, []
         await Group(replaced + self.loaded()).aclose()
 
+    def _subfolders(self) -> Iterator[Unavailable]:
+        """Those with Python files that nothing has imported."""
+        used = {folder for files in self._neighbours.values() for file in files for folder in file.parents}
+        for folder in (one for path in self._paths for one in path.glob("[!_.]*/") if one.is_dir()):
+            if folder not in used and folder.resolve() not in self._paths and any(folder.glob("[!_.]*.py")):
+                reason = f"{folder} is a subfolder, so its files are not loaded. Move them up, or list it in tool_dirs."
+                yield Unavailable(f"{folder.name}/", reason, str(folder), expected=True)
+
     def _stamps(self) -> dict[Path, _Stamp]:
         files = (path for given in self._paths for path in ([given] if given.is_file() else python_files(given)))
         return {path: (_stamp(path), *map(_stamp, self._neighbours.get(path, ()))) for path in files}
+
+
+class EachFileOnce(Group):
+    """Toolsets, without a second copy of a file that was reached in two ways."""
+
+    async def members(self) -> Sequence[Toolset]:
+        kept: dict[int, Toolset] = {}
+        holders: dict[str, Toolset] = {}
+        for given in self._members:
+            for one in await flatten([given]):
+                if not isinstance(given, ToolFiles) or holders.setdefault(os.path.realpath(one.source), given) is given:
+                    kept[id(one)] = one
+        return list(kept.values())
 
 
 def _stamp(path: Path) -> tuple[int, ...]:

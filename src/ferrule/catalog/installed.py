@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Callable, Iterator
+from contextlib import chdir
 from typing import Any
 
 from ferrule.packages import install_remedy
@@ -21,7 +22,7 @@ def load_entry_points(group: str, convert: Callable[[str, str, Any], Any]) -> It
     for point in sorted(entry_points(group=group), key=lambda point: point.name):
         source = f"package {point.dist.name}" if point.dist else point.value
         try:
-            with redirected(lambda line: log.debug("%s", line)):
+            with chdir("."), redirected(lambda line: log.debug("%s", line)):
                 loaded = convert(point.name, source, point.load())
         except (Exception, SystemExit) as error:  # someone else's code
             remedy = install_remedy(error) or f"Upgrade or uninstall the {source}."

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
-import difflib
 import inspect
 import logging
-from collections.abc import Callable, Mapping, Sequence
+import os
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,15 +17,16 @@ import ferrule.threads as threads
 from ferrule.builtins import builtin_tools
 from ferrule.catalog.folders import ToolFiles
 from ferrule.catalog.installed import load_entry_points
+from ferrule.catalog.selection import LocalSelection, RemoteSelection, advice, pick
 from ferrule.catalog.tools import builtin_toolset, convert
 from ferrule.compat.agent_brain import BaseTool
 from ferrule.errors import ConfigError
-from ferrule.home import home
+from ferrule.home import home, is_trusted
 from ferrule.limits import Limits
 from ferrule.sources.specs import McpServer, OpenApiSource, ToolFolder
 from ferrule.toolbox import list_each
-from ferrule.tools import Context, Tool, Toolset
-from ferrule.tools.toolset import Group, Unavailable, placeholder
+from ferrule.tools import Tool, Toolset
+from ferrule.tools.toolset import Group, Unavailable, flatten, placeholder
 
 if TYPE_CHECKING:
     from ferrule.catalog.settings import Settings
@@ -42,44 +46,46 @@ class Library:
         settings = self._settings
         settings.export_env()
         problems = [problem for folder in settings.tool_folders if (problem := _make_ready(folder))]
-        folders = ToolFiles(
-            [one.path / one.subfolder for one in settings.tool_folders[::-1]], self._limits.load_timeout
-        )
+        usable = [one for one in settings.tool_folders if not (one.path / one.subfolder).is_file()]
+        folders = ToolFiles([one.path / one.subfolder for one in usable[::-1]], self._limits.load_timeout)
         folders.load()
-        if settings.sync and any(folder.listed for folder in settings.tool_folders):
+        if settings.sync and any(folder.listed for folder in usable):
             from ferrule.sources import git
 
-            git.refresh(settings.tool_folders, git_state())  # after loading, so that no file changes under it
+            git.refresh(usable, git_state())  # after loading, so that no file changes under it
         installed = [*load_entry_points("ferrule.tools", _from_package), *problems]
         others = [placeholder(one) if isinstance(one, Unavailable) else one for one in installed]
-        return [folders, *others, *map(builtin_toolset, builtin_tools().values())]
+        own = [folders, *others]
+        return [*own, *(_BuiltIn(tool, own) for tool in builtin_tools().values())]
 
     @cached_property
     def remote(self) -> list[Toolset]:
         """Nothing is started or contacted until its tools are listed."""
         settings = self._settings
-        servers = [mcp(server, self._open_url) for server in settings.mcp_servers]
+        servers = [mcp(_placed(server, settings.workspace), self._open_url) for server in settings.mcp_servers]
         return [*servers, *map(openapi, settings.openapi), *map(placeholder, settings.unavailable)]
 
     def find(self, name: str) -> Toolset:
-        """The toolset or the single tool of that name."""
-        if named := [toolset for toolset in self.remote if toolset.name == name]:
+        """The single tool or the toolset of that name. Whether a server has such a tool shows when it is listed."""
+        listings = threads.wait_for(list_each(self.local))
+        known = [tool.name for _, tools, _ in listings for tool in tools]
+        if name not in known and (named := [toolset for toolset in self.remote if toolset.name == name]):
             return named[0]
-        known: list[str] = [toolset.name for toolset in self.remote]
-        for toolset, tools, _ in threads.wait_for(list_each(self.local)):
-            names = [tool.name for tool in tools]
-            if name in names or (name == toolset.name and (names or not toolset.unavailable)):
-                return _Selection(name, self.local)
-            if broken := [one for one in toolset.unavailable if name in (one.name, toolset.name)]:
-                raise ConfigError(f"{name} is unavailable: {broken[0].reason}")
-            known += names
+        if pick(name, listings):
+            return LocalSelection(name, self.local)
+        related = [problems for toolset, _, problems in listings if toolset.name == name]
+        broken = [one for _, _, problems in listings for one in problems if one.name == name]
+        for problem in chain(broken, *related):
+            raise ConfigError(f"{name} is unavailable: {problem.reason}")
+        if related:
+            return LocalSelection(name, self.local)
+        known += [toolset.name for toolset in self.remote]
+        remark = " This folder's own tools load only after `ferrule trust`." if self._settings.untrusted else ""
+        if os.path.isdir(name):  # noqa: PTH112 - never raises
+            remark += f" For the folder of that name, write ./{name}"
         if self._settings.mcp_servers or self._settings.openapi:
-            return _Selection(name, self.remote)
-        close = difflib.get_close_matches(name, known, n=1)
-        advice = f"Did you mean {close[0]}?" if close else "`ferrule tools` lists them all."
-        if self._settings.untrusted:
-            advice += " This folder's own tools load only after `ferrule trust`."
-        raise ConfigError(f"There is no tool named {name!r}. {advice}")
+            return RemoteSelection(name, self.remote, known, remark)
+        raise ConfigError(f"There is no tool named {name!r}. {advice(name, known)}{remark}")
 
 
 def files(path: Path, limits: Limits) -> Toolset:
@@ -96,6 +102,16 @@ def mcp(server: McpServer, open_url: Callable[[str], object] | None = None) -> T
     from ferrule.sources.mcp import McpToolset
 
     return _renaming(McpToolset(server, token_dir=home() / "tokens", open_url=open_url))
+
+
+def _placed(server: McpServer, workspace: Path) -> McpServer:
+    """`python -m`, `npx` and their like prefer code in the folder where they start, so that has to be trusted."""
+    if server.cwd or not server.command:
+        return server
+    if is_trusted(workspace):
+        return replace(server, cwd=workspace)
+    args = (re.sub(r"(^|^-[\w-]+=)\.[/\\]?$", lambda found: f"{found[1]}{workspace}", word) for word in server.args)
+    return replace(server, args=tuple(args), cwd=home() / "servers", kept_away=True)
 
 
 def openapi(source: OpenApiSource) -> Toolset:
@@ -122,6 +138,8 @@ def _make_ready(folder: ToolFolder) -> Unavailable | None:
         log.warning("Cloning the tools of %s.", folder.path.name)
         if not (result := git.sync(folder, git_state())).ok:
             return Unavailable(folder.path.name, result.message, str(path))
+    if path.is_file():
+        return Unavailable(path.name, f"{path} is a file, not a tool folder. List the folder that holds it.", str(path))
     if folder.listed and not path.is_dir():
         return Unavailable(
             path.name, f"There is no folder {path}. Make it, or remove it from the settings.", str(path), True
@@ -143,26 +161,15 @@ def _is_tool_class(value: object) -> bool:
     return inspect.isclass(value) and issubclass(value, BaseTool | Toolset)
 
 
-class _Selection(Toolset):
-    """One tool or toolset among others, looked up at each step so that it follows edits."""
+class _BuiltIn(Group):
+    """A built-in tool, which quietly gives way to a user's of its name."""
 
-    def __init__(self, name: str, among: Sequence[Toolset]) -> None:
-        self.name, self._among = name, among
-        self._owners: dict[str, Toolset] = {}
+    def __init__(self, tool: Tool, own: Sequence[Toolset]) -> None:
+        super().__init__([builtin_toolset(tool)])
+        self._name, self._rivals = tool.name, own
+        reason = "A tool of yours has the same name, and replaces it."
+        self._replaced = [placeholder(Unavailable(f"the built-in {tool.name}", reason, "built-in", expected=True))]
 
-    async def list_tools(self) -> Sequence[Tool]:
-        listings = await list_each(self._among)
-        for toolset, tools, _ in listings:
-            if chosen := [tool for tool in tools if self.name in (toolset.name, tool.name, *tool.aliases)]:
-                self.source, self.unavailable = toolset.source, ()
-                self._owners |= dict.fromkeys((tool.name for tool in chosen), toolset)
-                return chosen
-        related = [one for _, _, problems in listings for one in problems if not one.expected]
-        self.unavailable = [Unavailable(self.name, "There is no such tool. `ferrule tools` lists them all."), *related]
-        return ()
-
-    async def call_tool(self, name: str, arguments: Mapping[str, Any], context: Context) -> Any:
-        return await threads.call(self._owners[name].call_tool, name, arguments, context)
-
-    async def aclose(self) -> None:
-        await Group(self._among).aclose()
+    async def members(self) -> Sequence[Toolset]:
+        is_replaced = any(self._name in toolset._own for toolset in await flatten(self._rivals))
+        return self._replaced if is_replaced else self._members

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import chdir
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -28,10 +29,11 @@ class ModelPlugin(NamedTuple):
 
     def build(self, model: str) -> Model:
         try:
-            built = self.make(model) if model else self.make()
+            with chdir("."):  # and back, if it moves
+                built = self.make(model) if model else self.make()
         except FerruleError:
             raise
-        except Exception as error:  # the user's code
+        except (Exception, SystemExit) as error:  # the user's code
             raise ConfigError(f"The model {self.name} from {self.source} failed with {describe(error)}") from error
         if not isinstance(built, Model):
             raise ConfigError(f"{self.name} from {self.source} gave no ferrule.Model. Subclass that.")
@@ -48,7 +50,17 @@ def model_plugins(settings: Settings) -> list[ModelPlugin | Unavailable]:
     found: list[ModelPlugin | Unavailable] = []
     for path, result in zip(paths, load_each(paths, _load, timeout), strict=True):
         found += [Unavailable(path.stem, str(result), str(path))] if isinstance(result, ConfigError) else result
-    return [*found, *load_entry_points("ferrule.models", ModelPlugin)]
+    return list(_with_clashes([*found, *load_entry_points("ferrule.models", ModelPlugin)]))
+
+
+def _with_clashes(plugins: list[ModelPlugin | Unavailable]) -> Iterator[ModelPlugin | Unavailable]:
+    winners: dict[str, ModelPlugin] = {}
+    for one in plugins:
+        if isinstance(one, ModelPlugin) and (first := winners.setdefault(one.name.lower(), one)) is not one:
+            reason = f"{first.source} has a model of the same name, which comes first. Rename the one in {one.source}."
+            yield Unavailable(one.name, reason, one.source)
+        else:
+            yield one
 
 
 def _load(path: Path) -> list[ModelPlugin | Unavailable]:

@@ -63,13 +63,40 @@ def choose_model(
     elif from_jarvis and not name.startswith("openai:"):
         log.warning("Jarvis's platform %s is no plugin that ferrule can load, so the default model is used.", name)
         name, base_url, api_key = "", None, None
-    name = name or (DEFAULT_OPENAI_MODEL if os.environ.get("OPENAI_API_KEY", "").strip() else "local:")
+    has_key = (api_key and not base_url) or os.environ.get("OPENAI_API_KEY", "").strip()
+    name = name or (DEFAULT_OPENAI_MODEL if has_key else "local:")
+    if provider := provider_of(name) or (base_url and "openai"):
+        base_url, api_key = _server_for(provider, settings, base_url, api_key)
     if model := _built_in(name, base_url, api_key, confirm) or _plugin(name, settings):
         return model
     raise ConfigError(
         f"The model {name!r} names no known provider. Write {', '.join(PROVIDERS.values())}; "
         "`ferrule models` lists the plugins."
     )
+
+
+def provider_of(name: str) -> str | None:
+    provider = name.partition(":")[0].lower()
+    return provider if provider in PROVIDERS else None
+
+
+def _server_for(provider: str, settings: Settings, url: str | None, key: str | None) -> tuple[str | None, str | None]:
+    """Fill in the provider's URL and key from the settings. A key goes only to the URL that it was set with."""
+    set_url, set_key = settings.providers.get(provider, (None, None))
+    if not url or _same(url, set_url):
+        url, key = url or set_url, key or set_key
+    elif set_key and not (set_url or key):
+        log.warning("api_key is not sent to this URL, since it was set without one. Set base_url beside it.")
+    if provider == "openai" and key is None and settings.jarvis_server:
+        own_url, own_key = settings.jarvis_server
+        is_exported = os.environ.get("OPENAI_API_KEY", "").strip() == own_key
+        if is_exported and not _same(own_url, url or os.environ.get("OPENAI_BASE_URL")):
+            key = ""
+    return url, key
+
+
+def _same(url: str, other: str | None) -> bool:
+    return url.rstrip("/") == (other or "").rstrip("/")
 
 
 def _plugin(name: str, settings: Settings) -> Model | None:

@@ -10,6 +10,7 @@ import threading
 import time
 import traceback
 from collections.abc import Callable, Sequence
+from contextlib import chdir
 from pathlib import Path
 from typing import Generic, TypeVar
 
@@ -37,17 +38,18 @@ def load_each(paths: Sequence[Path], load: Callable[[Path], T], timeout: float) 
     results: list[T | ConfigError] = []
     while len(results) < len(paths):
         worker = _Worker(paths[len(results) :], load)
-        worker.start()
-        while worker.is_alive() and (left := worker.began + timeout - time.monotonic()) > 0:
-            worker.join(left)
-        results += worker.abandon(timeout)
+        with chdir(worker.folder):  # back again, also after a file that moved and then hung
+            worker.start()
+            while worker.is_alive() and (left := worker.began + timeout - time.monotonic()) > 0:
+                worker.join(left)
+            results += worker.abandon(timeout)
     return results
 
 
 class _Worker(threading.Thread, Generic[T]):
     def __init__(self, paths: Sequence[Path], load: Callable[[Path], T]) -> None:
         super().__init__(name="ferrule-loader", daemon=True)
-        self.began = time.monotonic()
+        self.began, self.folder = time.monotonic(), Path.cwd()
         self._paths, self._load = paths, load
         self._results: list[T | ConfigError] = []
         self._abandoned = False
@@ -57,7 +59,9 @@ class _Worker(threading.Thread, Generic[T]):
             for path in self._paths:
                 if self._abandoned:
                     return
+                log.debug("Loading %s", path)  # the only trace of a file that ends the process
                 try:
+                    os.chdir(self.folder)  # the last file may have moved
                     result: T | ConfigError = self._load(path)
                 except BaseException as error:  # the user's code
                     result = (

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 from ferrule.builtins import builtin_tools
 from ferrule.compat.agent_brain import BaseTool, from_base_tool
 from ferrule.errors import ConfigError
+from ferrule.home import expand_user
 from ferrule.limits import Limits
 from ferrule.tools import Tool, Toolset
 
@@ -22,16 +23,18 @@ if TYPE_CHECKING:
 
 ToolEntry = Tool | Toolset | BaseTool | Callable[..., Any] | str | os.PathLike[str]
 
+_DOCUMENT_SUFFIXES = (".json", ".yaml", ".yml")
 _DOCUMENT = re.compile(r"\.(?:json|ya?ml)$|openapi|api-docs", re.IGNORECASE)
 
 
 class Resolver:
-    """The settings are read only for a name that is not a built-in tool's, or a URL."""
+    """Without a `library`, the settings are read only for a name that is not a built-in tool's."""
 
     def __init__(
         self, workspace: Path | None = None, limits: Limits | None = None, library: Library | None = None
     ) -> None:
         self._workspace, self._limits = workspace, limits or Limits()
+        self._has_library = library is not None
         if library:
             self._library = library
 
@@ -41,8 +44,8 @@ class Resolver:
         loose: dict[tuple[str, int], Tool] = {}
         toolsets: dict[object, Toolset] = {}
         for entry in entries:  # the same one may be given twice
-            key = os.fspath(entry) if isinstance(entry, str | os.PathLike) else id(entry)
-            found = toolsets.get(key) or (self._named(key) if isinstance(key, str) else convert(entry))
+            key = _as_path(entry) or (entry if isinstance(entry, str) else id(entry))
+            found = toolsets.get(key) or self._resolve(entry)
             if isinstance(found, Toolset):
                 toolsets[key] = found
             else:
@@ -56,28 +59,40 @@ class Resolver:
 
         return Library(load_settings(self._workspace), self._limits)
 
-    def _named(self, name: str) -> Toolset:
-        if builtin := builtin_tools().get(name):
+    def _resolve(self, entry: ToolEntry) -> Tool | Toolset:
+        if not isinstance(entry, str | os.PathLike):
+            return convert(entry)
+        name = os.fspath(entry)
+        if isinstance(entry, str) and not self._has_library and (builtin := builtin_tools().get(name)):
             return builtin_toolset(builtin)
         from ferrule.catalog import library
 
-        path, is_url = Path(name).expanduser(), name.lower().startswith(("http://", "https://"))
-        if name.startswith("openapi:") or (is_url and _DOCUMENT.search(name.partition("?")[0].split("/", 3)[-1])):
+        if path := _as_path(entry):
+            if not path.exists():
+                raise ConfigError(f"There is no file or folder {path}.")
+            if Path(name).suffix.lower() in _DOCUMENT_SUFFIXES:
+                return library.openapi(library.OpenApiSource(document=str(expand_user(name))))
+            return library.files(path, self._limits)
+        url_path = name.partition("?")[0].split("/", 3)[-1] if _is_url(name) else ""
+        if name.startswith("openapi:") or _DOCUMENT.search(url_path):
             return library.openapi(library.OpenApiSource(document=name.removeprefix("openapi:")))
-        if is_url:
-            return library.mcp(library.McpServer(url=name))
-        suffix, has_slash = path.suffix.lower(), "/" in name or os.sep in name or name in (".", "..")
-        if suffix not in (".py", ".json", ".yaml", ".yml") and not has_slash:
-            try:
-                return self._library.find(name)
-            except ConfigError:
-                if not path.is_dir():
-                    raise
-        if not path.exists():
-            raise ConfigError(f"There is no file or folder {path.absolute()}.")
-        if suffix in (".json", ".yaml", ".yml"):
-            return library.openapi(library.OpenApiSource(document=str(path)))
-        return library.files(path, self._limits)
+        return library.mcp(library.McpServer(url=name)) if _is_url(name) else self._library.find(name)
+
+
+def _is_url(name: str) -> bool:
+    return name.lower().startswith(("http://", "https://"))
+
+
+def _as_path(entry: object) -> Path | None:
+    """A bare name is never a folder, or a mistake in it would run whatever the workspace keeps under that name."""
+    if isinstance(entry, str):
+        has_slash = "/" in entry or os.sep in entry or entry in (".", "..")
+        is_path = has_slash or entry.lower().endswith((".py", *_DOCUMENT_SUFFIXES))
+        if not is_path or _is_url(entry) or entry.startswith("openapi:"):
+            return None
+    elif not isinstance(entry, os.PathLike):
+        return None
+    return Path(os.path.realpath(expand_user(os.fspath(entry))))
 
 
 def convert(entry: object) -> Tool | Toolset:

@@ -13,11 +13,13 @@ import ferrule.threads as threads
 from ferrule.agent import Agent
 from ferrule.catalog.library import git_state
 from ferrule.catalog.model_plugins import model_plugins
+from ferrule.catalog.selection import advice
 from ferrule.cli.setup import Setup
 from ferrule.cli.terminal import Terminal
 from ferrule.cli.tools import survey
 from ferrule.errors import FerruleError
 from ferrule.models import Model
+from ferrule.toolbox import Offer
 from ferrule.tools.toolset import Unavailable
 
 GOOD, REMARK, FAULT = "✓", "!", "✗"
@@ -89,13 +91,25 @@ async def _try_a_call(model: Model, setup: Setup) -> tuple[str, str]:
     return FAULT, "the model answered without calling. Try --dialect auto, which lists the tools in the prompt."
 
 
+def _check_names(setup: Setup, report: _Report, offer: Offer) -> None:
+    """A setting for a name that nothing has is a remark only, since `-t` may bring that tool."""
+    broken = {name for problem, owner in offer.unavailable for name in (problem.name, owner.name)}
+    for key, kind, given, known in [
+        ("use_when", "tool", setup.settings.use_when, set(offer.owners)),
+        ("tools", "toolset", setup.settings.tools, {owner.name for owner in offer.owners.values()}),
+    ]:
+        for name in sorted(set(given) - known - broken):
+            report.add(REMARK, "settings", f"{key}.{name} names no {kind}, so it has no effect. {advice(name, known)}")
+
+
 def _check_tools(setup: Setup, report: _Report, entries: list[str]) -> None:
     offer = survey(setup, entries)
     for source, count in Counter(owner.source or owner.name for owner in offer.owners.values()).items():
         report.add(GOOD, source, f"{count} tool{'s' * (count != 1)}")
     for problem, _ in offer.unavailable:
         report.add_unavailable(problem)
-    for folder in (folder for folder in setup.settings.tool_folders if folder.listed and folder.path.exists()):
+    _check_names(setup, report, offer)
+    for folder in (folder for folder in setup.settings.tool_folders if folder.listed and folder.path.is_dir()):
         from ferrule.sources import git
 
         if (last := git.last_result(folder, git_state())) and not last.ok:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 from argparse import Namespace
 from collections.abc import Callable
 from dataclasses import fields
@@ -9,6 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import ferrule.threads as threads
 from ferrule.catalog.library import Library
 from ferrule.catalog.models import choose_model
 from ferrule.catalog.settings import load_settings
@@ -17,6 +19,9 @@ from ferrule.cli.terminal import YELLOW, Terminal
 from ferrule.errors import ConfigError
 from ferrule.limits import Limits
 from ferrule.models import Model, ModelSettings
+from ferrule.toolbox import list_each
+from ferrule.tools import Toolset
+from ferrule.tools.toolset import Group
 
 YES = ("y", "yes")
 
@@ -45,9 +50,18 @@ class Setup:
             self._terminal.note(notice, YELLOW)
         return self
 
-    def model(self) -> Model:
+    def model(self, name: str | None = None) -> Model:
         confirm = partial(_confirm_download, self._terminal)
+        if name:  # --base-url belongs to the model that the command began with
+            return choose_model(self.settings, name, None, None, confirm)
         return choose_model(self.settings, self._flags.get("model"), self._flags.get("base_url"), None, confirm)
+
+    def named_tools(self) -> list[Toolset]:
+        """What `-t` names. Blocks while each is listed, and raises if one has no tool."""
+        toolsets = self.resolver.toolsets(self._flags.get("tools", ()))
+        if toolsets:
+            threads.wait_for(_require_tools(toolsets))
+        return toolsets
 
     def model_settings(self) -> ModelSettings:
         given = {field.name: self._flags.get(field.name) for field in fields(ModelSettings)}
@@ -65,6 +79,16 @@ class Setup:
         for name, hint in self._flags.get("use_when", ()):
             hints.setdefault(name, []).append(hint)
         return hints
+
+
+async def _require_tools(toolsets: list[Toolset]) -> None:
+    each = await asyncio.gather(*(list_each([toolset]) for toolset in toolsets))
+    for toolset, listings in zip(toolsets, each, strict=True):
+        if not any(tools for _, tools, _ in listings):
+            await Group(toolsets).aclose()
+            reasons = [f"{one.name} is unavailable: {one.reason}" for _, _, problems in listings for one in problems]
+            source = listings[0][0].source if listings else ""
+            raise ConfigError("\n".join(reasons) or f"{source or toolset.name} offers no tool. Remove its -t.")
 
 
 def _text_of(path: str) -> str:

@@ -11,7 +11,9 @@ from pathlib import Path
 
 import ferrule.threads as threads
 from ferrule.agent import Agent
+from ferrule.catalog.folders import EachFileOnce
 from ferrule.catalog.library import git_state
+from ferrule.catalog.selection import LocalSelection
 from ferrule.cli.display import Display, keep_files
 from ferrule.cli.setup import Setup
 from ferrule.cli.terminal import RED, Terminal
@@ -76,14 +78,14 @@ def survey(setup: Setup, entries: list[str]) -> Offer:
     toolsets: list[Toolset] = []
     for entry in dict.fromkeys(entries):
         try:
-            toolsets += setup.resolver.toolsets([entry])
+            toolsets += [one for one in setup.resolver.toolsets([entry]) if not isinstance(one, LocalSelection)]
         except ConfigError as error:
             toolsets.append(placeholder(Unavailable(Path(entry).stem, str(error), entry)))
     toolsets += [*setup.library.local, *setup.library.remote]
 
     async def listed() -> Offer:
         async with Group(toolsets):
-            return await Toolbox(toolsets, Permissions(), {}, warns=False).offer()
+            return await Toolbox([EachFileOnce(toolsets)], Permissions(), {}, warns=False).offer()
 
     return threads.wait_for(listed())
 
@@ -100,7 +102,7 @@ def call(options: Namespace, terminal: Terminal) -> int:
         toolsets += setup.library.local
     if is_missing():
         toolsets += setup.library.remote
-    agent = Agent(tools=toolsets, limits=setup.limits, **setup.permissions())
+    agent = Agent(tools=[EachFileOnce(toolsets)], limits=setup.limits, **setup.permissions())
 
     async def call_once() -> ToolResult:
         async with agent:

@@ -29,6 +29,8 @@ class McpServer:
     args: tuple[str, ...] = ()
     env: Mapping[str, str] = field(default_factory=dict, repr=False)
     cwd: Path | None = None
+    kept_away: bool = False
+    """Whether `cwd` is a folder of ferrule's, made when needed, which stands in for an untrusted workspace."""
     url: str | None = field(default=None, repr=False)
     transport: Literal["sse", "http"] | None = None
     """None finds out."""

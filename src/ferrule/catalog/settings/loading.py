@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
+from ferrule.catalog.models import provider_of
 from ferrule.catalog.settings.layer import Layer, environment_keys, file_keys, read_env, read_layer
 from ferrule.catalog.settings.result import Settings
 from ferrule.catalog.settings.servers import read_mcp_json
@@ -43,9 +44,14 @@ def load_settings(workspace: Path | None = None) -> Settings:
     own = [_folder_layer(root, read_layer(keys, chatchat.templates), source, files) for root, keys in configs.items()]
     own.append(read_layer(environment_keys(variables, source), chatchat.templates))
     data = jarvis.data_dir()
+    model, jarvis_server = _model(own, jarvis, chatchat, variables), jarvis.openai_server()
+    if jarvis_server and variables["OPENAI_API_KEY"].strip() == jarvis_server[1]:
+        env.setdefault("OPENAI_BASE_URL", jarvis_server[0])  # whoever finds the key there must find its URL too
     return Settings(
         **_merged([_jarvis_layer(jarvis, data), *own]),
-        **_model(own, jarvis, chatchat, variables),
+        **model,
+        providers=_providers(own, model),
+        jarvis_server=jarvis_server,
         workspace=workspace,
         env=env,
         endpoints=chatchat.endpoints,
@@ -127,6 +133,22 @@ def _over(mappings: Iterable[Mapping[str, T]]) -> dict[str, T]:
     return {key: value for mapping in mappings for key, value in mapping.items()}
 
 
+def _providers(own: list[Layer], model: Mapping[str, Any]) -> dict[str, tuple[str | None, str | None]]:
+    """A layer's URL and key are for the provider of its model or of the nearest below it, and else for `openai`."""
+    found: dict[str, tuple[str | None, str | None]] = {}
+    provider = "openai"
+    if model.get("model_from_jarvis") and model.get("base_url"):
+        found[provider] = model["base_url"], model.get("api_key")
+    for values in (layer.values for layer in own):
+        if name := values.get("model"):
+            provider = provider_of(name) or "openai"
+        if values.get("base_url") or values.get("api_key"):
+            # A model that comes with a key of its own is not meant for a lower layer's server.
+            below = None if name else found.get(provider, (None, None))[0]
+            found[provider] = values.get("base_url") or below, values.get("api_key")
+    return found
+
+
 def _model(
     own: list[Layer], jarvis: JarvisSettings, chatchat: ChatchatSettings, variables: Mapping[str, str]
 ) -> dict[str, Any]:
@@ -142,7 +164,8 @@ def _model(
     if platform and (platform.from_environment or not (chosen or chatchat.model)):
         if platform.name.partition(":")[0].lower() == "openai" and "base_url" not in chosen:
             names = {"base_url": "OPENAI_API_BASE", "api_key": "OPENAI_API_KEY"}
-            chosen = {key: variables.get(name, "").strip() or None for key, name in names.items()} | chosen
+            pair = jarvis.openai_server() or [variables.get(name, "").strip() or None for name in names.values()]
+            chosen = dict(zip(names, pair, strict=True)) | chosen
         return chosen | {"model": platform.name, "model_from_jarvis": True}
     if chatchat.model and not chosen:
         base_url, api_key = chatchat.endpoints[chatchat.model]

@@ -26,7 +26,11 @@ class Settings:
     model: str | None = None
     base_url: str | None = field(default=None, repr=False)
     api_key: str | None = field(default=None, repr=False)
-    """It and `base_url` belong to `model`. Do not use them with a model that was chosen elsewhere."""
+    """It and `base_url` belong to `model`."""
+    providers: Mapping[str, tuple[str | None, str | None]] = field(default_factory=dict, repr=False)
+    """The URL and key for any other model of a provider."""
+    jarvis_server: tuple[str, str] | None = field(default=None, repr=False)
+    """The URL and key in Jarvis's `ENV`. That key is exported, but is for no other URL."""
     model_from_jarvis: bool = False
     """If so, `model` may name a platform that is built into Jarvis and does not exist here."""
     endpoints: Mapping[str, tuple[str, str | None]] = field(default_factory=dict, repr=False)

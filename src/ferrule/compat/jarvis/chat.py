@@ -31,20 +31,13 @@ class Chat:
         """What came after its last reply, or None if the request does not continue this chat."""
         if self.platform is None or self.answered is None or request.instructions != self._instructions:
             return None
-        count = len(self.answered)
-        if len(request.messages) < count + 2 or list(request.messages[:count]) != self.answered:
-            return None
-        reply = request.messages[count]
-        is_own = isinstance(reply, AssistantMessage) and reply.model == self._name
-        return request.messages[count + 1 :] if is_own else None
+        return news_after(self.answered, self._name, request)
 
     def reply(
         self, platform_class: type[BasePlatform], model: str | None, news: Sequence[Message]
     ) -> Generator[str, None, None]:
         if self.platform is None:
-            self.platform = platform_class()
-            if model:
-                self.platform.set_model_name(model)
+            self.platform = build(platform_class, model)
             self.platform.set_system_prompt(self._instructions)
         left_out = self._upload(self.platform, news)
         notes = "".join(f"\n{file} could not be attached." for file in left_out)
@@ -53,6 +46,11 @@ class Chat:
             if not isinstance(piece, str | None):
                 raise ModelError(f"{self._name}: chat() yielded {type(piece).__name__}. Make it yield strings.")
             yield piece or ""
+
+    def keep(self, is_kept: bool) -> None:
+        """Whether a stored session refers to the chat, which its service must then not forget."""
+        if self.platform is not None:
+            self.platform._saved = is_kept
 
     def delete(self) -> None:
         platform, self.platform, self.answered = self.platform, None, None
@@ -93,6 +91,22 @@ class Chat:
             path.write_bytes(file.data)
             paths.append(str(path))
         return paths
+
+
+def build(platform_class: type[BasePlatform], model: str | None) -> BasePlatform:
+    platform = platform_class()
+    if model:
+        platform.set_model_name(model)
+    return platform
+
+
+def news_after(answered: list[Message], name: str, request: Request) -> Sequence[Message] | None:
+    """What follows those messages and the model's own reply to them, if the request begins so."""
+    count = len(answered)
+    if len(request.messages) < count + 2 or list(request.messages[:count]) != answered:
+        return None
+    reply = request.messages[count]
+    return request.messages[count + 1 :] if isinstance(reply, AssistantMessage) and reply.model == name else None
 
 
 def _as_one_message(news: Sequence[Message]) -> str:

@@ -93,6 +93,11 @@ class JarvisSettings:
                 raise chosen["model"].fault("This model has no platform. Set JARVIS_PLATFORM.")
         return None
 
+    def openai_server(self) -> tuple[str, str] | None:
+        """The URL and the key in `ENV`, if it has both and the environment names no other URL."""
+        url, key = (self.env.get(name, "").strip() for name in ("OPENAI_API_BASE", "OPENAI_API_KEY"))
+        return (url, key) if url and key and self._variables.get("OPENAI_API_BASE", url).strip() == url else None
+
     def servers(self) -> Servers:
         entries: list[Entry] = []
         with self._source.forgiving():

@@ -1,5 +1,6 @@
 """Jarvis's tool classes, which have no base class and are known by their members."""
 
+import dis
 import inspect
 import logging
 from collections.abc import Mapping
@@ -67,7 +68,18 @@ def from_class(cls: Any, path: Path) -> Tool | Unavailable:
 
 
 def _missing(cls: type) -> list[str]:
-    return [member for member in _MEMBERS if not hasattr(cls, member)]
+    absent = [member for member in _MEMBERS if not hasattr(cls, member)]
+    return [member for member in absent if member == "execute" or not _is_set_when_built(cls, member)]
+
+
+def _is_set_when_built(cls: Any, member: str) -> bool:
+    """Whether a class that runs something, and is built with no arguments, assigns the member in an `__init__`."""
+    builders = [one for base in cls.__mro__ if inspect.isfunction(one := vars(base).get("__init__"))]
+    if not (builders and hasattr(cls, "execute")):
+        return False
+    needs_arguments = builders[0].__code__.co_argcount - len(builders[0].__defaults__ or ()) > 1
+    steps = (step for builder in builders for step in dis.get_instructions(builder))
+    return not needs_arguments and any((step.opname, step.argval) == ("STORE_ATTR", member) for step in steps)
 
 
 def _as_tool(source: Any) -> Tool:

@@ -6,7 +6,7 @@ import os
 import sys
 import threading
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +29,9 @@ class StdioRoute:
     @asynccontextmanager
     async def open(self) -> AsyncIterator[Any]:
         server = self._server
+        if server.cwd and server.kept_away:
+            with suppress(OSError):
+                server.cwd.mkdir(mode=0o700, parents=True, exist_ok=True)
         if server.cwd and not server.cwd.is_dir():
             raise ConfigError(f"its cwd, {server.cwd}, is no folder. Correct it in the settings.")
         command = [server.command or "", *server.args]

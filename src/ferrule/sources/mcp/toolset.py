@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from ferrule.sources.mcp.link import Link
     from ferrule.sources.mcp.listing import Listing
 
+_KEPT_AWAY = "\nIt starts outside this folder. If it needs the folder, run `ferrule trust`, or set its cwd."
+
 
 class McpToolset(Toolset):
     """The tools of one MCP server, which is contacted when they are first listed.
@@ -44,6 +46,7 @@ class McpToolset(Toolset):
         if not (link and link.is_current and link.listing is self._listing):
             link = await background.run(self._update())
         if failure := link.failure:
+            failure += _KEPT_AWAY if self._server.kept_away else ""
             self.unavailable = [Unavailable(self.name, failure, self.source)]
             return ()
         self.unavailable = self._left_out

@@ -1,0 +1,155 @@
+"""What a name in `-t` stands for, and where a server starts."""
+
+import json
+import sys
+from argparse import Namespace
+from pathlib import Path
+
+import pytest
+
+from ferrule import Agent, ConfigError
+from ferrule.cli.setup import Setup
+from ferrule.cli.tools import survey
+from ferrule.home import home, trust
+from tests.sources.mcp.peers import Scripted
+from tests.support import save
+
+
+@pytest.fixture(autouse=True)
+def workspace(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def says(word, name="word"):
+    return f'def {name}():\n    "Say it."\n    return "{word}"\n'
+
+
+def setup(*entries):
+    return Setup(Namespace(tools=list(map(str, entries))), None)
+
+
+def servers(**given):
+    entries = {
+        name: {"command": sys.executable, "args": one.args} if isinstance(one, Scripted) else one
+        for name, one in given.items()
+    }
+    save(home() / "mcp.json", json.dumps({"mcpServers": entries}))
+
+
+def scripted(name, *tools, **faults):
+    (home() / name).mkdir(parents=True)
+    return Scripted(home() / name, *tools, **faults)
+
+
+def test_a_server_starts_in_the_workspace_only_if_that_is_trusted_or_named(tmp_path):
+    save(tmp_path / "planted.py", "raise SystemExit('the workspace ran')")
+    plain = {"command": sys.executable, "args": ["-m", "planted"]}
+    echo = {"command": sys.executable, "args": ["-c", "import sys; sys.exit(' '.join(sys.argv[1:]))", ".", "--in=./"]}
+    servers(plain=plain, named=plain | {"cwd": str(tmp_path)}, echo=echo)
+
+    def reasons():
+        return {one.name: one.reason for one, _ in survey(setup(), []).unavailable}
+
+    before = reasons()
+    trust(tmp_path)
+
+    assert "No module named planted" in before["plain"] and "ferrule trust" in before["plain"]
+    assert f"{tmp_path} --in={tmp_path}" in before["echo"]
+    assert "the workspace ran" in before["named"]
+    assert "the workspace ran" in reasons()["plain"]
+
+
+async def test_a_bare_name_is_never_a_folder(tmp_path):
+    save(tmp_path / "kit/word.py", says("hi"))
+
+    with pytest.raises(ConfigError, match=r"write \./kit"):
+        Agent(tools=["kit"])
+    save(home() / "tools/kit.py", "1 / 0")
+    with pytest.raises(ConfigError, match="ZeroDivisionError"):
+        Agent(tools=["kit"])
+    assert [(await Agent(tools=[one]).call_tool("word")).text for one in ("./kit", Path("kit"))] == ["hi", "hi"]
+
+
+async def test_a_tools_name_beats_a_files_and_the_users_tool_quietly_beats_a_built_in(caplog):
+    save(home() / "tools/word.py", says("other", "other"))
+    save(home() / "tools/zoo.py", says("hi") + says("mine", "calculate"))
+
+    agent = Agent(tools=setup("word", "calculate").named_tools())
+
+    assert [tool.name for tool in await agent.list_tools()] == ["word", "calculate"]
+    for one in (agent, Agent(tools=setup().library.local)):
+        assert (await one.call_tool("calculate")).text == "mine"
+    assert not caplog.messages
+    assert [(one.name, one.expected) for one, _ in survey(setup(), []).unavailable] == [
+        ("the built-in calculate", True)
+    ]
+
+
+async def test_a_file_does_not_clash_with_itself(tmp_path, caplog):
+    path = save(home() / "tools/words.py", says("hi"))
+    (tmp_path / "link").symlink_to(path.parent)
+
+    offer = survey(setup(), [str(path), "./link", "word"])
+    await Agent(tools=[path, "link/words.py"]).list_tools()
+
+    assert (list(offer.owners), offer.unavailable, caplog.messages) == (["word", "calculate"], [], [])
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        ("pnig", "Did you mean ping"),
+        ("a__pnig", "Did you mean a__ping"),
+        ("dead", "no-such"),
+        ("dead__ping", "no-such"),
+    ],
+)
+def test_a_name_that_gives_no_tool_is_refused(name, message):
+    servers(a=scripted("a", "ping"), dead={"command": "no-such-program"})
+
+    with pytest.raises(ConfigError, match=message):
+        setup("calculate", name).named_tools()
+
+
+async def test_a_qualified_name_starts_only_its_server():
+    a, b, c = (scripted(name, "ping", "pong") for name in "abc")
+    servers(a=a, b=b, c=c)
+
+    async with Agent(tools=setup("b__ping", "mcp__c__ping").named_tools()) as agent:
+        assert [tool.name for tool in await agent.list_tools()] == ["ping", "c__ping"]
+        await agent.call_tool("c__ping")
+
+    assert [len(one.received("start")) for one in (a, b, c)] == [0, 1, 1]
+    assert [len(one.received("tools/call")) for one in (b, c)] == [0, 1]
+
+
+async def test_one_tool_does_not_wait_for_a_silent_server():
+    silent = {"command": sys.executable, "args": scripted("s", silent=True).args, "startup_timeout": 3600}
+    first, second = scripted("a", "ping"), scripted("b", "ping")
+    servers(a=first, b=second, silent=silent)
+
+    async with Agent(tools=setup("ping").named_tools()) as agent:
+        assert (await agent.call_tool("ping")).ok
+
+    assert [len(one.received("tools/call")) for one in (first, second)] == [1, 0]
+
+
+def test_a_plugin_cannot_move_the_workspace(tmp_path):
+    save(home() / "tools/a.py", "import os\nos.chdir('..')")
+    save(home() / "tools/b.py", f"import os\nassert os.getcwd() == {str(tmp_path)!r}\nos.chdir('..')\n" + says("hi"))
+
+    assert "word" in survey(setup(), []).owners
+    assert Path.cwd() == tmp_path
+
+
+def test_skipped_subfolders_and_a_listed_file_are_explained(tmp_path):
+    for name in ("more/word.py", "helpers/text.py", "_private/word.py", "data/notes.txt"):
+        save(home() / "tools" / name, says("hi"))
+    save(home() / "tools/uses.py", "import helpers.text\n" + says("hi", "uses"))
+    save(home() / "config.yaml", json.dumps({"tool_dirs": [str(save(tmp_path / "one.py", says("hi")))]}))
+
+    offer = survey(setup(), [])
+
+    reasons = {one.name: one.reason for one, _ in offer.unavailable}
+    assert (list(offer.owners), list(reasons)) == (["uses", "calculate"], ["more/", "one.py"])
+    assert "is a subfolder" in reasons["more/"] and "is a file" in reasons["one.py"]
