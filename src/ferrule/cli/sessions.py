@@ -1,0 +1,163 @@
+"""`ferrule sessions`: list, show, search, export and delete."""
+
+from __future__ import annotations
+
+import os
+from argparse import Namespace
+from collections.abc import Sequence
+from contextlib import suppress
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any
+
+from ferrule.cli.table import table
+from ferrule.cli.terminal import Terminal, harmless
+from ferrule.cli.transcript import as_json, as_json_lines, as_markdown, as_text
+from ferrule.errors import ConfigError
+from ferrule.home import expand_user
+from ferrule.sessions import Session, SessionInfo, SqliteStore, Store
+
+_NONE_YET = "There are no sessions yet. Each `ferrule run` and `ferrule chat` records one."
+_HITS = 20
+
+
+def list_sessions(options: Namespace, terminal: Terminal) -> int:
+    with SqliteStore() as store:
+        sessions = store.sessions(_last(options))
+    if options.json:
+        _print_json([_plain(one) for one in sessions], terminal)
+    elif not sessions:
+        terminal.note(_NONE_YET)
+    else:
+        rows = [
+            (
+                one.name,
+                _when(one),
+                str(one.messages),
+                "finished" if one.finished else "unfinished",
+                one.model,
+                one.title,
+            )
+            for one in sessions
+        ]
+        head = "NAME", "UPDATED", "MESSAGES", "STATE", "MODEL", "TITLE"
+        terminal.answer(table(head, rows, _width(terminal), spare=("MODEL", "MESSAGES", "UPDATED")))
+    return 0
+
+
+def show(options: Namespace, terminal: Terminal) -> int:
+    with SqliteStore() as store:
+        session = find_session(store, options.name)
+    terminal.answer(harmless(as_text(session.messages)))
+    if not session.finished:
+        terminal.note("This run is unfinished. If it has stopped, `ferrule sessions resume` finishes it.")
+    return 0
+
+
+def search(options: Namespace, terminal: Terminal) -> int:
+    limit = _last(options) or _HITS
+    with SqliteStore() as store:
+        hits = store.search(" ".join(options.words), limit + 1)
+    hits, has_more = hits[:limit], len(hits) > limit
+    if options.json:
+        _print_json([_plain(hit.session) | {"excerpt": hit.excerpt} for hit in hits], terminal)
+    elif hits:
+        rows = [(hit.session.name, _when(hit.session), hit.excerpt) for hit in hits]
+        terminal.answer(table(("NAME", "UPDATED", "EXCERPT"), rows, _width(terminal), spare=("UPDATED",)))
+    else:
+        terminal.note("No message holds all of these words.")
+    if has_more:
+        terminal.note(f"These are the latest {limit}. For more: ferrule sessions -n {limit * 5} search ...")
+    return 0
+
+
+def export(options: Namespace, terminal: Terminal) -> int:
+    target = expand_user(options.output) if options.output not in (None, "-") else None
+    form = options.format or ("jsonl" if target and target.suffix.lower() in (".jsonl", ".ndjson", ".json") else "md")
+    with SqliteStore() as store:
+        session = find_session(store, options.name)
+        if target and os.path.realpath(target) in [f"{store.path}{end}" for end in ("", "-wal", "-shm", "-lock")]:
+            raise ConfigError(f"{target} belongs to the store itself. Name another file.")
+        text = as_json_lines(session.name, store._read(session.name, 0)) if form == "jsonl" else as_markdown(session)
+    if target:
+        _save(target, text + "\n")
+        terminal.note(f"Wrote {target}.")
+    else:
+        terminal.answer(text)
+    return 0
+
+
+def delete(options: Namespace, terminal: Terminal) -> int:
+    names = list(dict.fromkeys(name.strip() for name in options.names))
+    with SqliteStore() as store:
+        known = [one.name for one in store.sessions()]
+        if wrong := set(names).difference(known):
+            raise ConfigError(f"{_unknown(min(wrong), known)} Nothing was deleted.")
+        for name in names:
+            store.delete(name)
+            terminal.note(f"Deleted {name}.")
+    return 0
+
+
+def find_session(store: Store, name: str | None) -> Session:
+    """The stored session of this name, or the latest."""
+    if name is None:
+        if not (latest := store.sessions(1)):
+            raise ConfigError(_NONE_YET)
+        return store.session(latest[0].name)
+    if not (session := store.session(name)).messages:
+        raise ConfigError(_unknown(session.name, [one.name for one in store.sessions()]))
+    return session
+
+
+def _unknown(name: str, known: Sequence[str]) -> str:
+    folded = {one.casefold(): one for one in known}
+    close = get_close_matches(name.casefold(), folded) + [one for one in folded if one.startswith(name.casefold())]
+    near = " or ".join([folded[one] for one in dict.fromkeys(close)][:3])
+    return f"There is no session {name}. " + (f"Did you mean {near}?" if near else "`ferrule sessions` lists them.")
+
+
+def _last(options: Namespace) -> int | None:
+    last: int | None = options.last
+    if last is not None and last < 1:
+        raise ConfigError("-n takes a number from 1 up.")
+    return last
+
+
+def _when(session: SessionInfo) -> str:
+    return session.updated.astimezone().isoformat(" ")[:16]
+
+
+def _width(terminal: Terminal) -> int | None:
+    if not terminal.streams:
+        return None
+    with suppress(OSError):
+        return os.get_terminal_size(terminal._out.fileno()).columns or 80
+    return 80
+
+
+def _plain(session: SessionInfo) -> dict[str, Any]:
+    usage = session.usage
+    return {
+        "name": session.name,
+        "title": session.title,
+        "model": session.model,
+        "created": session.created.isoformat(timespec="seconds"),
+        "updated": session.updated.isoformat(timespec="seconds"),
+        "messages": session.messages,
+        "usage": {name: getattr(usage, name) for name in usage.__dataclass_fields__},
+        "finished": session.finished,
+    }
+
+
+def _print_json(items: list[dict[str, Any]], terminal: Terminal) -> None:
+    terminal.answer("[\n  " + ",\n  ".join(map(as_json, items)) + "\n]" if items else "[]")
+
+
+def _save(path: Path, text: str) -> None:
+    """A new file is as private as the store."""
+    try:
+        with open(path, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+            file.write(text.encode(errors="replace"))
+    except OSError as error:
+        raise ConfigError(f"{path} cannot be written: {error.strerror}. Name another file.") from None

@@ -1,0 +1,152 @@
+"""The stored form of an entry, whatever the database: one JSON object, with files and oversized results beside it.
+
+A field that holds its default is left out, and a field that is not known is ignored, so adding one needs no new
+format version. Adding a kind of entry does. `json` is used because `orjson` refuses big integers and lone surrogates.
+"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Iterable, Mapping
+from hashlib import sha256
+from typing import Any
+
+from ferrule.errors import StoreError
+from ferrule.messages import AssistantMessage, File, ToolCall, ToolResult, Usage, UserMessage
+from ferrule.sessions.entries import Compaction, Entry, Started
+
+Record = dict[str, Any]
+Keep = Callable[[bytes], str]
+"""Puts bytes aside, and returns the text that stands for them in the record."""
+Fetch = Callable[[str], bytes]
+
+_NO_USAGE = Usage()
+
+
+def to_bytes(text: str) -> bytes:
+    return text.encode("utf-8", "surrogatepass")
+
+
+def to_text(data: bytes) -> str:
+    return data.decode("utf-8", "surrogatepass")
+
+
+def digest(data: bytes) -> str:
+    return sha256(data).hexdigest()
+
+
+def encode(entry: Entry, keep: Keep) -> bytes:
+    try:
+        return to_bytes(_encoder.encode(as_record(entry, keep)))
+    except (TypeError, ValueError, RecursionError) as error:
+        raise StoreError(f"A message cannot be stored: {error}. Arguments and opaque data must be JSON.") from None
+
+
+def decode(bodies: Iterable[bytes], fetch: Fetch) -> list[Entry]:
+    """Raises `ValueError`, `TypeError` or `KeyError` for what `encode` did not write."""
+    return [_entry(record, fetch) for record in json.loads(to_text(b"[%b]" % b",".join(bodies)))]
+
+
+def _as_dict(value: object) -> dict[Any, Any]:
+    if not isinstance(value, Mapping):
+        raise TypeError(f"it holds a value of type {type(value).__name__}")
+    return dict(value)
+
+
+_encoder = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=_as_dict)
+
+
+def as_record(entry: Entry, keep: Keep) -> Record:
+    if isinstance(entry, Started):
+        return {"kind": "started", "id": entry.id}
+    if isinstance(entry, Compaction):
+        return _set(
+            kind="compaction",
+            start=entry.start or None,
+            summary=entry.summary or None,
+            abridged=entry.abridged or None,
+            usage=_counts(entry.usage),
+        )
+    if isinstance(entry, AssistantMessage):
+        return _set(
+            kind="assistant",
+            text=entry.text or None,
+            calls=[_call_record(call) for call in entry.calls] or None,
+            reasoning=entry.reasoning or None,
+            model=entry.model or None,
+            usage=_counts(entry.usage),
+            opaque=entry.opaque,
+        )
+    files = [{"name": file.name, "media_type": file.media_type, "data": keep(file.data)} for file in entry.files]
+    if isinstance(entry, UserMessage):
+        return _set(kind="user", text=entry.text, files=files or None, automatic=entry.automatic or None)
+    return _set(
+        kind="tool",
+        id=entry.id,
+        name=entry.name,
+        ok=entry.ok,
+        text=entry.text,
+        files=files or None,
+        seconds=entry.seconds or None,
+        full_text=None if entry.full_text is None else keep(to_bytes(entry.full_text)),
+    )
+
+
+def _call_record(call: ToolCall) -> Record:
+    return _set(
+        id=call.id,
+        name=call.name,
+        arguments=call.arguments,
+        repairs=call.repairs or None,
+        dialect=call.dialect,
+        opaque=call.opaque,
+    )
+
+
+def _counts(usage: Usage) -> Record | None:
+    if usage == _NO_USAGE:
+        return None
+    return {
+        "input_tokens": usage.input_tokens,
+        "output_tokens": usage.output_tokens,
+        "cached_tokens": usage.cached_tokens,
+        "requests": usage.requests,
+    }
+
+
+def _set(**fields: Any) -> Record:
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+def _entry(record: Record, fetch: Fetch) -> Entry:
+    kind, get = record["kind"], record.get
+    if kind == "started":
+        return Started(record["id"])
+    if kind == "assistant":
+        calls, usage = tuple(map(_call, get("calls", ()))), _usage(get("usage"))
+        return AssistantMessage(get("text", ""), calls, get("reasoning", ""), get("model", ""), usage, get("opaque"))
+    if kind == "compaction":
+        abridged = tuple((place, length) for place, length in get("abridged", ()))
+        return Compaction(get("start", 0), get("summary", ""), abridged, _usage(get("usage")))
+    files = tuple(_file(file, fetch) for file in record["files"]) if "files" in record else ()
+    if kind == "user":
+        return UserMessage(record["text"], files, get("automatic", False))
+    if kind == "tool":
+        whole = to_text(fetch(record["full_text"])) if "full_text" in record else None
+        return ToolResult(record["id"], record["name"], record["ok"], record["text"], files, get("seconds", 0.0), whole)
+    raise ValueError(f"no entry is of the kind {kind!r}")
+
+
+def _call(record: Record) -> ToolCall:
+    repairs, get = tuple(record.get("repairs", ())), record.get
+    return ToolCall(record["id"], record["name"], record["arguments"], repairs, get("dialect"), get("opaque"))
+
+
+def _file(record: Record, fetch: Fetch) -> File:
+    return File(fetch(record["data"]), record["media_type"], record["name"])
+
+
+def _usage(counts: Record | None) -> Usage:
+    if counts is None:
+        return _NO_USAGE
+    return Usage(counts["input_tokens"], counts["output_tokens"], counts["cached_tokens"], counts["requests"])

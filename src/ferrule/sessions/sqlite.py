@@ -1,0 +1,177 @@
+"""Sessions in one SQLite file."""
+
+from __future__ import annotations
+
+import os
+import time
+import weakref
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache, partial
+from pathlib import Path
+from sqlite3 import Connection
+from zlib import crc32
+
+from ferrule.errors import ConfigError, StoreError
+from ferrule.home import expand_user, home
+from ferrule.sessions.codec import decode, digest, encode, to_bytes, to_text
+from ferrule.sessions.database import Database
+from ferrule.sessions.entries import Entry
+from ferrule.sessions.hiding import Hider
+from ferrule.sessions.locks import try_lock
+from ferrule.sessions.store import Lease, SearchHit, SessionInfo, Store, Stored
+from ferrule.sessions.summary import Summary, excerpt
+
+_SUMMARY, _VALUES = ", ".join(Summary._fields), ", ".join("?" * len(Summary._fields))
+_FIND = f"SELECT key, id, entries, {_SUMMARY} FROM sessions WHERE name = ?"
+_LATEST = f"SELECT name, {_SUMMARY} FROM sessions ORDER BY updated DESC, key DESC LIMIT ?"
+_BEGIN = f"INSERT INTO sessions (name, id, entries, {_SUMMARY}) VALUES (?, ?, ?, {_VALUES})"
+_ADVANCE = f"UPDATE sessions SET (entries, {_SUMMARY}) = (?, {_VALUES}) WHERE key = ?"
+
+
+class SqliteStore(Store):
+    """The default path is `sessions.db` in ferrule's home. The file is made when a session is first used."""
+
+    def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
+        if path is not None and os.fspath(path) in ("", ":memory:"):
+            raise ConfigError("A store needs the path of a file. For a session in memory, use Session().")
+        given = home() / "sessions.db" if path is None else expand_user(os.fspath(path))
+        self.path = Path(os.path.realpath(given))  # every link to the file must lead to the same locks
+        self._database = Database(self.path)
+        weakref.finalize(self, self._database.close)
+
+    def __repr__(self) -> str:
+        return f"SqliteStore({str(self.path)!r})"
+
+    def sessions(self, limit: int | None = None) -> list[SessionInfo]:
+        def latest(connection: Connection) -> list[SessionInfo]:
+            rows = connection.execute(_LATEST, [-1 if limit is None else max(0, min(limit, 2**62))])
+            return [Summary._make(row[1:]).info(row[0]) for row in rows]
+
+        return self._database.read(latest) or []
+
+    def search(self, query: str, limit: int = 20) -> list[SearchHit]:
+        words = query.casefold().split()
+        hits: list[SearchHit] = []
+        for session in self.sessions() if words else ():
+            if len(hits) >= limit:
+                break
+            stored = self._read(session.name, 0)
+            if stored and (found := excerpt(stored.entries, words)) is not None:
+                hits.append(SearchHit(session, found))
+        return hits
+
+    def delete(self, name: str) -> bool:
+        if not (name.isprintable() and self._database.read(lambda tables: tables.execute(_FIND, [name]).fetchone())):
+            return False
+        unlock = self._lock(name)
+        try:
+            deleted = self._database.write(partial(_delete, name), durable=True)
+        finally:
+            unlock()
+        self._database.empty_log()
+        return deleted
+
+    def close(self) -> None:
+        self._database.close()
+
+    def _read(self, name: str, start: int) -> Stored | None:
+        return self._database.read(partial(_load, name, start))
+
+    def _lease(self, name: str) -> Lease:
+        self._database.create()
+        return _Lease(self._database, name, self._lock(name))
+
+    def _lock(self, name: str) -> Callable[[], None]:
+        try:
+            unlock = try_lock(Path(f"{self.path}-lock"), name)
+        except OSError as error:
+            raise self._database.explain(error) from error
+        if unlock is None:
+            raise StoreError(f"The session {name} is in use by another run. Wait for it to end, or stop it.")
+        return unlock
+
+
+class _Lease(Lease):
+    def __init__(self, database: Database, name: str, unlock: Callable[[], None]) -> None:
+        self._database, self._name, self._unlock = database, name, unlock
+        self._owner: int | None = os.getpid()
+        self._hider = Hider()
+
+    def write(
+        self, id: str, position: int, entries: Sequence[Entry], notes: Mapping[str, str | None], *, durable: bool
+    ) -> None:
+        if self._owner != os.getpid():
+            raise StoreError(f"The session {self._name} is not locked by this process. Open it again.")
+        blobs: dict[str, bytes] = {}
+
+        def keep(data: bytes) -> str:
+            blobs[name := digest(data)] = data
+            return name
+
+        hide = self._hider
+        hide.refresh()
+        entries = [hide.entry(entry) for entry in entries]
+        bodies = [encode(entry, keep) for entry in entries]
+
+        def append(connection: Connection) -> None:
+            key = self._advance(connection, id, position, entries)
+            for place, body in enumerate(bodies, position):
+                connection.execute("INSERT INTO entries VALUES (?, ?, ?, ?)", (key, place, crc32(body), body))
+            for name, data in blobs.items():
+                connection.execute("INSERT OR IGNORE INTO blobs VALUES (?, ?, ?)", (key, name, data))
+            for name, text in notes.items():
+                _put_note(connection, key, hide.text(name), None if text is None else hide.note(text))
+
+        self._database.write(append, durable=durable)
+
+    def release(self) -> None:
+        if self._owner:
+            self._owner = None
+            self._unlock()
+
+    def _advance(self, connection: Connection, id: str, position: int, entries: Sequence[Entry]) -> int:
+        """Bring the session's row up to date, and return its key."""
+        row, now, count = connection.execute(_FIND, [self._name]).fetchone(), time.time(), position + len(entries)
+        if row is None and position == 0:
+            summary = Summary(now, now).after(entries, now)
+            return connection.execute(_BEGIN, (self._name, id, count, *summary)).lastrowid or 0
+        if row is None or row[1:3] != (id, position):
+            raise StoreError(f"The session {self._name} was changed elsewhere meanwhile. Open it again.")
+        connection.execute(_ADVANCE, (count, *Summary._make(row[3:]).after(entries, now), row[0]))
+        return int(row[0])
+
+
+def _put_note(connection: Connection, key: int, name: str, text: str | None) -> None:
+    if text is None:
+        connection.execute("DELETE FROM notes WHERE session = ? AND name = ?", (key, to_bytes(name)))
+    else:
+        body = to_bytes(text)
+        connection.execute("REPLACE INTO notes VALUES (?, ?, ?, ?)", (key, to_bytes(name), crc32(body), body))
+
+
+def _load(name: str, start: int, connection: Connection) -> Stored | None:
+    row = connection.execute(_FIND, [name]).fetchone()
+    if row is None:
+        return None
+    key, id, count = row[:3]
+
+    @cache
+    def fetch(wanted: str) -> bytes:
+        found = connection.execute("SELECT data FROM blobs WHERE session = ? AND digest = ?", (key, wanted)).fetchone()
+        if not found or digest(found[0]) != wanted:
+            raise ValueError(f"a file of the session {name} has changed")
+        return bytes(found[0])
+
+    query = "SELECT checksum, body FROM entries WHERE session = ? AND position >= ? ORDER BY position"
+    rows = connection.execute(query, (key, start)).fetchall()
+    notes = connection.execute("SELECT checksum, body, name FROM notes WHERE session = ?", [key]).fetchall()
+    if len(rows) != max(0, count - start) or any(row[0] != crc32(row[1]) for row in rows + notes):
+        raise ValueError(f"a part of the session {name} has changed")
+    entries = decode([body for _, body in rows], fetch)
+    return Stored(id, entries, {to_text(note): to_text(body) for _, body, note in notes})
+
+
+def _delete(name: str, connection: Connection) -> bool:
+    for table in ("entries", "blobs", "notes"):
+        connection.execute(f"DELETE FROM {table} WHERE session = (SELECT key FROM sessions WHERE name = ?)", [name])
+    return connection.execute("DELETE FROM sessions WHERE name = ?", [name]).rowcount > 0
