@@ -4,6 +4,8 @@ import os
 import shutil
 import subprocess
 import time
+from dataclasses import dataclass
+from typing import Literal
 
 import pytest
 
@@ -116,6 +118,45 @@ async def test_too_long_a_conversation_is_an_error_and_never_truncated(served):
         await agent.run("Hi", session=session)
 
     assert caught.value.kind == "overflow"
+
+
+@dataclass
+class Verdict:
+    colour: Literal["red", "green"]
+    sure: bool
+
+
+@pytest.mark.parametrize("kind", [Verdict, Literal["red", "green"]], ids=["object", "text"])
+@pytest.mark.parametrize("tools", [[], [add]], ids=["no tools", "tools"])
+async def test_the_server_holds_an_answer_to_its_schema(served, kind, tools):
+    model, settings = load_model(**served), ModelSettings(temperature=0, max_tokens=60, tool_choice="none")
+
+    run = await Agent(model, tools=tools, output=kind, settings=settings).run("Tell me a story.")
+
+    assert getattr(run.output, "colour", run.output) in ("red", "green")
+    assert run.usage.requests == 1 and model.profile.takes_schema
+
+
+@dataclass
+class Sum:
+    total: int
+
+
+async def test_a_typed_value_after_a_call(served):
+    agent = Agent(load_model(**served), tools=[add], output=Sum, settings=ModelSettings(temperature=0, max_tokens=80))
+
+    run = await agent.run("What is 12345 + 67890?", session=Session(earlier_sums()))
+
+    assert [result.text for result in run.tool_results] == ["80235"]
+    assert type(run.output.total) is int
+
+
+async def test_ollama_context_is_the_models_own_length_where_that_is_less(ollama):
+    model = load_model(**ollama)
+
+    await Agent(model, settings=ModelSettings(max_tokens=1)).run("word " * 1000)
+
+    assert model.profile.context_size == 8192
 
 
 async def test_a_wrong_key(llama_cpp):

@@ -63,6 +63,8 @@ class Request:
     settings: ModelSettings = field(default_factory=ModelSettings)
     limits: Limits = field(default_factory=Limits)
     conversation: Conversation = field(default_factory=Conversation)
+    output_schema: Mapping[str, Any] | None = None
+    """A JSON Schema to hold the reply to, if the model can. It comes only with turns that may not call tools."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,9 +86,13 @@ class Profile:
     """If not, the tools are listed in the prompt."""
     dialect: str | None = None
     """The dialect for that, if the model's name does not tell."""
+    takes_schema: bool = True
+    """If not, only the prompt holds an answer to `output_schema`."""
     native_calls: bool = False
     """Whether calls are sure to come back as calls, so that the text is not searched for any."""
     reasoning_prefilled: bool = False
+    context_size: int | None = None
+    """In tokens. A conversation is shortened before it gets there."""
     closes_reasoning_late: bool | None = field(default=None, init=False)
     announced: bool = field(default=False, init=False, repr=False)
 

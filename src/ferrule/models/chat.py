@@ -234,12 +234,12 @@ def _starts_another(draft: _Draft, id: str, name: object, arguments: object) -> 
     if not (draft.name and draft.looks_complete()):
         return False
     if isinstance(arguments, str) and arguments:
-        return arguments.lstrip().startswith("{") and _is_json("".join(draft.pieces) or "{}")
+        return arguments.lstrip().startswith("{") and is_json("".join(draft.pieces) or "{}")
     # A last, empty fragment that repeats the id and the name is no new call.
-    return isinstance(arguments, Mapping) or (not id and _is_json("".join(draft.pieces) or "{}"))
+    return isinstance(arguments, Mapping) or (not id and is_json("".join(draft.pieces) or "{}"))
 
 
-def _is_json(text: str) -> bool:
+def is_json(text: str) -> bool:
     try:
         orjson.loads(text)
     except ValueError:

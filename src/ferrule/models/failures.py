@@ -29,6 +29,7 @@ _NO_TOOLS = re.compile(
     r"|'loc': \['body', 'tools'\].{0,40}extra inputs",
     re.IGNORECASE,
 )
+_NO_SCHEMA = re.compile("response_format|json[ _]schema|structured output|grammar", re.IGNORECASE)
 _QUOTA_CODES = ("insufficient_quota", "1113")  # both come as a 429; 1113 is Zhipu's
 _STATUS_OF_CODE = {"invalid_request_error": 400, "rate_limit_exceeded": 429, "authentication_error": 401}
 
@@ -45,6 +46,8 @@ def error_from_body(status: int, body: Any, headers: Mapping[str, str]) -> Model
         kind = "overflow"
     elif status in (400, 404, 422, 500, 501) and _NO_TOOLS.search(detail[:2000]):
         kind = "no_tools"
+    elif status in (404, 500, 501) and _NO_SCHEMA.search(detail[:2000]):
+        kind = "request"  # waiting cannot help
     elif status in (401, 403):
         kind = "key"
     elif status == 404 or "model_not_found" in codes:

@@ -5,21 +5,25 @@ from __future__ import annotations
 import base64
 import os
 from collections.abc import AsyncGenerator, Sequence
+from contextlib import aclosing, suppress
 from functools import cached_property
 from typing import Any
+
+import aiohttp
 
 from ferrule.errors import ConfigError
 from ferrule.events import ReasoningEvent, TextEvent
 from ferrule.messages import AssistantMessage, FinishReason, Message, RawCall, Usage, UserMessage
-from ferrule.models import chat
-from ferrule.models.base import Finish, Model, Part, Request
-from ferrule.models.encoding import History, Json, dumps, encode_tools
+from ferrule.models import chat, formats
+from ferrule.models.base import Finish, Model, Part, Profile, Request
+from ferrule.models.encoding import History, Json, dumps, encode_tools, loads
 from ferrule.models.failures import error_in_stream
 from ferrule.models.transport import Endpoint
 from ferrule.tools import Tool
 from ferrule.tools.schema import inline_refs
 
 DEFAULT_CONTEXT_SIZE = 16_384  # Ollama's own default, 4,096, is filled by a few tool results
+_FITS_ANY_CONTEXT = 1000  # tokens; a shorter conversation is spared the question
 _THINK: dict[str, bool] = {"none": False, "off": False, "on": True}
 
 
@@ -29,8 +33,18 @@ class OllamaModel(Model):
     def __init__(self, model: str, *, base_url: str | None = None, api_key: str | None = None) -> None:
         self.name = f"ollama:{model}"
         self._model, self._given_url, self._given_key = model, base_url, api_key
+        self._knows_context = False
 
     def stream(self, request: Request) -> AsyncGenerator[Part, None]:
+        if request.output_schema is None:
+            return self._send(request)
+        return formats.with_schema_if_taken(self, request, self._send)
+
+    @cached_property
+    def profile(self) -> Profile:
+        return Profile(context_size=DEFAULT_CONTEXT_SIZE)
+
+    def _send(self, request: Request) -> AsyncGenerator[Part, None]:
         settings = request.settings
         if request.tools and settings.tool_choice not in (None, "auto", "none"):
             raise ConfigError("Ollama cannot force a tool call. Leave tool_choice out, or set it to auto or none.")
@@ -51,9 +65,30 @@ class OllamaModel(Model):
         }
         if request.tools and settings.tool_choice != "none":
             body["tools"] = encode_tools(request.tools, _write_tool)
+        if request.output_schema is not None:
+            body["format"] = dict(request.output_schema) or "json"
         if effort := settings.reasoning_effort:
             body["think"] = _THINK.get(effort, effort)
-        return self._endpoint.stream(dumps(body), OllamaDecoder, request.limits)
+        parts = self._endpoint.stream(dumps(body), OllamaDecoder, request.limits)
+        return parts if self._knows_context or settings.context_size else self._learning_context(parts)
+
+    async def _learning_context(self, parts: AsyncGenerator[Part, None]) -> AsyncGenerator[Part, None]:
+        """Ollama lowers `num_ctx` to the model's own length without a word. Only its list of loaded models tells."""
+        async with aclosing(parts):
+            async for part in parts:
+                if isinstance(part, Finish) and part.usage.total_tokens > _FITS_ANY_CONTEXT:
+                    self._knows_context = True
+                    self.profile.context_size = await self._loaded_context() or DEFAULT_CONTEXT_SIZE
+                yield part
+
+    async def _loaded_context(self) -> int | None:
+        names = (self._model.lower(), f"{self._model.lower()}:latest")
+        with suppress(aiohttp.ClientError, OSError, ValueError, TypeError, LookupError, AttributeError):
+            async with await self._endpoint.get("api/ps", 3) as response:
+                loaded = loads(await response.read())["models"]
+            sizes = [int(one["context_length"]) for one in loaded if one["name"].lower() in names]
+            return min([*sizes, DEFAULT_CONTEXT_SIZE])
+        return None
 
     async def check(self) -> str:
         return await self._endpoint.check("api/tags", self._model)

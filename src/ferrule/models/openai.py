@@ -8,7 +8,7 @@ from functools import cached_property, partial
 from urllib.parse import urlsplit
 
 from ferrule.errors import ConfigError
-from ferrule.models import chat
+from ferrule.models import chat, formats
 from ferrule.models.base import Model, Part, Profile, Request
 from ferrule.models.encoding import History, dumps, encode_tools
 from ferrule.models.transport import Endpoint
@@ -25,6 +25,11 @@ class ChatModel(Model):
         self._write_turn = partial(chat.write_turn, model=self.name)
 
     def stream(self, request: Request) -> AsyncGenerator[Part, None]:
+        if request.output_schema is None:
+            return self._send(request)
+        return formats.with_schema_if_taken(self, request, self._send)
+
+    def _send(self, request: Request) -> AsyncGenerator[Part, None]:
         messages = History.of(request, self).encode(
             chat.write_instructions(request), request.messages, self._write_turn
         )
@@ -34,7 +39,10 @@ class ChatModel(Model):
         # OpenAI's reasoning models refuse the old name, and several other servers the new one.
         max_tokens_key = "max_completion_tokens" if self._is_openai else "max_tokens"
         body |= chat.write_settings(request.settings, has_tools=bool(request.tools), max_tokens_key=max_tokens_key)
-        return self._endpoint.stream(dumps(body), chat.ChatDecoder, request.limits)
+        if (schema := request.output_schema) is not None:
+            body["response_format"] = formats.response_format(schema)
+        parts = self._endpoint.stream(dumps(body), chat.ChatDecoder, request.limits)
+        return formats.unwrapped(parts) if schema is not None and formats.needs_wrapping(schema) else parts
 
     async def check(self) -> str:
         return await self._endpoint.check("models", self._model)

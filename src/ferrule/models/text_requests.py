@@ -43,7 +43,8 @@ class TextRequests:
         elif not self._template.has_input:
             instructions = f"{instructions}\n\n{self._template.fill(prompting.describe_tools(self._writing, tools))}"
         else:
-            task = next(message for message in reversed(messages) if isinstance(message, UserMessage))
+            asked = [message for message in messages if isinstance(message, UserMessage)]
+            task = next((message for message in reversed(asked) if not message.automatic), asked[0])
             start = max(index for index, message in enumerate(written) if message is task)
             prompt = self._template.prompt(prompting.describe_tools(self._writing, tools), task, written[start + 1 :])
             written[start:], in_thought = [prompt], prompt.text.rstrip().endswith("Thought:")

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from ferrule.errors import ModelError
 from ferrule.events import ReasoningEvent, RetractEvent, TextEvent
 from ferrule.messages import RawCall
-from ferrule.models.base import Finish, Model, Part, Request
+from ferrule.models.base import Finish, Model, Part, Profile, Request
 from ferrule.tools.repair import fit_call
 
 if TYPE_CHECKING:
@@ -30,6 +30,13 @@ class TextualModel(Model):
     @property
     def name(self) -> str:  # type: ignore[override]
         return self.inner.name
+
+    @property
+    def profile(self) -> Profile:
+        return self.inner.profile
+
+    async def prepare(self) -> None:
+        await self.inner.prepare()
 
     def stream(self, request: Request) -> AsyncGenerator[Part, None]:
         settings = request.settings
@@ -85,6 +92,7 @@ class _Listener:
         self._profile, self._in_thought = model.profile, in_thought
         declared = request.settings.reasoning_prefilled
         self._declared = self._profile.reasoning_prefilled if declared is None else declared
+        self._wants_json = request.output_schema is not None
         self._name, self._may_guess = model.name, declared is None
         self._start()
 
@@ -122,8 +130,12 @@ class _Listener:
         if reader is None:
             return [*self._native, finish]
         from ferrule.dialects.reading import raw_calls
+        from ferrule.models.chat import is_json
 
         whole, cut_off = reader.whole(), finish.reason != "stop"
+        if self._wants_json and is_json(text := "".join(reader.chunks).strip()) and whole.answer() != text:
+            # What looks like markup inside a value is data.
+            return [RetractEvent("reread"), TextEvent(text), *self._native, replace(finish, text=text)]
         if whole.closed_late:
             self._profile.closes_reasoning_late = True
         elif reader.prefilled and not (whole.closed_reasoning or cut_off or (whole.calls and self._declared)):

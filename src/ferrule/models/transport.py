@@ -22,7 +22,7 @@ from ferrule.models.base import Part
 from ferrule.models.encoding import Json, loads
 from ferrule.models.failures import error_from_body
 from ferrule.models.framing import Framer
-from ferrule.redaction import redact
+from ferrule.redaction import redact, remember
 from ferrule.version import __version__
 
 log = logging.getLogger("ferrule")
@@ -53,6 +53,8 @@ class Endpoint:
         self._proxy = proxy_for(base)
         self._remedies = remedies
         self._secrets = (key, base.password or "", *base.query.values())
+        remember(key)
+        remember(base.password or "")
         self._headers = {"content-type": "application/json", "user-agent": f"ferrule/{__version__}"}
         if not (key.isascii() and key.isprintable()):
             raise ConfigError(f"The key for {self._label} holds a character that no key has. {remedies['key']}")
@@ -93,10 +95,8 @@ class Endpoint:
 
     async def check(self, path: str, model: str) -> str:
         """Ask for the server's list of models, which shows whether the URL, the key and the name are right."""
-        url, timeout = self._base.joinpath(path).with_query(self._query), aiohttp.ClientTimeout(total=15)
-        options: Json = {"headers": self._headers, "proxy": self._proxy, "timeout": timeout, "allow_redirects": False}
         try:
-            async with (await pool.client()).get(url, **options) as response:
+            async with await self.get(path, 15) as response:
                 if response.status in (404, 405, 501):
                     return f"has a server at {self._label}, which lists no models"
                 if response.status != 200:
@@ -110,6 +110,12 @@ class Endpoint:
         offered = ", ".join(names[:10]) or "none"
         raise ModelError(
             f"{self._label} does not list {model}, but: {offered}. {self._remedies['not_found']}", "not_found"
+        )
+
+    async def get(self, path: str, seconds: float) -> aiohttp.ClientResponse:
+        url, timeout = self._base.joinpath(path).with_query(self._query), aiohttp.ClientTimeout(total=seconds)
+        return await (await pool.client()).get(
+            url, headers=self._headers, proxy=self._proxy, timeout=timeout, allow_redirects=False
         )
 
     async def _post(self, body: bytes, limits: Limits) -> aiohttp.ClientResponse:

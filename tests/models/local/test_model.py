@@ -3,11 +3,13 @@
 import asyncio
 import configparser
 import json
+import re
 import subprocess
 import sys
 import urllib.error
 import urllib.request
 from contextlib import aclosing
+from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Literal
 
@@ -20,6 +22,7 @@ from ferrule.models import Finish, RawCall, Request
 from ferrule.models.local import LocalModel, guided
 from ferrule.models.local.engine import Engine
 from ferrule.models.local.step import Step
+from tests.support import events_of
 
 pytestmark = pytest.mark.real_model
 
@@ -138,13 +141,72 @@ async def test_general_guide_answers_rather_than_repeat_a_call(engine):
     assert not "".join(part.text for part in parts).startswith(("Tool:", "Answer:"))
 
 
-async def test_unguided_model_streams_within_max_tokens_and_warns_of_unseen_tools(model, caplog):
-    request = Request(STORY, (calculate,), settings=ModelSettings(guided=False, max_tokens=6, temperature=0))
+async def test_unguided_model_streams_within_max_tokens_and_gets_its_tools_in_the_prompt(model, caplog):
+    settings = ModelSettings(guided=False, max_tokens=6, temperature=0)
 
-    *texts, finish = await collect(model.stream(request))
+    *texts, bare = await events_of(Agent(model, settings=settings), STORY[0].text)
+    *_, told = await events_of(Agent(model, tools=[calculate], settings=settings), STORY[0].text)
 
-    assert len(texts) > 1 and (finish.reason, finish.usage.output_tokens) == ("length", 6)
-    assert "cannot see its tools" in caplog.text
+    assert len(texts) > 1 and (bare.finish_reason, bare.usage.output_tokens) == ("length", 6)
+    assert told.usage.input_tokens > bare.usage.input_tokens + 50
+    assert "has no tool support, so the tools are listed in the prompt" in caplog.text
+
+
+@dataclass
+class Sum:
+    total: int
+
+
+@dataclass
+class Tide:
+    harbour: str
+    time: str
+
+
+@pytest.mark.parametrize(
+    ("kind", "prompt", "wanted"),
+    [
+        (Sum, "What is 12345 + 67890?", Sum(80235)),
+        (int, "What is 12345 + 67890?", 80235),
+        (Tide, "When is high tide in Oban?", Tide("Oban", "06:40")),
+    ],
+)
+async def test_tiny_model_gives_a_typed_value_after_a_call(model, kind, prompt, wanted):
+    run = await Agent(model, tools=[calculate, tide], output=kind).run(prompt)
+
+    assert run.output == wanted and len(calls(run)) == 1
+
+
+async def test_tiny_model_invents_no_value_after_a_failed_call(model):
+    with pytest.raises(ModelError, match="tide failed: There is no such harbour"):
+        await Agent(model, tools=[tide], output=Tide).run("When is high tide in Atlantis?")
+
+
+@pytest.mark.parametrize("is_guided", [True, False])
+async def test_grammar_holds_an_answer_to_its_schema(model, is_guided):
+    kind = tuple[Literal["red", "green"], bool]
+    agent = Agent(model, output=kind, settings=ModelSettings(guided=is_guided, temperature=0))
+
+    run = await agent.run("Tell me a story.")
+
+    assert run.output[0] in ("red", "green") and run.usage.requests == 1
+
+
+async def test_guided_reply_of_a_larger_model_is_held_to_the_schema_and_untagged(engine):
+    schema = {"type": "array", "items": {"enum": ["a", "b"]}, "minItems": 2, "maxItems": 2}
+    request = Request(STORY, (calculate,), settings=ModelSettings(tool_choice="none"), output_schema=schema)
+
+    parts = await collect(guided.reply(Step(engine, request.settings, 1024), request))
+
+    assert re.fullmatch(r'\["[ab]", "[ab]"\]', "".join(part.text for part in parts))
+
+
+async def test_context_size_is_known_once_prepared(smol_gguf):
+    model = LocalModel(str(smol_gguf))
+
+    await model.prepare()
+
+    assert model.profile.context_size == 8192
 
 
 async def test_overflow_names_the_remedy(smol_gguf):

@@ -6,7 +6,7 @@ talking nearly always does.
 """
 
 import json
-from collections.abc import AsyncGenerator, Sequence
+from collections.abc import AsyncGenerator, Mapping, Sequence
 from contextlib import aclosing
 from itertools import groupby
 from typing import Any
@@ -49,7 +49,19 @@ def call_grammar(tools: Sequence[Tool], *, required: bool) -> str:
     return grammar.text(call if required else f"{call} | {answer}")
 
 
-async def reply(step: Step, request: Request) -> AsyncGenerator[Part, None]:
+def held_to(schema: Mapping[str, Any]) -> dict[str, Any]:
+    """What makes a chat request's whole reply a value. The grammar leaves no room for thinking."""
+    grammar = Grammar()
+    return {"grammar": grammar.text(grammar.add(schema)), "chat_template_kwargs": {"enable_thinking": False}}
+
+
+def reply(step: Step, request: Request) -> AsyncGenerator[Part, None]:
+    if request.output_schema is None:
+        return _call_or_answer(step, request)
+    return step.chat({"messages": transcript(request.instructions, request.messages)} | held_to(request.output_schema))
+
+
+async def _call_or_answer(step: Step, request: Request) -> AsyncGenerator[Part, None]:
     tag = _ANSWER if request.tools else ""
     body: dict[str, Any] = {"messages": transcript(_system_prompt(request), request.messages, answer_tag=tag)}
     tools, required = offered(request)

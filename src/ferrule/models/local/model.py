@@ -64,8 +64,7 @@ class LocalModel(Model):
     async def stream(self, request: Request) -> AsyncGenerator[Part, None]:
         prepared = await self._ready()
         header, settings = prepared.header, request.settings
-        context_size = settings.context_size or min(header.context_length or CONTEXT_SIZE, CONTEXT_SIZE)
-        step = Step(prepared.engine, settings, context_size)
+        step = Step(prepared.engine, settings, settings.context_size or _default_context_size(header))
         if not self.is_guided(settings):
             parts = step.chat(self._native_body(request))
         elif tiny.is_tiny(header):
@@ -99,6 +98,7 @@ class LocalModel(Model):
                 source, path = Fetcher(self._confirm_download, cancelled).fetch(self._source)
                 prepared = _Prepared(read_header(path), Engine(path))
                 self.profile.takes_tools &= prepared.header.template_takes_tools
+                self.profile.context_size = _default_context_size(prepared.header)
                 self.name, self._prepared = f"local:{source}", prepared
             return self._prepared
 
@@ -106,4 +106,9 @@ class LocalModel(Model):
         # The engine cannot force one tool by name, but it can require a call of the only tool.
         tools, required = guided.offered(request)
         settings = replace(request.settings, tool_choice="required" if required else None)
-        return chat_body(replace(request, tools=tools, settings=settings), self.name)
+        body = chat_body(replace(request, tools=tools, settings=settings), self.name)
+        return body if request.output_schema is None else body | guided.held_to(request.output_schema)
+
+
+def _default_context_size(header: Header) -> int:
+    return min(header.context_length or CONTEXT_SIZE, CONTEXT_SIZE)

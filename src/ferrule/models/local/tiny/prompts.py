@@ -29,6 +29,13 @@ _ANSWERS = [
     ("What is 61 - 7?", "54", "The answer is 54."),
     ("Translate cat to German", "Katze", "The answer is Katze."),
 ]
+_VALUES = [
+    ("Mia Holm is 29 and lives in Turku.", "", '{"name": "Mia Holm", "age": 29, "town": "Turku"}'),
+    ("How many seats are free?", "58", '{"seats": 58}'),
+    ("Name two metals.", "", '["iron", "copper"]'),
+    ("Is flight LH441 on time?", "delayed, 20 min", '{"flight": "LH441", "status": "delayed", "minutes": 20}'),
+    ("When does the Leeds shop open?", "09:15", '{"shop": "Leeds", "time": "09:15"}'),
+]
 
 
 def choice(tools: Sequence[Tool], request: str) -> str:
@@ -51,6 +58,14 @@ def call(tool: Tool, request: str, earlier: Iterable[tuple[str, Mapping[str, Any
 def answer(request: str, result: str) -> str:
     examples = [(f"{asked}\nResult: {found}", said) for asked, found, said in _ANSWERS]
     return _chatml("State the result in one sentence.", examples, f"{request}\nResult: {result}")
+
+
+def value(request: str, result: str) -> str:
+    def question(asked: str, found: str) -> str:
+        return f"{asked}\nResult: {found}" if found else asked
+
+    examples = [(question(asked, found), written) for asked, found, written in _VALUES]
+    return _chatml("Answer in JSON.", examples, question(request, result))
 
 
 def write_arguments(arguments: Mapping[str, Any]) -> str:

@@ -6,6 +6,7 @@ from contextlib import aclosing
 from dataclasses import dataclass, field
 from typing import Any
 
+from ferrule.errors import ModelError
 from ferrule.events import TextEvent
 from ferrule.messages import AssistantMessage, Message, RawCall, ToolCall, ToolResult, UserMessage
 from ferrule.models.base import Part, Request
@@ -15,6 +16,7 @@ from ferrule.models.local.step import Step
 from ferrule.models.local.tiny import clues, prompts
 from ferrule.models.local.tiny.arguments import fill
 from ferrule.models.local.tiny.choice import best_fits, choose
+from ferrule.models.local.tiny.value import write_value
 from ferrule.tools import Tool
 
 MAX_PHRASED = 60
@@ -39,7 +41,9 @@ async def reply(step: Step, request: Request) -> AsyncGenerator[Part, None]:
     tools, required = offered(request)
     *past, turn = _turns(request.messages)
     asked = _requests(turn.prompt, request.tools)
-    if tools and (call := await _next_call(step, tools, [*past[-1:], turn], asked, required)):
+    if request.output_schema is not None:
+        yield TextEvent(await write_value(step, request.output_schema, turn.prompt, _facts(turn)))
+    elif tools and (call := await _next_call(step, tools, [*past[-1:], turn], asked, required)):
         yield call
     elif turn.calls:
         yield TextEvent(await _report(step, asked, [result for _, result in turn.calls]))
@@ -56,12 +60,20 @@ def _turns(messages: Sequence[Message]) -> list[_Turn]:
     calls: dict[str, ToolCall] = {}
     for message in messages:
         if isinstance(message, UserMessage):
-            turns.append(_Turn(message.text.strip()))
+            turns += [] if message.automatic else [_Turn(message.text.strip())]
         elif isinstance(message, AssistantMessage):
             calls = {call.id: call for call in message.calls}
         elif message.id in calls:
             turns[-1].calls.append((calls[message.id], message))
     return turns
+
+
+def _facts(turn: _Turn) -> list[str]:
+    """The results to make a value of. After a failure the grammar would force the model to invent one."""
+    for _, result in turn.calls:
+        if not result.ok:
+            raise ModelError(f"The tiny model has no value to give, as {result.name} failed: {result.text[:300]}")
+    return [result.text.strip() for _, result in turn.calls]
 
 
 def _requests(prompt: str, tools: Sequence[Tool]) -> list[str]:
