@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from ferrule.cli.terminal import CYAN, GREEN, RED, Terminal
-from ferrule.events import Event
+from ferrule.events import CompactionEvent, Event, ToolCallEvent
 from ferrule.messages import File
 from ferrule.sessions import Session
 
@@ -41,15 +41,17 @@ class Display:
                     terminal.note(remark)
                 self._said.clear()
                 terminal.note(f"→ {abridge(call_text(event.name, event.arguments))}", CYAN)
-                if remarks := [*([f"written as {event.dialect} text"] if event.dialect else ()), *event.repairs]:
-                    terminal.note(f"  {abridge('; '.join(remarks))}")
+                if remarks := call_remarks(event):
+                    terminal.note(f"  {abridge(remarks)}")
             case "tool_progress":
                 share = "" if event.fraction is None else f" ({event.fraction:.0%})"
                 terminal.note(f"  {event.name}: {abridge(event.text)}{share}")
             case "tool_result":
                 mark, colour = ("✓", GREEN) if event.ok else ("✗", RED)
-                terminal.note(f"{mark} {event.name} ({_duration(event.seconds)}): {abridge(event.text)}", colour)
+                terminal.note(f"{mark} {event.name} ({duration(event.seconds)}): {abridge(event.text)}", colour)
                 keep_files(event.files, terminal)
+            case "compaction":
+                terminal.note(compaction_text(event))
             case "done" if not terminal.streams or "".join(self._said).strip() != event.text.strip():
                 terminal.end_line()
                 terminal.answer(event.text)
@@ -59,6 +61,14 @@ class Display:
 
 def call_text(name: str, arguments: dict[str, Any]) -> str:
     return f"{name}({', '.join(f'{key}={json.dumps(value, ensure_ascii=False)}' for key, value in arguments.items())})"
+
+
+def call_remarks(call: ToolCallEvent) -> str:
+    return "; ".join([*([f"written as {call.dialect} text"] if call.dialect else ()), *call.repairs])
+
+
+def compaction_text(event: CompactionEvent) -> str:
+    return f"Shortened the history for the model, from about {event.tokens_before:,} to {event.tokens_after:,} tokens."
 
 
 def abridge(text: str) -> str:
@@ -78,7 +88,10 @@ def keep_files(files: tuple[File, ...], terminal: Terminal) -> None:
 
 
 def as_json(event: Event) -> str:
-    return json.dumps({"type": event.type} | _plain(event), ensure_ascii=False, default=_plain)
+    fields = {"type": event.type} | _plain(event)
+    if event.type == "done" and event.output is not None:
+        fields["output"] = json.loads(event.text)  # the value itself may be of any Python type
+    return json.dumps(fields, ensure_ascii=False, default=_plain)
 
 
 def _plain(value: Any) -> Any:
@@ -89,5 +102,5 @@ def _plain(value: Any) -> Any:
     return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
 
 
-def _duration(seconds: float) -> str:
+def duration(seconds: float) -> str:
     return f"{seconds * 1000:.0f} ms" if seconds < 1 else f"{seconds:.1f} s"

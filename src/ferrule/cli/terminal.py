@@ -6,7 +6,10 @@ import io
 import logging
 import os
 import re
+import select
 import sys
+import threading
+from collections.abc import Callable
 from typing import TextIO
 
 from ferrule.redaction import redact
@@ -26,6 +29,9 @@ class Terminal:
         """Whether someone watches the answer arrive."""
         self.watched = err.isatty()
         self._out, self._err = out, err
+        self.divert: Callable[[str, str], None] | None = None
+        """Takes each note and its colour, while something else draws on the screen."""
+        self._cleans = self.streams
         self._colour = self.watched and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
         self._open_line: TextIO | None = None
 
@@ -45,11 +51,28 @@ class Terminal:
             logging.getLogger(noisy).addHandler(logging.NullHandler())
         return terminal
 
+    @property
+    def out(self) -> TextIO:
+        """The real standard output."""
+        return self._out
+
+    @property
+    def can_draw(self) -> bool:
+        """Whether the keyboard and both outputs are a terminal that welcomes escape codes."""
+        return self._colour and self.streams and os.isatty(0)
+
+    def make_plain(self) -> None:
+        """No escape codes from now on: neither ours, nor a model's in a pipe."""
+        self._colour, self._cleans = False, True
+
     def answer(self, text: str, end: str = "\n") -> None:
         """A pipe gets the text as it is."""
-        self._write(self._out, (harmless(text) if self.streams else text) + end)
+        self._write(self._out, (harmless(text) if self._cleans else text) + end)
 
     def note(self, text: str, colour: str = DIM, end: str = "\n") -> None:
+        if divert := self.divert:
+            divert(text, colour)
+            return
         if end:
             self.end_line()
         self._write(self._err, harmless(text) + end, colour if self._colour else "")
@@ -61,8 +84,11 @@ class Terminal:
         if self._open_line:
             self._write(self._open_line, "\n")
 
-    def ask(self, question: str) -> str | None:
-        """A line typed at the terminal, even when standard input is a pipe. None if nobody is there."""
+    def ask(self, question: str, withdrawn: threading.Event | None = None) -> str | None:
+        """A line typed at the terminal, even when standard input is a pipe. None if nobody is there.
+
+        Set `withdrawn` when nobody waits for the answer any more, or this would take the next line that is typed.
+        """
         if not self.watched:
             return None
         try:
@@ -76,10 +102,17 @@ class Terminal:
         self.end_line()
         self.note(question, YELLOW, end="")
         try:
+            while withdrawn and sys.platform != "win32":  # on Windows, Ctrl-C itself ends the read
+                is_typed = select.select([keyboard], [], [], 0.05)[0]
+                if withdrawn.is_set():
+                    return None
+                if is_typed:
+                    break
             return os.read(keyboard, 4096).decode(errors="replace").strip()
         finally:
             os.close(keyboard)
-            self._open_line = None
+            if not (withdrawn and withdrawn.is_set()):
+                self._open_line = None
 
     def _write(self, stream: TextIO, text: str, colour: str = "") -> None:
         if not text:

@@ -1,0 +1,79 @@
+"""Files that go with a prompt."""
+
+from __future__ import annotations
+
+import codecs
+import logging
+import os
+import re
+import shlex
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from ferrule.errors import ConfigError
+from ferrule.home import expand_user
+from ferrule.messages import File
+
+log = logging.getLogger("ferrule")
+
+MAX_BYTES = 20_000_000
+_MENTION = re.compile(r'(?<![A-Za-z0-9_.@`])@(?:"([^"\n]+)"|((?:\\ |\S){1,1000}))')
+_PATH_END = re.compile(r"$|(?=[^\x00-\x7f])|(?=[,;:!?)\]'\"])|(?=\.+\W*$)")
+
+
+def attachment(path: Path) -> File:
+    """Whether a file is text is told by its content: by name, `.ts` is a video and `Makefile` is nothing."""
+    try:
+        if not path.is_file():
+            raise ConfigError(f"Cannot attach {path}: {'it is not a file' if path.exists() else 'no such file'}.")
+        if path.stat().st_size > MAX_BYTES:
+            raise ConfigError(f"Cannot attach {path}: it is over {MAX_BYTES // 10**6} MB. Attach a part of it.")
+        file = File.from_path(path)
+    except OSError as error:
+        raise ConfigError(f"Cannot attach {path}: {error.strerror}.") from None
+    if file.is_image or file.media_type == "application/pdf":
+        return file
+    is_text = file.media_type.startswith("text/")
+    with suppress(UnicodeDecodeError):
+        is_utf16 = file.data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        if "\0" not in (text := file.data.decode("utf-16" if is_utf16 else "utf-8-sig")):
+            return replace(file, data=text.encode(), media_type=file.media_type if is_text else "text/plain")
+    if is_text:
+        raise ConfigError(f"Cannot attach {path}: it is not UTF-8 text. Save it as UTF-8.")
+    log.warning("%s is not text, an image or a PDF. Tools get it, but the model sees only its name.", path.name)
+    return file
+
+
+def with_texts(prompt: str, files: list[File]) -> tuple[str, list[File]]:
+    """Text files join the prompt, since not every model takes files. The others stay files."""
+    texts = [file for file in files if file.media_type.startswith("text/")]
+    parts = [prompt, *(f"{file}\n{file.data.decode()}" for file in texts)]
+    return "\n\n".join(parts), [file for file in files if file not in texts]
+
+
+def named_paths(argument: str) -> list[Path]:
+    """One path as it is, or several as a shell would read them, which is how a terminal pastes dropped files."""
+    if not _is_file(argument):
+        with suppress(ValueError):
+            words = shlex.split(argument, posix=os.name != "nt")
+            if len(words) == 1 or any(map(_is_file, words)):
+                return [expand_user(word.strip('"').removeprefix("@")) for word in words]
+    return [expand_user(argument)]
+
+
+def mentioned_paths(prompt: str) -> list[Path]:
+    """The files that `@path` names. A mention of anything else, such as a decorator or a person, is only text."""
+    paths = []
+    for quoted, bare in _MENTION.findall(prompt):
+        word = bare.replace("\\ ", " ")
+        readings = [quoted] if quoted else [word[: end.start()] for end in _PATH_END.finditer(word)]
+        if found := next(filter(_is_file, reversed(readings)), None):
+            paths.append(expand_user(found))
+        elif "\n" not in prompt and re.search(r"/|\.\w", quoted or word):
+            log.warning("%s is not a file, so it is not attached.", quoted or word)
+    return list(dict.fromkeys(paths))
+
+
+def _is_file(path: str) -> bool:
+    return os.path.isfile(expand_user(path))  # noqa: PTH113 - Path.is_file raises for a name that is too long

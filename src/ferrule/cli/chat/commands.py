@@ -1,0 +1,143 @@
+"""What a line means, and the commands that begin with a slash."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable
+from difflib import get_close_matches
+from typing import NamedTuple
+
+from rich.text import Text
+
+from ferrule.cli.chat.attachments import attachment, named_paths
+from ferrule.cli.chat.rows import styled
+from ferrule.cli.chat.state import Chat
+from ferrule.errors import ConfigError
+
+_JARVIS = {"'ToolUsage'": "/tools", "'<ToolUsage>'": "/tools", "'<Clear>'": "/clear"}
+_ALIASES = {"/quit": "/exit", "/?": "/help", "/new": "/clear"}
+_KEYS = {
+    "@PATH": "Attach a file, inside a prompt",
+    "Alt-Enter": "New line; also Ctrl-J, or \\ and Enter",
+    "Tab": "Complete a command, tool, model or path",
+    "Up, Ctrl-R": "Recall or search earlier prompts",
+    "Ctrl-C": "Stop the turn, or clear the line",
+    "Ctrl-D": "Leave",
+}
+_INDENT = Text("  ")
+
+
+class Command(NamedTuple):
+    run: Callable[[Chat, str], None]
+    summary: str
+    argument: str = ""
+
+
+def obey(chat: Chat, line: str) -> None:
+    """Run a command, or send a prompt. Leaving raises `EOFError`."""
+    for tag, meaning in _JARVIS.items():
+        if line.startswith(tag) or line.endswith(tag):
+            COMMANDS[meaning].run(chat, "")
+            line = line.removeprefix(tag).removesuffix(tag).strip()
+    if not line:
+        return
+    word, argument = [*line.split(maxsplit=1), ""][:2]
+    name = _ALIASES.get(word.lower(), word.lower())
+    if command := COMMANDS.get(name):
+        if argument and not command.argument:
+            raise ConfigError(f"{name} takes nothing after it.")
+        command.run(chat, argument)
+    elif re.fullmatch(r"/[A-Za-z-]*", word) and (word == line == "/" or not os.path.lexists(word)):
+        guess = "".join(f" Did you mean {close}?" for close in get_close_matches(name, COMMANDS, 1))
+        raise ConfigError(f"There is no command {word}.{guess} /help lists them.")
+    else:
+        chat.answer(line)
+
+
+def _tools(chat: Chat, wanted: str) -> None:
+    offer, permissions, say = chat.offer(), chat.agent._toolbox.permissions, chat.view.say
+    tools = [tool for name, tool in offer.names.exact.items() if wanted.lower() in name.lower()]
+    problems = [(problem.name, problem.reason) for problem, _ in offer.unavailable]
+    problems = [(name, reason) for name, reason in problems if wanted.lower() in name.lower()]
+    for tool in tools:
+        if refusal := permissions.refusal(tool):
+            problems.append((tool.name, refusal))
+            continue
+        asks = styled(" asks first" if permissions.question(tool) else "", "yellow")
+        say(styled(tool.name, "bold") + styled(tool.signature().removeprefix(tool.name)) + asks, styled("• ", "cyan"))
+        if description := tool.description if wanted else tool.description.partition("\n")[0]:
+            say(styled(description, "dim"), _INDENT)
+    for name, reason in problems:
+        say(styled(name, "bold") + styled(" is unavailable", "red"), styled("✗ ", "red"))
+        say(styled(reason, "dim"), _INDENT)
+    if not (tools or problems):
+        say(styled(f"No tool has {wanted} in its name." if wanted else "There are no tools. Add one with -t."))
+
+
+def _model(chat: Chat, name: str) -> None:
+    if name:
+        chat.switch_model(name)
+    chat.view.say(Text("Model: ") + styled(chat.agent.model.name, "bold"))
+
+
+def _attach(chat: Chat, argument: str) -> None:
+    if not argument:
+        raise ConfigError("Name a file, as in /attach notes.txt.")
+    for file in [attachment(path) for path in named_paths(argument)]:
+        chat.attachments.append(file)
+        chat.view.note(f"{file} goes with your next prompt.")
+
+
+def _reasoning(chat: Chat, _: str) -> None:
+    thoughts: list[str] = []
+    for message in chat.session.messages:
+        if message.role == "user" and not message.automatic:
+            thoughts = []
+        elif message.role == "assistant" and message.reasoning.strip():
+            thoughts.append(message.reasoning.strip())
+    chat.view.say(styled("\n\n".join(thoughts), "italic") or Text("The last turn has no reasoning."))
+
+
+def _usage(chat: Chat, _: str) -> None:
+    usage = chat.session.usage
+    cached = f", {usage.cached_tokens:,} of them cached" if usage.cached_tokens else ""
+    rows = {
+        "Session": chat.session.name,
+        "Requests": f"{usage.requests:,}",
+        "Input": f"{usage.input_tokens:,} tokens{cached}",
+        "Output": f"{usage.output_tokens:,} tokens",
+    }
+    _list(chat, rows)
+
+
+def _clear(chat: Chat, _: str) -> None:
+    kept = f" The last one is kept: {chat.way_back()}" if chat.session.messages else ""
+    chat.begin_anew()
+    chat.view.note(f"This is a new conversation.{kept}")
+
+
+def _help(chat: Chat, _: str) -> None:
+    _list(chat, {f"{name} {command.argument}".strip(): command.summary for name, command in COMMANDS.items()} | _KEYS)
+
+
+def _exit(chat: Chat, _: str) -> None:
+    raise EOFError
+
+
+def _list(chat: Chat, rows: dict[str, str]) -> None:
+    width = max(map(len, rows)) + 2
+    for name, text in rows.items():
+        chat.view.say(styled(text), styled(name.ljust(width), "cyan"))
+
+
+COMMANDS = {
+    "/tools": Command(_tools, "List the tools, or describe one", "[NAME]"),
+    "/model": Command(_model, "Show or change the model", "[NAME]"),
+    "/attach": Command(_attach, "Send a file with the next prompt", "PATH"),
+    "/reasoning": Command(_reasoning, "Unfold the last turn's reasoning"),
+    "/usage": Command(_usage, "Count this conversation's tokens"),
+    "/clear": Command(_clear, "Begin a new conversation"),
+    "/help": Command(_help, "List the commands and keys"),
+    "/exit": Command(_exit, "Leave"),
+}

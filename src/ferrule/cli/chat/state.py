@@ -1,0 +1,93 @@
+"""What a chat holds from turn to turn: the agent, the session and the files that wait for a prompt."""
+
+from __future__ import annotations
+
+import shlex
+from argparse import Namespace
+from contextlib import AsyncExitStack, aclosing
+
+import ferrule.threads as threads
+from ferrule.catalog.models import PROVIDERS
+from ferrule.cli.assembly import build_agent
+from ferrule.cli.chat.attachments import attachment, mentioned_paths, with_texts
+from ferrule.cli.chat.views import Show, View
+from ferrule.cli.recording import note_command
+from ferrule.cli.setup import Setup
+from ferrule.cli.terminal import Terminal
+from ferrule.messages import File
+from ferrule.sessions import Session, Store
+from ferrule.toolbox import Offer
+
+
+class Chat:
+    def __init__(self, options: Namespace, terminal: Terminal, view: View, store: Store) -> None:
+        self.view = view
+        self.attachments: list[File] = []
+        self.tool_names: list[str] = []
+        self._terminal, self._store = terminal, store
+        self._options = self._first_options = options
+        self._setup = Setup(options, terminal).show_notices()
+        self._approve = view.approve if terminal.watched else None
+        self._hold = AsyncExitStack()
+        self._take(store.session(options.session))  # first, so that a session in use does not wait for a download
+        try:
+            self.agent = build_agent(self._setup, options, terminal, self._approve, self._setup.model())
+        except BaseException:
+            threads.wait_for(self._hold.aclose())
+            raise
+        self._first_model = self.agent.model.name
+        settings = self._setup.settings
+        known = [self._first_model, settings.model, *(info.model for info in store.sessions(50)), *settings.endpoints]
+        self.model_names = [*dict.fromkeys(filter(None, known)), *(f"{provider}:" for provider in PROVIDERS)]
+
+    def answer(self, prompt: str) -> None:
+        mentioned = [file for file in map(attachment, mentioned_paths(prompt)) if file not in self.attachments]
+        for file in mentioned:
+            self.view.note(f"Attached {file}")
+        note_command(self.session, self._options)
+        before = len(self.session.messages)
+        try:
+            with self.view.turn() as show:
+                threads.wait_for(self._run(*with_texts(prompt, [*self.attachments, *mentioned]), show))
+        finally:
+            if len(self.session.messages) > before:
+                self.attachments = []
+
+    def offer(self) -> Offer:
+        with self.view.turn():  # servers take a while to start
+            offer = threads.wait_for(self.agent._toolbox.offer())
+        self.tool_names = [tool.name for tool in offer.shown]
+        return offer
+
+    def switch_model(self, name: str) -> None:
+        """If the new model cannot be had, the old one stays."""
+        is_first = name == self._first_model  # only that one has the command's --base-url
+        options = Namespace(**vars(self._first_options) | ({} if is_first else {"model": name, "base_url": None}))
+        model = self._setup.model(None if is_first else name)
+        previous, self.agent = self.agent, build_agent(self._setup, options, self._terminal, self._approve, model)
+        self._options = options
+        self.model_names.insert(0, model.name)
+        threads.wait_for(previous.aclose())
+
+    def begin_anew(self) -> None:
+        self.attachments = []
+        self._take(self._store.session())
+
+    def way_back(self) -> str:
+        return f"ferrule chat -s {shlex.quote(self.session.name)}"
+
+    def close(self) -> None:
+        try:
+            threads.wait_for(self._hold.aclose())
+        finally:
+            threads.wait_for(self.agent.aclose())
+
+    def _take(self, session: Session) -> None:
+        previous, hold = self._hold, AsyncExitStack()
+        self.session, self._hold = threads.wait_for(hold.enter_async_context(session)), hold
+        threads.wait_for(previous.aclose())
+
+    async def _run(self, prompt: str, files: list[File], show: Show) -> None:
+        async with aclosing(self.agent.stream(prompt, session=self.session, attachments=files)) as events:
+            async for event in events:
+                show(event)
