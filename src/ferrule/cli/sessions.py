@@ -29,17 +29,7 @@ def list_sessions(options: Namespace, terminal: Terminal) -> int:
     elif not sessions:
         terminal.note(_NONE_YET)
     else:
-        rows = [
-            (
-                one.name,
-                _when(one),
-                str(one.messages),
-                "finished" if one.finished else "unfinished",
-                one.model,
-                one.title,
-            )
-            for one in sessions
-        ]
+        rows = [(one.name, _when(one), str(one.messages), _state(one), one.model, one.title) for one in sessions]
         head = "NAME", "UPDATED", "MESSAGES", "STATE", "MODEL", "TITLE"
         terminal.answer(table(head, rows, _width(terminal), spare=("MODEL", "MESSAGES", "UPDATED")))
     return 0
@@ -126,6 +116,10 @@ def _last(options: Namespace) -> int | None:
 
 def _when(session: SessionInfo) -> str:
     return session.updated.astimezone().isoformat(" ")[:16]
+
+
+def _state(session: SessionInfo) -> str:
+    return "finished" if session.finished else "unfinished"
 
 
 def _width(terminal: Terminal) -> int | None:

@@ -40,7 +40,7 @@ _ELSEWHERE = "keep sessions elsewhere (FERRULE_HOME)"
 
 class Database:
     def __init__(self, path: Path) -> None:
-        self.path = path
+        self.path, self._log = path, Path(f"{path}-wal")
         self._connection: sqlite3.Connection | None = None
         self._is_durable = False
         self._turn = threading.Lock()
@@ -51,6 +51,9 @@ class Database:
         """Run it on one snapshot. None if there is no store yet, and then none is made."""
         with self._turn:
             try:
+                if not self._connection and self._is_read_only():
+                    with closing(self._connect("ro" if self._log.exists() else "ro&immutable=1")) as guest:
+                        return _transact(guest, "BEGIN", work) if self._is_set_up(guest) else None
                 connection = self._connection or self._open(create=False)
                 return _transact(connection, "BEGIN", work) if connection else None
             except (sqlite3.Error, OSError, ValueError, TypeError, LookupError, OverflowError) as error:
@@ -106,13 +109,19 @@ class Database:
             self._connection = None
             connection.close()
 
+    def _is_read_only(self) -> bool:
+        """Left to itself, SQLite would make read-only files beside it, which stay in the way once it is writable."""
+        return self.path.exists() and not (os.access(self.path, os.W_OK) and os.access(self.path.parent, os.W_OK))
+
     def _open(self, *, create: bool) -> sqlite3.Connection | None:
         with _creation:  # closing the new file would drop the locks of another thread that had opened it meanwhile
             if not self.path.exists():
                 if not create:
                     return None
                 _make_private_file(self.path)
-        if Path(f"{self.path}-wal").exists():  # on closing, a writer would fold that log into a file that is not ours
+        if self._is_read_only():
+            raise PermissionError("it is read-only")
+        if self._log.exists():  # on closing, a writer would fold that log into a file that is not ours
             with closing(self._connect("ro")) as probe:
                 self._is_set_up(probe)
         connection = self._connect("rw")

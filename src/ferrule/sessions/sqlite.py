@@ -25,7 +25,7 @@ _SUMMARY, _VALUES = ", ".join(Summary._fields), ", ".join("?" * len(Summary._fie
 _FIND = f"SELECT key, id, entries, {_SUMMARY} FROM sessions WHERE name = ?"
 _LATEST = f"SELECT name, {_SUMMARY} FROM sessions ORDER BY updated DESC, key DESC LIMIT ?"
 _BEGIN = f"INSERT INTO sessions (name, id, entries, {_SUMMARY}) VALUES (?, ?, ?, {_VALUES})"
-_ADVANCE = f"UPDATE sessions SET (entries, {_SUMMARY}) = (?, {_VALUES}) WHERE key = ?"
+_ADVANCE = f"UPDATE sessions SET (entries, {_SUMMARY}) = (?, {_VALUES}) WHERE key = ? AND id = ? AND entries = ?"
 
 
 class SqliteStore(Store):
@@ -96,6 +96,8 @@ class _Lease(Lease):
         self._database, self._name, self._unlock = database, name, unlock
         self._owner: int | None = os.getpid()
         self._hider = Hider()
+        self._row: tuple[int, Summary] | None = None
+        """The session's key and summary, as last committed."""
 
     def write(
         self, id: str, position: int, entries: Sequence[Entry], notes: Mapping[str, str | None], *, durable: bool
@@ -113,32 +115,34 @@ class _Lease(Lease):
         entries = [hide.entry(entry) for entry in entries]
         bodies = [encode(entry, keep) for entry in entries]
 
-        def append(connection: Connection) -> None:
-            key = self._advance(connection, id, position, entries)
+        def append(connection: Connection) -> tuple[int, Summary]:
+            key, summary = self._advance(connection, id, position, entries)
             for place, body in enumerate(bodies, position):
                 connection.execute("INSERT INTO entries VALUES (?, ?, ?, ?)", (key, place, crc32(body), body))
             for name, data in blobs.items():
                 connection.execute("INSERT OR IGNORE INTO blobs VALUES (?, ?, ?)", (key, name, data))
             for name, text in notes.items():
                 _put_note(connection, key, hide.text(name), None if text is None else hide.note(text))
+            return key, summary
 
-        self._database.write(append, durable=durable)
+        self._row = self._database.write(append, durable=durable)
 
     def release(self) -> None:
         if self._owner:
             self._owner = None
             self._unlock()
 
-    def _advance(self, connection: Connection, id: str, position: int, entries: Sequence[Entry]) -> int:
-        """Bring the session's row up to date, and return its key."""
-        row, now, count = connection.execute(_FIND, [self._name]).fetchone(), time.time(), position + len(entries)
-        if row is None and position == 0:
-            summary = Summary(now, now).after(entries, now)
-            return connection.execute(_BEGIN, (self._name, id, count, *summary)).lastrowid or 0
-        if row is None or row[1:3] != (id, position):
+    def _advance(self, connection: Connection, id: str, position: int, entries: Sequence[Entry]) -> tuple[int, Summary]:
+        """Bring the session's row up to date, if it is where the writer believes it to be."""
+        row, now, count = self._row, time.time(), position + len(entries)
+        if not row and (found := connection.execute(_FIND, [self._name]).fetchone()):
+            row = found[0], Summary._make(found[3:])
+        summary = (row[1] if row else Summary(now, now)).after(entries, now)
+        if not row and position == 0:
+            return connection.execute(_BEGIN, (self._name, id, count, *summary)).lastrowid or 0, summary
+        if not row or not connection.execute(_ADVANCE, (count, *summary, row[0], id, position)).rowcount:
             raise StoreError(f"The session {self._name} was changed elsewhere meanwhile. Open it again.")
-        connection.execute(_ADVANCE, (count, *Summary._make(row[3:]).after(entries, now), row[0]))
-        return int(row[0])
+        return row[0], summary
 
 
 def _put_note(connection: Connection, key: int, name: str, text: str | None) -> None:

@@ -1,0 +1,32 @@
+"""What version-1.db holds. That file is never made again: a later format gets a file of its own."""
+
+from ferrule import AssistantMessage, File, ToolCall, ToolResult, Usage, UserMessage
+from ferrule.sessions.entries import Compaction, Started
+
+PICTURE = File(b"\x89PNG\r\n\x1a\n" + bytes(range(256)), "image/png", "图.png")
+ARGUMENTS = {"big": 10**30, "odd": "\ud800 \0", "nested": [{"a": None}, 1.5, True]}
+CALLS = (
+    ToolCall("a", "look", ARGUMENTS, ("took 'lok' for 'look'",), "hermes", {"signature": "c2ln"}),
+    ToolCall("b", "send", {}),
+)
+ENTRIES = [
+    UserMessage("What is in 这张图?", (PICTURE,)),
+    AssistantMessage("Let me look.", CALLS, "It is a picture.", "openai:m", Usage(10, 5, 2, 1), {"blocks": [{"k": 1}]}),
+    Started("a"),
+    Started("b"),
+    ToolResult("b", "send", False, "It failed."),
+    ToolResult("a", "look", True, "row 0 [cut]", (PICTURE,), 0.25, "".join(f"row {n}\n" for n in range(2000))),
+    Compaction(1, "The user asked about a picture.", ((4, 100),), Usage(7, 3, 0, 1)),
+    AssistantMessage("A cat", model="openai:m"),
+    UserMessage("Answer in JSON.", automatic=True),
+    AssistantMessage('"A cat"', model="ollama:n", usage=Usage(20, 4, 0, 1)),
+]
+NOTES = {"state:basket": '["tea", 2]', "ferrule:command": '{"folder": "/", "flags": {}}', "model:chat": '"7"'}
+
+
+def write(store, name, entries, notes=None, *, position=0, id="0123456789ab"):
+    lease = store._lease(name)
+    try:
+        lease.write(id, position, entries, notes or {}, durable=False)
+    finally:
+        lease.release()
