@@ -12,7 +12,7 @@ from functools import partial
 from pathlib import Path
 from timeit import timeit
 
-from ferrule import Agent, AssistantMessage, Session, ToolCall, ToolResult, Usage, UserMessage, tool
+from ferrule import Agent, AssistantMessage, Session, ToolCall, ToolResult, Usage, UserMessage
 from ferrule.events import TextEvent
 from ferrule.models import Model, Part, RawCall, Request
 from ferrule.sessions import SqliteStore
@@ -42,21 +42,21 @@ class Clock(Model):
         yield RawCall("send", {"number": len(self.times)}) if len(self.times) <= STEPS else TextEvent("Done.")
 
 
-def step_ms(session: Session, *, read_only: bool = False) -> list[float]:
+def step_ms(session: Session) -> list[float]:
     """The mean around each mark, so that checkpoints count too."""
     model = Clock()
-    agent = Agent(model, tools=[tool(send, read_only=read_only)], max_steps=STEPS + 1)
+    agent = Agent(model, tools=[send], max_steps=STEPS + 1)
     asyncio.run(agent.run("Go.", session=session))
     return [(model.times[mark + SPAN] - model.times[mark - SPAN]) / (2 * SPAN) * 1000 for mark in MARKS]
 
 
-def steps(folder: Path, *, read_only: bool) -> bool:
-    print("A read-only tool" if read_only else "A tool with side effects, whose start is flushed to the disk")
+def steps(folder: Path, *, flush: bool) -> bool:
+    print(f"A tool with side effects, and flush={flush}")
     plain, stored = [], []
     for number in range(ROUNDS):
-        plain.append(step_ms(Session(), read_only=read_only))
-        with SqliteStore(folder / f"steps-{read_only}-{number}.db") as store:
-            stored.append(step_ms(store.session(), read_only=read_only))
+        plain.append(step_ms(Session()))
+        with SqliteStore(folder / f"steps-{flush}-{number}.db", flush=flush) as store:
+            stored.append(step_ms(store.session()))
     extras = []
     for place, mark in enumerate(MARKS):
         without, within = (statistics.median(one[place] for one in times) for times in (plain, stored))
@@ -113,4 +113,5 @@ if __name__ == "__main__":
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        sys.exit(not all([steps(folder, read_only=False), steps(folder, read_only=True), reading(folder)]))
+        steps(folder, flush=True)  # for the record: the targets are for the default
+        sys.exit(not all([steps(folder, flush=False), reading(folder)]))

@@ -15,11 +15,11 @@ from typing import TYPE_CHECKING, Any
 from ferrule import yaml_file
 from ferrule.errors import ConfigError, SchemaError, ToolError
 from ferrule.redaction import describe
-from ferrule.tools.coercion import Coercion, _kinds
-from ferrule.tools.definition import _compile
+from ferrule.tools.coercion import Coercion, kinds_of
+from ferrule.tools.definition import compile_schema
 from ferrule.tools.faults import MAX_FAULTS, Fault, explain, path_text, show, wanted
 from ferrule.tools.literals import CUT_OFF, Invalid, LiteralReader, Raw, read_number, read_whole
-from ferrule.tools.schema import Schema, _normalise, inline_refs
+from ferrule.tools.schema import Schema, inline_refs, normalise_part
 
 if TYPE_CHECKING:
     from pydantic import TypeAdapter
@@ -42,12 +42,12 @@ class Output:
         elif kind and not kind.keys() & _SHAPING:
             example = '{"type": "object", "properties": {"name": {"type": "string"}}}'
             raise SchemaError(f"output: this is not a JSON Schema, as it names no type. Write one such as {example}.")
-        self.schema: Schema = _normalise(kind, "output", 0)
+        self.schema: Schema = normalise_part(kind, "output", 0)
         try:
-            self._validator = _compile(self.schema)
+            self._validator = compile_schema(self.schema)
         except SchemaError as error:
             raise SchemaError(f"output{str(error).removeprefix('parameters')}") from None
-        self._kinds = _kinds(Coercion(self.schema)._options([self.schema]))
+        self._kinds = kinds_of(Coercion(self.schema).readings([self.schema]))
         self.instructions = (
             "Your final answer must be one JSON value that fits this JSON Schema, with no other text:\n"
             + json.dumps(self.schema, ensure_ascii=False)
@@ -128,7 +128,7 @@ def _adapt(kind: Any) -> tuple[TypeAdapter[Any], Schema]:
     from pydantic import TypeAdapter
     from pydantic.json_schema import PydanticJsonSchemaWarning
 
-    from ferrule.tools.typed import _tidy
+    from ferrule.tools.typed import tidied
 
     remedy = "Give a type, such as a dataclass or list[int], or a JSON Schema as a dict."
     if isinstance(kind, str):
@@ -136,7 +136,7 @@ def _adapt(kind: Any) -> tuple[TypeAdapter[Any], Schema]:
     try:
         adapter: TypeAdapter[Any] = TypeAdapter(kind)
         with warnings.catch_warnings(action="ignore", category=PydanticJsonSchemaWarning):  # a default that is not JSON
-            return adapter, inline_refs(_tidy(adapter.json_schema()))
+            return adapter, inline_refs(tidied(adapter.json_schema()))
     except Exception as error:  # a type's schema hooks are the user's code
         cause = str(error).partition("\n")[0].partition(". ")[0].rstrip(".")
         raise SchemaError(f"output: a model cannot write {kind!r:.80} as JSON ({cause}). {remedy}") from None

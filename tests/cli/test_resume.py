@@ -52,3 +52,12 @@ def test_a_url_that_may_hold_a_key_is_not_stored(server, tmp_path, monkeypatch):
 
     assert done.returncode == 2 and "--base-url was not stored" in done.stderr
     assert not any(b"hunter2" in path.read_bytes() for path in tmp_path.glob("sessions.db*") if path.is_file())
+
+
+def test_a_run_can_stay_unrecorded_and_takes_any_text_file(server, tmp_path):
+    server.replies += [says("ok")]
+
+    ferrule("run", "Read.", "-m", "openai:m", "--no-record", "--attach", save(tmp_path / "Makefile", "all: 你好"))
+
+    assert "all: 你好" in json.dumps(server.bodies[0], ensure_ascii=False)
+    assert json.loads(ferrule("sessions", "--json").stdout) == []

@@ -143,7 +143,9 @@ def _steps(parser: ArgumentParser) -> None:
 
 
 def _session(parser: ArgumentParser) -> None:
-    parser.add_argument("-s", "--session", metavar="NAME", help="begin or continue the conversation of this name")
+    add = parser.add_mutually_exclusive_group().add_argument
+    add("-s", "--session", metavar="NAME", help="begin or continue the conversation of this name")
+    add("--no-record", action="store_true", help="do not store the conversation")
 
 
 def _answer(parser: ArgumentParser) -> None:

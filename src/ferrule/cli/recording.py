@@ -11,7 +11,7 @@ from ferrule.errors import ConfigError
 from ferrule.redaction import HIDDEN
 from ferrule.sessions import Session
 
-_NOT_THE_AGENTS = {"command", "debug", "json", "prompt", "attach", "session", "name", "last"}
+_NOT_THE_AGENTS = {"command", "debug", "json", "prompt", "attach", "session", "name", "last", "no_record"}
 _MAY_HOLD_A_KEY = re.compile(r"^https?://(?:[^/]*@|.*\?)", re.IGNORECASE)
 _FLAGS = {"tools": "-t", "base_url": "--base-url"}
 

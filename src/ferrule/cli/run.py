@@ -13,14 +13,17 @@ from typing import Any
 
 import ferrule.threads as threads
 from ferrule.agent import Agent
+from ferrule.cli.approval import ask_approval
 from ferrule.cli.assembly import build_agent
-from ferrule.cli.display import Display, as_json, call_text
+from ferrule.cli.attachments import attachment
+from ferrule.cli.display import Display, as_json
 from ferrule.cli.recording import note_command, recall_command
 from ferrule.cli.sessions import find_session
-from ferrule.cli.setup import YES, Setup
+from ferrule.cli.setup import Setup
 from ferrule.cli.terminal import Terminal
 from ferrule.errors import ConfigError, LimitError, ModelError
-from ferrule.events import ApprovalEvent, DoneEvent, Event
+from ferrule.events import DoneEvent, Event
+from ferrule.home import expand_user
 from ferrule.messages import Usage
 from ferrule.sessions import Session, SqliteStore
 
@@ -32,12 +35,14 @@ def run(options: Namespace, terminal: Terminal) -> int:
         raise ConfigError('Give a prompt, as in: ferrule run "What is 12345 + 67890?"')
     if options.tools and len(options.prompt) > 1 and options.prompt[-1].endswith(".py"):
         terminal.note(f"{options.prompt[-1]} was taken as part of the prompt. Each tool file needs its own -t.")
-    with SqliteStore() as store:
-        return _drive(setup, options, terminal, store.session(options.session), prompt, attachments=options.attach)
+    files = [attachment(expand_user(path)) for path in options.attach]
+    with SqliteStore(flush=True) as store:
+        session = Session() if options.no_record else store.session(options.session)
+        return _drive(setup, options, terminal, session, prompt, attachments=files)
 
 
 def resume(options: Namespace, terminal: Terminal) -> int:
-    with SqliteStore() as store:
+    with SqliteStore(flush=True) as store:
         name = options.name or next((one.name for one in store.sessions() if not one.finished), None)
         session = find_session(store, name)
         if session.finished:
@@ -52,12 +57,12 @@ def resume(options: Namespace, terminal: Terminal) -> int:
 def _drive(
     setup: Setup, options: Namespace, terminal: Terminal, session: Session, prompt: str | None, **more: Any
 ) -> int:
-    agent = build_agent(setup, options, terminal, partial(_approve, terminal) if terminal.watched else None)
+    agent = build_agent(setup, options, terminal, partial(ask_approval, terminal) if terminal.watched else None)
     note_command(session, options)
     try:
         threads.wait_for(_answer(agent, prompt, _shower(options, terminal), session=session, **more))
     except (KeyboardInterrupt, LimitError, ModelError):
-        if terminal.watched and not session.finished and session.usage.requests:
+        if terminal.watched and session._journal and not session.finished and session.usage.requests:
             terminal.note(f"To go on: ferrule sessions resume {shlex.quote(session.name)}")
         raise
     return 0
@@ -82,9 +87,3 @@ def _piped_input(terminal: Terminal) -> str:
         return sys.stdin.buffer.read().decode("utf-8-sig", "replace").strip()
     finally:
         hint.cancel()
-
-
-def _approve(terminal: Terminal, question: ApprovalEvent) -> bool | str:
-    call = call_text(question.name, question.arguments)  # whole: what is approved must have been seen
-    answer = terminal.ask(f"Run {call}? [y, n, or a reason for no] ") or "n"
-    return answer.lower() in YES or (False if answer.lower() in ("n", "no") else answer)

@@ -126,7 +126,7 @@ def _width(terminal: Terminal) -> int | None:
     if not terminal.streams:
         return None
     with suppress(OSError):
-        return os.get_terminal_size(terminal._out.fileno()).columns or 80
+        return os.get_terminal_size(terminal.out.fileno()).columns or 80
     return 80
 
 

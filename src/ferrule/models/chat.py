@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Any
@@ -30,7 +31,6 @@ from ferrule.tools import Tool
 
 _REASONS: dict[str, FinishReason] = {"length": "length", "model_length": "length", "content_filter": "filter"}
 _USUAL_KEYS = {"role", "content", "tool_calls"}
-_TEXT_TYPES = ("text/", "application/json", "application/xml", "application/yaml", "image/svg")
 
 
 def chat_body(request: Request, model: str) -> Json:
@@ -107,8 +107,13 @@ def _write_file(file: File) -> Json:
 
 def file_as_text(file: File) -> str:
     """A text file's label and content; of any other file, only the label."""
-    is_text = file.media_type.startswith(_TEXT_TYPES)
-    return f"{file}\n{file.data.decode('utf-8-sig', 'replace')}" if is_text else str(file)
+    if file.media_type.startswith("text/"):
+        return f"{file}\n{file.data.decode('utf-8-sig', 'replace')}"
+    # By its name, `.ts` is a video and `Makefile` is nothing.
+    if file.media_type != "application/pdf" and not file.is_image and b"\0" not in file.data:
+        with suppress(UnicodeDecodeError):
+            return f"{file}\n{file.data.decode('utf-8-sig')}"
+    return str(file)
 
 
 @dataclass(slots=True)

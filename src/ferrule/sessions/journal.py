@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from ferrule.errors import StoreError
+from ferrule.redaction import HIDDEN
 from ferrule.sessions.entries import Entry
 
 if TYPE_CHECKING:
@@ -32,9 +33,10 @@ class Journal:
     def take(self, stored: Stored) -> dict[str, Any]:
         """Count what was read as written, and return the notes that are news."""
         self._position += len(stored.entries)
-        news = {key: json.loads(text) for key, text in stored.notes.items() if self._notes.get(key) != text}
-        self._notes = dict(stored.notes)
-        return news
+        # Our own note comes back without the keys that it held.
+        own = {key: self._notes[key] for key, text in stored.notes.items() if key in self._notes and HIDDEN in text}
+        before, self._notes = self._notes, {**stored.notes, **({} if stored.entries else own)}
+        return {key: json.loads(text) for key, text in self._notes.items() if before.get(key) != text}
 
     def hold(self, holder: object, id: str) -> Stored | None:
         """Take the lease, and return what others have written since. Pair it with `let_go`, even if it fails."""

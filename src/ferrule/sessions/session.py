@@ -188,9 +188,7 @@ class Session:
 
     async def _commit(self, *, durable: bool = False) -> None:
         if journal := self._journal:
-            await in_thread(
-                partial(journal.commit, self.id, as_notes(self._groups()), durable=durable), quick=not durable
-            )
+            await in_thread(partial(journal.commit, self.id, as_notes(self._groups()), durable=durable), quick=True)
 
     async def _let_go(self, holder: object, *, commit: bool) -> None:
         if not (journal := self._journal):

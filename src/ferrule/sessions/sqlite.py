@@ -29,14 +29,18 @@ _ADVANCE = f"UPDATE sessions SET (entries, {_SUMMARY}) = (?, {_VALUES}) WHERE ke
 
 
 class SqliteStore(Store):
-    """The default path is `sessions.db` in ferrule's home. The file is made when a session is first used."""
+    """The default path is `sessions.db` in ferrule's home. The file is made when a session is first used.
 
-    def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
+    Every commit outlasts the process. With `flush`, a call with side effects also waits for the disk, so that not
+    even a power cut can make it run twice.
+    """
+
+    def __init__(self, path: str | os.PathLike[str] | None = None, *, flush: bool = False) -> None:
         if path is not None and os.fspath(path) in ("", ":memory:"):
             raise ConfigError("A store needs the path of a file. For a session in memory, use Session().")
         given = home() / "sessions.db" if path is None else expand_user(os.fspath(path))
         self.path = Path(os.path.realpath(given))  # every link to the file must lead to the same locks
-        self._database = Database(self.path)
+        self._database, self._flushes = Database(self.path), flush
         weakref.finalize(self, self._database.close)
 
     def __repr__(self) -> str:
@@ -79,7 +83,7 @@ class SqliteStore(Store):
 
     def _lease(self, name: str) -> Lease:
         self._database.create()
-        return _Lease(self._database, name, self._lock(name))
+        return _Lease(self._database, name, self._lock(name), flushes=self._flushes)
 
     def _lock(self, name: str) -> Callable[[], None]:
         try:
@@ -92,8 +96,8 @@ class SqliteStore(Store):
 
 
 class _Lease(Lease):
-    def __init__(self, database: Database, name: str, unlock: Callable[[], None]) -> None:
-        self._database, self._name, self._unlock = database, name, unlock
+    def __init__(self, database: Database, name: str, unlock: Callable[[], None], *, flushes: bool) -> None:
+        self._database, self._name, self._unlock, self._flushes = database, name, unlock, flushes
         self._owner: int | None = os.getpid()
         self._hider = Hider()
         self._row: tuple[int, Summary] | None = None
@@ -125,7 +129,7 @@ class _Lease(Lease):
                 _put_note(connection, key, hide.text(name), None if text is None else hide.note(text))
             return key, summary
 
-        self._row = self._database.write(append, durable=durable)
+        self._row = self._database.write(append, durable=durable and self._flushes)
 
     def release(self) -> None:
         if self._owner:

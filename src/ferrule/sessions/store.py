@@ -54,7 +54,7 @@ class Lease(ABC):
     ) -> None:
         """Commit all of it or none, creating the session if `position`, the count of its entries so far, is 0.
 
-        A note of None is removed. Any commit outlasts the process, and a `durable` one a loss of power too.
+        A note of None is removed. Any commit outlasts the process, and a `durable` one is worth a flush to the disk.
         """
 
     @abstractmethod

@@ -30,8 +30,8 @@ class Coercion:
 
     def fit(self, value: Any, schemas: list[Any], path: Path = ()) -> Any:
         """`schemas` are alternatives: the value needs to suit only one."""
-        options = self._options(schemas)
-        kinds = _kinds(options)
+        options = self.readings(schemas)
+        kinds = kinds_of(options)
         if isinstance(value, Ambiguous):
             value = next((reading for kind, reading in value.readings.items() if kind in kinds), "")
         if isinstance(value, Raw):
@@ -56,13 +56,13 @@ class Coercion:
             declaring = [option for option in options if key in option.get("properties", ())]
             schemas = [o["properties"][key] for o in declaring] or [o.get("additionalProperties") for o in options]
             optional = any(key not in option.get("required", ()) for option in declaring)
-            if optional and _means_absent(member, self._options(schemas)):
+            if optional and _means_absent(member, self.readings(schemas)):
                 self.repairs.append(f"{path_text((*path, key))}: dropped {show(member)}")
             else:
                 fitted[key] = self.fit(member, schemas, (*path, key))
         return fitted
 
-    def _options(self, schemas: list[Any]) -> list[Schema]:
+    def readings(self, schemas: list[Any]) -> list[Schema]:
         """The alternatives with references, `anyOf`, `oneOf` and `allOf` resolved."""
         waiting = list(schemas)
         options: list[Schema] = []
@@ -89,7 +89,7 @@ def _merge(first: Schema, second: Schema) -> Schema:
     return first | second | {"properties": properties, "required": required}
 
 
-def _kinds(options: list[Schema]) -> frozenset[str]:
+def kinds_of(options: list[Schema]) -> frozenset[str]:
     kinds: set[str] = set()
     for option in options:
         values = [option["const"]] if "const" in option else option.get("enum", ())
@@ -98,7 +98,7 @@ def _kinds(options: list[Schema]) -> frozenset[str]:
 
 
 def _allowing(kind: str, options: list[Schema]) -> list[Schema]:
-    return [option for option in options if kind in _kinds([option])]
+    return [option for option in options if kind in kinds_of([option])]
 
 
 def _item(array: Schema, index: int) -> Any:
@@ -112,7 +112,7 @@ def _has_its_tag(value: Mapping[str, Any], option: Schema) -> bool:
 
 
 def _means_absent(value: Any, options: list[Schema]) -> bool:
-    kinds = _kinds(options)
+    kinds = kinds_of(options)
     if value is None or (isinstance(value, Raw) and _is_null(value) and not _may_be(value, options)):
         return "null" not in kinds
     return isinstance(value, str) and "string" not in kinds and not value.strip()

@@ -85,7 +85,7 @@ class Tool:
                 documented, self.parameters, self._binding = read_function(function)
             else:
                 documented, self.parameters, self._binding = "", normalise(parameters), bind_contexts(function)
-                self._validator = _compile(self.parameters)
+                self._validator = compile_schema(self.parameters)
             self.description = documented if description is None else description
             self.examples = tuple(self._checked(example) for example in examples)
         except SchemaError as error:
@@ -192,7 +192,7 @@ class Tool:
 
     @cached_property
     def _validator(self) -> Validator:
-        return _compile(self.parameters)
+        return compile_schema(self.parameters)
 
     def _checked(self, example: tuple[str, Mapping[str, Any]]) -> Example:
         if not (isinstance(example, tuple | list) and len(example) == 2 and isinstance(example[1], Mapping)):
@@ -219,7 +219,7 @@ def _argument(fault: Fault) -> str:
     return fault.path.partition(".")[0].partition("[")[0]
 
 
-def _compile(schema: Schema) -> Validator:
+def compile_schema(schema: Schema) -> Validator:
     import jsonschema_rs
 
     try:

@@ -64,13 +64,13 @@ def normalise(parameters: Mapping[str, Any] | None) -> Schema:
         raise SchemaError(
             f'parameters.{strays[0]}: put the arguments inside {{"type": "object", "properties": {{...}}}}.'
         )
-    schema: Schema = _normalise(parameters, "parameters", 0)
+    schema: Schema = normalise_part(parameters, "parameters", 0)
     if "object" not in types_of(schema) and "type" in schema:
         raise SchemaError(f'parameters.type: arguments have names, so this must be "object", not {schema["type"]!r}.')
     return {"type": "object", "properties": {}} | schema | {"type": "object"}
 
 
-def _normalise(node: Any, place: str, depth: int) -> Any:
+def normalise_part(node: Any, place: str, depth: int) -> Any:
     if isinstance(node, bool):
         return node
     if depth > MAX_DEPTH:
@@ -87,7 +87,7 @@ def _normalise(node: Any, place: str, depth: int) -> Any:
     _modernise(schema)
     _settle_type(schema, place)
     _refuse_contradictions(schema, place)
-    return map_children(schema, lambda child, path: _normalise(child, f"{place}.{path}", depth + 1))
+    return map_children(schema, lambda child, path: normalise_part(child, f"{place}.{path}", depth + 1))
 
 
 def _modernise(schema: Schema) -> None:

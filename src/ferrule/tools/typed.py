@@ -28,7 +28,7 @@ class TypedParameters:
         self._names = dict(zip(fields, (parameter.name for parameter in parameters), strict=True))
         self._own_defaults = {p.name for p in parameters if p.default is not p.empty and not _is_field(p.default)}
         self.described = {name for key, name in self._names.items() if fields[key].description}
-        self.schema: Schema = inline_refs(_tidy(schema))
+        self.schema: Schema = inline_refs(tidied(schema))
 
     def convert(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
         """The declared types' values, defaults included. The types' own validators run here."""
@@ -83,10 +83,10 @@ def _blame(parameters: list[Parameter]) -> SchemaError:
     return SchemaError("its parameters cannot be described together as JSON. Give the tool an explicit schema.")
 
 
-def _tidy(schema: Any) -> Any:
+def tidied(schema: Any) -> Any:
     if not isinstance(schema, dict):
         return schema
-    tidy = map_children(schema, lambda child, _: _tidy(child))
+    tidy = map_children(schema, lambda child, _: tidied(child))
     tidy.pop("title", None)  # it only repeats the name, and costs tokens
     if "properties" in tidy:
         tidy.setdefault("additionalProperties", False)  # pydantic would drop an unknown key without a word

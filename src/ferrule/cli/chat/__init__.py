@@ -21,7 +21,7 @@ _RECALLED_EXCHANGES, _RECALLED_LINES, _RECALLED_CHARS = 3, 15, 1500
 
 def chat(options: Namespace, terminal: Terminal) -> int:
     view = DrawnView(terminal) if terminal.can_draw else PlainView(terminal)
-    with SqliteStore() as store, closing(Chat(options, terminal, view, store)) as state:
+    with SqliteStore(flush=True) as store, closing(Chat(options, terminal, view, store)) as state:
         if isinstance(view, DrawnView):
             _welcome(state, view, terminal)
         elif view.is_typed or not options.model:
@@ -30,7 +30,7 @@ def chat(options: Namespace, terminal: Terminal) -> int:
         try:
             has_failed = _converse(state)
         finally:
-            if state.session.messages:
+            if state.session.messages and not options.no_record:
                 terminal.note(f"To continue: {state.way_back()}")
     return int(has_failed and not view.is_typed)
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from rich.text import Text
 
-from ferrule.cli.chat.attachments import attachment, named_paths
+from ferrule.cli.attachments import attachment, named_paths
 from ferrule.cli.chat.rows import styled
 from ferrule.cli.chat.state import Chat
 from ferrule.errors import ConfigError
@@ -112,7 +112,7 @@ def _usage(chat: Chat, _: str) -> None:
 
 
 def _clear(chat: Chat, _: str) -> None:
-    kept = f" The last one is kept: {chat.way_back()}" if chat.session.messages else ""
+    kept = f" The last one is kept: {chat.way_back()}" if chat.session.messages and chat.session._journal else ""
     chat.begin_anew()
     chat.view.note(f"This is a new conversation.{kept}")
 

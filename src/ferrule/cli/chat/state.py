@@ -9,7 +9,7 @@ from contextlib import AsyncExitStack, aclosing
 import ferrule.threads as threads
 from ferrule.catalog.models import PROVIDERS
 from ferrule.cli.assembly import build_agent
-from ferrule.cli.chat.attachments import attachment, mentioned_paths, with_texts
+from ferrule.cli.attachments import attachment, mentioned_paths, with_texts
 from ferrule.cli.chat.views import Show, View
 from ferrule.cli.recording import note_command
 from ferrule.cli.setup import Setup
@@ -29,7 +29,7 @@ class Chat:
         self._setup = Setup(options, terminal).show_notices()
         self._approve = view.approve if terminal.watched else None
         self._hold = AsyncExitStack()
-        self._take(store.session(options.session))  # first, so that a session in use does not wait for a download
+        self._take(self._open(options.session))  # first, so that a session in use does not wait for a download
         try:
             self.agent = build_agent(self._setup, options, terminal, self._approve, self._setup.model())
         except BaseException:
@@ -37,7 +37,8 @@ class Chat:
             raise
         self._first_model = self.agent.model.name
         settings = self._setup.settings
-        known = [self._first_model, settings.model, *(info.model for info in store.sessions(50)), *settings.endpoints]
+        recent = [] if options.no_record else [info.model for info in store.sessions(50)]
+        known = [self._first_model, settings.model, *recent, *settings.endpoints]
         self.model_names = [*dict.fromkeys(filter(None, known)), *(f"{provider}:" for provider in PROVIDERS)]
 
     def answer(self, prompt: str) -> None:
@@ -71,7 +72,7 @@ class Chat:
 
     def begin_anew(self) -> None:
         self.attachments = []
-        self._take(self._store.session())
+        self._take(self._open(None))
 
     def way_back(self) -> str:
         return f"ferrule chat -s {shlex.quote(self.session.name)}"
@@ -81,6 +82,9 @@ class Chat:
             threads.wait_for(self._hold.aclose())
         finally:
             threads.wait_for(self.agent.aclose())
+
+    def _open(self, name: str | None) -> Session:
+        return Session() if self._options.no_record else self._store.session(name)
 
     def _take(self, session: Session) -> None:
         previous, hold = self._hold, AsyncExitStack()

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from rich.text import Text
 
-from ferrule.cli.chat.approval import ask_approval
+from ferrule.cli.approval import ask_approval
 from ferrule.cli.chat.markdown import parse, render
 from ferrule.cli.chat.rows import marked
 from ferrule.cli.chat.screen import Screen

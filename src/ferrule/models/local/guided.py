@@ -15,6 +15,7 @@ from ferrule.errors import ConfigError
 from ferrule.events import TextEvent
 from ferrule.messages import AssistantMessage, Message, RawCall, ToolResult, UserMessage
 from ferrule.models.base import Part, Request
+from ferrule.models.chat import file_as_text
 from ferrule.models.local.grammar import Grammar, either, encode, literal
 from ferrule.models.local.step import Step
 from ferrule.tools import Tool
@@ -106,7 +107,7 @@ def _system_prompt(request: Request) -> str:
 def _write(message: Message, answer_tag: str) -> str:
     if isinstance(message, AssistantMessage):
         return "\n".join(_write_call(call.name, call.arguments) for call in message.calls) or answer_tag + message.text
-    text = "\n".join([message.text, *map(str, message.files)])
+    text = "\n".join([message.text, *map(file_as_text, message.files)])
     if isinstance(message, UserMessage):
         return text
     return f"{message.name} {'returned' if message.ok else 'failed'}: {text}"
