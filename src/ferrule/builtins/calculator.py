@@ -13,8 +13,9 @@ from decimal import Context, Decimal
 from fractions import Fraction
 from typing import Any
 
+from ferrule.builtins import Surroundings
 from ferrule.errors import ToolError
-from ferrule.tools import tool
+from ferrule.tools import Toolset, tool
 
 Number = int | Fraction | float
 
@@ -223,3 +224,9 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     **{prefix + name: getattr(math, f"a{name}") for prefix in ("a", "arc") for name in _TRIGONOMETRY},
     "arctan2": math.atan2,
 }
+
+
+def toolset(_: Surroundings) -> Toolset:
+    made = Toolset("calculate", [calculate])
+    made.description = "Exact arithmetic."
+    return made

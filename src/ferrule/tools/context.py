@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from ferrule.messages import File
 
@@ -26,6 +26,15 @@ class Context:
     model: Model | None = None
     session: Session | None = None
     attachments: tuple[File, ...] = ()
+    agent: str = "agent"
+    """The running agent's name."""
+    mode: Literal["read_only", "auto", "full"] = "auto"
+    approved: bool = False
+    """Whether the tool's `review` had a concern that the user, or a rule of theirs, has set aside. True in `full`."""
+    call_id: str = ""
+    _scope: Any = field(default=None, repr=False)
+    """What a run inside this call shares with this run."""
+    _emit: Callable[[Any], object] | None = field(default=None, repr=False)
     on_progress: Callable[[str, float | None], object] | None = field(default=None, repr=False)
     set_timer: Callable[[bool], object] = field(default_factory=lambda: bool, repr=False)
     """For async code that queues before it works: False stops the call's time limit, and True starts it afresh."""

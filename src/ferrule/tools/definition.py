@@ -16,6 +16,7 @@ from ferrule.errors import SchemaError
 from ferrule.printing import redirected
 from ferrule.threads import QUICK_SECONDS, in_thread
 from ferrule.tools import faults
+from ferrule.tools.concern import Preview, Review
 from ferrule.tools.context import Context
 from ferrule.tools.faults import ArgumentError, Fault
 from ferrule.tools.schema import Schema, normalise
@@ -59,6 +60,9 @@ class Tool:
         use_when: Hints = (),
         title: str = "",
         aliases: Iterable[str] = (),
+        parameter_aliases: Mapping[str, str] | None = None,
+        review: Review | None = None,
+        preview: Preview | None = None,
     ) -> None:
         if not callable(function):
             raise SchemaError(f"Tool {name!r} needs a function to call: pass function=.")
@@ -75,6 +79,8 @@ class Tool:
         self.exclusive = exclusive
         self.use_when = _as_tuple(use_when)
         self.title, self.aliases = title, _as_tuple(aliases)
+        self.parameter_aliases = dict(parameter_aliases or {})
+        self.review, self.preview = review, preview
         self.prints_progress = False
         """Whether what it prints is progress. That holds for tools from files."""
         self.bare_parameter: str | None = None
@@ -245,6 +251,9 @@ class ToolOptions(TypedDict, total=False):
     use_when: Hints
     title: str
     aliases: Iterable[str]
+    parameter_aliases: Mapping[str, str]
+    review: Review
+    preview: Preview
 
 
 @overload

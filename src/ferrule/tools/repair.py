@@ -39,6 +39,8 @@ def fit_call(call: RawCall, names: Names, offered: Sequence[Tool], max_depth: in
     value, repairs = (Invalid(call.problem), []) if call.problem else _read_loosely(call.arguments, tool)
     if _deeper_than(value, max_depth):
         value = Invalid(TOO_DEEP)
+    if tool and tool.parameter_aliases and isinstance(value, Mapping):
+        value = _with_own_names(value, tool, repairs)
     coercion = Coercion(tool.parameters if tool else {})
     arguments = coercion.fit(value, [tool.parameters if tool else {}]) if isinstance(value, Mapping) else {}
     if _deeper_than(arguments, max_depth):  # a string may have held more levels
@@ -99,6 +101,17 @@ def _read_loosely(written: Any, tool: Tool | None) -> tuple[Any, list[str]]:
     if isinstance(value, str) and tool and (key := tool.bare_parameter or _only_string_parameter(tool)):
         return {key: str(value)}, [*repairs, f"{key}: took the bare value"]
     return value, repairs
+
+
+def _with_own_names(arguments: Mapping[str, Any], tool: Tool, repairs: list[str]) -> dict[str, Any]:
+    """An alias beside the name that it stands for stays, to be refused: neither value may be dropped."""
+    renamed: dict[str, Any] = {}
+    for key, value in arguments.items():
+        if (own := tool.parameter_aliases.get(key)) and own not in arguments and own not in renamed:
+            repairs.append(f"read {key} as {own}")
+            key = own
+        renamed[key] = value
+    return renamed
 
 
 def _only_string_parameter(tool: Tool) -> str | None:

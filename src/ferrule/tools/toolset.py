@@ -30,6 +30,10 @@ class Toolset:
     """
 
     name: str = ""
+    description: str = ""
+    """For listings. A subclass's docstring stands in."""
+    instructions: str = ""
+    """Added to the system prompt. Tool search never hides the tools of a toolset that has some."""
     source: str = ""
     """The file, command or URL that the tools come from, without secrets."""
     unavailable: Sequence[Unavailable] = ()
@@ -48,6 +52,7 @@ class Toolset:
 
     def __init_subclass__(cls) -> None:
         cls.name = vars(cls).get("name") or cls.__name__
+        cls.description = vars(cls).get("description") or (cls.__doc__ or "").strip().partition("\n")[0]
 
     async def list_tools(self) -> Sequence[Tool]:
         return tuple(self._own.values())

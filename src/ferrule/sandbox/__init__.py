@@ -1,0 +1,1 @@
+"""Run commands and code where they can do little harm."""
