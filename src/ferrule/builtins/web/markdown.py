@@ -1,0 +1,95 @@
+"""An HTML page as Markdown: its main text if it has one, and else all that it shows."""
+
+from __future__ import annotations
+
+import re
+import warnings
+from collections.abc import Mapping
+from contextlib import suppress
+from urllib.parse import urljoin
+
+from lxml import etree  # type: ignore[import-untyped]
+
+_SHORTEST_ARTICLE = 250
+"""Below this, trafilatura gives bare words, and an index page would lose its links."""
+_MOST_TAGS = 30_000
+"""Above this, trafilatura takes many seconds."""
+_UNSEEN = {"script", "style", "template", "svg", "select"}
+_BEFORE = {
+    **dict.fromkeys(("p", "table", "ul", "ol", "dl", "blockquote", "section", "article"), "\n\n"),
+    **dict.fromkeys(("div", "br", "tr", "dt", "dd", "nav", "header", "footer"), "\n"),
+    **{f"h{level}": f"\n\n{'#' * level} " for level in range(1, 7)},
+    "li": "\n- ",
+    "pre": "\n\n```\n",
+}
+_AFTER = {tag: "\n" for tag in _BEFORE if tag not in ("br", "li", "tr")} | {"td": " | ", "th": " | ", "pre": "\n```\n"}
+
+
+def to_markdown(html: str, url: str) -> str:
+    whole = _WholePage(url)
+    parser = etree.HTMLParser(target=whole, encoding="utf-8", huge_tree=True)
+    text: str = etree.fromstring(html.encode(errors="replace"), parser)
+    if len(text) >= _SHORTEST_ARTICLE and whole.tags <= _MOST_TAGS:
+        article = _article(html, whole.base)
+        text = article if len(article) >= _SHORTEST_ARTICLE else text
+    title = " ".join(whole.title.split())
+    return f"Title: {title}\n\n{text}" if title and text else text
+
+
+def _article(html: str, url: str) -> str:
+    warnings.filterwarnings("ignore", "SOCKS support in urllib3")  # from its downloader, which is not used
+    from trafilatura import extract
+
+    return extract(html, url=url, output_format="markdown", include_links=True) or ""
+
+
+class _WholePage:
+    """A target for lxml's parser."""
+
+    def __init__(self, url: str) -> None:
+        self.base, self.title, self.tags = url, "", 0
+        self._pieces: list[str] = []
+        self._open: list[tuple[str, str]] = []
+        """Each open tag, and what to write at its end."""
+        self._unseen = self._verbatim = 0
+
+    def start(self, tag: str, attributes: Mapping[str, str]) -> None:
+        self.tags += 1
+        self._unseen += tag in _UNSEEN
+        self._verbatim += tag == "pre"
+        before, after = _BEFORE.get(tag, ""), _AFTER.get(tag, "")
+        if tag in ("a", "base") and (link := self._link(attributes.get("href", ""))):
+            if tag == "base":
+                self.base = link
+            elif not self._verbatim:
+                before, after = "[", f"]({link})"
+        self._open.append((tag, after))
+        self._write(before)
+
+    def end(self, tag: str) -> None:
+        self._write(self._open.pop()[1])
+        self._unseen -= tag in _UNSEEN
+        self._verbatim -= tag == "pre"
+
+    def data(self, text: str) -> None:
+        if self._open and self._open[-1][0] == "title" and not self._unseen:
+            self.title += text
+        elif self._verbatim:
+            self._write(text)
+        else:
+            text = re.sub(r"\s+", " ", text)
+            self._write(text.lstrip() if not self._pieces or self._pieces[-1][-1] in " \n[" else text)
+
+    def close(self) -> str:
+        lines = (line.rstrip() for line in "".join(self._pieces).split("\n"))
+        return re.sub(r"\n{3,}", "\n\n", "\n".join(lines)).strip()
+
+    def _write(self, text: str) -> None:
+        if text and not self._unseen:
+            self._pieces.append(text)
+
+    def _link(self, href: str) -> str:
+        with suppress(ValueError):
+            if href and not href.startswith("#") and (link := urljoin(self.base, href.strip())).startswith("http"):
+                return link.replace(" ", "%20")
+        return ""
