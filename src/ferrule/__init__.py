@@ -4,8 +4,17 @@ from ferrule.agent import Agent, RunResult
 from ferrule.brain import Brain
 from ferrule.catalog.models import load_model
 from ferrule.compat.agent_brain import BaseTool
-from ferrule.errors import ConfigError, FerruleError, LimitError, ModelError, SchemaError, StoreError, ToolError
-from ferrule.events import Event
+from ferrule.errors import (
+    ApprovalPending,
+    ConfigError,
+    FerruleError,
+    LimitError,
+    ModelError,
+    SchemaError,
+    StoreError,
+    ToolError,
+)
+from ferrule.events import Answer, Event
 from ferrule.limits import Limits
 from ferrule.messages import AssistantMessage, File, Message, ToolCall, ToolResult, Usage, UserMessage
 from ferrule.models import Model, ModelSettings
@@ -15,6 +24,8 @@ from ferrule.version import __version__
 
 __all__ = [
     "Agent",
+    "Answer",
+    "ApprovalPending",
     "AssistantMessage",
     "BaseTool",
     "Brain",

@@ -13,8 +13,10 @@ from typing import TYPE_CHECKING, Any, Generic, Self, TypedDict, TypeVar, Unpack
 import ferrule.threads as threads
 import ferrule.tracing as tracing
 from ferrule.budget import Budget
+from ferrule.calls.approvals import Approvals, Approver
 from ferrule.calls.checking import check
-from ferrule.calls.pipeline import AfterCall, BeforeCall, Hooks, Pipeline
+from ferrule.calls.pipeline import Pipeline
+from ferrule.calls.scope import AfterCall, BeforeCall, Scope
 from ferrule.catalog.models import load_model
 from ferrule.catalog.tools import Resolver, ToolEntry
 from ferrule.compaction import Window
@@ -25,10 +27,11 @@ from ferrule.loop import Run, run_loop
 from ferrule.messages import AssistantMessage, File, FinishReason, Message, ToolResult, Usage, UserMessage
 from ferrule.models import Model, ModelSettings, RawCall
 from ferrule.models.textual import TextualModel
-from ferrule.permissions import Approver, Permissions
+from ferrule.permissions import Permissions
 from ferrule.sessions import Session
+from ferrule.team import AgentTool, Member, Team, reported
 from ferrule.toolbox import Toolbox
-from ferrule.tools import Context, Tool
+from ferrule.tools import Context, Tool, Toolset
 from ferrule.tools.definition import Hints
 from ferrule.tools.toolset import Group
 
@@ -70,15 +73,18 @@ class Agent(Generic[OutputT]):
         model: Model | str | None = None,
         *,
         instructions: str = "",
-        tools: Iterable[ToolEntry] = (),
+        tools: Iterable[ToolEntry | Agent[Any]] = (),
         output: type[OutputT] | Mapping[str, Any] | Any = None,
         name: str = "agent",
+        description: str = "",
+        team: Iterable[Agent[Any] | Member] = (),
+        tool_search: int | None = None,
         use_when: Mapping[str, Hints] | None = None,
         max_steps: int | None = None,
         limits: Limits | None = None,
         settings: ModelSettings | None = None,
         workspace: str | os.PathLike[str] | None = None,
-        mode: str = "auto",
+        mode: str | None = None,
         allow: Iterable[str] = (),
         ask: Iterable[str] = (),
         deny: Iterable[str] = (),
@@ -88,52 +94,34 @@ class Agent(Generic[OutputT]):
     ) -> None:
         if not isinstance(model, Model | str | None):
             raise ConfigError(f"model must be a name such as 'ollama:qwen3', or a Model, not {type(model).__name__}.")
+        if not (tool_search is None or (type(tool_search) is int and tool_search >= 0)):
+            raise ConfigError(f"tool_search is the most tools to offer whole, such as 30, not {tool_search!r}.")
+        self._has_own_model = bool(model)
         if model:
             self.model = load_model(model) if isinstance(model, str) else model
-        self.name, self.instructions = name, instructions
-        self._output = None if output is None else _output_for(output)
+        self.name, self.description, self.instructions = name, description, instructions
         self.limits = limits or Limits()
         if max_steps is not None:
             self.limits = replace(self.limits, max_steps=max_steps)
         self.settings = settings or ModelSettings()
         self.workspace = None if workspace is None else Path(workspace).expanduser().resolve()
-        toolsets = Resolver(self.workspace, self.limits).toolsets(tools)
+        self._output = None if output is None else _output_for(output)
+        toolsets = Resolver(self.workspace, self.limits).toolsets(_with_agents_as_tools(tools)) + _team_of(team)
         self._toolbox = Toolbox(toolsets, Permissions(mode, allow, ask, deny), use_when or {})
-        self._hooks = Hooks(approve, before_call, after_call)
+        self._tool_search, self._approve = tool_search, approve
+        self._before, self._after = (before_call,) if before_call else (), (after_call,) if after_call else ()
 
     @cached_property
     def model(self) -> Model:
         """The default is chosen at first use, since scripts often set their keys after building the agent."""
         return load_model()
 
-    async def stream(self, prompt: str | None, **options: Unpack[RunOptions]) -> AsyncGenerator[Event, None]:
+    def stream(self, prompt: str | None, **options: Unpack[RunOptions]) -> AsyncGenerator[Event, None]:
         """Run, and yield each event as it happens. Closing the stream cancels the run.
 
         With None for the prompt, it finishes the session's interrupted run, as `resume` does.
         """
-        if not isinstance(prompt, str) and (prompt is not None or options.get("session") is None):
-            raise ConfigError(f"The prompt must be text, not {type(prompt).__name__}. Pass files as attachments=.")
-        session, files = _session_and_files(**options)
-        message = None if prompt is None else UserMessage(prompt, files)
-        trace = tracing.begin(self.name, self.model, session, self.instructions, message)
-        events = run_loop(self._new_run(session, files, options.get("deps"), trace), message)
-        if trace:
-            events = trace.watch(events)
-        try:
-            await session._claim(events)
-            if message is None and not session._messages:
-                raise ConfigError(f"The session {session.name} is empty, so there is nothing to resume. Give a prompt.")
-            async for event in events:
-                yield event
-            if not isinstance(event, DoneEvent):
-                raise ConfigError(
-                    "Another run took this session while the stream was paused. Use one session for each."
-                )
-        except FerruleError as error:
-            error.session = session
-            raise
-        finally:
-            await session._release(events)
+        return self._stream(prompt, options, None)
 
     async def run(self, prompt: str, **options: Unpack[RunOptions]) -> RunResult[OutputT]:
         return await self._result(prompt, options)
@@ -147,7 +135,7 @@ class Agent(Generic[OutputT]):
         return threads.wait_for(self.run(prompt, **options))
 
     async def list_tools(self) -> tuple[Tool, ...]:
-        """The tools that the model would be offered now."""
+        """The tools that the model could call now, whether or not tool search would list them."""
         return (await self._toolbox.offer()).shown
 
     async def call_tool(
@@ -160,9 +148,11 @@ class Agent(Generic[OutputT]):
     ) -> ToolResult:
         """Make one call with no model. It counts as approved; the mode, deny rules, hooks and limits still hold."""
         session = Session()
-        pipeline = self._pipeline(replace(self._hooks, approve=_yes), vars(self).get("model"), session, (), deps)
+        scope = self._scope(session, _yes)
+        contexts = self._contexts(scope, vars(self).get("model"), session, None, deps=deps)
+        pipeline = Pipeline(session, scope, contexts, None)
         offer = await self._toolbox.offer()
-        checked = check(RawCall(name, arguments), "call_1", offer, self._toolbox.permissions, self.limits)
+        checked = check(RawCall(name, arguments), "call_1", offer, scope)
         session.append(AssistantMessage(calls=(checked.call,)))
         async with aclosing(pipeline.run([checked])) as events:
             async for event in events:
@@ -187,7 +177,7 @@ class Agent(Generic[OutputT]):
         await self.aclose()
 
     async def _result(self, prompt: str | None, options: RunOptions) -> RunResult[OutputT]:
-        async with aclosing(self.stream(prompt, **options)) as events:
+        async with aclosing(self._stream(prompt, options, None)) as events:
             async for event in events:
                 last = event
         assert isinstance(last, DoneEvent)
@@ -195,40 +185,97 @@ class Agent(Generic[OutputT]):
         results = tuple(one for one in messages[session._task_place() + 1 :] if isinstance(one, ToolResult))
         return RunResult(last.text, messages, last.usage, results, session, last.finish_reason, last.output)
 
-    def _new_run(self, session: Session, files: tuple[File, ...], deps: Any, trace: tracing.RunTrace | None) -> Run:
-        model: Model = TextualModel(self.model)
-        hooks, instructions = self._hooks, self.instructions
-        if trace:
-            model, hooks = trace.wrap(model), replace(hooks, around_call=trace.around_call)
-        if self._output:
-            instructions = f"{instructions}\n\n{self._output.instructions}".lstrip()
-        return Run(
-            model,
-            instructions,
-            self.settings,
-            self.limits,
-            self._toolbox,
-            self._pipeline(hooks, self.model, session, files, deps),
-            session,
-            Window(session, model, self.model),
-            Budget(self.limits.token_budget),
-            self._output,
+    async def _stream(
+        self, prompt: str | None, options: RunOptions, lead: Context | None
+    ) -> AsyncGenerator[Event, None]:
+        """`lead` is the context of the call in which this runs as a team's member."""
+        if not isinstance(prompt, str) and (prompt is not None or options.get("session") is None):
+            raise ConfigError(f"The prompt must be text, not {type(prompt).__name__}. Pass files as attachments=.")
+        session, files = _session_and_files(**options)
+        events = self._begin(session, None if prompt is None else UserMessage(prompt, files), options, lead)
+        try:
+            await session._claim(events)
+            if prompt is None and not session._messages:
+                raise ConfigError(f"The session {session.name} is empty, so there is nothing to resume. Give a prompt.")
+            async for event in events:
+                yield event
+            if not isinstance(event, DoneEvent):
+                raise ConfigError(
+                    "Another run took this session while the stream was paused. Use one session for each."
+                )
+        except FerruleError as error:
+            error.session = session
+            raise
+        finally:
+            await session._release(events)
+
+    def _begin(
+        self, session: Session, prompt: UserMessage | None, options: RunOptions, lead: Context | None
+    ) -> AsyncGenerator[Event, None]:
+        scope, toolbox = self._scope(session, self._approve), self._toolbox
+        given: dict[str, Any] = {"deps": options.get("deps"), "attachments": _files_of(prompt, session)}
+        if lead:
+            scope = scope.under(lead._scope, self.name, lead.call_id)
+            toolbox, given = toolbox.under(scope.permissions), {"deps": lead.deps, "attachments": lead.attachments}
+        if lead and lead.model and not self._has_own_model:
+            own = lead.model
+            if self.settings == ModelSettings():
+                scope = replace(scope, settings=replace(lead._scope.settings, tool_choice=None))
+        else:
+            own = self.model
+        trace = tracing.begin(self.name, own, session, self.instructions, prompt)
+        model = trace.wrap(TextualModel(own)) if trace else TextualModel(own)
+        pipeline = Pipeline(
+            session, scope, self._contexts(scope, own, session, lead, **given), trace.around_call if trace else None
+        )
+        window = Window(session, model, own)
+        run = Run(model, self.instructions, scope, toolbox, pipeline, session, window, self._output, self._tool_search)
+        events = trace.watch(run_loop(run, prompt)) if trace else run_loop(run, prompt)
+        return reported(events, scope, lead) if lead else events
+
+    def _scope(self, session: Session, approve: Approver | None) -> Scope:
+        limits, approvals = self.limits, Approvals(session, approve)
+        permissions, budget = self._toolbox.permissions, Budget(limits.token_budget)
+        return Scope(
+            permissions, approvals, budget, limits, self.settings, self._before, self._after, limits.max_team_depth
         )
 
-    def _pipeline(
-        self, hooks: Hooks, model: Model | None, session: Session, files: tuple[File, ...], deps: Any
-    ) -> Pipeline:
-        workspace = self.workspace or Path.cwd()
-        new_context = partial(
+    def _contexts(
+        self, scope: Scope, model: Model | None, session: Session, lead: Context | None, **given: Any
+    ) -> Callable[..., Context]:
+        mode = scope.permissions.mode
+        return partial(
             Context,
-            workspace=workspace,
-            deps=deps,
+            workspace=lead.workspace if lead else self.workspace or Path.cwd(),
             state=session.state,
             model=model,
             session=session,
-            attachments=files,
+            agent=self.name,
+            mode=mode,
+            approved=mode == "full",
+            _scope=scope,
+            **given,
         )
-        return Pipeline(session, self._toolbox.permissions, hooks, self.limits, new_context)
+
+
+def _with_agents_as_tools(entries: Iterable[ToolEntry | Agent[Any]]) -> Iterable[ToolEntry]:
+    if isinstance(entries, str) or not isinstance(entries, Iterable):
+        raise ConfigError("tools must be a list, as in tools=[add].")
+    return [AgentTool(Member.of(entry)) if isinstance(entry, Agent) else entry for entry in entries]
+
+
+def _team_of(entries: Iterable[Agent[Any] | Member]) -> list[Toolset]:
+    members = [Member.of(entry) if isinstance(entry, Agent) else entry for entry in entries]
+    if not all(isinstance(member, Member) for member in members):
+        raise ConfigError("team must be a list of agents. For one in a file, give load_agent(NAME).")
+    return [Team(members)] if members else []
+
+
+def _files_of(prompt: UserMessage | None, session: Session) -> tuple[File, ...]:
+    """A resumed run has the attachments that it began with."""
+    if prompt is None and (place := session._task_place()) >= 0:
+        return getattr(session._messages[place], "files", ())
+    return prompt.files if prompt else ()
 
 
 def _output_for(kind: object) -> Output:

@@ -29,6 +29,8 @@ class Brain:
         line_open = False
         async with aclosing(self.agent.stream(task, session=self.session)) as events:
             async for event in events:
+                if event.agent:
+                    continue
                 if event.type == "text":
                     line_open = not event.text.endswith("\n")
                     yield event.text

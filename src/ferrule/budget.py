@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from ferrule.errors import LimitError
-from ferrule.messages import Usage
+from ferrule.messages import NO_USAGE, Usage
 
 
 class Budget:
     """A run inside another's call spends from that run's budget too."""
 
-    def __init__(self, tokens: int | None, outer: Budget | None = None) -> None:
-        self.usage = Usage()
+    def __init__(self, tokens: int | None, outer: Budget | None = None, call_id: str = "") -> None:
+        self.usage = NO_USAGE
+        self.in_calls: dict[str, Usage] = {}
+        self._call_id = call_id
         self.is_limited: bool = tokens is not None or (outer is not None and outer.is_limited)
         self._tokens, self._outer, self._estimated = tokens, outer, 0
 
@@ -19,6 +21,7 @@ class Budget:
         self.usage += usage
         self._estimated += estimated
         if self._outer:
+            self._outer.in_calls[self._call_id] = self.usage
             self._outer.spend(usage, estimated)
 
     def check(self) -> None:

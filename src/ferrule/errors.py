@@ -6,7 +6,8 @@ FerruleError
 ├── ToolError        the model: the text becomes the call's result
 ├── ModelError       the provider or the network; see `kind`
 ├── StoreError       the machine: a session's store is damaged, full, too new or in use
-└── LimitError       a run went past one of its `Limits`
+├── LimitError       a run went past one of its `Limits`
+└── ApprovalPending  whoever approves: the run waits, and can be resumed
 """
 
 from __future__ import annotations
@@ -14,6 +15,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Literal
 
 if TYPE_CHECKING:
+    from ferrule.events import ApprovalEvent
     from ferrule.sessions import Session
 
 ModelErrorKind = Literal[
@@ -63,3 +65,11 @@ class StoreError(FerruleError):
 
 class LimitError(FerruleError):
     """A run went past one of its limits."""
+
+
+class ApprovalPending(FerruleError):
+    """The approver answered `Answer.LATER`. Give `session.answer` the answers, here or elsewhere, and resume."""
+
+    def __init__(self, questions: tuple[ApprovalEvent, ...]) -> None:
+        super().__init__(f"The run waits for approval of {', '.join(question.name for question in questions)}.")
+        self.questions = questions

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from enum import Enum
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from ferrule.messages import File, FinishReason, Usage
@@ -11,6 +12,7 @@ if TYPE_CHECKING:
     from ferrule.sessions import Session
 
 __all__ = [
+    "Answer",
     "ApprovalEvent",
     "CompactionEvent",
     "DoneEvent",
@@ -24,8 +26,16 @@ __all__ = [
 ]
 
 
+@dataclass(frozen=True, slots=True, kw_only=True)
+class _Labelled:
+    agent: str = field(default="", repr=False)
+    """The team member that it comes from. It is empty for the agent that you ran."""
+    parent: str = field(default="", repr=False)
+    """The id of the call in which that member runs."""
+
+
 @dataclass(frozen=True, slots=True)
-class TextEvent:
+class TextEvent(_Labelled):
     """A piece of what the model says."""
 
     type: ClassVar[Literal["text"]] = "text"
@@ -33,7 +43,7 @@ class TextEvent:
 
 
 @dataclass(frozen=True, slots=True)
-class ReasoningEvent:
+class ReasoningEvent(_Labelled):
     """A piece of what the model thinks."""
 
     type: ClassVar[Literal["reasoning"]] = "reasoning"
@@ -41,7 +51,7 @@ class ReasoningEvent:
 
 
 @dataclass(frozen=True, slots=True)
-class RetractEvent:
+class RetractEvent(_Labelled):
     """This step's text and reasoning so far are void."""
 
     type: ClassVar[Literal["retract"]] = "retract"
@@ -49,7 +59,7 @@ class RetractEvent:
 
 
 @dataclass(frozen=True, slots=True)
-class ToolCallEvent:
+class ToolCallEvent(_Labelled):
     """The model made a call. Exactly one `tool_result` with the same id follows."""
 
     type: ClassVar[Literal["tool_call"]] = "tool_call"
@@ -61,7 +71,7 @@ class ToolCallEvent:
 
 
 @dataclass(frozen=True, slots=True)
-class ApprovalEvent:
+class ApprovalEvent(_Labelled):
     """A call waits for a yes or a no."""
 
     type: ClassVar[Literal["approval"]] = "approval"
@@ -69,10 +79,23 @@ class ApprovalEvent:
     name: str
     arguments: dict[str, Any]
     reason: str
+    preview: str = ""
+    """What the call would do, as its tool puts it: the exact command, or a diff."""
+    every_time: bool = False
+    """If so, `Answer.ALWAYS` counts only as a yes."""
+
+
+class Answer(Enum):
+    """What an approver may say besides yes and no."""
+
+    ALWAYS = "always"
+    """Yes, and for the rest of the session to this tool's calls that ask for the same reason."""
+    LATER = "later"
+    """The run stops with `ApprovalPending`, and goes on when its session is resumed."""
 
 
 @dataclass(frozen=True, slots=True)
-class ToolProgressEvent:
+class ToolProgressEvent(_Labelled):
     """A running tool said how far it is."""
 
     type: ClassVar[Literal["tool_progress"]] = "tool_progress"
@@ -83,7 +106,7 @@ class ToolProgressEvent:
 
 
 @dataclass(frozen=True, slots=True)
-class ToolResultEvent:
+class ToolResultEvent(_Labelled):
     """A call ended. `text` is what the model reads."""
 
     type: ClassVar[Literal["tool_result"]] = "tool_result"
@@ -96,7 +119,7 @@ class ToolResultEvent:
 
 
 @dataclass(frozen=True, slots=True)
-class CompactionEvent:
+class CompactionEvent(_Labelled):
     """The history was shortened for the model. The session still has all of it. The tokens are estimates."""
 
     type: ClassVar[Literal["compaction"]] = "compaction"
@@ -105,7 +128,7 @@ class CompactionEvent:
 
 
 @dataclass(frozen=True, slots=True)
-class DoneEvent:
+class DoneEvent(_Labelled):
     """The run's last event. `text` is the answer, whatever was streamed before."""
 
     type: ClassVar[Literal["done"]] = "done"

@@ -23,6 +23,7 @@ class Limits:
     model_timeout: float = 300
     retries: int = 4
     output_retries: int = 3
+    max_team_depth: int = 3
     token_budget: int | None = None
 
     def __post_init__(self) -> None:

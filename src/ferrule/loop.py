@@ -8,14 +8,13 @@ from contextlib import aclosing
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-from ferrule.budget import Budget
 from ferrule.calls.checking import Refused, Valid, check, check_again
 from ferrule.calls.pipeline import Pipeline
+from ferrule.calls.scope import Scope
 from ferrule.compaction import Window, visible
 from ferrule.compaction.view import tokens_in
 from ferrule.errors import ConfigError, LimitError, ModelError, ToolError
 from ferrule.events import DoneEvent, Event, RetractEvent, TextEvent
-from ferrule.limits import Limits
 from ferrule.messages import AssistantMessage, FinishReason, UserMessage
 from ferrule.models import Model, ModelSettings, Request
 from ferrule.models.reply import Reply
@@ -33,19 +32,18 @@ log = logging.getLogger("ferrule")
 class Run:
     model: Model
     instructions: str
-    settings: ModelSettings
-    limits: Limits
+    scope: Scope
     toolbox: Toolbox
     pipeline: Pipeline
     session: Session
     window: Window
-    budget: Budget
     output: Output | None
+    tool_search: int | None
 
 
 async def run_loop(run: Run, prompt: UserMessage | None) -> AsyncGenerator[Event, None]:
     """Without a prompt, this finishes the session's last run."""
-    session, steps, bad_outputs = run.session, 0, 0
+    session, limits, steps, bad_outputs = run.session, run.scope.limits, 0, 0
     calls = await _interrupted_calls(run)
     reason: FinishReason = "stop"
     while True:
@@ -56,13 +54,13 @@ async def run_loop(run: Run, prompt: UserMessage | None) -> AsyncGenerator[Event
                     yield event
             if (answer := run.pipeline.end_step()) is not None and not prompt:
                 # Some providers refuse a user's message straight after a result.
-                session._record(AssistantMessage(answer[: run.limits.max_result_chars]))
+                session._record(AssistantMessage(answer[: limits.max_result_chars]))
                 yield TextEvent(answer)
         if prompt:
             session._record(prompt)
             prompt = None
         elif session.finished:
-            if done := _conclude(run, answer, reason, may_retry=bad_outputs < run.limits.output_retries):
+            if done := _conclude(run, answer, reason, may_retry=bad_outputs < limits.output_retries):
                 await session._commit(durable=True)
                 yield done
                 return
@@ -70,14 +68,14 @@ async def run_loop(run: Run, prompt: UserMessage | None) -> AsyncGenerator[Event
             yield RetractEvent("the output is not valid")
         await session._commit()
 
-        if steps == run.limits.max_steps:
+        if steps == limits.max_steps:
             raise LimitError(f"No answer after {steps} steps. Raise max_steps, or give a smaller task.")
-        run.budget.check()
+        run.scope.budget.check()
         offer, request = await _next_request(run, steps)
         if run.window.is_full(request) and (shortened := await _shorten(run, request, overflowed=False)):
             yield shortened
             offer, request = await _next_request(run, steps)
-        reply, calls = Reply(run.limits.max_reply_size), []
+        reply, calls = Reply(limits.max_reply_size), []
         try:
             async with aclosing(run.model.stream(request)) as parts:
                 async for part in parts:
@@ -94,27 +92,33 @@ async def run_loop(run: Run, prompt: UserMessage | None) -> AsyncGenerator[Event
 
 
 async def _offer(run: Run) -> Offer:
-    return await (run.toolbox.offer(paging_toolset()) if run.session._has_cut_result else run.toolbox.offer())
+    offer = await (run.toolbox.offer(paging_toolset()) if run.session._has_cut_result else run.toolbox.offer())
+    if run.tool_search and len(offer.shown) > run.tool_search + run.session._has_cut_result:
+        from ferrule.toolsearch import narrowed
+
+        return await narrowed(offer, run.session)
+    return offer
 
 
 async def _interrupted_calls(run: Run) -> list[Valid | Refused]:
     if not (calls := run.session.open_calls()):
         return []
     offer, started = await _offer(run), run.session._started
-    return [check_again(call, call.id in started, offer, run.toolbox.permissions, run.limits) for call in calls]
+    return [check_again(call, call.id in started, offer, run.scope) for call in calls]
 
 
 async def _next_request(run: Run, step: int) -> tuple[Offer, Request]:
     session, offer = run.session, await _offer(run)
-    settings, schema = _settings_for(step, run.settings, offer), None
+    settings, schema = _settings_for(step, run.scope.settings, offer), None
     if run.output:
         asks_again = isinstance(last := session._messages[-1], UserMessage) and last.automatic
         if asks_again and offer.shown:
             settings = replace(settings, tool_choice="none")
         if not offer.shown or settings.tool_choice == "none":
             schema = run.output.schema
-    messages = visible(session)
-    return offer, Request(messages, offer.shown, run.instructions, settings, run.limits, session.conversation, schema)
+    parts = run.instructions, offer.instructions, run.output.instructions if run.output else ""
+    instructions, messages = "\n\n".join(filter(None, parts)), visible(session)
+    return offer, Request(messages, offer.shown, instructions, settings, run.scope.limits, session.conversation, schema)
 
 
 def _settings_for(step: int, settings: ModelSettings, offer: Offer) -> ModelSettings:
@@ -133,20 +137,17 @@ async def _shorten(run: Run, request: Request, *, overflowed: bool) -> Event | N
     if not (shortened := await run.window.shorten(request, overflowed=overflowed)):
         return None
     event, usage = shortened
-    run.budget.spend(usage)
+    run.scope.budget.spend(usage)
     await run.session._commit()
     return event
 
 
 def _record_reply(run: Run, request: Request, reply: Reply, offer: Offer) -> list[Valid | Refused]:
     last = reply.calls[-1] if reply.calls and reply.finish.reason != "stop" else None
-    calls = [
-        check(raw, run.session._unique_id(raw.id), offer, run.toolbox.permissions, run.limits, cut_off=raw is last)
-        for raw in reply.calls
-    ]
-    message = reply.as_message(run.model.name, tuple([one.call for one in calls]))
-    is_uncounted = run.budget.is_limited and not message.usage.total_tokens
-    run.budget.spend(message.usage, run.window.tokens(request) + tokens_in([message]) if is_uncounted else 0)
+    calls = [check(raw, run.session._unique_id(raw.id), offer, run.scope, cut_off=raw is last) for raw in reply.calls]
+    message = reply.as_message(run.model.name, tuple([one.written or one.call for one in calls]))
+    is_uncounted = run.scope.budget.is_limited and not message.usage.total_tokens
+    run.scope.budget.spend(message.usage, run.window.tokens(request) + tokens_in([message]) if is_uncounted else 0)
     run.session._record(message)
     return calls
 
@@ -170,7 +171,7 @@ def _conclude(run: Run, direct: str | None, reason: FinishReason, *, may_retry: 
         log.warning("The answer was cut short by the model's %s.", _CUT_BY[reason])
     elif not text.strip():
         log.warning("The model gave an empty answer.")
-    return DoneEvent(text, run.budget.usage, run.session, reason, value)
+    return DoneEvent(text, run.scope.budget.usage, run.session, reason, value)
 
 
 _CUT_BY = {"length": "token limit. Raise max_tokens or context_size", "filter": "content filter"}

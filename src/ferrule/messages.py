@@ -57,6 +57,9 @@ class Usage:
         )
 
 
+NO_USAGE = Usage()
+
+
 @dataclass(frozen=True, slots=True)
 class RawCall:
     """A call as the model wrote it. Nothing about it has been checked."""
@@ -101,7 +104,7 @@ class AssistantMessage:
     calls: tuple[ToolCall, ...] = ()
     reasoning: str = ""
     model: str = ""
-    usage: Usage = Usage()
+    usage: Usage = NO_USAGE
     opaque: Mapping[str, Any] | None = field(default=None, repr=False)
     """Reasoning and signatures in the provider's own form. Only `model` gets them back."""
     role: Literal["assistant"] = field(default="assistant", init=False, repr=False)
@@ -119,6 +122,8 @@ class ToolResult:
     seconds: float = 0.0
     full_text: str | None = field(default=None, repr=False)
     """The whole text, when `text` had to be cut."""
+    usage: Usage = field(default=NO_USAGE, repr=False)
+    """Of the models that ran inside the call, such as a team member's."""
     role: Literal["tool"] = field(default="tool", init=False, repr=False)
 
 

@@ -40,4 +40,6 @@ async def read_result(context: Context, id: str, start: int) -> str:
 @cache
 def paging_toolset() -> Toolset:
     """Offered only from the first cut result on."""
-    return Toolset("results", [Tool(function=read_result, read_only=True)])
+    reader = Tool(function=read_result, read_only=True)
+    reader.is_plumbing = True
+    return Toolset("results", [reader])

@@ -2,25 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from typing import Literal
 
 from ferrule.errors import ConfigError
-from ferrule.events import ApprovalEvent
 from ferrule.tools import Tool
 
 Mode = Literal["read_only", "auto", "full"]
-Approver = Callable[[ApprovalEvent], bool | str | Awaitable[bool | str]]
-"""Answers True for yes. Anything else is no, and a string is the reason that the model is given."""
 
-_MODES: dict[str, Mode] = {
-    "read_only": "read_only",
-    "readonly": "read_only",
-    "auto": "auto",
-    "full": "full",
-    "full_access": "full",
-}
+_TIGHTEST_FIRST: tuple[Mode, ...] = ("read_only", "auto", "full")
+_SPELLINGS = {"readonly": "read_only", "full_access": "full"}
+
+
+def read_mode(written: str) -> Mode:
+    name = str(written).strip().lower().replace("-", "_")
+    for mode in _TIGHTEST_FIRST:
+        if mode == _SPELLINGS.get(name, name):
+            return mode
+    raise ConfigError(f"There is no mode {written!r}. Use read_only, auto or full.")
+
+
+def tighter(one: str, other: str) -> Mode:
+    return min(read_mode(one), read_mode(other), key=_TIGHTEST_FIRST.index)
 
 
 class Permissions:
@@ -30,12 +34,16 @@ class Permissions:
     """
 
     def __init__(
-        self, mode: str = "auto", allow: Iterable[str] = (), ask: Iterable[str] = (), deny: Iterable[str] = ()
+        self, mode: str | None = None, allow: Iterable[str] = (), ask: Iterable[str] = (), deny: Iterable[str] = ()
     ) -> None:
-        if (known := _MODES.get(str(mode).strip().lower().replace("-", "_"))) is None:
-            raise ConfigError(f"There is no mode {mode!r}. Use read_only, auto or full.")
-        self.mode = known
+        self._stated = None if mode is None else read_mode(mode)
+        self.mode: Mode = self._stated or "auto"
         self._allow, self._ask, self._deny = _patterns(allow), _patterns(ask), _patterns(deny)
+
+    def under(self, lead: Permissions) -> Permissions:
+        """A member's, in its lead's run. It can add restrictions, and lift none."""
+        mode = tighter(self._stated or lead.mode, lead.mode)
+        return Permissions(mode, lead._allow, self._ask + lead._ask, self._deny + lead._deny)
 
     def refusal(self, tool: Tool) -> str | None:
         """Why the tool may not run at all."""
@@ -47,11 +55,14 @@ class Permissions:
 
     def question(self, tool: Tool) -> str | None:
         """Why someone must approve each call."""
-        if _matches(tool, self._ask):
+        if self._ask and _matches(tool, self._ask):
             return "an ask rule covers this tool"
-        if tool.needs_approval and self.mode != "full" and not _matches(tool, self._allow, by_alias=False):
+        if tool.needs_approval and self.mode != "full" and not self.allows(tool):
             return "this tool needs approval"
         return None
+
+    def allows(self, tool: Tool) -> bool:
+        return _matches(tool, self._allow, by_alias=False)
 
 
 def _patterns(given: Iterable[str]) -> tuple[str, ...]:

@@ -31,6 +31,10 @@ class Offer:
     """Forbidden tools too, so that a call to one learns the real reason."""
     owners: dict[str, Toolset]
     unavailable: list[tuple[Unavailable, Toolset]]
+    instructions: str = ""
+    """What the toolsets add to the system prompt."""
+    caller: Tool | None = None
+    """The tool through which the model calls those that it is not shown."""
 
 
 class Toolbox:
@@ -48,6 +52,12 @@ class Toolbox:
         self._listings: list[_Listing] = []
         self._offer = Offer((), Names(()), {}, [])
         self._warned: set[Unavailable] = set()
+
+    def under(self, permissions: Permissions) -> Toolbox:
+        """The same tools under other rules."""
+        other = Toolbox(self.toolsets, permissions, self._use_when, warns=self._warns)
+        other._warned = self._warned
+        return other
 
     async def offer(self, *more: Toolset) -> Offer:
         listings = await list_each((*self.toolsets, *more))
@@ -80,7 +90,9 @@ class Toolbox:
                     unavailable.append((Unavailable(name, f"{reason} Rename one."), toolset))
         tools = [tool.with_hints(self._use_when.get(name, ())) for name, (tool, _) in known.items()]
         shown = tuple(tool for tool in tools if not self.permissions.refusal(tool))
-        return Offer(shown, Names(tools), {name: toolset for name, (_, toolset) in known.items()}, unavailable)
+        owners = {name: toolset for name, (_, toolset) in known.items()}
+        instructions = "\n\n".join(filter(None, dict.fromkeys(owners[tool.name].instructions for tool in shown)))
+        return Offer(shown, Names(tools), owners, unavailable, instructions)
 
 
 async def list_each(toolsets: Sequence[Toolset]) -> list[_Listing]:

@@ -44,7 +44,10 @@ async def yes(question):
         (lambda question: False, "add did not run: the user said no. Do not try it another way."),
         (lambda question: "Use smaller numbers.", "add did not run: the user said no. Use smaller numbers."),
         (lambda question: 1 / 0, "add did not run: the approve hook failed with ZeroDivisionError: division by zero"),
-        (None, "add did not run: it needs approval, and nobody can be asked. Tell the user."),
+        (
+            None,
+            "add did not run: it needs approval (an ask rule covers this tool), and nobody can be asked. Tell the user.",
+        ),
     ],
 )
 async def test_answers_to_an_approval(approve, text, caplog):

@@ -61,3 +61,13 @@ def test_a_run_can_stay_unrecorded_and_takes_any_text_file(server, tmp_path):
 
     assert "all: 你好" in json.dumps(server.bodies[0], ensure_ascii=False)
     assert json.loads(ferrule("sessions", "--json").stdout) == []
+
+
+def test_a_run_waits_for_its_approval_and_goes_on_in_another_process(server):
+    server.replies += [calls("calculate", text="6 * 7"), says("42")]
+
+    first = ferrule("run", "Go.", "-m", "openai:m", "-t", "calculate", "--ask", "calculate", "--ask-later", "-s", "a")
+    unanswered, approved = ferrule("sessions", "resume"), ferrule("sessions", "resume", "a", "--approve")
+
+    assert (first.returncode, unanswered.returncode, approved.stdout) == (3, 3, "42\n")
+    assert '│ calculate(text="6 * 7")' in first.stderr and server.bodies[-1]["messages"][-1]["content"] == "42"

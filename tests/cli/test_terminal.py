@@ -51,7 +51,8 @@ def test_an_approval_shows_the_call_and_takes_an_answer(server, typed, told):
     server.replies += [calls("calculate", text="6*7"), says("fine")]
 
     with at_a_terminal("--ask", "calculate") as (process, expect, type_in):
-        expect('Run calculate(text="6*7")?')
+        expect('│ calculate(text="6*7")')
+    expect("Run calculate?")
         type_in(typed + "\n")
 
         assert process.wait(30) == 0

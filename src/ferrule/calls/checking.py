@@ -6,9 +6,8 @@ import re
 from dataclasses import replace
 from typing import NamedTuple
 
-from ferrule.limits import Limits
+from ferrule.calls.scope import Scope
 from ferrule.messages import RawCall, ToolCall
-from ferrule.permissions import Permissions
 from ferrule.toolbox import Offer
 from ferrule.tools import Tool, Toolset
 from ferrule.tools.literals import CUT_OFF
@@ -19,34 +18,38 @@ class Valid(NamedTuple):
     call: ToolCall
     tool: Tool
     toolset: Toolset
+    written: ToolCall | None = None
+    """The call for the history, if that is the search pair's, and `call` the one inside it."""
+    approved: bool = False
 
 
 class Refused(NamedTuple):
     call: ToolCall
     reason: str
+    written: ToolCall | None = None
 
 
-def check(
-    raw: RawCall, id: str, offer: Offer, permissions: Permissions, limits: Limits, *, cut_off: bool = False
-) -> Valid | Refused:
+def check(raw: RawCall, id: str, offer: Offer, scope: Scope, *, cut_off: bool = False) -> Valid | Refused:
     """`cut_off` says that the model reached its token limit while writing this call."""
     if cut_off and not raw.dialect and not str(raw.arguments or "").strip() and not isinstance(raw.arguments, dict):
         raw = replace(raw, problem=CUT_OFF)  # otherwise no arguments mean {}
-    tool, arguments, repairs, problem = fit_call(raw, offer.names, offer.shown, limits.max_depth)
+    tool, arguments, repairs, problem = fit_call(raw, offer.names, offer.shown, scope.limits.max_depth)
     call = ToolCall(id, tool.name if tool else _storable(raw.name), arguments, repairs, raw.dialect, raw.opaque)
-    if tool and (refusal := permissions.refusal(tool)):
+    if tool and tool is offer.caller and not problem:
+        inner = RawCall(arguments["name"], arguments.get("arguments"), "", raw.opaque, None, repairs, raw.dialect)
+        return check(inner, id, replace(offer, caller=None), scope)._replace(written=call)
+    if tool and (refusal := scope.permissions.refusal(tool)):
         problem = f"{tool.name} did not run: {refusal}. Do not call it again."
     return Refused(call, problem or "") if problem or not tool else Valid(call, tool, offer.owners[tool.name])
 
 
-def check_again(
-    call: ToolCall, started: bool, offer: Offer, permissions: Permissions, limits: Limits
-) -> Valid | Refused:
+def check_again(call: ToolCall, started: bool, offer: Offer, scope: Scope) -> Valid | Refused:
     """For a call that an interrupted run left open. It runs if it never began, or if it changes nothing."""
-    one = check(RawCall(call.name, call.arguments), call.id, offer, permissions, limits)
+    one = check(RawCall(call.name, call.arguments, repairs=call.repairs, dialect=call.dialect), call.id, offer, scope)
     if started and not (isinstance(one, Valid) and one.tool.read_only):
-        return Refused(call, f"{call.name} was interrupted. Its outcome is unknown, so check before you call it again.")
-    return one._replace(call=replace(call, arguments=one.call.arguments))
+        text = f"{one.call.name} was interrupted. Its outcome is unknown, so check before you call it again."
+        return Refused(one.call, text)
+    return one
 
 
 def _storable(name: str) -> str:

@@ -8,17 +8,19 @@ import logging
 import time
 from collections import deque
 from collections.abc import Callable, Coroutine
-from contextlib import AbstractContextManager, nullcontext
+from concurrent.futures import Future
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
 import ferrule.threads as threads
 from ferrule.calls.checking import Valid
-from ferrule.errors import StoreError, ToolError
-from ferrule.events import ToolProgressEvent
+from ferrule.calls.scope import AroundCall
+from ferrule.errors import ApprovalPending, StoreError, ToolError
+from ferrule.events import Event, ToolProgressEvent
 from ferrule.limits import Limits
-from ferrule.messages import File, ToolCall
+from ferrule.messages import File
 from ferrule.packages import install_remedy
 from ferrule.redaction import describe, redact
 from ferrule.sessions import Session
@@ -32,7 +34,6 @@ log = logging.getLogger("ferrule")
 
 NewContext = Callable[..., Context]
 """The run's context, given the keywords that differ for each call."""
-AroundCall = Callable[[ToolCall], AbstractContextManager[object]]
 _UNWATCHED = nullcontext()
 
 
@@ -58,7 +59,10 @@ class Execution:
         self.outcomes: dict[str, Outcome] = {}
         """Of the calls that have ended, until the pipeline takes them."""
         self.failure: StoreError | None = None
-        self.progress: deque[ToolProgressEvent] = deque()
+        self.paused: set[str] = set()
+        """The calls in which a team member waits for an approval."""
+        self.news: deque[Event | Future[None]] = deque()
+        """Events from running calls. A future is to be resolved once those before it have been seen."""
         self._session, self._new_context, self._limits, self._around = session, new_context, limits, around
         self._loop = asyncio.get_running_loop()
         self._waiting: deque[Valid] = deque()
@@ -111,7 +115,11 @@ class Execution:
             return
         try:
             context = self._new_context(
-                on_progress=partial(self._report, valid), set_timer=partial(self._set_timer, call.id)
+                call_id=call.id,
+                on_progress=partial(self._report, valid),
+                set_timer=partial(self._set_timer, call.id),
+                _emit=partial(self._tell, call.id),
+                **({"approved": True} if valid.approved else {}),
             )
             # A tool that edits its arguments must not edit the history.
             arguments = {k: copy.deepcopy(v) if isinstance(v, dict | list) else v for k, v in call.arguments.items()}
@@ -126,6 +134,9 @@ class Execution:
         except ToolError as error:
             self._settle(call.id, False, redact(str(error)) or f"{call.name} failed.")
         except BaseException as error:  # sys.exit too; after a cancellation the call is already settled
+            if isinstance(error, ApprovalPending) and call.id in self._session._children:
+                self._pause(call.id)
+                return
             log.debug("%s raised", call.name, exc_info=True)
             lines = [f"{call.name} ran and failed with {describe(error)}", install_remedy(error)]
             self._settle(call.id, False, "\n".join(filter(None, lines)))
@@ -165,8 +176,16 @@ class Execution:
         if self._change and not self._change.done():
             self._change.set_result(None)
 
+    def _pause(self, id: str) -> None:
+        self._settle(id, False, "")
+        if self.outcomes.pop(id, None):
+            self.paused.add(id)
+
     def _report(self, valid: Valid, text: str, fraction: float | None) -> None:
-        if valid.call.id in self._running:  # an abandoned thread may report for ever
-            fraction = fraction if isinstance(fraction, int | float) else None
-            self.progress.append(ToolProgressEvent(valid.call.id, valid.call.name, str(text), fraction))
+        fraction = fraction if isinstance(fraction, int | float) else None
+        self._tell(valid.call.id, ToolProgressEvent(valid.call.id, valid.call.name, str(text), fraction))
+
+    def _tell(self, id: str, news: Event | Future[None]) -> None:
+        if id in self._running:  # an abandoned thread may report for ever
+            self.news.append(news)
             self._loop.call_soon_threadsafe(self._wake)

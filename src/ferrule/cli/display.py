@@ -11,10 +11,12 @@ from pathlib import Path
 from typing import Any
 
 from ferrule.cli.terminal import CYAN, GREEN, RED, Terminal
-from ferrule.events import CompactionEvent, Event, ToolCallEvent
+from ferrule.events import CompactionEvent, Event, ToolCallEvent, ToolResultEvent
 from ferrule.messages import File
 from ferrule.sessions import Session
 
+SHOWN_WHOLE = ("update_plan",)
+"""Results that are meant for the user."""
 _SHOWN_LINES, _SHOWN_CHARS = 12, 1000
 
 
@@ -24,6 +26,9 @@ class Display:
         self._said: list[str] = []
 
     def show(self, event: Event) -> None:
+        if event.agent:
+            self._show_members(event)
+            return
         terminal = self._terminal
         match event.type:
             case "text":
@@ -47,9 +52,7 @@ class Display:
                 share = "" if event.fraction is None else f" ({event.fraction:.0%})"
                 terminal.note(f"  {event.name}: {abridge(event.text)}{share}")
             case "tool_result":
-                mark, colour = ("✓", GREEN) if event.ok else ("✗", RED)
-                terminal.note(f"{mark} {event.name} ({duration(event.seconds)}): {abridge(event.text)}", colour)
-                keep_files(event.files, terminal)
+                self._show_result(event, "")
             case "compaction":
                 terminal.note(compaction_text(event))
             case "done" if not terminal.streams or "".join(self._said).strip() != event.text.strip():
@@ -57,6 +60,20 @@ class Display:
                 terminal.answer(event.text)
             case "done":
                 terminal.end_line()
+
+    def _show_members(self, event: Event) -> None:
+        """Only the calls: members talk at the same time, and each answer comes as a result."""
+        label = f"  [{event.agent}] "
+        if event.type == "tool_call":
+            self._terminal.note(f"{label}→ {abridge(call_text(event.name, event.arguments))}", CYAN)
+        elif event.type == "tool_result":
+            self._show_result(event, label)
+
+    def _show_result(self, result: ToolResultEvent, label: str) -> None:
+        mark, colour = ("✓", GREEN) if result.ok else ("✗", RED)
+        text = "\n  ".join(["", *result.text.splitlines()]) if result.name in SHOWN_WHOLE else abridge(result.text)
+        self._terminal.note(f"{label}{mark} {result.name} ({duration(result.seconds)}): {text}", colour)
+        keep_files(result.files, self._terminal)
 
 
 def call_text(name: str, arguments: dict[str, Any]) -> str:
@@ -89,6 +106,8 @@ def keep_files(files: tuple[File, ...], terminal: Terminal) -> None:
 
 def as_json(event: Event) -> str:
     fields = {"type": event.type} | _plain(event)
+    if not event.agent:
+        del fields["agent"], fields["parent"]
     if event.type == "done" and event.output is not None:
         fields["output"] = json.loads(event.text)  # the value itself may be of any Python type
     return json.dumps(fields, ensure_ascii=False, default=_plain)
@@ -96,7 +115,7 @@ def as_json(event: Event) -> str:
 
 def _plain(value: Any) -> Any:
     if isinstance(value, Session):
-        return value.id
+        return value.name
     if isinstance(value, bytes):
         return base64.b64encode(value).decode()
     return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}

@@ -30,7 +30,7 @@ def _build() -> ArgumentParser:
             group(parser)
         return parser
 
-    agent = _tools, _model, _permissions, _limits, _steps
+    agent = _agent, _tools, _model, _permissions, _limits, _steps
     run = add("run", "run:run", "Answer a prompt, calling tools as needed.", *agent, _answer, _session)
     run.add_argument("prompt", nargs="*", metavar="PROMPT", help="what to ask; piped input is added to it")
     run.add_argument("--attach", action="append", default=[], metavar="FILE", help="an image or other file")
@@ -44,6 +44,9 @@ def _build() -> ArgumentParser:
     resume = add("resume", "run:resume", "Finish an interrupted run.", *agent, _answer, under=under)
     export = add("export", "sessions:export", "Write a conversation as Markdown or JSON Lines.", under=under)
     resume.add_argument("name", nargs="?", metavar="NAME", help="default: the latest that is unfinished")
+    verdict = resume.add_mutually_exclusive_group().add_argument
+    verdict("--approve", action="store_true", help="say yes to what the run waits for")
+    verdict("--reject", metavar="REASON", help="say no to it, and tell the model why")
     for one in (show, export):
         one.add_argument("name", nargs="?", metavar="NAME", help="default: the latest")
     export.add_argument("--format", type=str.lower, choices=["markdown", "md", "jsonl"], help="default: by the file")
@@ -66,6 +69,17 @@ def _build() -> ArgumentParser:
     new.add_argument("name", metavar="NAME")
     new.add_argument("--project", action="store_true", help="in this folder's .ferrule, and not in your home")
     add("sync", "tools:sync", "Update the shared tool folders from git.", under=tool_commands)
+
+    find = add("search", "search:search", "Find the tools that fit some words.", _limits, under=tool_commands)
+    _tools(find, into="more_tools")
+    find.add_argument("words", nargs="+", metavar="WORD")
+    find.add_argument("-n", dest="limit_to", type=int, default=5, metavar="N", help="how many (default: 5)")
+    find.add_argument("--json", action="store_true", default=SUPPRESS, help="print the hits as JSON")
+
+    agents = add("agents", "agents:agents", "List the agents, or show one's tools.", _tools, _permissions, _limits)
+    agents.add_argument("name", nargs="?", metavar="NAME", help="a name, or the path of a Markdown file")
+    agents.add_argument("--json", action="store_true", help="print it as JSON")
+    _team(agents)
 
     models = add("models", "models:list_models", "List the providers and the model plugins.")
     models.add_argument("--json", action="store_true", help="print the list as JSON")
@@ -101,6 +115,16 @@ def _take_late_positionals(options: Namespace, rest: list[str]) -> None:
         options.arguments = rest.pop(0)
     elif "name" in options and options.name is None:
         options.name = rest.pop(0)
+
+
+def _agent(parser: ArgumentParser) -> None:
+    parser.add_argument("-a", "--agent", metavar="AGENT", help="a name from `ferrule agents`, or a Markdown file")
+    _team(parser)
+
+
+def _team(parser: ArgumentParser) -> None:
+    help = "agents that it may hand work to, or all"
+    parser.add_argument("--team", action="extend", type=_names, default=[], metavar="NAME[,NAME]", help=help)
 
 
 def _tools(parser: ArgumentParser, into: str = "tools") -> None:
@@ -150,7 +174,13 @@ def _session(parser: ArgumentParser) -> None:
 
 def _answer(parser: ArgumentParser) -> None:
     parser.add_argument("--schema", metavar="FILE", help="a JSON Schema that the answer must fit")
+    help = "leave questions unanswered and stop, for `ferrule sessions resume` to go on"
+    parser.add_argument("--ask-later", action="store_true", help=help)
     parser.add_argument("--json", action="store_true", help="print each event as a line of JSON")
+
+
+def _names(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",") if name.strip()]
 
 
 def _hint(text: str) -> tuple[str, str]:

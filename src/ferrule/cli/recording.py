@@ -12,6 +12,7 @@ from ferrule.redaction import HIDDEN
 from ferrule.sessions import Session
 
 _NOT_THE_AGENTS = {"command", "debug", "json", "prompt", "attach", "session", "name", "last", "no_record"}
+_NOT_THE_AGENTS |= {"approve", "reject", "ask_later"}
 _MAY_HOLD_A_KEY = re.compile(r"^https?://(?:[^/]*@|.*\?)", re.IGNORECASE)
 _FLAGS = {"tools": "-t", "base_url": "--base-url"}
 
@@ -29,8 +30,8 @@ def recall_command(session: Session, options: Namespace) -> None:
     options.tools = [
         str(Path(one).absolute()) if Path(one).exists() and _is_path(one) else one for one in options.tools
     ]
-    for name in ("schema", "prompt_template"):
-        if (path := getattr(options, name)) and Path(path).exists():
+    for name in ("schema", "prompt_template", "agent"):
+        if (path := getattr(options, name)) and Path(path).is_file():
             setattr(options, name, str(Path(path).absolute()))
     try:
         os.chdir(command["folder"])

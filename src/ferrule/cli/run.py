@@ -13,7 +13,8 @@ from typing import Any
 
 import ferrule.threads as threads
 from ferrule.agent import Agent
-from ferrule.cli.approval import ask_approval
+from ferrule.calls.approvals import Approver
+from ferrule.cli.approval import ask_approval, show_question
 from ferrule.cli.assembly import build_agent
 from ferrule.cli.attachments import attachment
 from ferrule.cli.display import Display, as_json
@@ -21,11 +22,13 @@ from ferrule.cli.recording import note_command, recall_command
 from ferrule.cli.sessions import find_session
 from ferrule.cli.setup import Setup
 from ferrule.cli.terminal import Terminal
-from ferrule.errors import ConfigError, LimitError, ModelError
-from ferrule.events import DoneEvent, Event
+from ferrule.errors import ApprovalPending, ConfigError, LimitError, ModelError
+from ferrule.events import Answer, DoneEvent, Event
 from ferrule.home import expand_user
 from ferrule.messages import Usage
 from ferrule.sessions import Session, SqliteStore
+
+WAITING = 3
 
 
 def run(options: Namespace, terminal: Terminal) -> int:
@@ -50,6 +53,11 @@ def resume(options: Namespace, terminal: Terminal) -> int:
             answer = session.messages[-1]
             _shower(options, terminal)(DoneEvent(answer.text, Usage(), session))
             return 0
+        if options.approve or options.reject is not None:
+            if not session.questions:
+                raise ConfigError(f"{session.name} waits for no approval. Resume it without --approve or --reject.")
+            for question in session.questions:
+                session.answer(question.id, options.approve or options.reject)
         recall_command(session, options)
         return _drive(Setup(options, terminal).show_notices(), options, terminal, session, None)
 
@@ -57,15 +65,30 @@ def resume(options: Namespace, terminal: Terminal) -> int:
 def _drive(
     setup: Setup, options: Namespace, terminal: Terminal, session: Session, prompt: str | None, **more: Any
 ) -> int:
-    agent = build_agent(setup, options, terminal, partial(ask_approval, terminal) if terminal.watched else None)
+    if options.ask_later and not session._journal:
+        raise ConfigError("A run that is not recorded cannot wait. Drop --no-record or --ask-later.")
+    approve: Approver | None = partial(ask_approval, terminal) if terminal.watched else None
+    if options.ask_later or (session.questions and prompt is None and not approve):
+        approve = _later
+    agent = build_agent(setup, options, terminal, approve)
     note_command(session, options)
     try:
         threads.wait_for(_answer(agent, prompt, _shower(options, terminal), session=session, **more))
+    except ApprovalPending as pending:
+        for question in pending.questions:
+            show_question(terminal, question)
+        command = f"ferrule sessions resume {shlex.quote(session.name)}"
+        terminal.note(f"{pending} To go on: {command} --approve, or --reject REASON")
+        return WAITING
     except (KeyboardInterrupt, LimitError, ModelError):
         if terminal.watched and session._journal and not session.finished and session.usage.requests:
             terminal.note(f"To go on: ferrule sessions resume {shlex.quote(session.name)}")
         raise
     return 0
+
+
+def _later(_: object) -> Answer:
+    return Answer.LATER
 
 
 def _shower(options: Namespace, terminal: Terminal) -> Callable[[Event], None]:

@@ -12,15 +12,13 @@ from hashlib import sha256
 from typing import Any
 
 from ferrule.errors import StoreError
-from ferrule.messages import AssistantMessage, File, ToolCall, ToolResult, Usage, UserMessage
+from ferrule.messages import NO_USAGE, AssistantMessage, File, ToolCall, ToolResult, Usage, UserMessage
 from ferrule.sessions.entries import Compaction, Entry, Started
 
 Record = dict[str, Any]
 Keep = Callable[[bytes], str]
 """Puts bytes aside, and returns the text that stands for them in the record."""
 Fetch = Callable[[str], bytes]
-
-_NO_USAGE = Usage()
 
 
 def to_bytes(text: str) -> bytes:
@@ -89,6 +87,7 @@ def as_record(entry: Entry, keep: Keep) -> Record:
         files=files or None,
         seconds=entry.seconds or None,
         full_text=None if entry.full_text is None else keep(to_bytes(entry.full_text)),
+        usage=_counts(entry.usage),
     )
 
 
@@ -104,7 +103,7 @@ def _call_record(call: ToolCall) -> Record:
 
 
 def _counts(usage: Usage) -> Record | None:
-    if usage == _NO_USAGE:
+    if usage == NO_USAGE:
         return None
     return {
         "input_tokens": usage.input_tokens,
@@ -133,7 +132,8 @@ def _entry(record: Record, fetch: Fetch) -> Entry:
         return UserMessage(record["text"], files, get("automatic", False))
     if kind == "tool":
         whole = to_text(fetch(record["full_text"])) if "full_text" in record else None
-        return ToolResult(record["id"], record["name"], record["ok"], record["text"], files, get("seconds", 0.0), whole)
+        seconds, usage = get("seconds", 0.0), _usage(get("usage"))
+        return ToolResult(record["id"], record["name"], record["ok"], record["text"], files, seconds, whole, usage)
     raise ValueError(f"no entry is of the kind {kind!r}")
 
 
@@ -148,5 +148,5 @@ def _file(record: Record, fetch: Fetch) -> File:
 
 def _usage(counts: Record | None) -> Usage:
     if counts is None:
-        return _NO_USAGE
+        return NO_USAGE
     return Usage(counts["input_tokens"], counts["output_tokens"], counts["cached_tokens"], counts["requests"])

@@ -17,6 +17,9 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("ferrule")
 
+CHILD_MARK = "\x1f"
+"""In the name of a team member's session, after its lead's. No user can give such a name, and no list shows it."""
+
 
 class Journal:
     """Its methods block, and take turns: a cancelled run's commit may still be going when the next one comes."""
@@ -30,20 +33,26 @@ class Journal:
         self._holders: set[object] = set()
         self._turn = threading.Lock()
 
-    def take(self, stored: Stored) -> dict[str, Any]:
-        """Count what was read as written, and return the notes that are news."""
+    def child(self, call_id: str) -> Journal:
+        return Journal(self._store, f"{self.name}{CHILD_MARK}{call_id!a}")
+
+    def read(self) -> Stored | None:
+        return self._store._read(self.name, self._position)
+
+    def take(self, stored: Stored) -> dict[str, str | None]:
+        """Count what was read as written, and return the notes that have changed. A removed one is None."""
         self._position += len(stored.entries)
         # Our own note comes back without the keys that it held.
         own = {key: self._notes[key] for key, text in stored.notes.items() if key in self._notes and HIDDEN in text}
         before, self._notes = self._notes, {**stored.notes, **({} if stored.entries else own)}
-        return {key: json.loads(text) for key, text in self._notes.items() if before.get(key) != text}
+        return {key: self._notes.get(key) for key in before | self._notes if before.get(key) != self._notes.get(key)}
 
     def hold(self, holder: object, id: str) -> Stored | None:
         """Take the lease, and return what others have written since. Pair it with `let_go`, even if it fails."""
         with self._turn:
             self._holders.add(holder)
             self._lease = self._lease or self._store._lease(self.name)
-            stored = self._store._read(self.name, self._position)
+            stored = self.read()
             if self._position and (stored is None or stored.id != id):
                 raise StoreError(f"The session {self.name} has been deleted. Begin a new one.")
             if stored and stored.entries and self.pending:

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import asyncio
+import json
 import os
 from collections.abc import AsyncGenerator, Iterable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
 from ferrule.errors import ConfigError
-from ferrule.messages import AssistantMessage, Conversation, Message, ToolCall, ToolResult, Usage, UserMessage
+from ferrule.events import Answer, ApprovalEvent
+from ferrule.messages import NO_USAGE, AssistantMessage, Conversation, Message, ToolCall, ToolResult, Usage, UserMessage
 from ferrule.sessions.entries import Compaction, Entry, Started
-from ferrule.sessions.journal import Journal, as_notes
+from ferrule.sessions.journal import CHILD_MARK, Journal, as_notes
+from ferrule.sessions.questions import Questions
 from ferrule.threads import in_thread
 
 if TYPE_CHECKING:
@@ -36,6 +39,7 @@ class Session:
         self._places: dict[str, int] = {}
         """Each call's place in its step."""
         self._started: set[str] = set()
+        self._children: dict[str, Session] = {}
         self._has_cut_result = False
         self._compaction: Compaction | None = None
         self._compacted_at = 0
@@ -62,6 +66,18 @@ class Session:
     def finished(self) -> bool:
         """False while the last prompt has no answer."""
         return not self._messages or (isinstance(last := self._messages[-1], AssistantMessage) and not last.calls)
+
+    @property
+    def questions(self) -> tuple[ApprovalEvent, ...]:
+        """The approvals that its run waits for."""
+        return Questions(self._notes).waiting()
+
+    def answer(self, id: str, answer: bool | str | Answer) -> None:
+        """Answer one of `questions` as an approver would. It takes effect when the run is resumed."""
+        if not (question := next((one for one in self.questions if one.id == id), None)):
+            waiting = ", ".join(one.id for one in self.questions) or "none"
+            raise ConfigError(f"No question with the id {id!r} waits in {self.name}. Those that do: {waiting}.")
+        Questions(self._notes).note(question, answer)
 
     def append(self, message: Message) -> None:
         """A stored session writes it with the next run, or at the end of `async with`."""
@@ -107,6 +123,9 @@ class Session:
                 at -= 1
             messages.insert(at, entry)
             self._started.discard(entry.id)
+            self._children.pop(entry.id, None)
+            if entry.usage is not NO_USAGE:
+                self.usage += entry.usage
             self._has_cut_result |= entry.full_text is not None
         elif isinstance(entry, Compaction):
             self._compaction, self._compacted_at = entry, len(messages)
@@ -133,6 +152,16 @@ class Session:
                 return place
         return -1
 
+    async def _child(self, call_id: str) -> Session:
+        """The session of a run inside one of this one's calls. It is stored, and deleted, with this one."""
+        if call_id not in self._children:
+            child = Session()
+            if self._journal:
+                journal = self._journal.child(call_id)
+                child._attach(journal, await in_thread(journal.read))
+            self._children[call_id] = child
+        return self._children[call_id]
+
     async def _claim(self, run: AsyncGenerator[Any, None]) -> None:
         """Give the session to a run. A stream that its reader walked away from is ended first."""
         previous = self._run
@@ -158,7 +187,7 @@ class Session:
 
     def _attach(self, journal: Journal, stored: Stored | None) -> None:
         self._journal = journal
-        if journal.name != (stored.id if stored else self.id):
+        if journal.name != (stored.id if stored else self.id) and CHILD_MARK not in journal.name:
             self.conversation.notes = {}
         self._catch_up(journal, stored)
 
@@ -169,9 +198,12 @@ class Session:
         for entry in stored.entries:
             self._apply(entry)
         groups = self._groups()
-        for key, value in journal.take(stored).items():
+        for key, text in journal.take(stored).items():
             group, _, name = key.partition(":")
-            groups.get(group, {})[name] = value
+            if text is None:
+                groups.get(group, {}).pop(name, None)
+            else:
+                groups.get(group, {})[name] = json.loads(text)
 
     def _groups(self) -> dict[str, dict[str, Any]]:
         models = self.conversation.notes

@@ -23,7 +23,9 @@ from ferrule.sessions.summary import Summary, excerpt
 
 _SUMMARY, _VALUES = ", ".join(Summary._fields), ", ".join("?" * len(Summary._fields))
 _FIND = f"SELECT key, id, entries, {_SUMMARY} FROM sessions WHERE name = ?"
-_LATEST = f"SELECT name, {_SUMMARY} FROM sessions ORDER BY updated DESC, key DESC LIMIT ?"
+_LATEST = (
+    f"SELECT name, {_SUMMARY} FROM sessions WHERE NOT instr(name, char(31)) ORDER BY updated DESC, key DESC LIMIT ?"
+)
 _BEGIN = f"INSERT INTO sessions (name, id, entries, {_SUMMARY}) VALUES (?, ?, ?, {_VALUES})"
 _ADVANCE = f"UPDATE sessions SET (entries, {_SUMMARY}) = (?, {_VALUES}) WHERE key = ? AND id = ? AND entries = ?"
 
@@ -180,6 +182,9 @@ def _load(name: str, start: int, connection: Connection) -> Stored | None:
 
 
 def _delete(name: str, connection: Connection) -> bool:
+    with_members = (
+        "sessions WHERE name = :name OR (name > :name || char(31) AND name < :name || char(32))"  # see CHILD_MARK
+    )
     for table in ("entries", "blobs", "notes"):
-        connection.execute(f"DELETE FROM {table} WHERE session = (SELECT key FROM sessions WHERE name = ?)", [name])
-    return connection.execute("DELETE FROM sessions WHERE name = ?", [name]).rowcount > 0
+        connection.execute(f"DELETE FROM {table} WHERE session IN (SELECT key FROM {with_members})", {"name": name})
+    return connection.execute(f"DELETE FROM {with_members}", {"name": name}).rowcount > 0

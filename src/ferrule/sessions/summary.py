@@ -34,7 +34,7 @@ class Summary(NamedTuple):
     def after(self, entries: Sequence[Entry], now: float) -> Summary:
         created, _, title, model, messages, finished, *counts = self
         for entry in entries:
-            if isinstance(entry, AssistantMessage | Compaction):
+            if isinstance(entry, AssistantMessage | ToolResult | Compaction):
                 usage = entry.usage
                 more = usage.input_tokens, usage.output_tokens, usage.cached_tokens, usage.requests
                 counts = [max(0, min(old + new, _LARGEST)) for old, new in zip(counts, more, strict=True)]

@@ -83,6 +83,8 @@ class Tool:
         self.review, self.preview = review, preview
         self.prints_progress = False
         """Whether what it prints is progress. That holds for tools from files."""
+        self.is_plumbing = False
+        """Whether ferrule itself points the model to it, so that tool search must not hide it."""
         self.bare_parameter: str | None = None
         """Where a bare string goes, if the schema alone does not settle that."""
         self._was_quick = False

@@ -58,7 +58,9 @@ class RunTrace:
         try:
             async with aclosing(_within(span, events)) as watched:
                 async for event in watched:
-                    if isinstance(event, ToolCallEvent):
+                    if event.parent:
+                        pass  # a member's run has spans of its own
+                    elif isinstance(event, ToolCallEvent):
                         self._announced[event.id] = event
                     elif isinstance(event, ToolResultEvent):
                         self._end_call(event)

@@ -13,7 +13,7 @@ from rich.text import Text
 from ferrule.cli.chat.rows import clip, hang, marked, styled, wrap
 from ferrule.cli.chat.screen import Screen
 from ferrule.cli.chat.stream import MarkdownStream
-from ferrule.cli.display import call_remarks, call_text, compaction_text, duration, keep_files
+from ferrule.cli.display import SHOWN_WHOLE, call_remarks, call_text, compaction_text, duration, keep_files
 from ferrule.cli.terminal import YELLOW, Terminal, harmless
 from ferrule.events import Event, ToolCallEvent, ToolProgressEvent, ToolResultEvent
 
@@ -77,6 +77,8 @@ class LiveTurn:
 
     def _show(self, event: Event) -> None:
         match event.type:
+            case "text" | "reasoning" | "retract" if event.agent:
+                pass  # members talk at the same time, and each answer comes as a result
             case "text":
                 if self._said or event.text.strip():
                     self._fold_thought()
@@ -91,7 +93,8 @@ class LiveTurn:
             case "tool_call":
                 self._end_step()
                 arguments = call_text("", event.arguments)[:1000]
-                self._running[event.id] = _Running(event, styled(event.name, "bold") + styled(arguments))
+                label = styled(f"[{event.agent}] " if event.agent else "", "magenta")
+                self._running[event.id] = _Running(event, label + styled(event.name, "bold") + styled(arguments))
             case "tool_progress" if event.id in self._running:
                 self._running[event.id].progress = event
             case "tool_result":
@@ -168,6 +171,8 @@ class LiveTurn:
         if running and (remarks := call_remarks(running.call)):
             rows += marked(styled("  ~ ", "yellow"), styled(remarks[:1000], "yellow"), width)
         text, room = result.text.strip(), _RESULT_ROWS if result.ok else _ERROR_ROWS
+        if result.name in SHOWN_WHOLE:
+            room = len(text)
         lines = wrap(styled(text[: (room + 1) * width], "dim" if result.ok else "red"), width - 4)
         if len(lines) > room or len(text) > (room + 1) * width:
             lines[room - 1 :] = [styled(f"… {len(text):,} characters in all", "dim italic")]

@@ -17,7 +17,7 @@ from ferrule.cli.chat.screen import Screen
 from ferrule.cli.chat.turn import LiveTurn
 from ferrule.cli.display import Display
 from ferrule.cli.terminal import DIM, Terminal, harmless
-from ferrule.events import ApprovalEvent, Event
+from ferrule.events import Answer, ApprovalEvent, Event
 
 if TYPE_CHECKING:
     from ferrule.cli.chat.editor import Editor
@@ -62,7 +62,7 @@ class PlainView:
         display = Display(self._terminal)
         yield lambda event: None if event.type == "reasoning" else display.show(event)
 
-    async def approve(self, question: ApprovalEvent) -> bool | str:
+    async def approve(self, question: ApprovalEvent) -> bool | str | Answer:
         return await ask_approval(self._terminal, question)
 
 
@@ -95,7 +95,7 @@ class DrawnView:
         with LiveTurn(self._screen, self._terminal) as self._turn:
             yield self._turn.show
 
-    async def approve(self, question: ApprovalEvent) -> bool | str:
+    async def approve(self, question: ApprovalEvent) -> bool | str | Answer:
         turn = self._turn
         turn.pause()
         try:
