@@ -11,6 +11,9 @@ MODEL_CACHE = os.environ.get("HF_HOME") or str(
     Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "huggingface")
 )
 
+# Without cached bytecode, each of the many child processes would compile ferrule anew.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
 settings.load_profile("seeded")
 
@@ -19,9 +22,20 @@ settings.load_profile("seeded")
 def no_real_provider(monkeypatch, tmp_path_factory):
     """A developer's own keys and settings must not reach a test."""
     for name in list(os.environ):
-        if name.startswith(("OPENAI_", "OLLAMA_", "FERRULE_", "JARVIS_", "CHATCHAT_")) and not name.startswith(
-            "FERRULE_TEST_"
-        ):
+        if name.startswith(
+            (
+                "OPENAI_",
+                "OLLAMA_",
+                "FERRULE_",
+                "JARVIS_",
+                "CHATCHAT_",
+                "OMICOS_",
+                "OTEL_",
+                "SEARXNG_",
+                "BRAVE_",
+                "TAVILY_",
+            )
+        ) and not name.startswith("FERRULE_TEST_"):
             monkeypatch.delenv(name)
     home = tmp_path_factory.mktemp("home")
     monkeypatch.setenv("HF_HOME", MODEL_CACHE)

@@ -52,7 +52,7 @@ def test_an_approval_shows_the_call_and_takes_an_answer(server, typed, told):
 
     with at_a_terminal("--ask", "calculate") as (process, expect, type_in):
         expect('│ calculate(text="6*7")')
-    expect("Run calculate?")
+        expect("Run calculate?")
         type_in(typed + "\n")
 
         assert process.wait(30) == 0

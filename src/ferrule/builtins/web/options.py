@@ -11,7 +11,7 @@ class WebOptions:
     """Plain text, since a wrong one must cost only `web_search`."""
     max_results: int = option(5, least=1, most=20)
     search_timeout: float = option(20, least=0.1)
-    searxng_url: Url = option("", variable="SEARXNG_URL")  # noqa: RUF009 - a field
+    searxng_url: Url = option("", variable="SEARXNG_URL")
     searxng_engines: tuple[str, ...] = ()
     searxng_categories: tuple[str, ...] = ()
     searxng_language: str = ""
