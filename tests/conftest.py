@@ -41,6 +41,7 @@ def no_real_provider(monkeypatch, tmp_path_factory):
     monkeypatch.setenv("HF_HOME", MODEL_CACHE)
     for name, path in {"HOME": home, "USERPROFILE": home, "FERRULE_HOME": home / ".ferrule"}.items():
         monkeypatch.setenv(name, str(path))
+    monkeypatch.setenv("FERRULE_EMBEDDINGS", "off")
     monkeypatch.setenv("no_proxy", "127.0.0.1")
 
 

@@ -6,10 +6,11 @@ from argparse import Namespace
 
 import ferrule.threads as threads
 from ferrule.agent import Agent
+from ferrule.calls.approvals import Approver
 from ferrule.cli.setup import Setup
 from ferrule.cli.terminal import Terminal
 from ferrule.models import Model
-from ferrule.permissions import Approver, Permissions
+from ferrule.permissions import Permissions
 
 
 def build_agent(
