@@ -19,6 +19,8 @@ SECRET_NAME = re.compile(
 
 CODE_IN_WORKSPACE = (PROJECT_FOLDER, ".omicos", "agents", "skills", ".git/hooks", ".git/config")
 CHATCHAT_FILES = ("tool_settings.yaml", "model_settings.yaml", "prompt_settings.yaml")
+_DATABASE = ("sessions.db", "sessions.db-wal", "sessions.db-shm", "sessions.db-journal")
+PRIVATE_IN_HOME = ("config.yaml", "config.yml", "mcp.json", "tokens", "chat-history", "memory", *_DATABASE)
 
 
 def real(path: str | os.PathLike[str], workspace: Path) -> Path:
@@ -33,5 +35,12 @@ def is_within(path: Path, folder: Path) -> bool:
 
 def code_paths(workspace: Path, listed: Iterable[Path] = ()) -> list[Path]:
     """Real paths, existing or not, whose content would later run or steer ferrule outside the sandbox."""
-    names = (*CODE_IN_WORKSPACE, *CHATCHAT_FILES)
+    names = map(Path, (*CODE_IN_WORKSPACE, *CHATCHAT_FILES))
     return list(dict.fromkeys(real(path, workspace) for path in (*names, home(), *listed)))
+
+
+def secret_paths(workspace: Path) -> list[Path]:
+    """Real paths, existing or not, that hold keys or conversations although `SECRET_NAME` may not say so."""
+    roots = (home(), workspace / PROJECT_FOLDER)
+    paths = [root / name for root in roots for name in PRIVATE_IN_HOME]
+    return list(dict.fromkeys(real(path, workspace) for path in (*paths, *map(Path, (".env", *CHATCHAT_FILES)))))

@@ -1,0 +1,5 @@
+"""`file_manager`: read, write, edit, list, find and search files."""
+
+from ferrule.builtins.files.toolset import FileManager
+
+__all__ = ["FileManager"]
