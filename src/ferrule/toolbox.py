@@ -14,7 +14,7 @@ from ferrule.redaction import describe
 from ferrule.tools import Tool, Toolset
 from ferrule.tools.definition import Hints
 from ferrule.tools.names import Names
-from ferrule.tools.toolset import Unavailable, flatten, forwards, listing
+from ferrule.tools.toolset import BUILT_IN, Unavailable, flatten, forwards, listing
 
 log = logging.getLogger("ferrule")
 
@@ -72,8 +72,16 @@ class Toolbox:
     def _combine(self, listings: list[_Listing]) -> Offer:
         known: dict[str, tuple[Tool, Toolset]] = {}
         unavailable = [(problem, toolset) for toolset, _, problems in listings for problem in problems]
+        # A server's tool can be renamed, so it takes a built-in's name only by coming first.
+        rivals = (listed for one, listed, _ in listings if one.source != BUILT_IN and not one.renames_on_clash)
+        taken = {tool.name for listed in rivals for tool in listed}
         for toolset, listed, _ in listings:
             for tool in listed:
+                is_taken = tool.name in taken or known.get(tool.name, (tool,))[0].function != tool.function
+                if is_taken and toolset.source == BUILT_IN:
+                    reason = "A tool of yours has the same name, and replaces it."
+                    unavailable.append((Unavailable(f"the built-in {tool.name}", reason, BUILT_IN, True), toolset))
+                    continue
                 first, owner = known.setdefault(tool.name, (tool, toolset))
                 if first.function == tool.function:
                     continue

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ferrule.tools import Tool, Toolset
+from ferrule.tools import Toolset
+from ferrule.tools.toolset import BUILT_IN
 
 
 @dataclass(frozen=True, slots=True)
@@ -17,8 +18,8 @@ class Surroundings:
 
     settings: Mapping[str, Any] = field(default_factory=dict, repr=False)
     """Its section of `tools` in the settings."""
-    code_paths: tuple[Path, ...] = ()
-    """Files and folders, existing or not, that ferrule would load as code, prompts or settings."""
+    code_paths: Sequence[Path] = ()
+    """Files and folders, existing or not, that ferrule would load as code, prompts or settings. It may grow."""
     skill_folders: tuple[Path, ...] = ()
     """Tools may read these without asking, wherever they are."""
 
@@ -33,7 +34,7 @@ class Shipped(NamedTuple):
     def make(self, surroundings: Surroundings) -> Toolset:
         module, _, name = self.maker.partition(":")
         toolset: Toolset = getattr(import_module(f"ferrule.builtins.{module}"), name)(surroundings)
-        toolset.source = "built-in"
+        toolset.source = BUILT_IN
         return toolset
 
 
@@ -51,9 +52,3 @@ SHIPPED = {
     "think": Shipped("think:Think", ("think",)),
     "memory": Shipped("memory:Memory", _MEMORY_TOOLS),
 }
-
-
-def builtin_tools() -> dict[str, Tool]:
-    from ferrule.builtins.calculator import calculate
-
-    return {calculate.name: calculate}

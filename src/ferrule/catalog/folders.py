@@ -44,6 +44,10 @@ class ToolFiles(Group):
     def loaded(self) -> list[Toolset]:
         return [toolset for _, toolsets in self._loaded.values() for toolset in toolsets] + self._skipped
 
+    def neighbours(self) -> list[Path]:
+        """The files that the loaded ones import from beside them."""
+        return [file for files in self._neighbours.values() for file in files]
+
     def load(self) -> list[Toolset]:
         """Import what is new or edited. Blocks."""
         with self._loading:
@@ -70,7 +74,7 @@ class ToolFiles(Group):
 
     def _subfolders(self) -> Iterator[Unavailable]:
         """Those with Python files that nothing has imported."""
-        used = {folder for files in self._neighbours.values() for file in files for folder in file.parents}
+        used = {folder for file in self.neighbours() for folder in file.parents}
         for folder in (one for path in self._paths for one in path.glob("[!_.]*/") if one.is_dir()):
             if folder not in used and folder.resolve() not in self._paths and any(folder.glob("[!_.]*.py")):
                 reason = f"{folder} is a subfolder, so its files are not loaded. Move them up, or list it in tool_dirs."

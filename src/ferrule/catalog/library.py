@@ -6,7 +6,7 @@ import inspect
 import logging
 import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 from itertools import chain
@@ -14,11 +14,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import ferrule.threads as threads
-from ferrule.builtins import builtin_tools
+from ferrule.builtins import SHIPPED
 from ferrule.catalog.folders import ToolFiles
+from ferrule.catalog.groups import assemble
 from ferrule.catalog.installed import load_entry_points
-from ferrule.catalog.selection import LocalSelection, RemoteSelection, advice, pick
-from ferrule.catalog.tools import builtin_toolset, convert
+from ferrule.catalog.selection import LocalSelection, PatternSelection, RemoteSelection, advice, matches, named_by, pick
+from ferrule.catalog.shipped import BuiltIns, holders
+from ferrule.catalog.tools import convert
 from ferrule.compat.agent_brain import BaseTool
 from ferrule.errors import ConfigError
 from ferrule.home import home, is_trusted
@@ -26,7 +28,7 @@ from ferrule.limits import Limits
 from ferrule.sources.specs import McpServer, OpenApiSource, ToolFolder
 from ferrule.toolbox import list_each
 from ferrule.tools import Tool, Toolset
-from ferrule.tools.toolset import Group, Unavailable, flatten, placeholder
+from ferrule.tools.toolset import Group, Unavailable, placeholder
 
 if TYPE_CHECKING:
     from ferrule.catalog.settings import Settings
@@ -39,10 +41,11 @@ log = logging.getLogger("ferrule")
 class Library:
     def __init__(self, settings: Settings, limits: Limits, open_url: Callable[[str], object] | None = None) -> None:
         self._settings, self._limits, self._open_url = settings, limits, open_url
+        self.built_in = BuiltIns(settings)
 
     @cached_property
-    def local(self) -> list[Toolset]:
-        """The user's own tools, which come first, and the built-in ones. Blocks while the files load."""
+    def own(self) -> list[Toolset]:
+        """The user's own tools, which come first. Blocks while the files load."""
         settings = self._settings
         settings.export_env()
         problems = [problem for folder in settings.tool_folders if (problem := _make_ready(folder))]
@@ -55,8 +58,18 @@ class Library:
             git.refresh(usable, git_state())  # after loading, so that no file changes under it
         installed = [*load_entry_points("ferrule.tools", _from_package), *problems]
         others = [placeholder(one) if isinstance(one, Unavailable) else one for one in installed]
-        own = [folders, *others]
-        return [*own, *(_BuiltIn(tool, own) for tool in builtin_tools().values())]
+        return [folders, *others]
+
+    @property
+    def local(self) -> list[Toolset]:
+        """The user's own tools and every built-in one."""
+        return [*self.own, *self.built_in.toolsets()]
+
+    def by_default(self, *, guided: bool = False) -> list[Toolset]:
+        """What a run has if no tool is named. A guided model chooses well only among a few."""
+        if guided:
+            return [*self.own, *self.built_in.toolsets(["calculate"])]
+        return [*self.own, *self.built_in.toolsets(self.built_in.by_default()), *self.remote]
 
     @cached_property
     def remote(self) -> list[Toolset]:
@@ -66,29 +79,48 @@ class Library:
         return [*servers, *map(openapi, settings.openapi), *map(placeholder, settings.unavailable)]
 
     def find(self, name: str) -> Toolset:
-        """The single tool or the toolset of that name. Whether a server has such a tool shows when it is listed."""
-        listings = threads.wait_for(list_each(self.local))
+        """The group, toolset, tool or alias of that name. Whether a server has such a tool shows when it is listed."""
+        groups = self._settings.toolsets
+        return assemble(name, groups, self._find) if name in groups else self._find(name)
+
+    def find_built_in(self, name: str) -> Toolset:
+        """The same for a built-in's name, without loading the user's files."""
+        if name in self._settings.toolsets:
+            return self.find(name)
+        return self._select(name, self.built_in.toolsets(holders(name)))
+
+    def _find(self, name: str, place: str = "") -> Toolset:
+        if re.search(r"[*?\[]", name):
+            groups = [group for group, one in SHIPPED.items() if any(matches(name, group, tool) for tool in one.names)]
+            among = named_by(name, self.remote) or [*self.own, *self.built_in.toolsets(groups), *self.remote]
+            return PatternSelection(name, among, place)
+        return self._select(name, [*self.own, *self.built_in.toolsets(holders(name))], place)
+
+    def _select(self, name: str, among: list[Toolset], place: str = "") -> Toolset:
+        listings = threads.wait_for(list_each(among))
         known = [tool.name for _, tools, _ in listings for tool in tools]
         if name not in known and (named := [toolset for toolset in self.remote if toolset.name == name]):
             return named[0]
         if pick(name, listings):
-            return LocalSelection(name, self.local)
-        related = [problems for toolset, _, problems in listings if toolset.name == name]
+            return LocalSelection(name, among, place)
+        related = [problems for toolset, _, problems in listings if toolset.name in (name, *holders(name))]
         broken = [one for _, _, problems in listings for one in problems if one.name == name]
         for problem in chain(broken, *related):
             raise ConfigError(f"{name} is unavailable: {problem.reason}")
         if related:
-            return LocalSelection(name, self.local)
-        known += [toolset.name for toolset in self.remote]
+            return LocalSelection(name, among, place)
+        known += [*(toolset.name for toolset in self.remote), *self._settings.toolsets]
+        known += [one for group, shipped in SHIPPED.items() for one in (group, *shipped.names)]
+        known = [one for one in known if one != name]
         remark = " This folder's own tools load only after `ferrule trust`." if self._settings.untrusted else ""
         if os.path.isdir(name):  # noqa: PTH112 - never raises
             remark += f" For the folder of that name, write ./{name}"
         if self._settings.mcp_servers or self._settings.openapi:
-            return RemoteSelection(name, self.remote, known, remark)
+            return RemoteSelection(name, self.remote, known, remark, place)
         raise ConfigError(f"There is no tool named {name!r}. {advice(name, known)}{remark}")
 
 
-def files(path: Path, limits: Limits) -> Toolset:
+def files(path: Path, limits: Limits) -> ToolFiles:
     """A file or folder that was named outright, so it must hold a tool."""
     group = ToolFiles([path], limits.load_timeout)
     loaded = group.load()
@@ -159,17 +191,3 @@ def _from_package(name: str, source: str, value: Any) -> Toolset:
 
 def _is_tool_class(value: object) -> bool:
     return inspect.isclass(value) and issubclass(value, BaseTool | Toolset)
-
-
-class _BuiltIn(Group):
-    """A built-in tool, which quietly gives way to a user's of its name."""
-
-    def __init__(self, tool: Tool, own: Sequence[Toolset]) -> None:
-        super().__init__([builtin_toolset(tool)])
-        self._name, self._rivals = tool.name, own
-        reason = "A tool of yours has the same name, and replaces it."
-        self._replaced = [placeholder(Unavailable(f"the built-in {tool.name}", reason, "built-in", expected=True))]
-
-    async def members(self) -> Sequence[Toolset]:
-        is_replaced = any(self._name in toolset._own for toolset in await flatten(self._rivals))
-        return self._replaced if is_replaced else self._members

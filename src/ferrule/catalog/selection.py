@@ -7,12 +7,13 @@ import difflib
 import logging
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from fnmatch import fnmatchcase
 from typing import Any
 
 import ferrule.threads as threads
 from ferrule.toolbox import list_each
 from ferrule.tools import Context, Tool, Toolset
-from ferrule.tools.toolset import Group, Unavailable
+from ferrule.tools.toolset import BUILT_IN, Group, Unavailable, forwards, placeholder
 
 log = logging.getLogger("ferrule")
 
@@ -36,29 +37,84 @@ def advice(name: str, known: Iterable[str]) -> str:
     return f"Did you mean {close[0]}?" if close else "`ferrule tools` lists them all."
 
 
-class LocalSelection(Toolset):
-    """One tool or toolset among others, looked up at each step so that it follows edits."""
+class Selection(Group):
+    """Some of other toolsets' tools, looked up at each step so that it follows edits. Each keeps its toolset's name."""
 
-    def __init__(self, name: str, among: Sequence[Toolset]) -> None:
-        self.name, self._among = name, among
-        self._owners: dict[str, Toolset] = {}
+    def __init__(self, name: str, among: Sequence[Toolset], place: str = "") -> None:
+        self.name, self._among, self._place = name, among, f"{place}: " if place else ""
+        self._listings: Sequence[Listing] | None = None
 
-    async def list_tools(self) -> Sequence[Tool]:
-        listings = await list_each(self._among)
-        if chosen := pick(self.name, listings):
-            owner, tools, self.unavailable = chosen
-            self.source = owner.source
-            self._owners |= dict.fromkeys((tool.name for tool in tools), owner)
-            return tools
-        related = [one for _, _, problems in listings for one in problems if not one.expected]
-        self.unavailable = [Unavailable(self.name, f"There is no such tool. {advice(self.name, ())}"), *related]
-        return ()
-
-    async def call_tool(self, name: str, arguments: Mapping[str, Any], context: Context) -> Any:
-        return await threads.call(self._owners[name].call_tool, name, arguments, context)
+    async def members(self) -> Sequence[Toolset]:
+        if (listings := await list_each(self._among)) != self._listings:
+            parts = [part for chosen in self._choose(listings) for part in _parts(chosen, listings)]
+            related = [one for _, _, problems in listings for one in problems if not one.expected]
+            missing = Unavailable(self.name, f"{self._place}No tool matches. {advice(self.name, ())}")
+            self._listings, self._members = listings, parts or [placeholder(one) for one in (missing, *related)]
+        return self._members
 
     async def aclose(self) -> None:
         await Group(self._among).aclose()
+
+    def _choose(self, listings: Sequence[Listing]) -> list[Listing]:
+        raise NotImplementedError
+
+
+class LocalSelection(Selection):
+    """One tool or toolset."""
+
+    def _choose(self, listings: Sequence[Listing]) -> list[Listing]:
+        return [chosen] if (chosen := pick(self.name, listings)) else []
+
+
+class PatternSelection(Selection):
+    """The tools whose names match a pattern, with or without their toolset's name before them."""
+
+    def _choose(self, listings: Sequence[Listing]) -> list[Listing]:
+        chosen: list[Listing] = []
+        for owner, tools, problems in listings:
+            fitting = [tool for tool in tools if matches(self.name, owner.name, tool.name)]
+            related = [one for one in problems if matches(self.name, owner.name, one.name)]
+            if fitting or related:
+                chosen.append((owner, fitting, related))
+        return chosen
+
+
+def matches(pattern: str, toolset: str, tool: str) -> bool:
+    prefixes = ["", *(prefix for prefix in _qualifiers(toolset) if pattern.startswith(prefix))]
+    return any(fnmatchcase(prefix + tool, pattern) for prefix in prefixes)
+
+
+def named_by(name: str, servers: Sequence[Toolset]) -> list[Toolset]:
+    """The servers that a qualified name or pattern begins with."""
+    return [one for one in servers if name.startswith(_qualifiers(one.name))]
+
+
+def _parts(chosen: Listing, listings: Sequence[Listing]) -> list[Toolset]:
+    """Where the user's own tool replaces a built-in one, it takes that one's place in the selection."""
+    owner, tools, problems = chosen
+    wanted = {tool.name: tool for tool in tools}
+    parts = []
+    for other, listed, _ in listings if owner.source == BUILT_IN else ():
+        is_rival = other.source != BUILT_IN and not other.renames_on_clash
+        if is_rival and (replacing := [tool for tool in listed if wanted.pop(tool.name, None)]):
+            parts.append(_part(other, replacing, ()))
+    return [*parts, _part(owner, wanted.values(), problems)]
+
+
+def _part(owner: Toolset, tools: Iterable[Tool], problems: Sequence[Unavailable]) -> Toolset:
+    part = _Forwarding(owner, tools) if forwards(owner) else Toolset(owner.name, tools)
+    part.source, part.description, part.instructions = owner.source, owner.description, owner.instructions
+    part.renames_on_clash, part.unavailable = owner.renames_on_clash, problems
+    return part
+
+
+class _Forwarding(Toolset):
+    def __init__(self, owner: Toolset, tools: Iterable[Tool]) -> None:
+        super().__init__(owner.name, tools)
+        self._owner = owner
+
+    async def call_tool(self, name: str, arguments: Mapping[str, Any], context: Context) -> Any:
+        return await threads.call(self._owner.call_tool, name, arguments, context)
 
 
 class RemoteSelection(Toolset):
@@ -69,10 +125,12 @@ class RemoteSelection(Toolset):
 
     renames_on_clash = True
 
-    def __init__(self, name: str, servers: Sequence[Toolset], known: Sequence[str], remark: str) -> None:
+    def __init__(
+        self, name: str, servers: Sequence[Toolset], known: Sequence[str], remark: str, place: str = ""
+    ) -> None:
         self.name = self._wanted = name
-        self._known, self._remark = known, remark
-        self._among = [one for one in servers if name.startswith(_qualifiers(one))] or servers
+        self._known, self._remark, self._place = known, remark, f"{place}: " if place else ""
+        self._among = named_by(name, servers) or servers
         self._owner: Toolset | None = None
 
     async def list_tools(self) -> Sequence[Tool]:
@@ -83,9 +141,9 @@ class RemoteSelection(Toolset):
                 return chosen
         known = [*self._known]
         for owner, tools, _ in listings:
-            prefix = next((one for one in _qualifiers(owner) if self._wanted.startswith(one)), "")
+            prefix = next((one for one in _qualifiers(owner.name) if self._wanted.startswith(one)), "")
             known += [prefix + tool.name for tool in tools]
-        reason = f"There is no tool named {self._wanted!r}. {advice(self._wanted, known)}{self._remark}"
+        reason = f"{self._place}There is no tool named {self._wanted!r}. {advice(self._wanted, known)}{self._remark}"
         related = [one for _, _, problems in listings for one in problems if not one.expected]
         self.unavailable = [Unavailable(self._wanted, reason), *related]
         return ()
@@ -94,7 +152,7 @@ class RemoteSelection(Toolset):
         await Group(self._among).aclose()
 
     def _fitting(self, owner: Toolset, tools: Sequence[Tool]) -> list[Tool]:
-        names = {self._wanted, *(self._wanted.removeprefix(prefix) for prefix in _qualifiers(owner))}
+        names = {self._wanted, *(self._wanted.removeprefix(prefix) for prefix in _qualifiers(owner.name))}
         exact = [tool for tool in tools if tool.name in names]
         return (exact or [tool for tool in tools if names.intersection(tool.aliases)])[:1]
 
@@ -116,7 +174,6 @@ class RemoteSelection(Toolset):
                 task.cancel()
 
 
-def _qualifiers(server: Toolset) -> tuple[str, ...]:
-    """What may stand before the name of one of its tools. The second is how a clash is settled."""
-    name = server.name
+def _qualifiers(name: str) -> tuple[str, ...]:
+    """What may stand before the name of a tool of that toolset. The second is how a clash is settled."""
     return f"{name}__", f"{re.sub(r'[^A-Za-z0-9_-]', '_', name)[:20]}__", f"mcp__{name}__", f"{name}.tool_call."

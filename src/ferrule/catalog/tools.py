@@ -11,7 +11,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ferrule.builtins import builtin_tools
+from ferrule.builtins import SHIPPED, Surroundings
+from ferrule.catalog.shipped import holders
 from ferrule.compat.agent_brain import BaseTool, from_base_tool
 from ferrule.errors import ConfigError
 from ferrule.home import expand_user
@@ -28,19 +29,22 @@ _DOCUMENT = re.compile(r"\.(?:json|ya?ml)$|openapi|api-docs", re.IGNORECASE)
 
 
 class Resolver:
-    """Without a `library`, the settings are read only for a name that is not a built-in tool's."""
+    """Without a `library`, the settings are read only for a name, and tool folders only if it is no built-in's."""
 
     def __init__(
         self, workspace: Path | None = None, limits: Limits | None = None, library: Library | None = None
     ) -> None:
         self._workspace, self._limits = workspace, limits or Limits()
         self._has_library = library is not None
+        self._code_paths: list[Path] = []
         if library:
             self._library = library
 
     def toolsets(self, entries: Iterable[ToolEntry]) -> list[Toolset]:
         if isinstance(entries, str) or not isinstance(entries, Iterable):
             raise ConfigError("tools must be a list, as in tools=[add].")
+        entries = list(entries)
+        self._protect(filter(None, map(_as_path, entries)))
         loose: dict[tuple[str, int], Tool] = {}
         toolsets: dict[object, Toolset] = {}
         for entry in entries:  # the same one may be given twice
@@ -57,14 +61,23 @@ class Resolver:
         from ferrule.catalog.library import Library
         from ferrule.catalog.settings import load_settings
 
-        return Library(load_settings(self._workspace), self._limits)
+        library = Library(load_settings(self._workspace), self._limits)
+        library.built_in.protect(self._code_paths)
+        return library
+
+    def _protect(self, paths: Iterable[Path]) -> None:
+        """A tool file is loaded again when it changes, so the model must not change it unasked."""
+        self._code_paths += paths
+        if "_library" in vars(self):
+            self._library.built_in.protect(self._code_paths)
 
     def _resolve(self, entry: ToolEntry) -> Tool | Toolset:
         if not isinstance(entry, str | os.PathLike):
             return convert(entry)
         name = os.fspath(entry)
-        if isinstance(entry, str) and not self._has_library and (builtin := builtin_tools().get(name)):
-            return builtin_toolset(builtin)
+        if isinstance(entry, str) and not self._has_library and holders(name):
+            # The calculator has no settings and touches no file.
+            return SHIPPED[name].make(Surroundings()) if name == "calculate" else self._library.find_built_in(name)
         from ferrule.catalog import library
 
         if path := _as_path(entry):
@@ -72,7 +85,9 @@ class Resolver:
                 raise ConfigError(f"There is no file or folder {path}.")
             if Path(name).suffix.lower() in _DOCUMENT_SUFFIXES:
                 return library.openapi(library.OpenApiSource(document=str(expand_user(name))))
-            return library.files(path, self._limits)
+            files = library.files(path, self._limits)
+            self._protect(files.neighbours())
+            return files
         url_path = name.partition("?")[0].split("/", 3)[-1] if _is_url(name) else ""
         if name.startswith("openapi:") or _DOCUMENT.search(url_path):
             return library.openapi(library.OpenApiSource(document=name.removeprefix("openapi:")))
@@ -111,9 +126,3 @@ def convert(entry: object) -> Tool | Toolset:
     if callable(entry):
         return Tool(function=entry)
     raise ConfigError(f"{entry!r} is not a tool. Give a function, a Tool, a Toolset, a name, a path or a URL.")
-
-
-def builtin_toolset(tool: Tool) -> Toolset:
-    toolset = Toolset(tool.name, [tool])
-    toolset.source = "built-in"
-    return toolset

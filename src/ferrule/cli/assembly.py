@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from argparse import Namespace
+from typing import Any
 
 import ferrule.threads as threads
 from ferrule.agent import Agent
@@ -21,20 +22,17 @@ def build_agent(
     model, settings, permissions = model or setup.model(), setup.model_settings(), setup.permissions()
     Permissions(**permissions)  # a wrong mode, like a wrong tool, should not wait for a download
     output = _schema(path) if (path := getattr(options, "schema", None)) else None
-    tools = setup.named_tools() or list(setup.library.local)
+    tools = setup.named_tools()
 
     threads.wait_for(model.prepare())
     if announces:
         terminal.note(f"Model: {model.name}")
-    if not options.tools and setup.library.remote:
-        if model.is_guided(settings):
-            terminal.note("A guided model gets only your own tools and calculate. Name a server with -t to add it.")
-        else:
-            tools += setup.library.remote
+    tools = tools or setup.default_tools(guided=model.is_guided(settings))
     return Agent(
         model,
         instructions=options.instructions or setup.settings.instructions,
         tools=tools,
+        tool_search=setup.settings.tool_search or None,
         output=output,
         use_when=setup.use_when(),
         limits=setup.limits,
@@ -44,7 +42,7 @@ def build_agent(
     )
 
 
-def _schema(path: str) -> object:
+def _schema(path: str) -> Any:
     from ferrule.output import read_schema
 
     return read_schema(path)

@@ -39,7 +39,7 @@ class Setup:
         self.resolver = Resolver(limits=self.limits, library=self.library)
 
     def notices(self) -> list[str]:
-        found = ", ".join(path.name for path in self.settings.untrusted)
+        found = ", ".join(path.relative_to(self.settings.workspace).as_posix() for path in self.settings.untrusted)
         trust = (
             [f"This folder has {found}, which is not loaded. If you trust it, run `ferrule trust`."] if found else []
         )
@@ -62,6 +62,12 @@ class Setup:
         if toolsets:
             threads.wait_for(_require_tools(toolsets))
         return toolsets
+
+    def default_tools(self, *, guided: bool) -> list[Toolset]:
+        """What a run has without `-t`. Blocks while the user's files load."""
+        if guided and (self.library.remote or self.settings.tools):
+            self._terminal.note("A guided model gets only your own tools and calculate. Name others with -t.")
+        return self.library.by_default(guided=guided)
 
     def model_settings(self) -> ModelSettings:
         given = {field.name: self._flags.get(field.name) for field in fields(ModelSettings)}

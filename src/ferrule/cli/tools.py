@@ -14,6 +14,7 @@ from ferrule.agent import Agent
 from ferrule.catalog.folders import EachFileOnce
 from ferrule.catalog.library import git_state
 from ferrule.catalog.selection import LocalSelection
+from ferrule.catalog.shipped import holders
 from ferrule.cli.display import Display, keep_files
 from ferrule.cli.setup import Setup
 from ferrule.cli.terminal import RED, Terminal
@@ -76,7 +77,7 @@ def list_tools(options: Namespace, terminal: Terminal) -> int:
 def survey(setup: Setup, entries: list[str]) -> Offer:
     """Every tool that there is, and everything that failed to become one."""
     toolsets: list[Toolset] = []
-    for entry in dict.fromkeys(entries):
+    for entry in (one for one in dict.fromkeys(entries) if one not in setup.settings.toolsets):
         try:
             toolsets += [one for one in setup.resolver.toolsets([entry]) if not isinstance(one, LocalSelection)]
         except ConfigError as error:
@@ -99,15 +100,15 @@ def call(options: Namespace, terminal: Terminal) -> int:
         return all(tool.name != options.name for _, tools, _ in listings for tool in tools)
 
     if is_missing():  # load no folder, and start no server, that is not needed
-        toolsets += setup.library.local
+        toolsets += [*setup.library.own, *setup.library.built_in.toolsets(holders(options.name))]
     if is_missing():
-        toolsets += setup.library.remote
+        toolsets += [*setup.library.built_in.toolsets(), *setup.library.remote]
     agent = Agent(tools=[EachFileOnce(toolsets)], limits=setup.limits, **setup.permissions())
 
     async def call_once() -> ToolResult:
         async with agent:
             for problem in (one for _, _, problems in await list_each(toolsets) for one in problems):
-                if problem.name == options.name and problem.expected:
+                if problem.name in (options.name, *holders(options.name)) and problem.expected:
                     terminal.note(f"{problem.name} is unavailable: {problem.reason}", RED)
             return await agent.call_tool(options.name, options.arguments, on_progress=Display(terminal).show)
 

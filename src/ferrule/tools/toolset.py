@@ -11,6 +11,9 @@ from ferrule.errors import ConfigError, ToolError
 from ferrule.tools.context import Context
 from ferrule.tools.definition import Tool
 
+BUILT_IN = "built-in"
+"""The `source` of the toolsets that ship with ferrule. Their tools give way to any other of the same name."""
+
 
 class Unavailable(NamedTuple):
     """Something that would have been a tool. `reason` gives the cause and the remedy."""

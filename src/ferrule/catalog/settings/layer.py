@@ -12,6 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from ferrule.catalog.settings.folders import read_folders
+from ferrule.catalog.settings.groups import GroupSpec, read_groups
+from ferrule.catalog.settings.result import Settings
 from ferrule.catalog.settings.servers import read_apis, read_mcp_servers
 from ferrule.compat.jarvis.settings import Servers, read_servers
 from ferrule.errors import ConfigError
@@ -43,6 +45,17 @@ def _rules(entry: Entry) -> tuple[str, ...]:
     return tuple(rule for text in entry.texts() for rule in re.findall(r"[^\s,;]+", text))
 
 
+def _tool_search(entry: Entry) -> int:
+    word = entry.text().lower()
+    if word in ("off", "false", "no"):
+        return 0
+    if word in ("on", "true", "yes"):
+        return Settings.tool_search
+    if not re.fullmatch("[0-9]{1,9}", word):
+        raise entry.fault("Give the most tools to offer whole, such as 30, or off.")
+    return int(word)
+
+
 def _each(entry: Entry) -> tuple[str, ...]:
     """For texts that may hold commas and line breaks of their own."""
     return tuple(item.verbatim() for item in entry.items() if item)
@@ -59,6 +72,7 @@ _VALUES: _Readers = {
     "ask": _rules,
     "deny": _rules,
     "sync": Entry.flag,
+    "tool_search": _tool_search,
 }
 _MODEL_SETTINGS: _Readers = {
     "temperature": Entry.number,
@@ -72,10 +86,22 @@ _MODEL_SETTINGS: _Readers = {
     "reasoning_prefilled": Entry.flag,
     "stop": _each,
 }
-_SECTIONS = ("limits", "use_when", "tools", "tool_dirs", "mcpServers", "JARVIS_MCP", "openapi", "env", "version")
+_SECTIONS = (
+    "limits",
+    "use_when",
+    "tools",
+    "toolsets",
+    "tool_dirs",
+    "mcpServers",
+    "JARVIS_MCP",
+    "openapi",
+    "env",
+    "version",
+)
 KEYS = (*_VALUES, *_MODEL_SETTINGS, *_SECTIONS)
 # What other programs call a key, where that is not spelled alike.
 _ELSEWHERE = {
+    "groups": "toolsets",
     "mcp": "mcpServers",
     "servers": "mcpServers",
     "systemprompt": "instructions",
@@ -93,6 +119,7 @@ class Layer:
     limits: dict[str, float] = field(default_factory=dict)
     use_when: dict[str, tuple[str, ...]] = field(default_factory=dict)
     tools: dict[str, dict[str, Any]] = field(default_factory=dict, repr=False)
+    toolsets: dict[str, GroupSpec] = field(default_factory=dict)
     folders: list[ToolFolder] = field(default_factory=list)
     servers: Servers = field(default_factory=dict)
     apis: dict[str, OpenApiSource | Unavailable] = field(default_factory=dict)
@@ -134,6 +161,8 @@ def read_layer(keys: Mapping[str, Entry], templates: Mapping[str, str]) -> Layer
             layer.use_when = {tool: _each(hints) for tool, hints in entry.mapping().items()}
         elif key == "tools":
             layer.tools = {name: _section(section) for name, section in entry.mapping().items()}
+        elif key == "toolsets":
+            layer.toolsets = read_groups(entry)
         elif key == "tool_dirs":
             layer.folders = read_folders(entry)
         elif key == "mcpServers":

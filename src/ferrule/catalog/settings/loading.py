@@ -9,10 +9,12 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from ferrule.catalog.models import provider_of
+from ferrule.catalog.settings.agent_folders import agent_folders
 from ferrule.catalog.settings.layer import Layer, environment_keys, file_keys, read_env, read_layer
 from ferrule.catalog.settings.result import Settings
 from ferrule.catalog.settings.servers import read_mcp_json
 from ferrule.compat.chatchat import settings as chatchat_settings
+from ferrule.compat.chatchat.builtin_settings import translate
 from ferrule.compat.chatchat.settings import ChatchatSettings
 from ferrule.compat.jarvis.settings import JarvisSettings
 from ferrule.home import PROJECT_FOLDER, home, is_trusted
@@ -47,8 +49,17 @@ def load_settings(workspace: Path | None = None) -> Settings:
     model, jarvis_server = _model(own, jarvis, chatchat, variables), jarvis.openai_server()
     if jarvis_server and variables["OPENAI_API_KEY"].strip() == jarvis_server[1]:
         env.setdefault("OPENAI_BASE_URL", jarvis_server[0])  # whoever finds the key there must find its URL too
+    merged = _merged([_jarvis_layer(jarvis, data), Layer(tools=translate(chatchat.tools)), *own])
+    model_folders = (data / "platforms", data / "models", *(root / "models" for root in roots))
+    folders = agent_folders(roots, workspace, variables)
+    code_paths = [
+        *(home(), workspace / PROJECT_FOLDER, *files, *jarvis.paths(), *chatchat_settings.paths(variables, workspace)),
+        *(folder.path for folder in merged["tool_folders"]),
+        *(Path(api.document) for api in merged["openapi"] if "://" not in api.document),
+        *(*model_folders, *folders.agents, *folders.skills, *folders.untrusted),
+    ]
     return Settings(
-        **_merged([_jarvis_layer(jarvis, data), *own]),
+        **merged,
         **model,
         providers=_providers(own, model),
         jarvis_server=jarvis_server,
@@ -56,9 +67,12 @@ def load_settings(workspace: Path | None = None) -> Settings:
         env=env,
         endpoints=chatchat.endpoints,
         prompt_templates=chatchat.templates,
-        model_folders=(data / "platforms", data / "models", *(root / "models" for root in roots)),
+        model_folders=model_folders,
+        agent_folders=folders.agents,
+        skill_folders=folders.skills,
+        code_paths=tuple(dict.fromkeys(code_paths)),
         files=(*jarvis.files, *chatchat.files, *files),
-        untrusted=(*untrusted, *chatchat.untrusted),
+        untrusted=(*untrusted, *chatchat.untrusted, *folders.untrusted),
         warnings=tuple(dict.fromkeys(warnings)),
     )
 
@@ -109,7 +123,7 @@ def _merged(layers: list[Layer]) -> dict[str, Any]:
         earlier = folders.pop(place, folder)
         folders[place] = folder if folder.listed or not earlier.listed else earlier
     return {
-        **{key: values[key] for key in ("instructions", "mode", "allow", "sync") if key in values},
+        **{key: values[key] for key in ("instructions", "mode", "allow", "sync", "tool_search") if key in values},
         # A higher layer can add a restriction, but cannot lift one by accident.
         **{
             key: tuple(dict.fromkeys(rule for layer in layers for rule in layer.values.get(key, ())))
@@ -122,6 +136,7 @@ def _merged(layers: list[Layer]) -> dict[str, Any]:
             name: _over(layer.tools.get(name, {}) for layer in layers)
             for name in _over(layer.tools for layer in layers)
         },
+        "toolsets": _over(layer.toolsets for layer in layers),
         "tool_folders": tuple(folders.values()),
         "mcp_servers": tuple(source for source in sources if isinstance(source, McpServer)),
         "openapi": tuple(source for source in sources if isinstance(source, OpenApiSource)),

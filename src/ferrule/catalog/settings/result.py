@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from ferrule.catalog.settings.groups import GroupSpec
 from ferrule.sources.specs import McpServer, OpenApiSource, ToolFolder
 from ferrule.tools.toolset import Unavailable
 
@@ -47,10 +48,18 @@ class Settings:
 
     use_when: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     tools: Mapping[str, Mapping[str, Any]] = field(default_factory=dict, repr=False)
+    toolsets: Mapping[str, GroupSpec] = field(default_factory=dict)
+    tool_search: int = 30
+    """The most tools that a model is offered whole. 0 is no limit."""
     tool_folders: tuple[ToolFolder, ...] = ()
     """Lowest precedence first, as are `model_folders`. They may not exist."""
     sync: bool = True
     model_folders: tuple[Path, ...] = ()
+    agent_folders: tuple[Path, ...] = ()
+    """The first to have a name wins, as among `skill_folders`. They may not exist; untrusted ones are left out."""
+    skill_folders: tuple[Path, ...] = ()
+    code_paths: tuple[Path, ...] = ()
+    """Every file and folder, existing or not, that is loaded as code, prompts or settings, or would be once trusted."""
     mcp_servers: tuple[McpServer, ...] = ()
     openapi: tuple[OpenApiSource, ...] = ()
     unavailable: tuple[Unavailable, ...] = ()

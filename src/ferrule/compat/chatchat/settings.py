@@ -27,6 +27,8 @@ class ChatchatSettings:
     """The default, which is one of `endpoints`."""
     endpoints: dict[str, tuple[str, str | None]] = field(default_factory=dict, repr=False)
     templates: dict[str, str] = field(default_factory=dict)
+    tools: dict[str, Any] = field(default_factory=dict, repr=False)
+    """The sections of `tool_settings.yaml`."""
 
 
 def load(variables: Mapping[str, str], workspace: Path, warnings: list[str]) -> ChatchatSettings:
@@ -48,7 +50,14 @@ def load(variables: Mapping[str, str], workspace: Path, warnings: list[str]) -> 
                 _read_models(content, settings)
             elif path.name == _PROMPTS:
                 _read_templates(content, settings)
+            else:
+                settings.tools = content.plain() or {}
     return settings
+
+
+def paths(variables: Mapping[str, str], workspace: Path) -> list[Path]:
+    """The files that would be read, existing or not."""
+    return [_root(variables, workspace)[0] / name for name in (_TOOLS, _MODELS, _PROMPTS)]
 
 
 def tool_config(name: str | None = None) -> dict[str, Any]:

@@ -66,6 +66,10 @@ class JarvisSettings:
                 return entry.path()
         return self._folder
 
+    def paths(self) -> list[Path]:
+        """Where its settings would be read, existing or not."""
+        return [self._folder / "config.yaml", self.data_dir() / "mcp"]
+
     def tool_dirs(self) -> Iterator[Path]:
         for listing in filter(None, [self._file.get("tool_load_dirs"), self._variable("tool_load_dirs")]):
             for entry in listing.split():
