@@ -1,6 +1,7 @@
 """ferrule joins any tool to any model."""
 
 from ferrule.agent import Agent, RunResult
+from ferrule.agent_files import load_agent
 from ferrule.brain import Brain
 from ferrule.catalog.models import load_model
 from ferrule.compat.agent_brain import BaseTool
@@ -52,6 +53,7 @@ __all__ = [
     "Usage",
     "UserMessage",
     "__version__",
+    "load_agent",
     "load_model",
     "tool",
 ]

@@ -1,7 +1,8 @@
-"""`ferrule doctor`: check the settings, the model and every source of tools, and say how to mend each fault."""
+"""`ferrule doctor`: check the settings, the model, the tools, the sandbox and the store, and say how to mend each."""
 
 from __future__ import annotations
 
+import os
 import secrets
 import webbrowser
 from argparse import Namespace
@@ -10,17 +11,22 @@ from contextlib import aclosing
 from dataclasses import replace
 
 import ferrule.threads as threads
+from ferrule import sandbox
 from ferrule.agent import Agent
+from ferrule.catalog.design import too_many, weaknesses
 from ferrule.catalog.library import git_state
 from ferrule.catalog.model_plugins import model_plugins
 from ferrule.catalog.selection import advice
 from ferrule.cli.setup import Setup
 from ferrule.cli.terminal import Terminal
-from ferrule.cli.tools import survey
+from ferrule.cli.tools import Survey, survey
 from ferrule.errors import FerruleError
 from ferrule.models import Model
+from ferrule.sessions import SqliteStore
 from ferrule.toolbox import Offer
-from ferrule.tools.toolset import Unavailable
+from ferrule.tools import Tool
+from ferrule.tools.toolset import BUILT_IN, Unavailable
+from ferrule.yaml_file import fold
 
 GOOD, REMARK, FAULT = "✓", "!", "✗"
 
@@ -55,6 +61,8 @@ def doctor(options: Namespace, terminal: Terminal) -> int:
         report.add(REMARK, "settings", notice)
     _check_model(setup, report, makes_call=options.call)
     _check_tools(setup, report, options.tools)
+    _check_sandbox(report)
+    _check_store(report)
     return int(report.faults > 0)
 
 
@@ -98,8 +106,46 @@ def _check_names(setup: Setup, report: _Report, offer: Offer) -> None:
         ("use_when", "tool", setup.settings.use_when, set(offer.owners)),
         ("tools", "toolset", setup.settings.tools, {owner.name for owner in offer.owners.values()}),
     ]:
-        for name in sorted(set(given) - known - broken):
+        spelled = {fold(name) for name in known | broken} if key == "tools" else set()
+        for name in sorted(name for name in set(given) - known - broken if fold(name) not in spelled):
             report.add(REMARK, "settings", f"{key}.{name} names no {kind}, so it has no effect. {advice(name, known)}")
+
+
+def _check_design(report: _Report, offer: Survey) -> None:
+    by_owner: dict[int, tuple[str, list[Tool]]] = {}
+    for name, owner in offer.owners.items():
+        if owner.source != BUILT_IN:
+            by_owner.setdefault(id(owner), (owner.name, []))[1].append(offer.names.exact[name])
+    remarks = [(name, remark) for name, tools in by_owner.values() for remark in weaknesses(tools)]
+    remarks += [(name, remark) for name, members in offer.groups.items() for remark in too_many(len(members))]
+    for name, remark in remarks:
+        report.add(REMARK, name, remark)
+
+
+def _check_sandbox(report: _Report) -> None:
+    """Many machines cannot have one, and ferrule works there, so it is no fault."""
+    if problem := sandbox.problem():
+        report.add(REMARK, "sandbox", f"{problem}\nUntil then, each command and each piece of code asks first.")
+    else:
+        report.add(GOOD, "sandbox", "it works")
+
+
+def _check_store(report: _Report) -> None:
+    """Nothing is created or written."""
+    store = SqliteStore()
+    try:
+        store.sessions(1)
+    except FerruleError as error:
+        report.add(FAULT, "sessions", str(error))
+        return
+    finally:
+        store.close()
+    folder = next(one for one in store.path.parents if os.path.lexists(one))
+    needed = [folder, *([store.path] if os.path.lexists(store.path) else [])]
+    if closed := [one for one in needed if not (os.access(one, os.W_OK) and folder.is_dir())]:
+        report.add(FAULT, "sessions", f"They cannot be stored in {closed[0]}. Make it writable, or set FERRULE_HOME.")
+    else:
+        report.add(GOOD, "sessions", str(store.path))
 
 
 def _check_tools(setup: Setup, report: _Report, entries: list[str]) -> None:
@@ -109,6 +155,7 @@ def _check_tools(setup: Setup, report: _Report, entries: list[str]) -> None:
     for problem, _ in offer.unavailable:
         report.add_unavailable(problem)
     _check_names(setup, report, offer)
+    _check_design(report, offer)
     for folder in (folder for folder in setup.settings.tool_folders if folder.listed and folder.path.is_dir()):
         from ferrule.sources import git
 

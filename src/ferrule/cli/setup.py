@@ -4,19 +4,21 @@ from __future__ import annotations
 
 import asyncio
 from argparse import Namespace
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import fields
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import ferrule.threads as threads
+from ferrule.agent_files.shelf import Shelf, with_shipped
 from ferrule.catalog.library import Library
 from ferrule.catalog.models import choose_model
 from ferrule.catalog.settings import load_settings
 from ferrule.catalog.tools import Resolver
 from ferrule.cli.terminal import YELLOW, Terminal
 from ferrule.errors import ConfigError
+from ferrule.home import home
 from ferrule.limits import Limits
 from ferrule.models import Model, ModelSettings
 from ferrule.toolbox import list_each
@@ -29,7 +31,8 @@ YES = ("y", "yes")
 class Setup:
     def __init__(self, options: Namespace, terminal: Terminal, open_url: Callable[[str], object] | None = None) -> None:
         self._flags, self._terminal = vars(options), terminal
-        self.settings = load_settings()
+        self.settings = with_shipped(load_settings())
+        self.shelf, self.confirm_download = Shelf(self.settings), partial(_confirm_download, terminal)
         self.settings.export_env()
         limits = {**self.settings.limits, **dict(self._flags.get("limit", ()))}
         self.limits = Limits(
@@ -51,23 +54,32 @@ class Setup:
         return self
 
     def model(self, name: str | None = None) -> Model:
-        confirm = partial(_confirm_download, self._terminal)
+        confirm = self.confirm_download
         if name:  # --base-url belongs to the model that the command began with
             return choose_model(self.settings, name, None, None, confirm)
         return choose_model(self.settings, self._flags.get("model"), self._flags.get("base_url"), None, confirm)
 
     def named_tools(self) -> list[Toolset]:
         """What `-t` names. Blocks while each is listed, and raises if one has no tool."""
-        toolsets = self.resolver.toolsets(self._flags.get("tools", ()))
+        toolsets = self.toolsets(self._flags.get("tools", ()))
         if toolsets:
             threads.wait_for(_require_tools(toolsets))
         return toolsets
+
+    def toolsets(self, entries: Iterable[str]) -> list[Toolset]:
+        """As the resolver's, and `skill` stands for the user's skills."""
+        entries = list(entries)
+        if "skill" not in entries or "skill" in self.settings.toolsets:
+            return self.resolver.toolsets(entries)
+        if not (skills := self.shelf.own_skill_tools()):
+            raise ConfigError(f"There is no skill. Save one as {home() / 'skills' / 'NAME' / 'SKILL.md'}.")
+        return [*self.resolver.toolsets(one for one in entries if one != "skill"), *skills]
 
     def default_tools(self, *, guided: bool) -> list[Toolset]:
         """What a run has without `-t`. Blocks while the user's files load."""
         if guided and (self.library.remote or self.settings.tools):
             self._terminal.note("A guided model gets only your own tools and calculate. Name others with -t.")
-        return self.library.by_default(guided=guided)
+        return [*self.library.by_default(guided=guided), *(() if guided else self.shelf.own_skill_tools())]
 
     def model_settings(self) -> ModelSettings:
         given = {field.name: self._flags.get(field.name) for field in fields(ModelSettings)}

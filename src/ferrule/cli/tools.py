@@ -6,14 +6,14 @@ import json
 import keyword
 import re
 from argparse import Namespace
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 
 import ferrule.threads as threads
 from ferrule.agent import Agent
 from ferrule.catalog.folders import EachFileOnce
 from ferrule.catalog.library import git_state
-from ferrule.catalog.selection import LocalSelection
+from ferrule.catalog.selection import Selection
 from ferrule.catalog.shipped import holders
 from ferrule.cli.display import Display, keep_files
 from ferrule.cli.setup import Setup
@@ -55,8 +55,15 @@ class Row:
     signature: str = ""
 
 
+@dataclass(frozen=True, slots=True)
+class Survey(Offer):
+    groups: dict[str, list[str]] = field(default_factory=dict)
+    """The tools of each group under `toolsets` in the settings."""
+
+
 def list_tools(options: Namespace, terminal: Terminal) -> int:
-    offer = survey(Setup(options, terminal).show_notices(), options.tools)
+    setup = Setup(options, terminal).show_notices()
+    offer = survey(setup, options.tools)
     rows = []
     for name, tool in offer.names.exact.items():
         owner = offer.owners[name]
@@ -71,22 +78,34 @@ def list_tools(options: Namespace, terminal: Terminal) -> int:
         heading = f"{row.signature}  [{row.source}]" if row.available else f"{row.name}  [unavailable]"
         detail = row.reason or ": ".join(filter(None, [row.title, row.description.partition("\n")[0]]))
         terminal.answer("\n    ".join([heading, *detail.splitlines()]))
+    for name, members in offer.groups.items():
+        lines = [f"{name}  [toolset]", setup.settings.toolsets[name].description, ", ".join(members)]
+        terminal.answer("\n    ".join(filter(None, lines)))
     return 0
 
 
-def survey(setup: Setup, entries: list[str]) -> Offer:
+def survey(setup: Setup, entries: list[str]) -> Survey:
     """Every tool that there is, and everything that failed to become one."""
     toolsets: list[Toolset] = []
     for entry in (one for one in dict.fromkeys(entries) if one not in setup.settings.toolsets):
         try:
-            toolsets += [one for one in setup.resolver.toolsets([entry]) if not isinstance(one, LocalSelection)]
+            toolsets += [one for one in setup.resolver.toolsets([entry]) if not isinstance(one, Selection)]
         except ConfigError as error:
             toolsets.append(placeholder(Unavailable(Path(entry).stem, str(error), entry)))
     toolsets += [*setup.library.local, *setup.library.remote]
+    groups = [setup.library.find(name) for name in setup.settings.toolsets]
 
-    async def listed() -> Offer:
+    async def listed() -> Survey:
         async with Group(toolsets):
-            return await Toolbox([EachFileOnce(toolsets)], Permissions(), {}, warns=False).offer()
+            offer = await Toolbox([EachFileOnce(toolsets)], Permissions(), {}, warns=False).offer()
+            found = Survey(*(getattr(offer, one.name) for one in fields(Offer)))
+            known = {problem for problem, _ in offer.unavailable}
+            for group in groups:
+                inner = await Toolbox([group], Permissions(), {}, warns=False).offer()
+                found.groups[group.name] = list(inner.owners)
+                found.unavailable.extend((one, group) for one, _ in inner.unavailable if one not in known)
+                known.update(problem for problem, _ in inner.unavailable)
+            return found
 
     return threads.wait_for(listed())
 

@@ -8,7 +8,7 @@ from contextlib import AsyncExitStack, aclosing
 
 import ferrule.threads as threads
 from ferrule.catalog.models import PROVIDERS
-from ferrule.cli.assembly import build_agent
+from ferrule.cli.assembly import build_agent, chosen_model, keep_agent
 from ferrule.cli.attachments import attachment, mentioned_paths, with_texts
 from ferrule.cli.chat.views import Show, View
 from ferrule.cli.recording import note_command
@@ -31,7 +31,8 @@ class Chat:
         self._hold = AsyncExitStack()
         self._take(self._open(options.session))  # first, so that a session in use does not wait for a download
         try:
-            self.agent = build_agent(self._setup, options, terminal, self._approve, self._setup.model())
+            keep_agent(self.session, options)
+            self.agent = build_agent(self._setup, options, terminal, self._approve, chosen_model(self._setup, options))
         except BaseException:
             threads.wait_for(self._hold.aclose())
             raise
@@ -64,7 +65,7 @@ class Chat:
         """If the new model cannot be had, the old one stays."""
         is_first = name == self._first_model  # only that one has the command's --base-url
         options = Namespace(**vars(self._first_options) | ({} if is_first else {"model": name, "base_url": None}))
-        model = self._setup.model(None if is_first else name)
+        model = chosen_model(self._setup, options) if is_first else self._setup.model(name)
         previous, self.agent = self.agent, build_agent(self._setup, options, self._terminal, self._approve, model)
         self._options = options
         self.model_names.insert(0, model.name)
