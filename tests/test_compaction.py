@@ -7,6 +7,7 @@ import pytest
 from ferrule import (
     Agent,
     AssistantMessage,
+    File,
     LimitError,
     Limits,
     Model,
@@ -14,8 +15,9 @@ from ferrule import (
     ModelSettings,
     Session,
     Usage,
+    UserMessage,
 )
-from ferrule.compaction.summary import INSTRUCTIONS
+from ferrule.compaction.summary import INSTRUCTIONS, MOST_REQUESTS
 from ferrule.events import TextEvent
 from ferrule.models import Finish
 from ferrule.sessions import SqliteStore
@@ -33,7 +35,10 @@ def page(number: int, size: int = 1500, padding: str = "") -> str:
 class Narrow(Model):
     """Has a real limit on its context, and refuses a history in which a call and its result are parted."""
 
-    def __init__(self, script, size, *, declares=False, counts=True, summary="SUMMARY", chars_per_token=4):
+    def __init__(
+        self, script, size, *, declares=False, counts=True, summary="SUMMARY", chars_per_token=4, overflow="Too long."
+    ):
+        self.overflow = overflow
         self.script, self.size, self.counts, self.summary = list(script), size, counts, summary
         self.requests, self.summarised, self.overflows, self.chars_per_token = [], [], 0, chars_per_token
         self.profile.context_size = size if declares else None
@@ -44,7 +49,7 @@ class Narrow(Model):
         tokens = len("".join(texts) + tools + request.instructions) // self.chars_per_token
         if tokens > self.size:
             self.overflows += 1
-            raise ModelError("The prompt is too long.", "overflow")
+            raise ModelError(self.overflow, "overflow")
         assert_valid(request.messages)
         if request.instructions.startswith(INSTRUCTIONS[:30]):
             self.summarised.append(request.messages[0].text)
@@ -199,3 +204,50 @@ async def test_a_run_stops_at_its_token_budget_and_can_be_resumed(counts):
     assert 2 <= len(model.requests) <= 4
     result = await Agent(model, tools=[page]).resume(caught.value.session)
     assert result.messages[-1] == AssistantMessage("done", (), "", "custom", result.messages[-1].usage)
+
+
+def long_chat():
+    turns = ((UserMessage(f"Question {n} " + "q" * 900), AssistantMessage("a" * 900)) for n in range(300))
+    return Session(message for turn in turns for message in turn)
+
+
+async def test_a_history_of_any_length_is_summarised_in_a_few_requests():
+    model = Narrow(["done"], 3000, declares=True)
+
+    await run(model, session=long_chat())
+
+    assert 1 < len(model.summarised) <= MOST_REQUESTS and model.overflows == 0
+
+
+async def test_summaries_stop_at_the_budget():
+    model = Narrow(["done"], 3000, declares=True)
+
+    with pytest.raises(LimitError, match="budget"):
+        await Agent(model, limits=Limits(token_budget=500)).run("Go.", session=long_chat())
+
+    assert len(model.summarised) == 1 and not model.requests
+
+
+async def test_a_guided_model_gets_excerpts_and_writes_no_summary():
+    model = Narrow(["done"], 3000, declares=True)
+    model.is_guided = lambda settings: True
+
+    await run(model, session=long_chat())
+
+    assert not model.summarised and "Question 0" in model.requests[0].messages[0].text
+
+
+async def test_the_size_that_an_overflow_error_states_is_used_at_once():
+    model = Narrow(["done"], 3000, overflow="This model's maximum context length is 3,000 tokens.")
+
+    await run(model, session=long_chat())
+
+    assert model.overflows == 1
+
+
+async def test_a_large_file_that_is_not_text_does_not_count_as_text():
+    model = Narrow(pages(3), 20_000, declares=True)
+
+    events = await run(model, attachments=[File(b"\xff" * 900_000, "application/pdf")])
+
+    assert not any(event.type == "compaction" for event in events)

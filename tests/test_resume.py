@@ -2,7 +2,19 @@ import asyncio
 
 import pytest
 
-from ferrule import Agent, AssistantMessage, ConfigError, Context, Session, ToolCall, UserMessage, tool
+from ferrule import (
+    Agent,
+    Answer,
+    ApprovalPending,
+    AssistantMessage,
+    ConfigError,
+    Context,
+    Session,
+    ToolCall,
+    UserMessage,
+    tool,
+)
+from ferrule.events import TextEvent
 from ferrule.models import Finish, RawCall
 from ferrule.sessions import SqliteStore
 from ferrule.testing import ScriptedModel, call
@@ -74,9 +86,10 @@ async def test_only_calls_that_are_safe_run_again(store, prompt):
 
     result = await (agent.run(prompt, session=session) if prompt else agent.resume(session))
 
-    assert shop.ran == ["look", "ship"] and result.text == "done"
+    assert shop.ran == (["look"] if prompt else ["look", "ship"]) and result.text == "done"
     look, pay, mail, ship = (message.text for message in model.requests[0].messages[2:6])
-    assert (look, mail, ship) == ("look", "mailed", "shipped") and "outcome is unknown" in pay
+    assert (look, mail) == ("look", "mailed") and "outcome is unknown" in pay
+    assert ship.startswith("ship did not run" if prompt else "shipped")
     assert session.state == {"mailed": ["Ada"]}
     assert store.session("copy").messages == result.messages
 
@@ -139,3 +152,62 @@ async def test_a_stream_that_was_left_gives_a_stored_session_up(store):
     assert shop.ran == [] and store.session("a").messages == result.messages and len(result.messages) == 5
     async with store.session("a"):
         pass
+
+
+async def test_a_call_is_not_begun_in_another_workspace(store, tmp_path):
+    shop = Shop()
+    session = await crashed(store, shop, [call("pay"), call("ship")], results=0)
+
+    result = await Agent(ScriptedModel(["done"]), tools=shop.tools, workspace=tmp_path).resume(session)
+
+    assert shop.ran == [] and "another folder" in result.tool_results[1].text
+
+
+async def test_a_call_whose_key_was_not_stored_is_not_resumed(store, monkeypatch):
+    @tool(exclusive=True)
+    def sign(key: str):
+        signed.append(key)
+
+    monkeypatch.setenv("SHOP_KEY", "hunter2hunter2")
+    shop, signed = Shop(), []
+    monkeypatch.setattr(Shop, "tools", [shop.pay, sign])
+    session = await crashed(store, shop, [call("pay"), call("sign", key="hunter2hunter2")], results=0)
+
+    result = await Agent(ScriptedModel(["done"]), tools=shop.tools).resume(session)
+
+    assert signed == [] and "held a key" in result.tool_results[1].text
+
+
+async def test_a_member_does_not_go_on_under_a_new_prompt(store):
+    @tool(needs_approval=True)
+    def wipe():
+        wiped.append(1)
+
+    def lead(*script):
+        member = Agent(ScriptedModel([call("wipe"), "wiped"]), name="m", tools=[wipe])
+        return Agent(ScriptedModel(script), team=[member], approve=lambda _: answers.pop(0))
+
+    wiped, answers = [], [Answer.LATER, True]
+    with pytest.raises(ApprovalPending):
+        await lead(call("call_agent", agent_name="m", instruction="Wipe.")).run("Go.", session=store.session("a"))
+
+    result = await lead("ok").run("Never mind.", session=store.session("a"))
+
+    assert wiped == [] and "outcome is unknown" in result.messages[2].text
+
+
+async def test_a_stream_that_another_task_still_reads_keeps_its_session():
+    session, agent = Session(), Agent(ScriptedModel(["one two", "three"]))
+    stream = agent.stream("Go.", session=session)
+    await anext(stream)
+
+    with pytest.raises(ConfigError, match="in use"):
+        await asyncio.create_task(agent.run("Me too.", session=session))
+
+    assert [event async for event in stream][-1].text == "one two"
+
+
+async def test_an_answer_that_was_cut_short_is_known_for_one_later(store):
+    await Agent(ScriptedModel([[TextEvent("It is"), Finish("length")]])).run("Go.", session=store.session("a"))
+
+    assert (await Agent(ScriptedModel([])).resume(store.session("a"))).finish_reason == "length"

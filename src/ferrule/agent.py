@@ -74,7 +74,7 @@ class Agent(Generic[OutputT]):
         *,
         instructions: str = "",
         tools: Iterable[ToolEntry | Agent[Any]] = (),
-        output: type[OutputT] | Mapping[str, Any] | Any = None,
+        output: typing_extensions.TypeForm[OutputT] | Mapping[str, Any] | None = None,
         name: str = "agent",
         description: str = "",
         team: Iterable[Agent[Any] | Member] = (),
@@ -225,11 +225,20 @@ class Agent(Generic[OutputT]):
             own = self.model
         trace = tracing.begin(self.name, own, session, self.instructions, prompt)
         model = trace.wrap(TextualModel(own)) if trace else TextualModel(own)
-        pipeline = Pipeline(
-            session, scope, self._contexts(scope, own, session, lead, **given), trace.around_call if trace else None
+        contexts = self._contexts(scope, own, session, lead, **given)
+        pipeline = Pipeline(session, scope, contexts, trace.around_call if trace else None)
+        run = Run(
+            model=model,
+            instructions=self.instructions,
+            scope=scope,
+            toolbox=toolbox,
+            pipeline=pipeline,
+            session=session,
+            window=Window(session, model, own),
+            output=self._output,
+            tool_search=self._tool_search,
+            workspace=str(contexts.keywords["workspace"]),
         )
-        window = Window(session, model, own)
-        run = Run(model, self.instructions, scope, toolbox, pipeline, session, window, self._output, self._tool_search)
         events = trace.watch(run_loop(run, prompt)) if trace else run_loop(run, prompt)
         return reported(events, scope, lead) if lead else events
 
@@ -242,7 +251,7 @@ class Agent(Generic[OutputT]):
 
     def _contexts(
         self, scope: Scope, model: Model | None, session: Session, lead: Context | None, **given: Any
-    ) -> Callable[..., Context]:
+    ) -> partial[Context]:
         mode = scope.permissions.mode
         return partial(
             Context,

@@ -24,12 +24,19 @@ class Budget:
             self._outer.in_calls[self._call_id] = self.usage
             self._outer.spend(usage, estimated)
 
+    @property
+    def is_spent(self) -> bool:
+        return self._is_over() or bool(self._outer and self._outer.is_spent)
+
     def check(self) -> None:
-        spent = self.usage.total_tokens + self._estimated
-        if self._tokens is not None and spent >= self._tokens:
+        if self._is_over():
+            spent = self.usage.total_tokens + self._estimated
             raise LimitError(
                 f"The run has used {spent:,} tokens, and its budget is {self._tokens:,}. "
                 "Raise token_budget, or resume the session to spend as much again."
             )
         if self._outer:
             self._outer.check()
+
+    def _is_over(self) -> bool:
+        return self._tokens is not None and self.usage.total_tokens + self._estimated >= self._tokens

@@ -15,7 +15,7 @@ from ferrule.compaction import Window, visible
 from ferrule.compaction.view import tokens_in
 from ferrule.errors import ConfigError, LimitError, ModelError, ToolError
 from ferrule.events import DoneEvent, Event, RetractEvent, TextEvent
-from ferrule.messages import AssistantMessage, FinishReason, UserMessage
+from ferrule.messages import AssistantMessage, UserMessage
 from ferrule.models import Model, ModelSettings, Request
 from ferrule.models.reply import Reply
 from ferrule.paging import paging_toolset
@@ -39,13 +39,14 @@ class Run:
     window: Window
     output: Output | None
     tool_search: int | None
+    workspace: str
 
 
 async def run_loop(run: Run, prompt: UserMessage | None) -> AsyncGenerator[Event, None]:
     """Without a prompt, this finishes the session's last run."""
     session, limits, steps, bad_outputs = run.session, run.scope.limits, 0, 0
-    calls = await _interrupted_calls(run)
-    reason: FinishReason = "stop"
+    calls = await _interrupted_calls(run, prompt)
+    session._notes["workspace"] = run.workspace
     while True:
         answer = None
         if calls:
@@ -60,7 +61,7 @@ async def run_loop(run: Run, prompt: UserMessage | None) -> AsyncGenerator[Event
             session._record(prompt)
             prompt = None
         elif session.finished:
-            if done := _conclude(run, answer, reason, may_retry=bad_outputs < limits.output_retries):
+            if done := _conclude(run, answer, may_retry=bad_outputs < limits.output_retries):
                 await session._commit(durable=True)
                 yield done
                 return
@@ -72,8 +73,9 @@ async def run_loop(run: Run, prompt: UserMessage | None) -> AsyncGenerator[Event
             raise LimitError(f"No answer after {steps} steps. Raise max_steps, or give a smaller task.")
         run.scope.budget.check()
         offer, request = await _next_request(run, steps)
-        if run.window.is_full(request) and (shortened := await _shorten(run, request, overflowed=False)):
+        if run.window.is_full(request) and (shortened := await _shorten(run, request)):
             yield shortened
+            run.scope.budget.check()
             offer, request = await _next_request(run, steps)
         reply, calls = Reply(limits.max_reply_size), []
         try:
@@ -82,13 +84,13 @@ async def run_loop(run: Run, prompt: UserMessage | None) -> AsyncGenerator[Event
                     if said := reply.take(part):
                         yield said
         except ModelError as error:
-            if error.kind != "overflow" or not (shortened := await _shorten(run, request, overflowed=True)):
+            if error.kind != "overflow" or not (shortened := await _shorten(run, request, error)):
                 raise
             if reply.has_begun:
                 yield RetractEvent("the context is full")
             yield shortened
             continue
-        calls, reason, steps = _record_reply(run, request, reply, offer), reply.finish.reason, steps + 1
+        calls, steps = _record_reply(run, request, reply, offer), steps + 1
 
 
 async def _offer(run: Run) -> Offer:
@@ -100,11 +102,21 @@ async def _offer(run: Run) -> Offer:
     return offer
 
 
-async def _interrupted_calls(run: Run) -> list[Valid | Refused]:
-    if not (calls := run.session.open_calls()):
+async def _interrupted_calls(run: Run, prompt: UserMessage | None) -> list[Valid | Refused]:
+    session = run.session
+    if not (calls := session.open_calls()):
         return []
-    offer, started = await _offer(run), run.session._started
-    return [check_again(call, call.id in started, offer, run.scope) for call in calls]
+    offer, stale = await _offer(run), None
+    if prompt:
+        stale = "the run was interrupted, and the user has spoken since"
+    elif session._notes.get("workspace", run.workspace) != run.workspace:
+        stale = "the run was interrupted, and goes on in another folder"
+    checked = []
+    for call in calls:
+        delegated = bool(stale and (await session._child(call.id)).messages)
+        started = delegated or call.id in session._started
+        checked.append(check_again(call, offer, run.scope, started=started, delegated=delegated, stale=stale))
+    return checked
 
 
 async def _next_request(run: Run, step: int) -> tuple[Offer, Request]:
@@ -133,11 +145,8 @@ def _settings_for(step: int, settings: ModelSettings, offer: Offer) -> ModelSett
     return settings
 
 
-async def _shorten(run: Run, request: Request, *, overflowed: bool) -> Event | None:
-    if not (shortened := await run.window.shorten(request, overflowed=overflowed)):
-        return None
-    event, usage = shortened
-    run.scope.budget.spend(usage)
+async def _shorten(run: Run, request: Request, overflow: ModelError | None = None) -> Event | None:
+    event = await run.window.shorten(request, run.scope.budget, overflow)
     await run.session._commit()
     return event
 
@@ -152,11 +161,11 @@ def _record_reply(run: Run, request: Request, reply: Reply, offer: Offer) -> lis
     return calls
 
 
-def _conclude(run: Run, direct: str | None, reason: FinishReason, *, may_retry: bool) -> DoneEvent | None:
+def _conclude(run: Run, direct: str | None, *, may_retry: bool) -> DoneEvent | None:
     """The run's end, or None if the model has to be asked again."""
-    text, value = run.session._messages[-1].text if direct is None else direct, None
-    if direct is not None:
-        reason = "stop"
+    answer = run.session._messages[-1]
+    assert isinstance(answer, AssistantMessage)
+    text, reason, value = answer.text if direct is None else direct, answer.finish_reason, None
     if run.output:
         try:
             value, text = run.output.read(text, cut_off=reason != "stop")

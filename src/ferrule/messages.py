@@ -10,6 +10,8 @@ from pathlib import Path
 from typing import Any, Literal
 
 FinishReason = Literal["stop", "length", "filter"]
+END_OF_SUMMARY = "</earlier_conversation>"
+"""In a shortened conversation, what parts the summary from the request that it stands before."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -107,6 +109,7 @@ class AssistantMessage:
     usage: Usage = NO_USAGE
     opaque: Mapping[str, Any] | None = field(default=None, repr=False)
     """Reasoning and signatures in the provider's own form. Only `model` gets them back."""
+    finish_reason: FinishReason = field(default="stop", repr=False)
     role: Literal["assistant"] = field(default="assistant", init=False, repr=False)
 
 

@@ -46,7 +46,8 @@ async def yes(question):
         (lambda question: 1 / 0, "add did not run: the approve hook failed with ZeroDivisionError: division by zero"),
         (
             None,
-            "add did not run: it needs approval (an ask rule covers this tool), and nobody can be asked. Tell the user.",
+            "add did not run: it needs approval (an ask rule covers this tool), and nobody can be asked. "
+            "Tell the user.",
         ),
     ],
 )

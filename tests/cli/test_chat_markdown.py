@@ -103,3 +103,8 @@ def test_wrapping_fits_and_loses_nothing(text, width):
 
     assert all(row.cell_len <= width for row in rows)
     assert "".join(row.plain for row in rows).replace(" ", "") == "".join(text.split())
+
+
+@pytest.mark.parametrize("source", ["2*3*4 = 24", "(a+b)*c*(d)", "call __init__ first", "2**3**4"])
+def test_code_that_looks_like_emphasis_keeps_its_marks(source):
+    assert [row.plain for row in render(parse(f"*So* **it** is: {source}"), 80)] == [f"So it is: {source}"]

@@ -71,3 +71,17 @@ def test_a_run_waits_for_its_approval_and_goes_on_in_another_process(server):
 
     assert (first.returncode, unanswered.returncode, approved.stdout) == (3, 3, "42\n")
     assert '│ calculate(text="6 * 7")' in first.stderr and server.bodies[-1]["messages"][-1]["content"] == "42"
+
+
+def test_resume_keeps_no_new_flag_and_goes_to_no_other_server(server, monkeypatch):
+    server.replies += [refuses(400, "no"), refuses(400, "no"), says("Hello.")]
+    ferrule("run", "Hi", "-m", "openai:m")
+    once = ferrule("sessions", "resume", "--mode", "full")
+    with monkeypatch.context() as without:
+        without.delenv("OLLAMA_HOST")
+        refused = ferrule("sessions", "resume")
+
+    done = ferrule("sessions", "resume")
+
+    assert "model openai:m, mode full" in once.stderr and "mode" not in done.stderr.replace("model", "")
+    assert refused.returncode == 2 and "OLLAMA_HOST was set" in refused.stderr and done.stdout == "Hello.\n"

@@ -1,4 +1,6 @@
-"""What version-1.db holds. That file is never made again: a later format gets a file of its own."""
+"""Entries of every kind. version-1.db holds `FIXTURE_ENTRIES`, and is never made again: a later format gets its own."""
+
+from dataclasses import replace
 
 from ferrule import AssistantMessage, File, ToolCall, ToolResult, Usage, UserMessage
 from ferrule.sessions.entries import Compaction, Started
@@ -9,7 +11,7 @@ CALLS = (
     ToolCall("a", "look", ARGUMENTS, ("took 'lok' for 'look'",), "hermes", {"signature": "c2ln"}),
     ToolCall("b", "send", {}),
 )
-ENTRIES = [
+FIXTURE_ENTRIES = [
     UserMessage("What is in 这张图?", (PICTURE,)),
     AssistantMessage("Let me look.", CALLS, "It is a picture.", "openai:m", Usage(10, 5, 2, 1), {"blocks": [{"k": 1}]}),
     Started("a"),
@@ -20,6 +22,13 @@ ENTRIES = [
     AssistantMessage("A cat", model="openai:m"),
     UserMessage("Answer in JSON.", automatic=True),
     AssistantMessage('"A cat"', model="ollama:n", usage=Usage(20, 4, 0, 1)),
+]
+ENTRIES = [
+    *FIXTURE_ENTRIES[:4],
+    replace(FIXTURE_ENTRIES[4], usage=Usage(0, 0, 0, 1)),
+    *FIXTURE_ENTRIES[5:7],
+    replace(FIXTURE_ENTRIES[7], finish_reason="length"),
+    *FIXTURE_ENTRIES[8:],
 ]
 NOTES = {"state:basket": '["tea", 2]', "ferrule:command": '{"folder": "/", "flags": {}}', "model:chat": '"7"'}
 

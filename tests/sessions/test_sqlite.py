@@ -12,7 +12,7 @@ import pytest
 from ferrule import Agent, ConfigError, File, StoreError, ToolResult, Usage, UserMessage
 from ferrule.sessions import SqliteStore
 from ferrule.testing import ScriptedModel
-from tests.sessions.samples import ENTRIES, NOTES, write
+from tests.sessions.samples import ENTRIES, FIXTURE_ENTRIES, NOTES, write
 
 VERSION_1 = Path(__file__).with_name("version-1.db")
 
@@ -29,7 +29,7 @@ def sql(path, script):
 
 async def test_a_store_of_version_1_opens_whole_and_can_be_continued(path):
     with SqliteStore(path) as store:
-        assert store._read("every kind", 0) == ("0123456789ab", ENTRIES, NOTES)
+        assert store._read("every kind", 0) == ("0123456789ab", FIXTURE_ENTRIES, NOTES)
         interrupted, info = store.sessions()
         assert (info.title, info.model, info.messages) == ("What is in 这张图?", "ollama:n", 7)
         assert (info.usage, info.finished, interrupted.finished) == (Usage(37, 12, 2, 3), True, False)
@@ -137,3 +137,13 @@ def test_a_path_that_cannot_be_a_store_is_explained(path):
             write(SqliteStore(wrong), "s", ENTRIES)
     with pytest.raises(ConfigError, match=r"Session\(\)"):
         SqliteStore(":memory:")
+
+
+def test_one_damaged_session_leaves_the_others_usable(path, caplog):
+    sql(path, "UPDATE entries SET checksum = 1 WHERE session = (SELECT key FROM sessions WHERE name = 'interrupted')")
+
+    with SqliteStore(path) as store:
+        assert [hit.session.name for hit in store.search("cat")] == ["every kind"] and "interrupted" in caplog.text
+        with pytest.raises(StoreError, match="delete that session"):
+            store.session("interrupted")
+        assert store.delete("interrupted")

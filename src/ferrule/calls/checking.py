@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from ferrule.calls.scope import Scope
 from ferrule.messages import RawCall, ToolCall
+from ferrule.redaction import HIDDEN
 from ferrule.toolbox import Offer
 from ferrule.tools import Tool, Toolset
 from ferrule.tools.literals import CUT_OFF
@@ -43,13 +44,24 @@ def check(raw: RawCall, id: str, offer: Offer, scope: Scope, *, cut_off: bool = 
     return Refused(call, problem or "") if problem or not tool else Valid(call, tool, offer.owners[tool.name])
 
 
-def check_again(call: ToolCall, started: bool, offer: Offer, scope: Scope) -> Valid | Refused:
-    """For a call that an interrupted run left open. It runs if it never began, or if it changes nothing."""
+def check_again(
+    call: ToolCall, offer: Offer, scope: Scope, *, started: bool, delegated: bool, stale: str | None
+) -> Valid | Refused:
+    """For a call that an interrupted run left open. It runs if it changes nothing, or if it never began.
+
+    `stale` says why the run cannot simply go on. Then nothing with an effect runs, nor a member that was at work.
+    """
     one = check(RawCall(call.name, call.arguments, repairs=call.repairs, dialect=call.dialect), call.id, offer, scope)
-    if started and not (isinstance(one, Valid) and one.tool.read_only):
-        text = f"{one.call.name} was interrupted. Its outcome is unknown, so check before you call it again."
-        return Refused(one.call, text)
-    return one
+    is_harmless = isinstance(one, Valid) and one.tool.read_only and not (delegated and stale)
+    if started and not is_harmless:
+        problem = "was interrupted. Its outcome is unknown, so check before you call it again."
+    elif stale and not is_harmless:
+        problem = f"did not run: {stale}. Call it again if it is still wanted."
+    elif HIDDEN in str(call.arguments):
+        problem = "did not run: its arguments held a key, which is never stored. Call it again if you can."
+    else:
+        return one
+    return Refused(one.call, f"{one.call.name} {problem}")
 
 
 def _storable(name: str) -> str:

@@ -14,13 +14,22 @@ from ferrule.sessions import Session
 _NOT_THE_AGENTS = {"command", "debug", "json", "prompt", "attach", "session", "name", "last", "no_record"}
 _NOT_THE_AGENTS |= {"approve", "reject", "ask_later"}
 _MAY_HOLD_A_KEY = re.compile(r"^https?://(?:[^/]*@|.*\?)", re.IGNORECASE)
+_SERVER_VARIABLES = ("OPENAI_BASE_URL", "ANTHROPIC_BASE_URL", "GOOGLE_GEMINI_BASE_URL", "OLLAMA_HOST")
 _FLAGS = {"tools": "-t", "base_url": "--base-url"}
 
 
 def note_command(session: Session, options: Namespace) -> None:
     flags = {name: _storable(value) for name, value in vars(options).items() if name not in _NOT_THE_AGENTS}
     given = {name: value for name, value in flags.items() if _is_given(value)}
-    session._notes["command"] = {"folder": str(Path.cwd()), "flags": given}
+    session._notes["command"] = {"folder": str(Path.cwd()), "flags": given, "servers": _server_variables()}
+
+
+def recorded_flag(session: Session, name: str) -> object:
+    return session._notes.get("command", {}).get("flags", {}).get(name)
+
+
+def describe_flags(options: Namespace) -> str:
+    return "".join(f", {name} {value}" for name in ("agent", "model", "mode") if (value := getattr(options, name)))
 
 
 def recall_command(session: Session, options: Namespace) -> None:
@@ -41,6 +50,12 @@ def recall_command(session: Session, options: Namespace) -> None:
             f"Restore it, or go on elsewhere with: ferrule run --session {session.name} PROMPT"
         ) from None
     has_new_model = bool(options.model)
+    unset = set(command.get("servers", ())).difference(_server_variables())
+    if unset and not (has_new_model or options.base_url or session.finished):
+        raise ConfigError(
+            f"{min(unset)} was set for this run, and is not now, so it might go to another server. "
+            "Set it again, or choose with -m."
+        )
     for name, value in command["flags"].items():
         if name in ("deny", "ask", "limit"):
             setattr(options, name, [*value, *getattr(options, name)])
@@ -48,6 +63,10 @@ def recall_command(session: Session, options: Namespace) -> None:
             if name in _FLAGS and HIDDEN in str(value):
                 raise ConfigError(f"The run's {_FLAGS[name]} was not stored, as it may hold a key. Give it again.")
             setattr(options, name, value)
+
+
+def _server_variables() -> list[str]:
+    return [name for name in _SERVER_VARIABLES if os.environ.get(name)]
 
 
 def _is_path(entry: str) -> bool:

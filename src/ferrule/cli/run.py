@@ -9,6 +9,7 @@ from argparse import Namespace
 from collections.abc import Callable
 from contextlib import aclosing
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import ferrule.threads as threads
@@ -18,14 +19,14 @@ from ferrule.cli.approval import ask_approval, show_question
 from ferrule.cli.assembly import build_agent
 from ferrule.cli.attachments import attachment
 from ferrule.cli.display import Display, as_json
-from ferrule.cli.recording import note_command, recall_command
+from ferrule.cli.recording import describe_flags, note_command, recall_command, recorded_flag
 from ferrule.cli.sessions import find_session
 from ferrule.cli.setup import Setup
 from ferrule.cli.terminal import Terminal
 from ferrule.errors import ApprovalPending, ConfigError, LimitError, ModelError
 from ferrule.events import Answer, DoneEvent, Event
 from ferrule.home import expand_user
-from ferrule.messages import Usage
+from ferrule.messages import AssistantMessage, Usage
 from ferrule.sessions import Session, SqliteStore
 
 WAITING = 3
@@ -50,15 +51,19 @@ def resume(options: Namespace, terminal: Terminal) -> int:
         session = find_session(store, name)
         if session.finished:
             terminal.note(f"The run in {session.name} had finished. This was its answer:")
-            answer = session.messages[-1]
-            _shower(options, terminal)(DoneEvent(answer.text, Usage(), session))
-            return 0
+            if not (options.schema or recorded_flag(session, "schema")):  # or the answer is still to be checked
+                answer = session.messages[-1]
+                assert isinstance(answer, AssistantMessage)
+                _shower(options, terminal)(DoneEvent(answer.text, Usage(), session, answer.finish_reason))
+                return 0
         if options.approve or options.reject is not None:
             if not session.questions:
                 raise ConfigError(f"{session.name} waits for no approval. Resume it without --approve or --reject.")
             for question in session.questions:
                 session.answer(question.id, options.approve or options.reject)
         recall_command(session, options)
+        if not session.finished:
+            terminal.note(f"Resuming {session.name} in {Path.cwd()}{describe_flags(options)}.")
         return _drive(Setup(options, terminal).show_notices(), options, terminal, session, None)
 
 
@@ -71,7 +76,8 @@ def _drive(
     if options.ask_later or (session.questions and prompt is None and not approve):
         approve = _later
     agent = build_agent(setup, options, terminal, approve)
-    note_command(session, options)
+    if prompt is not None:  # what is given for one resumption, such as a looser mode, is not kept
+        note_command(session, options)
     try:
         threads.wait_for(_answer(agent, prompt, _shower(options, terminal), session=session, **more))
     except ApprovalPending as pending:

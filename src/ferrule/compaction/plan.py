@@ -7,7 +7,6 @@ from dataclasses import replace
 from ferrule.compaction.summary import Summariser, clipped
 from ferrule.compaction.view import shortened, tokens_in
 from ferrule.messages import ToolResult
-from ferrule.models import Model, Request
 from ferrule.sessions import Session
 from ferrule.sessions.entries import Compaction
 
@@ -15,7 +14,7 @@ EXCERPT_CHARS = 400
 _SUMMARY_HEADING = "Notes on what happened earlier, including any work already done on the request below:\n"
 
 
-async def compact(session: Session, model: Model, request: Request, aim: int, most: int) -> Compaction | None:
+async def compact(session: Session, summariser: Summariser, aim: int, most: int) -> Compaction | None:
     """Get the messages down to `aim` tokens, or at least to `most`. None if too little can be gained."""
     messages, end = session._messages, len(session._messages)
 
@@ -27,7 +26,6 @@ async def compact(session: Session, model: Model, request: Request, aim: int, mo
     plan = Compaction(current.start, current.summary, _with(current.abridged, recent, EXCERPT_CHARS))
 
     if size(plan) > aim:
-        summariser = Summariser(model, request, aim)
         tightest = replace(plan, start=recent, abridged=((end, EXCERPT_CHARS),))
         if isinstance(messages[-1], ToolResult) and size(tightest) > most:
             recent = end  # the last step's calls are too large themselves

@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from ferrule.messages import AssistantMessage, Message, ToolResult, UserMessage
+from ferrule.messages import END_OF_SUMMARY, AssistantMessage, File, Message, ToolResult, UserMessage
 from ferrule.paging import cut
 from ferrule.sessions import Session
 from ferrule.sessions.entries import Compaction
 
 BYTES_PER_TOKEN = 3
 """A little high for English, and about right for code and Chinese."""
-_TOKENS_PER_MESSAGE, _TOKENS_PER_IMAGE = 4, 1000
+_TOKENS_PER_MESSAGE, _TOKENS_PER_BINARY_FILE = 4, 1000
 
 
 def visible(session: Session) -> Sequence[Message]:
@@ -37,7 +37,7 @@ def shortened(session: Session, compaction: Compaction, end: int) -> list[Messag
 
 def _with_summary(task: Message | None, summary: str) -> UserMessage:
     """One message, since many chat templates want the roles to take turns."""
-    notes = f"<earlier_conversation>\n{summary}\n</earlier_conversation>"
+    notes = f"<earlier_conversation>\n{summary}\n{END_OF_SUMMARY}"
     return replace(task, text=f"{notes}\n\n{task.text}") if isinstance(task, UserMessage) else UserMessage(notes)
 
 
@@ -63,5 +63,13 @@ def tokens_in(messages: Iterable[Message]) -> int:
             total += tokens_in_text(message.reasoning)
             total += sum(tokens_in_text(f"{call.id} {call.name} {call.arguments}") for call in message.calls)
         else:
-            total += sum(_TOKENS_PER_IMAGE if f.is_image else len(f.data) // BYTES_PER_TOKEN for f in message.files)
+            total += sum(map(_tokens_in_file, message.files))
     return total
+
+
+def _tokens_in_file(file: File) -> int:
+    """The size of a picture, a PDF or a recording says little about its tokens."""
+    try:
+        return tokens_in_text(file.data.decode())
+    except UnicodeDecodeError:
+        return _TOKENS_PER_BINARY_FILE

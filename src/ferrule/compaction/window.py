@@ -3,15 +3,22 @@
 from __future__ import annotations
 
 import json
+import re
 
+from ferrule.budget import Budget
 from ferrule.compaction.view import tokens_in, tokens_in_text, visible
+from ferrule.errors import ModelError
 from ferrule.events import CompactionEvent
-from ferrule.messages import AssistantMessage, Usage
+from ferrule.messages import AssistantMessage
 from ferrule.models import Model, Request
 from ferrule.sessions import Session
 
 FULL_AT, AIM = 0.8, 0.5
 """Shares of the context. Aiming well below full keeps compactions, which cost the prompt cache, rare."""
+_STATED_SIZE = re.compile(
+    r"(?:context length is |tokens > |context size \(|tokens allowed \(|token limit: |should be \[1, ?)(\d[\d,]{2,10})",
+    re.IGNORECASE,
+)
 
 
 class Window:
@@ -41,24 +48,28 @@ class Window:
         self._counted = len(messages)
         return self._tokens
 
-    async def shorten(self, request: Request, *, overflowed: bool) -> tuple[CompactionEvent, Usage] | None:
+    async def shorten(self, request: Request, budget: Budget, overflow: ModelError | None) -> CompactionEvent | None:
         """None if nothing more can go."""
         from ferrule.compaction.plan import compact
+        from ferrule.compaction.summary import Summariser
 
         session, used, size = self._session, self.tokens(request), self._size(request)
-        if size is None or (overflowed and used <= _room(size, request)):
+        if size is None or (overflow and used <= _room(size, request)):
             size = used  # the provider has just shown that this is too much
+        if overflow and (stated := _STATED_SIZE.search(str(overflow))):
+            size = min(size, int(stated[1].replace(",", "")))
         fixed = _fixed_tokens(request)
         scale = used / max(fixed + tokens_in(request.messages), 1)
         most = max(int(_room(size, request) / scale) - fixed, 0)
-        plan = await compact(session, self._model, request, max(int(most * AIM / FULL_AT), 200), most)
+        aim = max(int(most * AIM / FULL_AT), 200)
+        plan = await compact(session, Summariser(self._model, request, budget, aim), aim, most)
         if plan is None:
             return None
-        if overflowed:
+        if overflow:
             session.conversation.memo[self._learned] = size
         session._record(plan)
         self._counted, self._tokens = len(session._messages), int((fixed + tokens_in(visible(session))) * scale)
-        return CompactionEvent(used, self._tokens), plan.usage
+        return CompactionEvent(used, self._tokens)
 
     def _size(self, request: Request) -> int | None:
         learned: int | None = self._session.conversation.memo.get(self._learned)

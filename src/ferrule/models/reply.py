@@ -54,4 +54,6 @@ class Reply:
         finish, text = self.finish, self.text
         if finish.reason == "filter" and not (text or calls):
             raise ModelError("The provider's content filter blocked the reply. Reword the request.", "refusal")
-        return AssistantMessage(text, calls, "".join(self._reasoning), model, finish.usage, finish.opaque)
+        return AssistantMessage(
+            text, calls, "".join(self._reasoning), model, finish.usage, finish.opaque, finish.reason
+        )

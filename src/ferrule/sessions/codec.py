@@ -74,6 +74,7 @@ def as_record(entry: Entry, keep: Keep) -> Record:
             model=entry.model or None,
             usage=_counts(entry.usage),
             opaque=entry.opaque,
+            finish_reason=None if entry.finish_reason == "stop" else entry.finish_reason,
         )
     files = [{"name": file.name, "media_type": file.media_type, "data": keep(file.data)} for file in entry.files]
     if isinstance(entry, UserMessage):
@@ -123,7 +124,8 @@ def _entry(record: Record, fetch: Fetch) -> Entry:
         return Started(record["id"])
     if kind == "assistant":
         calls, usage = tuple(map(_call, get("calls", ()))), _usage(get("usage"))
-        return AssistantMessage(get("text", ""), calls, get("reasoning", ""), get("model", ""), usage, get("opaque"))
+        text, reasoning, reason = get("text", ""), get("reasoning", ""), get("finish_reason", "stop")
+        return AssistantMessage(text, calls, reasoning, get("model", ""), usage, get("opaque"), reason)
     if kind == "compaction":
         abridged = tuple((place, length) for place, length in get("abridged", ()))
         return Compaction(get("start", 0), get("summary", ""), abridged, _usage(get("usage")))

@@ -5,9 +5,9 @@ from __future__ import annotations
 import asyncio
 import json
 import os
-from collections.abc import AsyncGenerator, Iterable, Sequence
+from collections.abc import AsyncGenerator, Callable, Iterable, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from ferrule.errors import ConfigError
 from ferrule.events import Answer, ApprovalEvent
@@ -19,6 +19,8 @@ from ferrule.threads import in_thread
 
 if TYPE_CHECKING:
     from ferrule.sessions.store import Stored
+
+T = TypeVar("T")
 
 
 class Session:
@@ -45,6 +47,7 @@ class Session:
         self._compacted_at = 0
         self._journal: Journal | None = None
         self._run: AsyncGenerator[Any, None] | None = None
+        self._reader: asyncio.Task[Any] | None = None
         self._is_claimed = False
         for message in messages:
             self.append(message)
@@ -164,10 +167,11 @@ class Session:
 
     async def _claim(self, run: AsyncGenerator[Any, None]) -> None:
         """Give the session to a run. A stream that its reader walked away from is ended first."""
-        previous = self._run
-        if previous and (getattr(previous, "ag_running", False) or not self._is_claimed):
+        previous, reader = self._run, asyncio.current_task()
+        is_still_read = self._reader and self._reader is not reader and not self._reader.done()
+        if previous and (getattr(previous, "ag_running", False) or not self._is_claimed or is_still_read):
             raise ConfigError("This session is in use by another run. Wait for that run, or use another session.")
-        self._run, self._is_claimed = run, False
+        self._run, self._reader, self._is_claimed = run, reader, False
         if previous:
             await previous.aclose()
         await self._hold(run)
@@ -182,7 +186,7 @@ class Session:
                 await run.aclose()
         finally:
             if is_own:
-                self._run = None
+                self._run = self._reader = None
             await self._let_go(run, commit=is_own and self._is_claimed)
 
     def _attach(self, journal: Journal, stored: Stored | None) -> None:
@@ -211,12 +215,7 @@ class Session:
 
     async def _hold(self, holder: object) -> None:
         if journal := self._journal:
-            holding = asyncio.ensure_future(in_thread(partial(journal.hold, holder, self.id)))
-            try:
-                self._catch_up(journal, await asyncio.shield(holding))
-            except asyncio.CancelledError:
-                await asyncio.gather(holding, return_exceptions=True)  # or the lease could come after its release
-                raise
+            self._catch_up(journal, await _to_the_end(partial(journal.hold, holder, self.id)))
 
     async def _commit(self, *, durable: bool = False) -> None:
         if journal := self._journal:
@@ -234,4 +233,14 @@ class Session:
             finally:
                 journal.let_go(holder)
 
-        await in_thread(finish)
+        await _to_the_end(finish)
+
+
+async def _to_the_end(function: Callable[[], T]) -> T:
+    """Cancelling waits for it. Otherwise a lease could be taken after its release, or outlast its run."""
+    job = asyncio.ensure_future(in_thread(function))
+    try:
+        return await asyncio.shield(job)
+    except asyncio.CancelledError:
+        await asyncio.gather(job, return_exceptions=True)
+        raise

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import os
 import time
 import weakref
@@ -28,6 +29,16 @@ _LATEST = (
 )
 _BEGIN = f"INSERT INTO sessions (name, id, entries, {_SUMMARY}) VALUES (?, ?, ?, {_VALUES})"
 _ADVANCE = f"UPDATE sessions SET (entries, {_SUMMARY}) = (?, {_VALUES}) WHERE key = ? AND id = ? AND entries = ?"
+
+log = logging.getLogger("ferrule")
+
+
+class DamagedSession(StoreError):
+    pass
+
+
+class _Changed(Exception):
+    """A checksum does not match."""
 
 
 class SqliteStore(Store):
@@ -61,7 +72,11 @@ class SqliteStore(Store):
         for session in self.sessions() if words else ():
             if len(hits) >= limit:
                 break
-            stored = self._read(session.name, 0)
+            try:
+                stored = self._read(session.name, 0)
+            except DamagedSession:
+                log.warning("The session %s is damaged, and was not searched.", session.name)
+                continue
             if stored and (found := excerpt(stored.entries, words)) is not None:
                 hits.append(SearchHit(session, found))
         return hits
@@ -81,7 +96,13 @@ class SqliteStore(Store):
         self._database.close()
 
     def _read(self, name: str, start: int) -> Stored | None:
-        return self._database.read(partial(_load, name, start))
+        try:
+            return self._database.read(partial(_load, name, start))
+        except _Changed as change:
+            raise DamagedSession(
+                f"The session store {self.path} is damaged: {change} of the session {name} has changed. "
+                "Restore the store from a backup, or delete that session. The others can still be used."
+            ) from None
 
     def _lease(self, name: str) -> Lease:
         self._database.create()
@@ -169,14 +190,14 @@ def _load(name: str, start: int, connection: Connection) -> Stored | None:
     def fetch(wanted: str) -> bytes:
         found = connection.execute("SELECT data FROM blobs WHERE session = ? AND digest = ?", (key, wanted)).fetchone()
         if not found or digest(found[0]) != wanted:
-            raise ValueError(f"a file of the session {name} has changed")
+            raise _Changed("a file")
         return bytes(found[0])
 
     query = "SELECT checksum, body FROM entries WHERE session = ? AND position >= ? ORDER BY position"
     rows = connection.execute(query, (key, start)).fetchall()
     notes = connection.execute("SELECT checksum, body, name FROM notes WHERE session = ?", [key]).fetchall()
     if len(rows) != max(0, count - start) or any(row[0] != crc32(row[1]) for row in rows + notes):
-        raise ValueError(f"a part of the session {name} has changed")
+        raise _Changed("a part")
     entries = decode([body for _, body in rows], fetch)
     return Stored(id, entries, {to_text(note): to_text(body) for _, body, note in notes})
 

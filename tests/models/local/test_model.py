@@ -15,9 +15,19 @@ from typing import Literal
 
 import pytest
 
-from ferrule import Agent, ConfigError, ModelError, ModelSettings, Session, ToolError, UserMessage, tool
+from ferrule import (
+    Agent,
+    AssistantMessage,
+    ConfigError,
+    ModelError,
+    ModelSettings,
+    Session,
+    ToolError,
+    UserMessage,
+    tool,
+)
 from ferrule.builtins.calculator import calculate
-from ferrule.messages import AssistantMessage, ToolCall, ToolResult
+from ferrule.messages import ToolCall, ToolResult
 from ferrule.models import Finish, RawCall, Request
 from ferrule.models.local import LocalModel, guided
 from ferrule.models.local.engine import Engine
@@ -281,3 +291,12 @@ talking.wait()
     done = subprocess.run([sys.executable, "-c", script, smol_gguf], capture_output=True, text=True, timeout=120)
 
     assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
+
+
+async def test_tiny_model_still_calls_after_its_conversation_was_shortened(model):
+    turns = ((UserMessage(f"Note {n}: " + "apples 7 " * 200), AssistantMessage("Noted.")) for n in range(40))
+    session = Session(message for turn in turns for message in turn)
+
+    run = await Agent(model, tools=["calculate"]).run("What is 12345 + 67890?", session=session)
+
+    assert session._compaction.summary and "80235" in run.text

@@ -104,9 +104,20 @@ def _inline(node: SyntaxTreeNode, style: str = "") -> Text:
         case "softbreak" | "hardbreak":
             return Text("\n")
     text = Text().join(map(_inline, node.children))
+    if node.type in ("em", "strong") and _is_code(node, text.plain):
+        return styled(node.markup) + text + node.markup
     text.stylize_before(style or _STYLES.get(node.type, ""))
     if node.type in ("link", "image") and node.markup != "autolink":
         target = _PARSER.normalizeLinkText(str(node.attrs.get("href") or node.attrs.get("src") or ""))
         if target != text.plain:
             text += styled(f" ({target})", "dim")
     return text
+
+
+def _is_code(node: SyntaxTreeNode, inner: str) -> bool:
+    """To Markdown, `2*3*4` and `__init__` hold emphasis, and losing their marks would change what they say."""
+    if node.markup == "__":
+        return inner.isascii() and inner.isidentifier()
+    before = node.previous_sibling.content[-1:] if node.previous_sibling else ""
+    after = node.next_sibling.content[:1] if node.next_sibling else ""
+    return bool(re.fullmatch(r"[\w)\]][\w(]", before + after, re.ASCII))

@@ -3,12 +3,12 @@
 import re
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ferrule.errors import ModelError
 from ferrule.events import TextEvent
-from ferrule.messages import AssistantMessage, Message, RawCall, ToolCall, ToolResult, UserMessage
+from ferrule.messages import END_OF_SUMMARY, AssistantMessage, Message, RawCall, ToolCall, ToolResult, UserMessage
 from ferrule.models.base import Part, Request
 from ferrule.models.local.grammar import Grammar, encode
 from ferrule.models.local.guided import offered, transcript
@@ -39,7 +39,8 @@ class _Turn:
 
 async def reply(step: Step, request: Request) -> AsyncGenerator[Part, None]:
     tools, required = offered(request)
-    *past, turn = _turns(request.messages)
+    messages = [*map(_without_summary, request.messages[:1]), *request.messages[1:]]
+    *past, turn = _turns(messages)
     asked = _requests(turn.prompt, request.tools)
     if request.output_schema is not None:
         yield TextEvent(await write_value(step, request.output_schema, turn.prompt, _facts(turn)))
@@ -48,11 +49,16 @@ async def reply(step: Step, request: Request) -> AsyncGenerator[Part, None]:
     elif turn.calls:
         yield TextEvent(await _report(step, asked, [result for _, result in turn.calls]))
     elif step.reason != "length":
-        spoken = [one for one in request.messages if one.role == "user" or (one.role == "assistant" and not one.calls)]
+        spoken = [one for one in messages if one.role == "user" or (one.role == "assistant" and not one.calls)]
         body = {"messages": transcript(request.instructions, spoken), "max_tokens": MAX_CHAT_TOKENS}
         async with aclosing(step.chat(body | {"temperature": 0, "repeat_penalty": 1.1})) as parts:
             async for part in parts:
                 yield part
+
+
+def _without_summary(message: Message) -> Message:
+    """The model would take the notes on old turns for the request."""
+    return replace(message, text=message.text.rpartition(END_OF_SUMMARY)[2].lstrip())
 
 
 def _turns(messages: Sequence[Message]) -> list[_Turn]:
