@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Generic, Self, TypedDict, TypeVar, Unpack
 
 import ferrule.threads as threads
 import ferrule.tracing as tracing
+from ferrule.asking import ask_model
 from ferrule.budget import Budget
 from ferrule.calls.approvals import Approvals, Approver
 from ferrule.calls.checking import check
@@ -263,6 +264,7 @@ class Agent(Generic[OutputT]):
             mode=mode,
             approved=mode == "full",
             _scope=scope,
+            _ask=partial(ask_model, lambda: self.model),
             **given,
         )
 

@@ -21,7 +21,7 @@ class Budget:
         self.usage += usage
         self._estimated += estimated
         if self._outer:
-            self._outer.in_calls[self._call_id] = self.usage
+            self._outer.in_calls[self._call_id] = self._outer.in_calls.get(self._call_id, NO_USAGE) + usage
             self._outer.spend(usage, estimated)
 
     @property

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from ferrule.messages import File
+from ferrule.errors import ToolError
+from ferrule.messages import File, UserMessage
 
 if TYPE_CHECKING:
     from ferrule.models import Model
@@ -35,6 +36,7 @@ class Context:
     _scope: Any = field(default=None, repr=False)
     """What a run inside this call shares with this run."""
     _emit: Callable[[Any], object] | None = field(default=None, repr=False)
+    _ask: Callable[..., Awaitable[str]] | None = field(default=None, repr=False)
     on_progress: Callable[[str, float | None], object] | None = field(default=None, repr=False)
     set_timer: Callable[[bool], object] = field(default_factory=lambda: bool, repr=False)
     """For async code that queues before it works: False stops the call's time limit, and True starts it afresh."""
@@ -43,3 +45,11 @@ class Context:
         """Tell the user how far the call is, from any thread. The model does not see it."""
         if self.on_progress:
             self.on_progress(text, fraction)
+
+    async def ask(
+        self, prompt: str, *, instructions: str = "", files: Iterable[File] = (), model: Model | str | None = None
+    ) -> str:
+        """Put one question to the run's model, or to another. Its tokens count for the run. Raises `ToolError`."""
+        if not self._ask:
+            raise ToolError("This tool asks a model, so call it through an Agent.")
+        return await self._ask(self, UserMessage(prompt, tuple(files)), instructions, model)

@@ -1,0 +1,57 @@
+"""A tool's own question to a model, outside the conversation but within the run's budget."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import AsyncExitStack, aclosing
+from dataclasses import replace
+from functools import partial
+
+import ferrule.threads as threads
+from ferrule.budget import Budget
+from ferrule.catalog.models import choose_model
+from ferrule.compaction.view import tokens_in_text
+from ferrule.errors import ConfigError, LimitError, ModelError, ToolError
+from ferrule.messages import UserMessage
+from ferrule.models import Model, ModelSettings, Request
+from ferrule.models.reply import Reply
+from ferrule.models.textual import TextualModel
+from ferrule.tools import Context
+
+
+async def ask_model(
+    fallback: Callable[[], Model], context: Context, question: UserMessage, instructions: str, model: Model | str | None
+) -> str:
+    """`fallback` gives the model for a call that is made outside any run."""
+    try:
+        async with AsyncExitStack() as held:
+            settings = ModelSettings()
+            if not model:
+                model, settings = context.model or await threads.in_thread(fallback), context._scope.settings
+            elif isinstance(model, str):
+                model = await threads.in_thread(partial(_named, model, context))
+                held.push_async_callback(model.aclose)
+            settings = replace(settings, tool_choice=None, guided=False, prompt_template=None, stop=None)
+            return await _answer(model, Request([question], (), instructions, settings, context._scope.limits), context)
+    except (ConfigError, LimitError, ModelError) as error:
+        raise ToolError(f"The model that this tool asks gave no answer: {error}") from None
+
+
+def _named(name: str, context: Context) -> Model:
+    from ferrule.catalog.settings import load_settings
+
+    return choose_model(load_settings(context.workspace), name, None, None, None)
+
+
+async def _answer(model: Model, request: Request, context: Context) -> str:
+    budget, reply = Budget(None, context._scope.budget, context.call_id), Reply(request.limits.max_reply_size)
+    budget.check()
+    async with aclosing(TextualModel(model).stream(request)) as parts:
+        async for part in parts:
+            reply.take(part)
+    usage = reply.finish.usage
+    budget.spend(usage, 0 if usage.total_tokens else tokens_in_text(request.messages[0].text + reply.text))
+    if reply.finish.reason != "stop":
+        cause = "content filter" if reply.finish.reason == "filter" else "token limit. Raise max_tokens"
+        raise ModelError(f"Its reply was cut short by the {cause}.")
+    return reply.text.strip()
