@@ -19,6 +19,9 @@ _AS_IN_SETTINGS = (*_MODEL, "mode", "ask", "deny", "tool_search", "limits", *(li
 _KEYS = ("id", "name", "description", *_LISTS, *_AS_IN_SETTINGS)
 _FOR_LISTINGS = ("summary", "use_when", "example_prompts", "icon", "category", "category_order")
 _ONLY_THE_USER_SETS = ("allow", "baseurl", "apikey")
+# Other programs' keys that restrict an agent, so ignoring one in silence would grant more than was meant.
+_RESTRICTIONS = {"disallowedtools": "deny", "permissionmode": "mode", "permission": "deny", "permissions": "deny"}
+_RESTRICTIONS |= {"readonly": "mode", "allowedtools": "tools", "maxturns": "max_steps"}
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -77,6 +80,8 @@ def read_agent(path: Path) -> AgentFile:
 
 def _names(listing: Entry | None) -> tuple[Entry, ...]:
     """A list, or a line of names. Spaces part them too, except in a path."""
+    if listing and isinstance(listing.value, dict):
+        raise listing.fault("Give a list of names, as in [one, another], and leave out what the agent may not use.")
     names: list[Entry] = []
     for item in listing.split() if listing else ():
         is_path = re.search(r"[/\\]|\.(?:py|md|json|ya?ml)$", text := item.text())
@@ -88,5 +93,5 @@ def _remark_on(written: str, entry: Entry) -> None:
     """OmicOS's files have keys of all kinds, so only one that looks like a slip is pointed out."""
     if fold(written) in _ONLY_THE_USER_SETS:
         entry.warn("An agent file cannot set this, so it has no effect. Put it in config.yaml.")
-    elif meant := closest(written, _KEYS, 0.8):
+    elif meant := _RESTRICTIONS.get(fold(written)) or closest(written, _KEYS, 0.8):
         entry.warn(f"There is no such key, so it has no effect. Did you mean {meant}?")

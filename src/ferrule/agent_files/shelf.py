@@ -47,7 +47,10 @@ class Shelf:
         """A relative path begins at `start`, or else in the current folder."""
         text = os.fspath(name)
         if not isinstance(name, str) or "/" in text or os.sep in text or text.lower().endswith(".md"):
-            return read_agent(((start or Path()) / expand_user(text)).absolute())
+            path = ((start or Path()) / expand_user(text)).absolute()
+            if os.path.isdir(path):  # noqa: PTH112 - never raises
+                raise ConfigError(f"{path} is a folder. Give an agent's name, or the path of its .md file.")
+            return read_agent(path)
         by_stem = {one.path.stem: one for one in self.agents.values() if isinstance(one, AgentFile)}
         return self._usable("agent", text, by_stem | self.agents, "`ferrule agents` lists them.")
 

@@ -68,7 +68,11 @@ def agent_from_file(setup: Setup, options: Namespace, file: AgentFile, **more: A
     flagged = {"max_steps": getattr(options, "max_steps", None), **dict(options.limit)}
     given = {name: getattr(options, name) for name in ("mode", "allow", "ask", "deny", "team")}
     limits = replace(setup.limits, **_unless_flagged(file.limits, flagged))
-    return _builder(setup).lead(file, given | more | {"tools": setup.named_tools(), "limits": limits})
+    named = list(options.tools)
+    if setup.means_skills(named):  # they join the file's skills in one toolset
+        named = [one for one in named if one != "skill"]
+        file = replace(file, skills=(*file.skills, *(one.literal("*") for one in file.skills[:1])))
+    return _builder(setup).lead(file, given | more | {"tools": setup.named_tools(named), "limits": limits})
 
 
 def keep_agent(session: Session, options: Namespace) -> None:

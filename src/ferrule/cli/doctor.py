@@ -1,4 +1,4 @@
-"""`ferrule doctor`: check the settings, the model, the tools, the sandbox and the store, and say how to mend each."""
+"""`ferrule doctor`: check the settings, model, tools, agents, skills, sandbox and store, and say how to mend each."""
 
 from __future__ import annotations
 
@@ -61,6 +61,7 @@ def doctor(options: Namespace, terminal: Terminal) -> int:
         report.add(REMARK, "settings", notice)
     _check_model(setup, report, makes_call=options.call)
     _check_tools(setup, report, options.tools)
+    _check_markdown(setup, report)
     _check_sandbox(report)
     _check_store(report)
     return int(report.faults > 0)
@@ -120,6 +121,19 @@ def _check_design(report: _Report, offer: Survey) -> None:
     remarks += [(name, remark) for name, members in offer.groups.items() for remark in too_many(len(members))]
     for name, remark in remarks:
         report.add(REMARK, name, remark)
+
+
+def _check_markdown(setup: Setup, report: _Report) -> None:
+    """A skill that did not load is reported with the tools."""
+    agents = setup.shelf.agents.values()
+    for subject, found in (("agents", agents), ("skills", setup.shelf.own_skills())):
+        if usable := [one for one in found if not isinstance(one, Unavailable)]:
+            report.add(GOOD, subject, ", ".join(one.name for one in usable))
+        for one in usable:
+            for warning in one.warnings:
+                report.add(REMARK, one.name, warning)
+    for broken in (one for one in agents if isinstance(one, Unavailable)):
+        report.add_unavailable(broken)
 
 
 def _check_sandbox(report: _Report) -> None:

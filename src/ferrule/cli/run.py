@@ -16,7 +16,7 @@ import ferrule.threads as threads
 from ferrule.agent import Agent
 from ferrule.calls.approvals import Approver
 from ferrule.cli.approval import ask_approval, show_question
-from ferrule.cli.assembly import build_agent
+from ferrule.cli.assembly import build_agent, keep_agent
 from ferrule.cli.attachments import attachment
 from ferrule.cli.display import Display, as_json
 from ferrule.cli.recording import describe_flags, note_command, recall_command, recorded_flag
@@ -42,6 +42,7 @@ def run(options: Namespace, terminal: Terminal) -> int:
     files = [attachment(expand_user(path)) for path in options.attach]
     with SqliteStore(flush=True) as store:
         session = Session() if options.no_record else store.session(options.session)
+        keep_agent(session, options)
         return _drive(setup, options, terminal, session, prompt, attachments=files)
 
 

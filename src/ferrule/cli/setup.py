@@ -43,10 +43,9 @@ class Setup:
 
     def notices(self) -> list[str]:
         found = ", ".join(path.relative_to(self.settings.workspace).as_posix() for path in self.settings.untrusted)
-        trust = (
-            [f"This folder has {found}, which is not loaded. If you trust it, run `ferrule trust`."] if found else []
-        )
-        return [*self.settings.warnings, *trust]
+        verb = "are" if len(self.settings.untrusted) > 1 else "is"
+        trust = f"This folder has {found}, which {verb} not loaded. If you trust it, run `ferrule trust`."
+        return [*self.settings.warnings, *([trust] if found else [])]
 
     def show_notices(self) -> Setup:
         for notice in self.notices():
@@ -59,9 +58,9 @@ class Setup:
             return choose_model(self.settings, name, None, None, confirm)
         return choose_model(self.settings, self._flags.get("model"), self._flags.get("base_url"), None, confirm)
 
-    def named_tools(self) -> list[Toolset]:
+    def named_tools(self, entries: Iterable[str] | None = None) -> list[Toolset]:
         """What `-t` names. Blocks while each is listed, and raises if one has no tool."""
-        toolsets = self.toolsets(self._flags.get("tools", ()))
+        toolsets = self.toolsets(self._flags.get("tools", ()) if entries is None else entries)
         if toolsets:
             threads.wait_for(_require_tools(toolsets))
         return toolsets
@@ -69,11 +68,14 @@ class Setup:
     def toolsets(self, entries: Iterable[str]) -> list[Toolset]:
         """As the resolver's, and `skill` stands for the user's skills."""
         entries = list(entries)
-        if "skill" not in entries or "skill" in self.settings.toolsets:
+        if not self.means_skills(entries):
             return self.resolver.toolsets(entries)
         if not (skills := self.shelf.own_skill_tools()):
             raise ConfigError(f"There is no skill. Save one as {home() / 'skills' / 'NAME' / 'SKILL.md'}.")
         return [*self.resolver.toolsets(one for one in entries if one != "skill"), *skills]
+
+    def means_skills(self, entries: list[str]) -> bool:
+        return "skill" in entries and "skill" not in self.settings.toolsets
 
     def default_tools(self, *, guided: bool) -> list[Toolset]:
         """What a run has without `-t`. Blocks while the user's files load."""

@@ -87,12 +87,12 @@ def list_tools(options: Namespace, terminal: Terminal) -> int:
 def survey(setup: Setup, entries: list[str]) -> Survey:
     """Every tool that there is, and everything that failed to become one."""
     toolsets: list[Toolset] = []
-    for entry in (one for one in dict.fromkeys(entries) if one not in setup.settings.toolsets):
+    for entry in (one for one in dict.fromkeys(entries) if one not in ("skill", *setup.settings.toolsets)):
         try:
             toolsets += [one for one in setup.resolver.toolsets([entry]) if not isinstance(one, Selection)]
         except ConfigError as error:
             toolsets.append(placeholder(Unavailable(Path(entry).stem, str(error), entry)))
-    toolsets += [*setup.library.local, *setup.library.remote]
+    toolsets += [*setup.library.local, *setup.shelf.own_skill_tools(), *setup.library.remote]
     groups = [setup.library.find(name) for name in setup.settings.toolsets]
 
     async def listed() -> Survey:
@@ -112,7 +112,7 @@ def survey(setup: Setup, entries: list[str]) -> Survey:
 
 def call(options: Namespace, terminal: Terminal) -> int:
     setup = Setup(options, terminal).show_notices()
-    toolsets = setup.resolver.toolsets(options.tools)
+    toolsets = setup.toolsets(options.tools)
 
     def is_missing() -> bool:
         listings = threads.wait_for(list_each(toolsets))
@@ -120,6 +120,8 @@ def call(options: Namespace, terminal: Terminal) -> int:
 
     if is_missing():  # load no folder, and start no server, that is not needed
         toolsets += [*setup.library.own, *setup.library.built_in.toolsets(holders(options.name))]
+    if is_missing() and options.name in ("skill", "skill_resource"):
+        toolsets += setup.toolsets(["skill"])
     if is_missing():
         toolsets += [*setup.library.built_in.toolsets(), *setup.library.remote]
     agent = Agent(tools=[EachFileOnce(toolsets)], limits=setup.limits, **setup.permissions())
