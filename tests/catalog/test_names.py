@@ -85,6 +85,10 @@ async def test_a_tools_name_beats_a_files_and_the_users_tool_quietly_beats_a_bui
     ]
 
 
+def own_tools(offer):
+    return [name for name, owner in offer.owners.items() if owner.source != "built-in"]
+
+
 async def test_a_file_does_not_clash_with_itself(tmp_path, caplog):
     path = save(home() / "tools/words.py", says("hi"))
     (tmp_path / "link").symlink_to(path.parent)
@@ -92,7 +96,7 @@ async def test_a_file_does_not_clash_with_itself(tmp_path, caplog):
     offer = survey(setup(), [str(path), "./link", "word"])
     await Agent(tools=[path, "link/words.py"]).list_tools()
 
-    assert (list(offer.owners), offer.unavailable, caplog.messages) == (["word", "calculate"], [], [])
+    assert (own_tools(offer), offer.unavailable, caplog.messages) == (["word"], [], [])
 
 
 @pytest.mark.parametrize(
@@ -151,5 +155,5 @@ def test_skipped_subfolders_and_a_listed_file_are_explained(tmp_path):
     offer = survey(setup(), [])
 
     reasons = {one.name: one.reason for one, _ in offer.unavailable}
-    assert (list(offer.owners), list(reasons)) == (["uses", "calculate"], ["more/", "one.py"])
+    assert (own_tools(offer), list(reasons)) == (["uses"], ["more/", "one.py"])
     assert "is a subfolder" in reasons["more/"] and "is a file" in reasons["one.py"]

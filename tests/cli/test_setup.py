@@ -14,6 +14,8 @@ from tests.support import ROOT, Reply, calls, ferrule, refuses, save, says, unav
 
 PLUGINS = ROOT / "tests/compat/plugins"
 WORD = 'def word():\n    "Say it."\n    return "%s"\n'
+FILE_TOOLS = ["read_file", "write_file", "edit_file", "list_files", "find_files", "search_files"]
+DEFAULT_TOOLS = ["calculate", *FILE_TOOLS, "shell", "web_search", "web_fetch"]
 
 
 def offered(body):
@@ -57,7 +59,8 @@ def test_a_run_takes_the_settings_and_flags_beat_them(server):
     done = ferrule("run", "Go.", "--temperature", "0")
 
     body = server.bodies[0]
-    assert (body["model"], body["temperature"], body["max_tokens"], offered(body)) == ("set", 0, 7, ["word"])
+    assert (body["model"], body["temperature"], body["max_tokens"]) == ("set", 0, 7)
+    assert offered(body) == ["word", *(name for name in DEFAULT_TOOLS if name != "calculate")]
     assert body["tools"][0]["function"]["description"] == "Say it.\nUse when: X"
     assert (done.stdout, "broken is unavailable" in done.stderr) == ("ok\n", True)
 
@@ -67,12 +70,13 @@ def test_a_jarvis_home_works_as_it_is():
 
     done = ferrule("run", "Count the words.")
     models = json.loads(ferrule("models", "--json").stdout)
-    tools = {row["name"]: row["available"] for row in json.loads(ferrule("tools", "--json").stdout)}
+    rows = json.loads(ferrule("tools", "--json").stdout)
+    tools = {row["name"]: row["available"] for row in rows if row["source"] != "built-in"}
 
     assert done.stdout.startswith("Result: [scripted-1] ")
     assert "6 words: to=2 be=2" in done.stdout
     assert [row["name"] for row in models if row["available"]] == ["openai", "ollama", "local", "scripted"]
-    assert [name for name, available in tools.items() if available] == ["shopping_list", "word_stats", "calculate"]
+    assert [name for name, available in tools.items() if available] == ["shopping_list", "word_stats"]
     assert "plot_chart" in tools
 
 
@@ -93,7 +97,7 @@ def test_servers_join_a_run_clashing_names_are_qualified_and_a_dead_one_costs_on
 
     done = ferrule("run", "Go.", "-m", "openai:m", "--deny", "convert_time")
 
-    assert offered(server.bodies[0]) == ["calculate", "get_current_time", "b__get_current_time"]
+    assert offered(server.bodies[0]) == [*DEFAULT_TOOLS, "get_current_time", "b__get_current_time"]
     assert "UTC" in server.bodies[1]["messages"][-1]["content"]
     assert (done.stdout, "dead is unavailable" in done.stderr) == ("ok\n", True)
 

@@ -15,13 +15,11 @@ def test_the_list_has_every_tool_and_every_failure(tmp_path):
 
     rows = json.loads(ferrule("tools", "--json", "-t", INI_TOOLS, "-t", tmp_path / "broken.py").stdout)
 
-    assert [(row["name"], row["toolset"], row["available"]) for row in rows] == [
-        ("read_section", "ini_tools", True),
-        ("calculate", "calculate", True),
-        ("broken", "broken", False),
-    ]
+    own, *built_in, broken = [(row["name"], row["toolset"], row["available"]) for row in rows]
+    assert (own, broken) == (("read_section", "ini_tools", True), ("broken", "broken", False))
+    assert {("calculate", "calculate", True), ("save_memory", "memory", True)} <= set(built_in)
     assert (rows[0]["source"], rows[0]["reason"]) == (str(INI_TOOLS), None)
-    assert all(words in rows[2]["reason"] for words in ("line 1", "pip install", " absent-package"))
+    assert all(words in rows[-1]["reason"] for words in ("line 1", "pip install", " absent-package"))
 
 
 def test_a_call_prints_its_whole_result():

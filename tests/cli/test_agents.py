@@ -1,0 +1,68 @@
+import json
+
+import pytest
+
+from ferrule.home import home
+from tests.support import calls, ferrule, save, says
+
+THINKER = "---\ntoolsets: [think, nope]\nmodel: openai:own\ntemperature: 0.5\n---\nYou think."
+
+
+@pytest.fixture(autouse=True)
+def workspace(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def offered(body):
+    return [tool["function"]["name"] for tool in body["tools"]]
+
+
+def test_the_list_has_each_agent_and_why_one_is_broken():
+    save(home() / "agents/broken.md", "---\nmode: yolo\n---\n")
+
+    rows = {row["name"]: row for row in json.loads(ferrule("agents", "--json").stdout)}
+
+    assert (rows["coder"]["source"], rows["coder"]["available"]) == ("built-in", True)
+    assert not rows["broken"]["available"] and "line 2, mode" in rows["broken"]["reason"]
+
+
+def test_the_schemas_that_are_shown_are_those_that_the_model_gets(server):
+    save(home() / "agents/thinker.md", THINKER)
+    flags = "--team", "reviewer", "-t", "calculate"
+    server.replies += [says("ok")]
+
+    shown = json.loads(ferrule("agents", "thinker", "--json", *flags).stdout)
+    done = ferrule("run", "Go.", "-a", "thinker", "--temperature", "0", "--instructions", "Briefly.", *flags)
+
+    (sent,) = server.bodies
+    assert offered(sent) == ["think", "calculate", "list_agents", "call_agent"]
+    assert [tool["parameters"] for tool in shown["tools"]] == [tool["function"]["parameters"] for tool in sent["tools"]]
+    assert (shown["team"], [one["name"] for one in shown["unavailable"]]) == (["reviewer"], ["nope"])
+    assert (sent["model"], sent["temperature"]) == ("own", 0) and "no toolset named 'nope'" in done.stderr
+    assert sent["messages"][0]["content"].startswith("You think.\n\nBriefly.")
+
+
+@pytest.mark.parametrize("command", [["run"], ["chat"]], ids=["run", "chat"])
+def test_a_session_keeps_its_agent_and_its_team_in_another_folder(server, tmp_path, command):
+    save(tmp_path / "thinker.md", THINKER)
+    (tmp_path / "other").mkdir()
+    server.fallback = lambda _: says("ok")
+
+    ferrule("run", "Go.", "-s", "s", "-a", "thinker.md", "--team", "reviewer")
+    ferrule(*command, "-s", "s", "-m", "openai:m", input="Again.\n", cwd=tmp_path / "other")
+
+    first, second = server.bodies
+    assert offered(first) == offered(second) == ["think", "list_agents", "call_agent"]
+    assert second["messages"][0] == first["messages"][0]
+
+
+def test_a_lead_with_no_file_delegates_and_another_agent_replaces_its_team(server):
+    ask = calls("call_agent", agent_name="reviewer", instruction="Look.")
+    server.replies += [ask, says("Fine."), says("All is well."), says("ok")]
+
+    done = ferrule("run", "Go.", "-s", "s", "-m", "openai:m", "-t", "think", "--team", "reviewer")
+    ferrule("run", "Go.", "-s", "s", "-m", "openai:m", "-a", "reviewer")
+
+    _, member, lead, replaced = server.bodies
+    assert (done.stdout, lead["messages"][-1]["content"]) == ("All is well.\n", "Fine.")
+    assert offered(member) == offered(replaced) == ["read_file", "list_files", "find_files", "search_files", "think"]

@@ -1,0 +1,40 @@
+from ferrule.home import home
+from tests.support import Reply, ferrule, save
+
+MODELS = Reply([b'{"data": [{"id": "m"}]}'])
+
+
+def doctor(server, tmp_path, **options):
+    server.fallback = lambda _: MODELS
+    return ferrule("doctor", "-m", "openai:m", cwd=tmp_path, **options)
+
+
+def test_a_weak_design_and_a_missing_sandbox_are_remarks(server, tmp_path):
+    save(home() / "tools/weak.py", "from ferrule import tool\n@tool\ndef vague(x): ...")
+    save(home() / "config.yaml", "toolsets: {big: [file_manager, think]}")
+    save(home() / "skills/minutes/SKILL.md", "---\nname: other\ndescription: Minutes.\n---\n")
+    save(home() / "agents/slip.md", "---\ntolsets: [web]\n---\n")
+
+    done = doctor(server, tmp_path, env={"PATH": str(tmp_path)})
+
+    assert done.returncode == 0, done.stdout
+    for line in ["! weak: no description: vague", "! weak: loose schema: vague.x", "! big: it has 7 tools"]:
+        assert line in done.stdout
+    for line in [
+        "✓ skills: minutes\n",
+        "after its folder",
+        "reviewer, slip\n",
+        "Did you mean toolsets?",
+        "! sandbox: ",
+    ]:
+        assert line in done.stdout
+
+
+def test_a_broken_agent_or_skill_is_a_fault(server, tmp_path):
+    save(home() / "skills/bare/SKILL.md", "---\nname: bare\n---\n")
+    save(home() / "agents/broken.md", "No front matter.")
+
+    done = doctor(server, tmp_path)
+
+    skill, agent = (line for line in done.stdout.splitlines() if line.startswith("✗"))
+    assert done.returncode == 1 and "has no description" in skill and "has no front matter" in agent
