@@ -150,3 +150,8 @@ async def test_tool_search_follows_the_file_and_then_the_settings(setting, key, 
         await agent.run("Hello.")
 
     assert ("search_tools" in [tool.name for tool in model.requests[0].tools]) == searches
+
+
+def test_a_folder_is_no_agent(tmp_path):
+    with pytest.raises(ConfigError, match="is a folder"):
+        load_agent(tmp_path)

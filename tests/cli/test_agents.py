@@ -66,3 +66,13 @@ def test_a_lead_with_no_file_delegates_and_another_agent_replaces_its_team(serve
     _, member, lead, replaced = server.bodies
     assert (done.stdout, lead["messages"][-1]["content"]) == ("All is well.\n", "Fine.")
     assert offered(member) == offered(replaced) == ["read_file", "list_files", "find_files", "search_files", "think"]
+
+
+def test_the_skill_flag_adds_every_skill_to_an_agents_own(tmp_path):
+    for name in "ab":
+        save(home() / "skills" / name / "SKILL.md", "---\ndescription: Some.\n---\n")
+    save(tmp_path / "one.md", "---\nskills: [a]\n---\n")
+
+    shown = json.loads(ferrule("agents", "one.md", "-t", "skill", "--json").stdout)
+
+    assert (shown["skills"], shown["unavailable"]) == (["a", "b"], [])
