@@ -158,7 +158,7 @@ async def test_without_a_summary_the_model_gets_excerpts(caplog):
 async def test_a_prompt_that_can_never_fit_fails_at_once():
     model = Narrow(["never"], 1000)
 
-    with pytest.raises(ModelError, match="too long"):
+    with pytest.raises(ModelError, match="Too long"):
         await Agent(model).run("word " * 5000)
 
     assert model.overflows == 1

@@ -211,3 +211,23 @@ async def test_an_answer_that_was_cut_short_is_known_for_one_later(store):
     await Agent(ScriptedModel([[TextEvent("It is"), Finish("length")]])).run("Go.", session=store.session("a"))
 
     assert (await Agent(ScriptedModel([])).resume(store.session("a"))).finish_reason == "length"
+
+
+async def test_a_commit_that_is_overtaken_brings_back_no_older_state(store, monkeypatch):
+    session, jobs = store.session("a"), []
+
+    async def put_off(job, **_):
+        jobs.append(job)
+
+    await session._hold("run")
+    with monkeypatch.context() as patch:
+        patch.setattr("ferrule.sessions.session.in_thread", put_off)
+        for step in ("old", "new"):
+            session.state["step"] = step
+            session._record(UserMessage(step))
+            await session._commit()
+    for job in reversed(jobs):
+        job()
+    await session._let_go("run", commit=False)
+
+    assert store.session("a").state == {"step": "new"}

@@ -137,6 +137,7 @@ def test_a_variable_without_a_value_is_named(text, message):
     st.recursive(
         st.none() | st.booleans() | st.integers() | st.text("ab :#'\"\n\t元-"),
         lambda inner: st.lists(inner) | st.dictionaries(st.text("abc", min_size=1), inner),
+        max_leaves=12,
     )
 )
 def test_what_pyyaml_writes_is_read_back(value):

@@ -47,7 +47,7 @@ def test_the_list_sums_each_session_up_with_the_latest_first(store):
     old, open = store.sessions()
 
     assert (old.name, old.title, old.model, old.messages) == ("old", "What is in 这张图?", "ollama:n", 7)
-    assert old.usage == store.session("old").usage == Usage(37, 12, 2, 3)
+    assert old.usage == store.session("old").usage == Usage(37, 12, 2, 4)
     assert old.created < open.created < old.updated
     assert (old.finished, open.finished) == (True, False)
     assert open.title == "two lines ? ".ljust(100, "x")

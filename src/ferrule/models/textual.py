@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from ferrule.errors import ModelError
 from ferrule.events import ReasoningEvent, RetractEvent, TextEvent
 from ferrule.messages import RawCall
-from ferrule.models.base import Finish, Model, Part, Profile, Request
+from ferrule.models.base import Finish, Model, ModelSettings, Part, Profile, Request
 from ferrule.tools.repair import fit_call
 
 if TYPE_CHECKING:
@@ -34,6 +34,9 @@ class TextualModel(Model):
     @property
     def profile(self) -> Profile:
         return self.inner.profile
+
+    def is_guided(self, settings: ModelSettings) -> bool:
+        return self.inner.is_guided(settings)
 
     async def prepare(self) -> None:
         await self.inner.prepare()

@@ -29,6 +29,7 @@ class Journal:
         self.pending: list[Entry] = []
         self._store, self._position = store, 0
         self._notes: dict[str, str] = {}
+        self._staged: tuple[list[Entry], Mapping[str, str]] = [], {}
         self._lease: Lease | None = None
         self._holders: set[object] = set()
         self._turn = threading.Lock()
@@ -66,10 +67,16 @@ class Journal:
                 lease, self._lease = self._lease, None
                 lease.release()
 
-    def commit(self, id: str, notes: Mapping[str, str], *, durable: bool) -> None:
+    def stage(self, notes: Mapping[str, str]) -> None:
+        """Fix what the next commit writes. Commits may overtake each other, and none must bring back older notes."""
+        self._staged = self.pending[-1:], notes
+
+    def commit(self, id: str, *, durable: bool) -> None:
         """What fails stays pending, so that a later commit still writes it."""
         with self._turn:
-            entries = self.pending[:]
+            (last, notes), entries = self._staged, self.pending[:]
+            while entries and not (last and entries[-1] is last[0]):
+                entries.pop()
             changed: dict[str, str | None] = {key: text for key, text in notes.items() if self._notes.get(key) != text}
             changed |= dict.fromkeys(self._notes.keys() - notes.keys())
             if self._lease and (entries or (changed and self._position)):

@@ -219,17 +219,18 @@ class Session:
 
     async def _commit(self, *, durable: bool = False) -> None:
         if journal := self._journal:
-            await in_thread(partial(journal.commit, self.id, as_notes(self._groups()), durable=durable), quick=True)
+            journal.stage(as_notes(self._groups()))
+            await in_thread(partial(journal.commit, self.id, durable=durable), quick=True)
 
     async def _let_go(self, holder: object, *, commit: bool) -> None:
         if not (journal := self._journal):
             return
-        notes = as_notes(self._groups())
+        journal.stage(as_notes(self._groups()))
 
         def finish() -> None:  # one job, so that cancelling cannot part the two
             try:
                 if commit:
-                    journal.commit(self.id, notes, durable=True)
+                    journal.commit(self.id, durable=True)
             finally:
                 journal.let_go(holder)
 
