@@ -152,7 +152,8 @@ async def test_a_workspace_that_holds_the_home_asks_and_is_still_confined(bench,
 
     assert not (await box.shell(command)).ok
     assert not (tmp_path / "work/ran").exists()
-    assert (await box.shell(command, answer=True)).text.count("No such file") == 2
+    said = (await box.shell(command, answer=True)).text.splitlines()
+    assert said[:2] == ["cat: me/.ssh/config: Permission denied", "cat: ../outside.txt: No such file or directory"]
     assert [(question.preview, "home folder" in question.reason) for question in box.asked] == [(command, True)] * 2
 
 
@@ -170,3 +171,53 @@ async def test_other_systems_names_work(bench):
     results = await bench().run(call("shell", query="echo a"), call("python", code="1 + 1"))
 
     assert [result.text for result in results] == ["a", "2"]
+
+
+@pytest.fixture
+def commit(work, git):
+    def commit(*names):
+        for name in names:
+            save(work / name, "sesame\n")
+        for step in ("init -q", "add -A", "commit -qm first"):
+            git(*step.split())
+
+    return commit
+
+
+async def test_git_does_not_take_a_hidden_folder_for_deleted(bench, commit):
+    commit("notes.txt", ".docker/Dockerfile", "src/credentials/store.py")
+    result = await bench().shell("echo more >> notes.txt; git add -A; git commit -qam second; git ls-files 2>&1")
+    assert result.text.splitlines()[-3:] == [".docker/Dockerfile", "notes.txt", "src/credentials/store.py"]
+    assert "second" in (await bench().shell("git log --oneline")).text
+
+
+async def test_the_model_is_told_how_to_use_git_around_a_tracked_key_file(bench, commit):
+    commit("notes.txt", "tests/server.pem")
+    refused = await bench().shell("echo more >> notes.txt; git add -A")
+    assert not refused.ok
+    assert (pathspec := "':!tests/server.pem'") in refused.text
+    result = await bench().shell(f"git add -A -- {pathspec} && git commit -qm second && git show --name-only --format=")
+    assert result.text == "notes.txt"
+
+
+async def test_a_key_file_is_shown_only_when_readable_names_it(bench, work, commit):
+    commit("notes.txt", "tests/server.pem", "other.pem")
+    tools = bench(readable=[str(work / "tests/server.pem"), str(work)])
+    assert (await tools.shell("git diff -- tests && cat tests/server.pem")).text == "sesame"
+    assert not (await tools.shell("echo x > tests/server.pem")).ok
+    refused = await tools.shell("cat other.pem")
+    assert "sesame" not in refused.text
+    assert "tools.shell.readable" in refused.text
+
+
+async def test_the_model_is_told_why_git_cannot_change_its_config(bench, commit):
+    commit("notes.txt")
+    assert "The sandbox lets you write only" in (await bench().shell("git remote add origin ../other")).text
+
+
+@pytest.mark.parametrize("folder", ["app", "../linked"])
+async def test_the_model_is_told_when_the_repository_is_out_of_sight(bench, work, commit, git, folder):
+    assert "Do not run git init" not in (await bench().shell("git status")).text
+    commit("app/notes.txt")
+    git("worktree", "add", "-q", "../linked")
+    assert "Do not run git init" in (await bench((work / folder).resolve()).shell("git status")).text

@@ -84,11 +84,14 @@ def wrap(
         (Path("/tmp"), ["--size", size, "--tmpfs", "/tmp"]),
     ]
     sealed = ["/proc", "/dev"]  # root could write to /proc/sys
+    on_the_way = {parent for path in mounts for parent in path.parents}
     for path, access in mounts.items():
         if access is not Access.HIDDEN:
             steps.append((path, ["--bind-try" if access is Access.WRITE else "--ro-bind-try", str(path), str(path)]))
         elif os.path.isdir(path):  # noqa: PTH112 (this one does not raise)
-            steps.append((path, ["--tmpfs", str(path)]))
+            # git takes the files of an empty folder for deleted, but not those of one that it cannot enter.
+            is_shut = path.is_relative_to(folder) and path not in on_the_way
+            steps.append((path, ["--perms", "0000" if is_shut else "0755", "--tmpfs", str(path)]))
             sealed.append(str(path))
         else:
             steps.append((path, ["--ro-bind", os.devnull, str(path)]))

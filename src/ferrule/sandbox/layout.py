@@ -42,6 +42,11 @@ class Layout:
                 found[path] = ((status := path.lstat()).st_dev, status.st_ino)
         return found
 
+    def hidden_names(self) -> list[str]:
+        """What is hidden in the workspace, relative to it."""
+        hidden = (path for path, access in self.mounts.items() if access is Access.HIDDEN)
+        return [str(path.relative_to(self.workspace)) for path in hidden if path.is_relative_to(self.workspace)]
+
     def show(self, paths: Iterable[Path]) -> None:
         """Read-only, under the given name and the real one."""
         for path in paths:
@@ -143,8 +148,12 @@ def lay_out(
         layout.protect(path)
 
     settings = [path for path in listed if path.suffix.lower() in _SETTINGS_SUFFIXES]
+    wanted = set(map(_real, readable))
     for path in (*places.secret_paths(workspace), *settings, *found.secrets):
-        layout.hide(path)
+        if _real(path) in wanted:
+            layout.protect(path)
+        else:
+            layout.hide(path)
     return layout
 
 

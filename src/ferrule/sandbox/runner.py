@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import re
+import shlex
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -28,6 +29,9 @@ _UNSEARCHED = (
     f"{survey.MAX_NAMES:,} names and {survey.MAX_SECRETS} key files), so some may be readable"
 )
 _OFFLINE = re.compile("Network is unreachable|name resolution|Could not (resolve|connect)|Connection refused|EAI_AGAIN")
+_UNREADABLE = re.compile("Permission denied|unsupported file type|can only add regular files")
+_UNWRITABLE = re.compile("Read-only file system|Device or resource busy")
+_NAMES_IN_HINT = 10
 _BUBBLEWRAP_PROCESSES = 2
 
 
@@ -73,9 +77,23 @@ class Runner:
 
     def hint(self, output: str, layout: Layout | None) -> str:
         """What a model should know when the sandbox may be why a call failed, so that it stops trying."""
-        if layout and "Read-only file system" in output:
-            return "The sandbox lets you write only to /tmp and the workspace, less its settings, tools and git hooks."
-        if layout and not self._options.network and _OFFLINE.search(output):
+        if not layout:
+            return ""
+        if _UNREADABLE.search(output) and (names := [name for name in layout.hidden_names() if name in output]):
+            left_out = shlex.join(f":!{name}" for name in names[:_NAMES_IN_HINT])
+            return (
+                f"The sandbox hides what may hold keys: {', '.join(names[:_NAMES_IN_HINT])}. It is unchanged. "
+                f"With git, leave it out, as in: git add -A -- {left_out}\n"
+                f"The user can show it with the setting tools.{self._toolset}.readable."
+            )
+        if "not a git repository" in output and _repository_is_outside(layout.workspace):
+            return (
+                "The workspace's git repository lies outside it, where the sandbox cannot see. Do not run git init. "
+                "The user can run git, or start ferrule at the top of the main checkout."
+            )
+        if _UNWRITABLE.search(output):
+            return "The sandbox lets you write only to /tmp and the workspace, less settings, tools and git's setup."
+        if not self._options.network and _OFFLINE.search(output):
             return f"The sandbox has no network. The user can allow it with the setting tools.{self._toolset}.network."
         return ""
 
@@ -98,3 +116,9 @@ def workspace_of(context: Context) -> Path:
 
 def _holds_home(workspace: Path) -> bool:
     return places.real("~", workspace).is_relative_to(workspace)
+
+
+def _repository_is_outside(workspace: Path) -> bool:
+    """As for a folder deep in a checkout, a linked worktree or a submodule."""
+    own = workspace / ".git"
+    return own.is_file() or (not own.is_dir() and any((above / ".git").exists() for above in workspace.parents))
