@@ -195,7 +195,8 @@ async def test_the_model_is_told_how_to_use_git_around_a_tracked_key_file(bench,
     commit("notes.txt", "tests/server.pem")
     refused = await bench().shell("echo more >> notes.txt; git add -A")
     assert not refused.ok
-    assert (pathspec := "':!tests/server.pem'") in refused.text
+    pathspec = "':!tests/server.pem'"
+    assert pathspec in refused.text
     result = await bench().shell(f"git add -A -- {pathspec} && git commit -qm second && git show --name-only --format=")
     assert result.text == "notes.txt"
 
@@ -221,3 +222,10 @@ async def test_the_model_is_told_when_the_repository_is_out_of_sight(bench, work
     commit("app/notes.txt")
     git("worktree", "add", "-q", "../linked")
     assert "Do not run git init" in (await bench((work / folder).resolve()).shell("git status")).text
+
+
+async def test_a_file_that_is_out_of_sight_does_not_pass_for_missing(bench, work):
+    box = bench()
+    outside = [await box.shell("ls ~/data.csv"), await box.shell("cat /data/a"), *await box.python("open('/data/a')")]
+    assert all("may exist" in result.text for result in outside), outside
+    assert "may exist" not in (await box.shell(f"cat {work}/data.csv /tmp/data.csv sub/data.csv")).text

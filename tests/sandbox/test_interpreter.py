@@ -155,3 +155,15 @@ async def test_the_longest_idle_session_makes_room(bench, monkeypatch):
 
     assert (await box.python("x", session=first))[0].text == "1"
     assert GONE in (await box.python("x", session=second))[0].text
+
+
+async def test_a_code_fence_is_dropped_and_notebook_syntax_is_explained(bench):
+    fenced, magic = await bench().python("```python\nlen('```')\n```\n", "%matplotlib inline")
+    assert fenced.text == "3"
+    assert "not a notebook" in magic.text
+
+
+async def test_a_refused_allocation_names_the_limit(bench):
+    (result,) = await bench(memory_mb=200).python("bytearray(10**9)")
+    assert "200 MB" in result.text
+    assert "tools.python_interpreter.memory_mb" in result.text

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import threading
 import weakref
 from functools import partial
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 MAX_INTERPRETERS = 8
 """Past this many sessions, the one that has been idle longest loses its variables."""
 
+_FENCED = re.compile(r"```(?:python3?|py)?[ \t\r]*\n(.*)```", re.DOTALL | re.IGNORECASE)
 _PARAMETERS = {
     "type": "object",
     "properties": {"code": {"type": "string", "minLength": 1, "description": "The Python code."}},
@@ -59,6 +61,8 @@ class PythonInterpreter(Toolset):
             await in_thread(partial(_close, self._interpreters))
 
     async def _run_python_code(self, context: Context, code: str) -> str | list[str | File]:
+        if fenced := _FENCED.fullmatch(code.strip()):  # small models write their calls as they write their answers
+            code = fenced[1]
         ok, text, figures = await self._sandboxed.run(context, partial(self._run, code, context))
         if not ok:
             raise ToolError(f"{text}\nIts figures were discarded." if figures else text)

@@ -64,6 +64,8 @@ def answer(code: str, name: str, variables: dict[str, Any]) -> dict[str, Any]:
             if isinstance(error, ModuleNotFoundError):
                 reply["missing"] = str(error.name or "")
             say(describe(error))
+            if isinstance(error, SyntaxError) and (error.text or "").lstrip().startswith(("%", "!")):
+                say("This is plain Python, not a notebook: leave out % and ! lines. Figures are shown without them.\n")
     return reply
 
 

@@ -13,7 +13,7 @@ from ferrule import places
 from ferrule.errors import ToolError
 from ferrule.home import expand_user
 from ferrule.sandbox import survey
-from ferrule.sandbox.bubblewrap import probe, wrap
+from ferrule.sandbox.bubblewrap import HOME, Access, probe, wrap
 from ferrule.sandbox.environment import variables
 from ferrule.sandbox.layout import Layout, lay_out
 from ferrule.sandbox.options import Options
@@ -31,6 +31,10 @@ _UNSEARCHED = (
 _OFFLINE = re.compile("Network is unreachable|name resolution|Could not (resolve|connect)|Connection refused|EAI_AGAIN")
 _UNREADABLE = re.compile("Permission denied|unsupported file type|can only add regular files")
 _UNWRITABLE = re.compile("Read-only file system|Device or resource busy")
+_OUT_OF_MEMORY = re.compile("MemoryError|Cannot allocate memory|bad_alloc|out of memory|cannot allocate vector")
+_MISSING = re.compile(
+    r"[ '\u2018](/[^:'\u2019\n]{1,200})['\u2019]?: No such file|No such file or directory: '(/.{1,200})'"
+)
 _NAMES_IN_HINT = 10
 _BUBBLEWRAP_PROCESSES = 2
 
@@ -93,6 +97,14 @@ class Runner:
             )
         if _UNWRITABLE.search(output):
             return "The sandbox lets you write only to /tmp and the workspace, less settings, tools and git's setup."
+        if _OUT_OF_MEMORY.search(output):
+            limit, setting = f"{self._options.memory_mb:,} MB", f"tools.{self._toolset}.memory_mb"
+            return f"The sandbox allows {limit} of memory. The user can raise that with the setting {setting}."
+        if any(_is_out_of_sight(Path(a or b), layout) for a, b in _MISSING.findall(output)):
+            return (
+                "Such a file may exist, but the sandbox shows only the workspace and system programs. "
+                f"The user can show more with the setting tools.{self._toolset}.readable."
+            )
         if not self._options.network and _OFFLINE.search(output):
             return f"The sandbox has no network. The user can allow it with the setting tools.{self._toolset}.network."
         return ""
@@ -122,3 +134,8 @@ def _repository_is_outside(workspace: Path) -> bool:
     """As for a folder deep in a checkout, a linked worktree or a submodule."""
     own = workspace / ".git"
     return own.is_file() or (not own.is_dir() and any((above / ".git").exists() for above in workspace.parents))
+
+
+def _is_out_of_sight(path: Path, layout: Layout) -> bool:
+    """By its name alone, so that the hint tells nothing about the machine's files."""
+    return layout.access(path) is Access.HIDDEN and (path.is_relative_to(HOME) or not path.is_relative_to("/tmp"))
