@@ -7,7 +7,7 @@ import pytest
 
 from ferrule import Session
 from ferrule.sessions import SqliteStore
-from tests.support import save
+from tests.support import ferrule, save
 
 pytestmark = [pytest.mark.real_program, pytest.mark.usefixtures("bubblewrap")]
 
@@ -167,3 +167,12 @@ async def test_a_refused_allocation_names_the_limit(bench):
     (result,) = await bench(memory_mb=200).python("bytearray(10**9)")
     assert "200 MB" in result.text
     assert "tools.python_interpreter.memory_mb" in result.text
+
+
+async def test_a_second_session_is_not_asked_to_trust_the_stand_ins(bench, work):
+    box, session = bench(), Session()
+    await box.python("x = 1", session=session)
+    assert (work / ".ferrule").is_dir()
+    second = ferrule("tools", "call", "shell", '{"command": "echo two"}', cwd=work)
+    assert (second.stdout, second.stderr) == ("two\n", "")
+    assert (await box.python("x", session=session))[0].text == "1"

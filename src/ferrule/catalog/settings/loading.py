@@ -82,7 +82,8 @@ def _roots(workspace: Path) -> tuple[list[Path], list[Path]]:
     own, project = home(), workspace / PROJECT_FOLDER
     if not os.path.isdir(project) or project.resolve() == own.resolve():  # noqa: PTH112 - never raises
         return [own], []
-    return ([own, project], []) if is_trusted(workspace) else ([own], [project])
+    waiting = [project] if any(project.glob("*")) else []  # an empty one may be a running sandbox's stand-in
+    return ([own, project], []) if is_trusted(workspace) else ([own], waiting)
 
 
 def _config(root: Path, source: Source, files: list[Path]) -> dict[str, Entry]:
