@@ -34,6 +34,10 @@ def no_real_provider(monkeypatch, tmp_path_factory):
                 "SEARXNG_",
                 "BRAVE_",
                 "TAVILY_",
+                "AMAP_",
+                "SENIVERSE_",
+                "WOLFRAM_",
+                "YOUTUBE_",
             )
         ) and not name.startswith("FERRULE_TEST_"):
             monkeypatch.delenv(name)

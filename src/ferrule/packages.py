@@ -21,6 +21,7 @@ _PACKAGES = {
     "git": "gitpython",
     "jwt": "pyjwt",
     "pptx": "python-pptx",
+    "psycopg": "psycopg[binary]",
     "psycopg2": "psycopg2-binary",
     "serial": "pyserial",
     "skimage": "scikit-image",
