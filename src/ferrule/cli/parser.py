@@ -76,6 +76,23 @@ def _build() -> ArgumentParser:
     find.add_argument("-n", dest="limit_to", type=int, default=5, metavar="N", help="how many (default: 5)")
     find.add_argument("--json", action="store_true", default=SUPPRESS, help="print the hits as JSON")
 
+    kb = add("kb", "kb:list_bases", "Index your documents, for a model to search.")
+    kb.add_argument("--json", action="store_true", help="print the list as JSON")
+    under = kb.add_subparsers(title="commands", metavar="COMMAND")
+    kb_add = add("add", "kb:add", "Index files and folders, or what has changed in them.", under=under)
+    kb_search = add("search", "kb:search", "Find the passages that fit some words.", under=under)
+    kb_list = add("list", "kb:list_bases", "List the knowledge bases.", under=under)
+    kb_remove = add("remove", "kb:remove", "Delete a knowledge base, or take paths out of it.", under=under)
+    for one in (kb_add, kb_search, kb_remove):
+        one.add_argument("name", metavar="NAME", help="the knowledge base")
+    for one in (kb_add, kb_remove):
+        one.add_argument("paths", nargs="*", default=[], metavar="PATH", help="default: all that it holds")
+    for one in (kb_search, kb_list):
+        one.add_argument("--json", action="store_true", default=SUPPRESS, help="print them as JSON")
+    kb_add.add_argument("--description", metavar="TEXT", help="what it holds, for the model to read")
+    kb_search.add_argument("words", nargs="+", metavar="WORD")
+    kb_search.add_argument("-n", dest="limit_to", type=int, default=5, metavar="N", help="how many (default: 5)")
+
     agents = add("agents", "agents:agents", "List the agents, or show one's tools.", _tools, _permissions, _limits)
     agents.add_argument("name", nargs="?", metavar="NAME", help="a name, or the path of a Markdown file")
     agents.add_argument("--json", action="store_true", help="print it as JSON")
@@ -110,6 +127,9 @@ def _take_late_positionals(options: Namespace, rest: list[str]) -> None:
         return
     if "prompt" in options:
         options.prompt = [*options.prompt, *rest]
+        rest.clear()
+    elif "paths" in options:
+        options.paths = [*options.paths, *rest]
         rest.clear()
     elif "arguments" in options and options.arguments is None:
         options.arguments = rest.pop(0)

@@ -25,11 +25,11 @@ _BEFORE = {
 _AFTER = {tag: "\n" for tag in _BEFORE if tag not in ("br", "li", "tr")} | {"td": " | ", "th": " | ", "pre": "\n```\n"}
 
 
-def to_markdown(html: str, url: str) -> str:
+def to_markdown(html: str, url: str, *, everything: bool = False) -> str:
     whole = _WholePage(url)
     parser = etree.HTMLParser(target=whole, encoding="utf-8", huge_tree=True)
     text: str = etree.fromstring(html.encode(errors="replace"), parser)
-    if len(text) >= _SHORTEST_ARTICLE and whole.tags <= _MOST_TAGS:
+    if not everything and len(text) >= _SHORTEST_ARTICLE and whole.tags <= _MOST_TAGS:
         article = _article(html, whole.base)
         text = article if len(article) >= _SHORTEST_ARTICLE else text
     title = " ".join(whole.title.split())

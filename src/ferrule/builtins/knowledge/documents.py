@@ -1,0 +1,144 @@
+"""Turn a document's bytes into passages that know their page, heading or line."""
+
+from __future__ import annotations
+
+import io
+import re
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache
+from itertools import pairwise
+from typing import TYPE_CHECKING
+
+from ferrule.builtins.knowledge.store import Passage
+from ferrule.builtins.web.charsets import decode
+from ferrule.redaction import describe
+
+if TYPE_CHECKING:
+    from markdown_it import MarkdownIt
+
+MAX_TEXT_BYTES = 20_000_000
+PASSAGE_CHARS = 1000
+"""About what the embedding model takes in."""
+_HEADING_CHARS = 120
+_BREAKS = [re.compile(pattern) for pattern in (r"\n\s*\n", r"[.!?]\s|[。！？]", r"\n", r"\s|[，；、]")]
+_FRONT_MATTER = re.compile(r"\s*---[ \t]*\n\w[\w-]*:.*\n(?:.*\n){0,200}?---[ \t]*\n")
+_PRIVATE_KEY = re.compile(r"-----BEGIN [A-Z ]{0,30}PRIVATE KEY[A-Z ]{0,10}-----[\s\S]{0,200}?[A-Za-z0-9+/]{60}")
+
+Block = tuple[int, str]
+"""A heading's level from 1 up, or 0 for what stands below it; and the text."""
+
+
+class Unreadable(Exception):
+    """The fault lies in the bytes, so reading them again would not help."""
+
+
+def passages(data: bytes, kind: str) -> list[Passage]:
+    """Raises `ModuleNotFoundError` where this kind needs an extra."""
+    found = []
+    for text, heading, place in _READERS[kind](data):
+        if _PRIVATE_KEY.search(text):
+            raise Unreadable("It holds a private key. Take the key out.")
+        # A PDF's fonts can yield halves of characters, which SQLite refuses.
+        for line, piece in split(text.encode(errors="replace").decode().replace("\0", "")):
+            found.append(Passage(piece, heading, f"line {line}" if kind == "text" else place))
+    return found
+
+
+def split(text: str) -> Iterator[tuple[int, str]]:
+    """Pieces of at most `PASSAGE_CHARS`, cut at the best break in their later half, each with its first line."""
+    start, line = 0, 1
+    while start < len(text):
+        end = start + PASSAGE_CHARS
+        for pattern in _BREAKS if end < len(text) else ():
+            if breaks := [found.end() for found in pattern.finditer(text, start + PASSAGE_CHARS // 2, end)]:
+                end = breaks[-1]
+                break
+        piece = text[start:end]
+        if piece.strip():
+            yield line + piece.count("\n", 0, len(piece) - len(piece.lstrip())), piece.strip()
+        start, line = end, line + piece.count("\n")
+
+
+def _decoded(data: bytes, *, markup: bool = False) -> str:
+    if len(data) > MAX_TEXT_BYTES:
+        raise Unreadable(f"It is over {MAX_TEXT_BYTES // 10**6} MB of text. Split it.")
+    if "\0" in (text := decode(data, None, markup=markup)):
+        raise Unreadable("It is binary, or UTF-16 without a byte order mark. Save it as UTF-8.")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _sections(blocks: Iterable[Block]) -> Iterator[Passage]:
+    above: list[Block] = []
+    body: list[str] = []
+    for level, text in (*blocks, (1, "")):
+        if not level:
+            body.append(text)
+            continue
+        content = "\n\n".join(body).strip()
+        if not content and above and level <= above[-1][0]:  # no other passage will carry this heading
+            content = above[-1][1]
+        yield Passage(content, " > ".join(title[:_HEADING_CHARS] for _, title in above if title))
+        title = " ".join(text.split())
+        above = [*(one for one in above if one[0] < level), (level, title)]
+        body = [title] if len(title) > _HEADING_CHARS else []
+
+
+@cache
+def _parser() -> MarkdownIt:
+    from markdown_it import MarkdownIt
+
+    return MarkdownIt().disable(["inline", "text_join"])
+
+
+def _markdown_blocks(text: str) -> Iterator[Block]:
+    if front := _FRONT_MATTER.match(text):  # its last line would underline a heading
+        yield 0, front[0].strip().strip("-")
+        text = text[front.end() :]
+    lines, done = text.split("\n"), 0
+    for token, content in pairwise(_parser().parse(text)):
+        if token.type == "heading_open" and token.map and not token.level:
+            yield 0, "\n".join(lines[done : token.map[0]])
+            yield int(token.tag[1]), content.content
+            done = token.map[1]
+    yield 0, "\n".join(lines[done:])
+
+
+def _html(data: bytes) -> Iterable[Passage]:
+    from ferrule.builtins.web.markdown import to_markdown
+
+    text = _decoded(data, markup=True)
+    return _sections(_markdown_blocks(to_markdown(text, "", everything=True))) if text.strip() else ()
+
+
+def _pdf(data: bytes) -> Iterable[Passage]:
+    from pypdf import PdfReader
+    from pypdf.errors import FileNotDecryptedError
+
+    try:
+        pages = [page.extract_text() for page in PdfReader(io.BytesIO(data)).pages]
+    except FileNotDecryptedError:
+        raise Unreadable("It needs a password. Save a copy without one.") from None
+    except Exception as error:  # a damaged file can make the library raise anything
+        raise Unreadable(f"It is not a sound PDF ({describe(error)}). Export it again.") from None
+    if not any(map(str.strip, pages)):
+        raise Unreadable("It holds no text. If it is a scan, run OCR on it first.")
+    return [Passage(text, place=f"page {number}") for number, text in enumerate(pages, 1)]
+
+
+def _word(data: bytes) -> Iterable[Passage]:
+    from ferrule.builtins.knowledge.word import blocks
+
+    try:
+        return list(_sections(blocks(data)))
+    except Exception as error:  # as for a PDF
+        cause = f"It is damaged, locked or not a Word file ({describe(error)})."
+        raise Unreadable(f"{cause} Save it as .docx, without a password.") from None
+
+
+_READERS: dict[str, Callable[[bytes], Iterable[Passage]]] = {
+    "text": lambda data: [Passage(_decoded(data))],
+    "markdown": lambda data: _sections(_markdown_blocks(_decoded(data))),
+    "html": _html,
+    "pdf": _pdf,
+    "word": _word,
+}
