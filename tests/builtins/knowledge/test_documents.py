@@ -1,0 +1,106 @@
+import pytest
+from docx.enum.style import WD_STYLE_TYPE
+from docx.oxml import parse_xml
+from docx.oxml.ns import nsdecls
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from ferrule.builtins.knowledge.documents import PASSAGE_CHARS, Unreadable, passages, split
+from ferrule.builtins.knowledge.store import Passage
+from tests.builtins.knowledge.samples import pdf, word
+
+CHINESE = "# 请假制度\n\n员工每年有十五天带薪年假，没有用完的可以留到第二年。\n"
+
+
+def test_markdown_is_cut_at_real_headings_only():
+    text = "---\ntitle: Rules\n---\n# Leave\n## Sick\nCall us.\n```\n# code\n```\n\nPaid\n----\nTen days.\n# Empty\n"
+
+    assert passages(text.encode(), "markdown") == [
+        Passage("title: Rules"),
+        Passage("Call us.\n```\n# code\n```", "Leave > Sick"),
+        Passage("Ten days.", "Leave > Paid"),
+        Passage("Empty", "Empty"),
+    ]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "gbk"])
+@pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
+def test_text_reads_alike_however_it_was_saved(encoding, line_end):
+    data = CHINESE.replace("\n", line_end).encode(encoding)
+
+    assert passages(data, "markdown") == [Passage("员工每年有十五天带薪年假，没有用完的可以留到第二年。", "请假制度")]
+
+
+def test_plain_text_cites_lines():
+    text = "\n\n" + "one " * 200 + "\n\n" + "two " * 200
+
+    assert [(one.text[:3], one.place) for one in passages(text.encode(), "text")] == [
+        ("one", "line 3"),
+        ("two", "line 5"),
+    ]
+
+
+def test_html_keeps_all_that_it_shows_and_no_script():
+    page = f"<meta charset=gbk><h1>指南</h1><p>{'Long. ' * 60}</p><script>x()</script><h2>Fees</h2><aside>Ten</aside>"
+
+    assert passages(page.encode("gbk"), "html") == [
+        Passage(("Long. " * 60).strip(), "指南"),
+        Passage("Ten", "指南 > Fees"),
+    ]
+
+
+@pytest.mark.parametrize("password", [None, ""])
+def test_a_pdf_cites_pages(password):
+    assert passages(pdf("First", "", "Third", password=password), "pdf") == [
+        Passage("First", place="page 1"),
+        Passage("Third", place="page 3"),
+    ]
+
+
+def test_word_keeps_headings_tables_and_tracked_changes_in_order():
+    def fill(document):
+        document.styles.add_style("Clause", WD_STYLE_TYPE.PARAGRAPH).base_style = document.styles["Heading 2"]
+        document.add_heading("Handbook", 0)
+        document.add_heading("Travel", 1)
+        for cell, text in zip(document.add_table(2, 2)._cells, ["City", "Limit", "Oslo", "900"], strict=True):
+            cell.text = text
+        document.add_paragraph("Trains", "Clause")
+        paragraph = document.add_paragraph("Go ")._p
+        paragraph.append(parse_xml(f"<w:del {nsdecls('w')}><w:r><w:delText>first</w:delText></w:r></w:del>"))
+        paragraph.append(parse_xml(f"<w:ins {nsdecls('w')}><w:r><w:t>second</w:t></w:r></w:ins>"))
+
+    assert passages(word(fill), "word") == [
+        Passage("City | Limit\nOslo | 900", "Handbook > Travel"),
+        Passage("Go second", "Handbook > Travel > Trains"),
+    ]
+
+
+UNREADABLE = {
+    "OCR": ("pdf", pdf("", "")),
+    "password": ("pdf", pdf("Pay", password="open")),
+    "not a sound PDF": ("pdf", pdf("Pay")[:200]),
+    "not a Word file": ("word", b"\xd0\xcf\x11\xe0"),
+    "Save it as UTF-8": ("text", "plain".encode("utf-16-le")),
+    "private key": ("markdown", b"-----BEGIN RSA PRIVATE KEY-----\n" + b"A" * 64),
+}
+
+
+@pytest.mark.parametrize("cause", UNREADABLE)
+def test_an_unreadable_document_names_the_cause(cause):
+    kind, data = UNREADABLE[cause]
+    with pytest.raises(Unreadable, match=cause):
+        passages(data, kind)
+
+
+@settings(max_examples=50)
+@given(
+    st.lists(st.tuples(st.sampled_from(["a", "天", " ", "\n", ". ", "。", "word "]), st.integers(1, 1200)), max_size=8)
+)
+def test_splitting_loses_nothing(runs):
+    text = "".join(piece * times for piece, times in runs)
+    pieces = list(split(text))
+
+    assert "".join("".join(piece for _, piece in pieces).split()) == "".join(text.split())
+    for line, piece in pieces:
+        assert 0 < len(piece) <= PASSAGE_CHARS
+        assert piece.split("\n")[0] in text.split("\n")[line - 1]
