@@ -1,0 +1,99 @@
+"""Have pictures made, and save them under names that are not taken."""
+
+from __future__ import annotations
+
+import asyncio
+import base64
+import math
+import re
+from contextlib import suppress
+from functools import partial
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from yarl import URL
+
+from ferrule.builtins.media.options import MediaOptions
+from ferrule.builtins.service import Service
+from ferrule.builtins.web.download import Downloader, parse_url
+from ferrule.builtins.web.options import WebOptions
+from ferrule.errors import ToolError
+from ferrule.threads import in_thread
+
+_GPT_SHAPES = {"1024x1024": 1, "1536x1024": 3 / 2, "1024x1536": 2 / 3}
+_ENDINGS = {"png": rb"\x89PNG\r\n", "jpg": rb"\xff\xd8\xff", "webp": rb"(?s)RIFF.{4}WEBP", "gif": rb"GIF8[79]a"}
+_MAX_BYTES = 50_000_000
+
+
+async def generate(
+    server: Service, options: MediaOptions, prompt: str, n: int, size: str, folder: Path, shown: str
+) -> str:
+    """`shown` is the folder as the model knows it."""
+    sent = _offered_size(options.image_model, size)
+    request = {"model": options.image_model, "prompt": prompt, "n": n, "size": sent}
+    body = (await server.post("images/generations", json=request)).json()
+    items = body.get("data") if isinstance(body, dict) else None
+    if not isinstance(items, list) or not items:
+        raise server.error("setup", "the reply holds no picture")
+    stem = "-".join(re.findall(r"[^\W_]+", prompt.lower()))[:40].rstrip("-") or "image"
+    saved, notes = [], []
+    fetched = await asyncio.gather(*(_picture(item, server, options) for item in items[:n]))
+    for number, outcome in enumerate(fetched, 1):
+        try:
+            if isinstance(outcome, ToolError):
+                raise outcome
+            saved.append(f"Saved {shown}/{await in_thread(partial(_save, folder, stem, outcome))}")
+        except (ToolError, OSError) as error:
+            notes.append(f"Picture {number} was made but not saved: {error}")
+    if not saved:
+        raise ToolError("\n".join([*notes, "Another call may be billed again, so ask the user first."]))
+    if len(items) < n:
+        notes.append(f"The server made only {len(items)} of {n}.")
+    if sent != size:
+        notes.append(f"{options.image_model} does not make {size}, so the size is {sent}.")
+    return "\n".join(saved + notes)
+
+
+def _offered_size(model: str, size: str) -> str:
+    """OpenAI's models refuse all but three sizes, and so Chatchat's 256 and 512."""
+    if size == "auto" or not model.rpartition("/")[2].startswith("gpt-image"):
+        return size
+    width, height = map(int, size.split("x"))
+    return min(_GPT_SHAPES, key=lambda offered: abs(math.log(width / height / _GPT_SHAPES[offered])))
+
+
+async def _picture(item: Any, server: Service, options: MediaOptions) -> bytes | ToolError:
+    """One that fails must not lose the others, which are paid for."""
+    source = str(item.get("b64_json") or "") if isinstance(item, dict) else ""
+    link = str(item.get("url") or "") if isinstance(item, dict) else ""
+    try:
+        if link and not source and not link.startswith("data:"):
+            return await _download(link, URL(f"{server.base_url}/").with_user(None), options)
+        return base64.b64decode((source or link).rpartition(",")[2])
+    except ValueError:
+        return ToolError("its data is not base64.")
+    except TimeoutError:
+        return ToolError(f"its download took over {options.timeout:g} s.")
+    except ToolError as error:
+        return ToolError(str(error).replace("tools.web.", "tools.media."))
+
+
+async def _download(link: str, server: URL, options: MediaOptions) -> bytes:
+    """Without the key. The server's own address is allowed, since the user chose it."""
+    own = f"{server.host_subcomponent}:{server.port}"
+    rules = WebOptions(private_hosts=(own, *options.private_hosts), max_bytes=_MAX_BYTES)
+    async with asyncio.timeout(options.timeout):
+        return (await Downloader(rules).get(parse_url(link, server))).data
+
+
+def _save(folder: Path, stem: str, data: bytes) -> str:
+    ending = next((ending for ending, start in _ENDINGS.items() if re.match(start, data)), None)
+    if not ending:
+        raise ToolError("what the server sent is not PNG, JPEG, WebP or GIF.")
+    numbers = count(1)
+    while True:
+        path = folder / f"{stem}-{next(numbers)}.{ending}"
+        with suppress(FileExistsError), path.open("xb") as file:
+            file.write(data)
+            return path.name
