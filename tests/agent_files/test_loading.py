@@ -41,7 +41,7 @@ async def test_an_agent_has_exactly_what_it_names(keys, names):
     assert await tools_of("a") == names
 
 
-@pytest.mark.parametrize("name", ["coder", "reviewer", "researcher", "analyst"])
+@pytest.mark.parametrize("name", ["coder", "reviewer", "researcher", "analyst", "structure_explorer"])
 async def test_a_shipped_agent_has_all_that_it_names(name, caplog):
     assert await tools_of(name) and not caplog.messages
 

@@ -23,7 +23,7 @@ def test_a_weak_design_and_a_missing_sandbox_are_remarks(server, tmp_path):
     for line in [
         "✓ skills: minutes\n",
         "after its folder",
-        "reviewer, slip\n",
+        "reviewer, slip, structure_explorer\n",
         "Did you mean toolsets?",
         "! sandbox: ",
     ]:
