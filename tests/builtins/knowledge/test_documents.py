@@ -49,6 +49,11 @@ def test_html_keeps_all_that_it_shows_and_no_script():
     ]
 
 
+@pytest.mark.parametrize(("title", "heading"), [("Bank", "Bank > Fees"), ("Fees", "Fees")])
+def test_a_page_title_is_its_outermost_heading(title, heading):
+    assert passages(f"<title>{title}</title><h1>Fees</h1>Ten".encode(), "html") == [Passage("Ten", heading)]
+
+
 @pytest.mark.parametrize("password", [None, ""])
 def test_a_pdf_cites_pages(password):
     assert passages(pdf("First", "", "Third", password=password), "pdf") == [

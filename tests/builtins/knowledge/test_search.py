@@ -47,6 +47,14 @@ def test_words_are_found_in_english_and_chinese(folder):
     assert found("*") == found("zebra") == []
 
 
+def test_an_identifier_beats_its_scattered_parts(folder):
+    save(folder / "one.txt", "Rows, max.")
+    save(folder / "two.txt", "Set max_rows to cut a long result.")
+    add("notes", [])
+
+    assert [name for name, _ in found("max_rows")] == ["two.txt", "one.txt"]
+
+
 async def test_the_tool_cites_sources_and_tells_nothing_found_from_failure(folder):
     hit = f"[1] {folder / 'cars.md'}, Garage\nThe automobile needs new tyres before winter."
 

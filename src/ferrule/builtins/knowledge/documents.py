@@ -22,6 +22,7 @@ PASSAGE_CHARS = 1000
 _HEADING_CHARS = 120
 _BREAKS = [re.compile(pattern) for pattern in (r"\n\s*\n", r"[.!?]\s|[。！？]", r"\n", r"\s|[，；、]")]
 _FRONT_MATTER = re.compile(r"\s*---[ \t]*\n\w[\w-]*:.*\n(?:.*\n){0,200}?---[ \t]*\n")
+_HTML_TITLE = re.compile(r"Title: (.*)\n\n")
 _PRIVATE_KEY = re.compile(r"-----BEGIN [A-Z ]{0,30}PRIVATE KEY[A-Z ]{0,10}-----[\s\S]{0,200}?[A-Za-z0-9+/]{60}")
 
 Block = tuple[int, str]
@@ -106,8 +107,11 @@ def _markdown_blocks(text: str) -> Iterator[Block]:
 def _html(data: bytes) -> Iterable[Passage]:
     from ferrule.builtins.web.markdown import to_markdown
 
-    text = _decoded(data, markup=True)
-    return _sections(_markdown_blocks(to_markdown(text, "", everything=True))) if text.strip() else ()
+    html = _decoded(data, markup=True)
+    text = to_markdown(html, "", everything=True) if html.strip() else ""
+    title = _HTML_TITLE.match(text)
+    blocks = [(level and level + 1, part) for level, part in _markdown_blocks(text[title.end() if title else 0 :])]
+    return _sections([(1, title[1]), *blocks] if title and (2, title[1]) not in blocks else blocks)
 
 
 def _pdf(data: bytes) -> Iterable[Passage]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -17,6 +18,7 @@ from ferrule.ranking.terms import terms
 
 log = logging.getLogger("ferrule")
 
+_JOINED = re.compile(r"\w[_./-]\w", re.ASCII)
 _MOST_TERMS = 200
 _CANDIDATES = 500
 _VECTORS_AT_ONCE = 2000
@@ -30,7 +32,9 @@ class Hit(NamedTuple):
 
 
 def search(name: str, query: str, limit: int) -> list[Hit]:
-    wanted = (terms(query) or terms(query, common=True))[:_MOST_TERMS]
+    # `max_rows` is two terms. As a phrase too, it counts for more where they stand together.
+    phrases = [" ".join(terms(word, common=True)) for word in query.split() if _JOINED.search(word)]
+    wanted = [*(terms(query) or terms(query, common=True)), *phrases][:_MOST_TERMS]
     with store.reading(name) as base:
         scores = base.matches(wanted, max(limit, _CANDIDATES))
         cosines = _cosines(base, name, query) if wanted else {}

@@ -115,7 +115,7 @@ class Base:
         return os.fsdecode(path), Passage(*parts)
 
     def matches(self, terms: Iterable[str], limit: int) -> dict[int, float]:
-        """The BM25 scores of the best passages that hold any of these terms."""
+        """The BM25 scores of the best passages that hold any of these terms or phrases."""
         query = "SELECT rowid, -bm25(words, 2, 1) AS score FROM words WHERE words MATCH ? ORDER BY score DESC LIMIT ?"
         any_term = " OR ".join(f'"{term}"' for term in dict.fromkeys(terms))
         return dict(self._run(query, [any_term, limit])) if any_term else {}
