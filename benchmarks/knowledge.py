@@ -13,7 +13,7 @@ import tempfile
 from itertools import accumulate
 from pathlib import Path
 
-FEW, MANY, ROUNDS = 1000, 10_000, 2
+FEW, MANY, ROUNDS = 1000, 10_000, 3
 MOST_GROWTH, LEAST_SAVING = 12, 20
 
 chance = random.Random(7)
@@ -63,6 +63,7 @@ def main() -> int:
     for count, taken in first.items():
         print(f"first run of {count:>6,}  {taken:6.2f} s")
     print(f"second run of {MANY:,} {second:6.2f} s\none search           {search:6.2f} s")
+    print(f"growth, with start-up: {first[MANY] / first[FEW]:.1f} times")
     print(f"growth, less start-up: {growth:.1f} times (at most {MOST_GROWTH})")
     print(f"second run, with start-up: 1/{saving:.0f} of the first (at most 1/{LEAST_SAVING})")
     return int(growth > MOST_GROWTH or saving < LEAST_SAVING)

@@ -34,6 +34,8 @@ _SCHEMA = f"""
     CREATE INDEX passages_by_key ON passages (key);
     CREATE TABLE vectors (key INTEGER PRIMARY KEY, vector BLOB NOT NULL);
     CREATE VIRTUAL TABLE words USING fts5(title, body, tokenize=ascii);
+    -- By default FTS5 merges 4 segments at a time, and so rewrites a large index over and over.
+    INSERT INTO words (words, rank) VALUES ('automerge', 16), ('crisismerge', 32);
     PRAGMA application_id = {APPLICATION_ID};
     PRAGMA user_version = {FORMAT_VERSION};
     PRAGMA journal_mode = WAL;
