@@ -108,7 +108,7 @@ class Execution:
         call, tool = valid.call, valid.tool
         self._session._record(Started(call.id))
         try:
-            await self._session._commit(durable=not tool.read_only)
+            await self._session._commit(durable=tool.may_write or not tool.read_only)
         except StoreError as error:
             self.failure = error
             self._settle(call.id, False, f"{call.name} did not run, since the session could not be stored.")

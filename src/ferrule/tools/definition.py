@@ -83,6 +83,8 @@ class Tool:
         self.review, self.preview = review, preview
         self.prints_progress = False
         """Whether what it prints is progress. That holds for tools from files."""
+        self.may_write = False
+        """Whether it writes once approved although it is `read_only`, so that an interrupted call is not repeated."""
         self.is_plumbing = False
         """Whether ferrule itself points the model to it, so that tool search must not hide it."""
         self.bare_parameter: str | None = None
