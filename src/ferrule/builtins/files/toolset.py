@@ -13,6 +13,7 @@ from typing import Any
 
 from ferrule.builtins import Surroundings
 from ferrule.builtins.files import changes, disk, patterns, reading
+from ferrule.builtins.files.approvals import Approvals
 from ferrule.builtins.files.browsing import Browser
 from ferrule.builtins.files.guard import Guard
 from ferrule.builtins.no_settings import refuse_settings
@@ -45,7 +46,7 @@ class FileManager(Toolset):
     def __init__(self, surroundings: Surroundings) -> None:
         refuse_settings(self.name, surroundings)
         self._surroundings = surroundings
-        self._asked: dict[tuple[Path, str, str], Concern] = {}
+        self._approvals = Approvals(surroundings)
         tools = [
             self._tool(self.read_file, "read"),
             self._tool(self.write_file, "write", self._preview_write),
@@ -176,20 +177,11 @@ class FileManager(Toolset):
         return made
 
     def _review(self, arguments: Mapping[str, Any], context: Context, *, writing: bool) -> Concern | None:
-        guard, given = Guard(self._surroundings, context.workspace), arguments.get("path", ".")
-        if concern := guard.concern(given, guard.resolve(given), writing=writing):
-            self._asked[context.workspace, context.call_id, given] = concern
-        return concern
+        return self._approvals.review(context, arguments.get("path", "."), writing=writing)
 
     @contextmanager
     def _reach(self, context: Context, given: str, *, writing: bool = False) -> Iterator[tuple[Guard, Path]]:
-        """Checks again, since an earlier call of the same step may have made or moved a link."""
-        guard = Guard(self._surroundings, context.workspace)
-        target = guard.resolve(given)
-        asked = self._asked.pop((context.workspace, context.call_id, given), None)
-        concern = None if context.mode == "full" else guard.concern(given, target, writing=writing)
-        if concern and not (context.approved and asked in (None, concern)):
-            raise ToolError(f"Nothing was done: {concern.reason}, and that was not approved. Call again to ask.")
+        guard, target = self._approvals.permit(context, given, writing=writing)
         try:
             yield guard, target
         except FileNotFoundError:

@@ -65,7 +65,7 @@ class Media(Toolset):
             return await generate(server, self._options, prompt, int(n), size, folder, _FOLDER)
 
         def review(_: Mapping[str, Any], context: Context) -> Concern | None:
-            return self._places.concern(context, _FOLDER, writing=True)
+            return self._places.review(context, _FOLDER, writing=True)
 
         schema = _schema(_DRAW_PARAMETERS, "prompt")
         return Tool(name, _DRAW, schema, draw, timeout=2 * self._options.timeout + 10, review=review)

@@ -6,18 +6,15 @@ import mimetypes
 import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
+from ferrule.builtins.files.approvals import Approvals
 from ferrule.builtins.files.disk import open_file, printable
-from ferrule.builtins.files.guard import Guard
 from ferrule.errors import ToolError
 from ferrule.messages import File
 from ferrule.threads import in_thread
 from ferrule.tools import Context
 from ferrule.tools.concern import Concern
-
-if TYPE_CHECKING:
-    from ferrule.builtins import Surroundings
 
 
 class Kind(NamedTuple):
@@ -34,25 +31,15 @@ IMAGE = Kind("picture", "image/", ("png", "jpg", "jpeg", "gif", "webp", "bmp", "
 AUDIO = Kind("recording", "audio/", ("flac", "m4a", "mp3", "mp4", "mpeg", "mpga", "ogg", "wav", "webm"), 25_000_000)
 
 
-class Places:
-    def __init__(self, surroundings: Surroundings) -> None:
-        self._surroundings = surroundings
-        self._asked: dict[tuple[Path, str, str], Concern] = {}
-
+class Places(Approvals):
     def review_file(self, arguments: Mapping[str, Any], context: Context) -> Concern | None:
         given = arguments.get("path", "")
-        return self.concern(context, given, writing=False) if given and not _named(context, given) else None
-
-    def concern(self, context: Context, given: str, *, writing: bool) -> Concern | None:
-        guard = Guard(self._surroundings, context.workspace)
-        if concern := guard.concern(given, guard.resolve(given), writing=writing):
-            self._asked[context.workspace, context.call_id, given] = concern
-        return concern
+        return self.review(context, given, writing=False) if given and not _named(context, given) else None
 
     async def file(self, context: Context, given: str, kind: Kind) -> File:
         file = _named(context, given) if given else _latest(context, kind)
         if file is None:
-            path = self._permitted(context, given, writing=False)
+            _, path = self.permit(context, given, writing=False)
             file = await in_thread(lambda: _read(path, printable(given), kind.max_bytes))
         if len(file.data) > kind.max_bytes:
             raise ToolError(f"{file.name} is over {kind.max_bytes // 10**6} MB. Give a smaller {kind.noun}.")
@@ -60,23 +47,13 @@ class Places:
 
     def folder(self, context: Context, given: str) -> Path:
         """Made at once, so that nothing is paid for that could not be saved."""
-        path = self._permitted(context, given, writing=True)
+        _, path = self.permit(context, given, writing=True)
         try:
             path.mkdir(exist_ok=True)
         except OSError as error:
             raise ToolError(f"Nothing was made: the folder {given} cannot be created ({error.strerror}).") from None
         if not os.access(path, os.W_OK):
             raise ToolError(f"Nothing was made: the folder {given} is read-only.")
-        return path
-
-    def _permitted(self, context: Context, given: str, *, writing: bool) -> Path:
-        """Checks again, since an earlier call of the same step may have made or moved a link."""
-        guard = Guard(self._surroundings, context.workspace)
-        path = guard.resolve(given)
-        asked = self._asked.pop((context.workspace, context.call_id, given), None)
-        concern = None if context.mode == "full" else guard.concern(given, path, writing=writing)
-        if concern and not (context.approved and asked in (None, concern)):
-            raise ToolError(f"Nothing was done: {concern.reason}, and that was not approved. Call again to ask.")
         return path
 
 

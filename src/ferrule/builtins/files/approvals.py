@@ -1,0 +1,33 @@
+"""Ask about a path before a call, and hold the call to what was approved."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from ferrule.builtins import Surroundings
+from ferrule.builtins.files.guard import Guard
+from ferrule.errors import ToolError
+from ferrule.tools import Context
+from ferrule.tools.concern import Concern
+
+
+class Approvals:
+    def __init__(self, surroundings: Surroundings) -> None:
+        self._surroundings = surroundings
+        self._asked: dict[tuple[Path, str, str], Concern] = {}
+
+    def review(self, context: Context, given: str, *, writing: bool) -> Concern | None:
+        guard = Guard(self._surroundings, context.workspace)
+        if concern := guard.concern(given, guard.resolve(given), writing=writing):
+            self._asked[context.workspace, context.call_id, given] = concern
+        return concern
+
+    def permit(self, context: Context, given: str, *, writing: bool) -> tuple[Guard, Path]:
+        """Checks again, since an earlier call of the same step may have made or moved a link."""
+        guard = Guard(self._surroundings, context.workspace)
+        path = guard.resolve(given)
+        asked = self._asked.pop((context.workspace, context.call_id, given), None)
+        concern = None if context.mode == "full" else guard.concern(given, path, writing=writing)
+        if concern and not (context.approved and asked in (None, concern)):
+            raise ToolError(f"Nothing was done: {concern.reason}, and that was not approved. Call again to ask.")
+        return guard, path
