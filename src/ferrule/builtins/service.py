@@ -12,7 +12,8 @@ import logging
 import re
 import threading
 import time
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import AsyncIterator, Callable, Collection, Mapping
+from contextlib import asynccontextmanager, nullcontext
 from dataclasses import KW_ONLY, dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 from urllib.parse import unquote, urlsplit
@@ -45,10 +46,12 @@ _ADVICE: dict[Kind, str] = {
 _KINDS: dict[int, Kind] = {401: "key", 402: "quota", 403: "key", 407: "setup", 408: "outage", 429: "busy"}
 _DETAIL_CHARS = 400
 _FIRST_PAUSE = 0.5
+_LOCK_POLL = 0.05
 
 _free_at: dict[tuple[str, str], float] = {}
 """When each service may next be called, by any tool on any thread."""
 _free_at_lock = threading.Lock()
+_in_use: dict[tuple[str, str], threading.Lock] = {}
 
 
 class Fault(NamedTuple):
@@ -109,6 +112,8 @@ class Service:
     max_bytes: int = 10_000_000
     interval: float = 0
     """Seconds between the starts of two requests, among all services of this name and URL."""
+    one_at_a_time: bool = False
+    """A request also waits, up to `max_wait`, for the one before it to end."""
     max_wait: float = 20
     """A request whose turn is further off than this is refused at once."""
     retries: int = 2
@@ -156,6 +161,20 @@ class Service:
             _free_at[self.name, self.base_url] = now + wait + self.interval
         await asyncio.sleep(wait)
 
+    @asynccontextmanager
+    async def _alone(self) -> AsyncIterator[None]:
+        """The lock is polled, since its holder may be on another thread's event loop."""
+        lock = _in_use.setdefault((self.name, self.base_url), threading.Lock())
+        deadline = time.monotonic() + self.max_wait
+        while not lock.acquire(blocking=False):
+            if time.monotonic() > deadline:
+                raise self.error("busy", "earlier requests to it have not ended", _come_back(self.max_wait))
+            await asyncio.sleep(_LOCK_POLL)
+        try:
+            yield
+        finally:
+            lock.release()
+
     def _hold(self, seconds: float) -> None:
         with _free_at_lock:
             place = self.name, self.base_url
@@ -176,8 +195,9 @@ class Service:
         attempt = 0
         unsure = "" if repeatable else "It may have done the work, so ask the user before you call it again."
         while True:
-            await self.turn()
-            response = await self._send(method, path, params, body(), unsure)
+            async with self._alone() if self.one_at_a_time else nullcontext():
+                await self.turn()
+                response = await self._send(method, path, params, body(), unsure)
             fault = None if response.status in accept else self._fault(response)
             if fault is None:
                 return response

@@ -44,6 +44,7 @@ async def _arxiv(options: ResearchOptions, query: str, since: str = "", sort: st
         SETTINGS,
         timeout=options.timeout,
         interval=options.arxiv_interval,
+        one_at_a_time=True,
         retries=1,  # its refusals can last for hours
         diagnose=_diagnose,
     )
