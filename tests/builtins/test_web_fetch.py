@@ -1,7 +1,6 @@
 """Every request here goes to a loopback server of the test's own, and names are looked up in a stand-in."""
 
 import gzip
-import io
 import socket
 
 import pytest
@@ -16,6 +15,7 @@ from ferrule.builtins.web.markdown import to_markdown
 from ferrule.builtins.web.options import WebOptions
 from ferrule.builtins.web.reader import split_pages
 from ferrule.testing import call
+from tests.builtins.knowledge.samples import pdf
 from tests.builtins.replay import answer, replaying, result, results
 from tests.support import Reply
 
@@ -114,18 +114,14 @@ async def test_a_picture_is_a_file_of_its_real_type(site):
 
 
 async def test_a_pdf_comes_as_text(site):
-    pypdf = pytest.importorskip("pypdf")
-    writer, pdf = pypdf.PdfWriter(), io.BytesIO()
-    sheet = writer.add_blank_page(200, 200)
-    resources = b"<< /Font << /F << /Type /Font /Subtype /Type1 /BaseFont /Helvetica >> >> >>"
-    sheet[pypdf.generic.NameObject("/Resources")] = pypdf.generic.read_object(io.BytesIO(resources), None)
-    content = pypdf.generic.ContentStream(None, None)
-    content.set_data(b"BT /F 12 Tf (Brass rings) Tj ET")
-    sheet.replace_contents(content)
-    writer.write(pdf)
-
-    assert (await fetched(site, answer(pdf.getvalue()))).text == "[PDF page 1]\nBrass rings"
+    assert (await fetched(site, answer(pdf("Brass rings")))).text == "[PDF page 1]\nBrass rings"
     assert "damaged" in (await fetched(site, answer(b"%PDF-1.4 and no more"))).text
+
+
+async def test_a_scanned_page_of_a_pdf_is_named(site):
+    text = (await fetched(site, answer(pdf("Brass", "", "", scans=[3])))).text
+
+    assert text == "[PDF page 1]\nBrass\n\n[PDF page 3 is a picture, such as a scan, which is not read]"
 
 
 async def test_pages_come_from_one_download(site):

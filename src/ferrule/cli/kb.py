@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import logging
 from argparse import Namespace
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from typing import Any
@@ -29,9 +30,12 @@ def add(options: Namespace, terminal: Terminal) -> int:
         report = indexing.add(options.name, options.paths, options.description, progress)
     for path, problem in sorted(report.skipped.items()):
         terminal.note(f"Skipped {printable(path)}: {problem}", YELLOW)
-    if others := report.other_types:
-        types = ", ".join(f"{printable(ending)} ({count:,})" for ending, count in others.most_common(8))
-        terminal.note(f"Other types of file were left out: {types}{', …' if len(others) > 8 else '.'}")
+    for path, problem in sorted(report.partly_read.items()):
+        terminal.note(f"Read only part of {printable(path)}: {problem}", YELLOW)
+    if report.other_types:
+        terminal.note(f"Other types of file were left out: {_commonest(report.other_types)}")
+    if report.excluded:
+        terminal.note(f"Left out as hidden, private or packages: {_commonest(report.excluded)}")
     counts = {word: getattr(report, word) for word in ("added", "changed", "removed", "unchanged")}
     told = [f"{count:,} {word}" for word, count in (counts | {"skipped": len(report.skipped)}).items() if count]
     terminal.answer(f"{store.fold(options.name)}: {', '.join(told) or 'no documents'}.")
@@ -99,6 +103,11 @@ def _summary(name: str) -> dict[str, Any]:
         documents, passages = base.size()
         paths, description = list(map(printable, base.roots())), base.fact("description")
     return {"name": name, "description": description, "documents": documents, "passages": passages, "paths": paths}
+
+
+def _commonest(counts: Counter[str]) -> str:
+    named = ", ".join(f"{printable(name)} ({count:,})" for name, count in counts.most_common(8))
+    return f"{named}{', …' if len(counts) > 8 else '.'}"
 
 
 def _documents(count: int) -> str:

@@ -14,15 +14,16 @@ def found(query, name="notes", limit=10):
     return [(Path(hit.file).name, hit.place) for hit in search(name, query, limit)]
 
 
-def pdf(*pages, password=None):
+def pdf(*pages, password=None, scans=()):
     def names(**entries):
         named = {key: NameObject(f"/{one}") if isinstance(one, str) else one for key, one in entries.items()}
         return DictionaryObject({NameObject(f"/{key}"): one for key, one in named.items()})
 
     writer = PdfWriter()
-    for text in pages:
+    for number, text in enumerate(pages, 1):
         page, content = writer.add_blank_page(600, 800), StreamObject()
-        content.set_data(f"BT /F 12 Tf 50 700 Td ({text}) Tj ET".encode())
+        picture = "BI /W 1 /H 1 /BPC 8 /CS /G ID x EI " if number in scans else ""
+        content.set_data(f"{picture}BT /F 12 Tf 50 700 Td ({text}) Tj ET".encode())
         page[NameObject("/Resources")] = names(Font=names(F=names(Type="Font", Subtype="Type1", BaseFont="Helvetica")))
         page.replace_contents(content)
     if password is not None:

@@ -109,3 +109,24 @@ def test_splitting_loses_nothing(runs):
     for line, piece in pieces:
         assert 0 < len(piece) <= PASSAGE_CHARS
         assert piece.split("\n")[0] in text.split("\n")[line - 1]
+
+
+@pytest.mark.parametrize("text", ["# of seats", "Sum<br>---", "```", "~~~", "&lt;!-- note", "Title: Dr"])
+def test_html_text_is_never_taken_for_markdown(text):
+    first, second = passages(f"<p>{text}</p><p>Four</p><h2>Fees</h2><p>Ten</p>".encode(), "html")
+
+    assert first == Passage(text.replace("<br>", "\n").replace("&lt;", "<") + "\n\nFour")
+    assert second == Passage("Ten", "Fees")
+
+
+@pytest.mark.parametrize(
+    "heading",
+    [
+        '<h2>In C#<a href="#c">#</a></h2>',
+        "<h2>In<br>C#</h2>",
+        "<h2><div>In C#</div></h2>",
+        '<h2><a href="http://localhost/">In C#</a></h2>',
+    ],
+)
+def test_an_html_heading_is_its_words(heading):
+    assert passages(f"{heading}Ten".encode(), "html") == [Passage("Ten", "In C#")]

@@ -174,3 +174,24 @@ def test_a_damaged_base_names_a_remedy_that_works(version_1, folder):
     store.delete("notes")
     assert add("notes", [str(folder)]).added == 3
     assert version_1.stat().st_mode & 0o077 == 0
+
+
+def test_every_run_names_scanned_pages_but_not_blank_or_illustrated_ones(folder):
+    (mixed := folder / "mixed.pdf").write_bytes(pdf("Quince", "", "", "- 4 -", "A figure. " * 9, scans=(3, 4, 5)))
+
+    first, second = add("notes", [str(folder)]), add("notes", [])
+
+    assert "on pages 3, 4. " in first.partly_read[str(mixed)] and second.partly_read == first.partly_read
+    assert (first.added, second.unchanged, second.skipped) == (4, 4, {})
+    assert found("quince") == [("mixed.pdf", "page 1")]
+
+
+def test_nothing_is_left_out_without_a_word(folder):
+    for name in (".draft.md", "node_modules/read.md"):
+        save(folder / name, "Quince")
+    save(folder / "app.html", "<script>draw()</script>")
+
+    report = add("notes", [str(folder)])
+
+    assert report.excluded == {".draft.md": 1, "node_modules": 1}
+    assert "no text" in report.skipped[str(folder / "app.html")] and report.added == report.searchable == 3

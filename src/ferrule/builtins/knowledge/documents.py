@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import io
 import re
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache
@@ -20,9 +19,9 @@ MAX_TEXT_BYTES = 20_000_000
 PASSAGE_CHARS = 1000
 """About what the embedding model takes in."""
 _HEADING_CHARS = 120
+_PAGES_NAMED = 20
 _BREAKS = [re.compile(pattern) for pattern in (r"\n\s*\n", r"[.!?]\s|[。！？]", r"\n", r"\s|[，；、]")]
 _FRONT_MATTER = re.compile(r"\s*---[ \t]*\n\w[\w-]*:.*\n(?:.*\n){0,200}?---[ \t]*\n")
-_HTML_TITLE = re.compile(r"Title: (.*)\n\n")
 _PRIVATE_KEY = re.compile(r"-----BEGIN [A-Z ]{0,30}PRIVATE KEY[A-Z ]{0,10}-----[\s\S]{0,200}?[A-Za-z0-9+/]{60}")
 
 Block = tuple[int, str]
@@ -33,15 +32,17 @@ class Unreadable(Exception):
     """The fault lies in the bytes, so reading them again would not help."""
 
 
-def passages(data: bytes, kind: str) -> list[Passage]:
-    """Raises `ModuleNotFoundError` where this kind needs an extra."""
+def passages(data: bytes, kind: str, warn: Callable[[str], None] = lambda _: None) -> list[Passage]:
+    """`warn` is told of parts that were not read. Raises `ModuleNotFoundError` where this kind needs an extra."""
     found = []
-    for text, heading, place in _READERS[kind](data):
+    for text, heading, place in _pdf(data, warn) if kind == "pdf" else _READERS[kind](data):
         if _PRIVATE_KEY.search(text):
             raise Unreadable("It holds a private key. Take the key out.")
         # A PDF's fonts can yield halves of characters, which SQLite refuses.
         for line, piece in split(text.encode(errors="replace").decode().replace("\0", "")):
             found.append(Passage(piece, heading, f"line {line}" if kind == "text" else place))
+    if not found:
+        raise Unreadable("It holds no text. If it is a scan, run OCR on it first.")
     return found
 
 
@@ -105,28 +106,30 @@ def _markdown_blocks(text: str) -> Iterator[Block]:
 
 
 def _html(data: bytes) -> Iterable[Passage]:
-    from ferrule.builtins.web.markdown import to_markdown
+    from ferrule.builtins.web.markdown import outline
 
     html = _decoded(data, markup=True)
-    text = to_markdown(html, "", everything=True) if html.strip() else ""
-    title = _HTML_TITLE.match(text)
-    blocks = [(level and level + 1, part) for level, part in _markdown_blocks(text[title.end() if title else 0 :])]
-    return _sections([(1, title[1]), *blocks] if title and (2, title[1]) not in blocks else blocks)
+    title, parts = outline(html) if html.strip() else ("", [])
+    blocks = [(level and level + 1, part) for level, part in parts]
+    return _sections([(1, title), *blocks] if title and (2, title) not in blocks else blocks)
 
 
-def _pdf(data: bytes) -> Iterable[Passage]:
-    from pypdf import PdfReader
-    from pypdf.errors import FileNotDecryptedError
+def _pdf(data: bytes, warn: Callable[[str], None]) -> Iterable[Passage]:
+    from pypdf import errors
+
+    from ferrule.builtins.web import pdf
 
     try:
-        pages = [page.extract_text() for page in PdfReader(io.BytesIO(data)).pages]
-    except FileNotDecryptedError:
+        pages = list(pdf.pages(data))
+    except errors.FileNotDecryptedError:
         raise Unreadable("It needs a password. Save a copy without one.") from None
     except Exception as error:  # a damaged file can make the library raise anything
         raise Unreadable(f"It is not a sound PDF ({describe(error)}). Export it again.") from None
-    if not any(map(str.strip, pages)):
-        raise Unreadable("It holds no text. If it is a scan, run OCR on it first.")
-    return [Passage(text, place=f"page {number}") for number, text in enumerate(pages, 1)]
+    if scans := [str(page.number) for page in pages if page.is_picture]:
+        more = f" and {len(scans) - _PAGES_NAMED:,} more" if len(scans) > _PAGES_NAMED else ""
+        named = f"page{'s' * (len(scans) > 1)} {', '.join(scans[:_PAGES_NAMED])}{more}"
+        warn(f"There is a picture and little or no text on {named}. If that is a scan, run OCR on the file.")
+    return [Passage(page.text, place=f"page {page.number}") for page in pages]
 
 
 def _word(data: bytes) -> Iterable[Passage]:
@@ -143,6 +146,5 @@ _READERS: dict[str, Callable[[bytes], Iterable[Passage]]] = {
     "text": lambda data: [Passage(_decoded(data))],
     "markdown": lambda data: _sections(_markdown_blocks(_decoded(data))),
     "html": _html,
-    "pdf": _pdf,
     "word": _word,
 }

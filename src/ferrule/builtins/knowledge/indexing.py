@@ -41,7 +41,9 @@ class Report:
     unchanged: int = 0
     skipped: dict[str, str] = field(default_factory=dict)
     """Paths, each with the cause and the remedy."""
+    partly_read: dict[str, str] = field(default_factory=dict)
     other_types: Counter[str] = field(default_factory=Counter)
+    excluded: Counter[str] = field(default_factory=Counter)
     searchable: int = 0
     """The files in the whole base that hold some text."""
 
@@ -98,7 +100,7 @@ def _check_new(name: str, roots: Sequence[str]) -> None:
 
 def _update(base: Base, roots: Sequence[str], progress: Progress) -> Report:
     scan, known = Scan(roots), base.files()
-    report = Report(other_types=scan.other_types)
+    report = Report(other_types=scan.other_types, excluded=scan.excluded)
     for path, cause in scan.unreachable.items():
         report.skipped[path] = f"{cause}. What was indexed there is kept; `ferrule kb remove NAME PATH` drops it."
     for path, target in scan.links.items():
@@ -107,7 +109,7 @@ def _update(base: Base, roots: Sequence[str], progress: Progress) -> Report:
     stale = []
     for path, stamp in scan.stamps.items():
         if (old := known.get(path)) and old.stamp == stamp:
-            _count_unchanged(report, path, old)
+            _count_unchanged(base, report, path, old)
         else:
             stale.append(path)
     for path in _committing(base, sorted(stale), "Reading", progress):
@@ -136,28 +138,33 @@ def _index(base: Base, path: str, stamp: str, old: Known | None, report: Report)
     digest = b"" if data is None else sha256(data).digest()
     if old and old.digest == digest:
         base.restamp(path, stamp)
-        _count_unchanged(report, path, old)
+        _count_unchanged(base, report, path, old)
         return
+    gaps: list[str] = []
     try:
         if data is None:
             raise Unreadable(f"It is over {MAX_FILE_BYTES // 10**6} MB. Split it.")
-        found = passages(data, KINDS[suffix(path)])
+        found = passages(data, KINDS[suffix(path)], gaps.append)
     except Unreadable as error:
         report.skipped[path] = str(error)
         base.put_file(path, Known(stamp, digest, str(error)), ())
         return
-    base.put_file(path, Known(stamp, digest), found)
+    if problem := " ".join(gaps):
+        report.partly_read[path] = problem
+    base.put_file(path, Known(stamp, digest, problem), found)
     if old:
         report.changed += 1
     else:
         report.added += 1
 
 
-def _count_unchanged(report: Report, path: str, old: Known) -> None:
-    if old.problem:
+def _count_unchanged(base: Base, report: Report, path: str, old: Known) -> None:
+    if old.problem and not base.has_passages(path):
         report.skipped[path] = old.problem
-    else:
-        report.unchanged += 1
+        return
+    report.unchanged += 1
+    if old.problem:
+        report.partly_read[path] = old.problem
 
 
 def _embed(base: Base, embedder: Embedder, progress: Progress) -> None:

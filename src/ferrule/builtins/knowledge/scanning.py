@@ -57,6 +57,8 @@ class Scan:
         self.links: dict[str, str] = {}
         """Links to documents or folders elsewhere, and where they lead."""
         self.other_types: Counter[str] = Counter()
+        self.excluded: Counter[str] = Counter()
+        """The names of what is hidden, named like a key, or a folder of packages."""
         self._roots, self._home = roots, str(home().resolve())
         self._folders: list[str] = []
         for root in roots:
@@ -79,6 +81,8 @@ class Scan:
                 for entry in entries:
                     if not (entry.name.startswith(_UNSEEN) or SECRET_NAME.fullmatch(entry.name)):
                         self._take(entry)
+                    elif entry.path not in self._roots:
+                        self.excluded[entry.name] += 1
         except OSError as error:
             self.unreachable[folder] = error.strerror or str(error)
 
@@ -89,7 +93,11 @@ class Scan:
             if is_wanted and not is_under(target, self._roots):
                 self.links[entry.path] = target
         elif entry.is_dir():
-            if entry.name not in _PACKAGES and entry.path != self._home and entry.path not in self._roots:
+            if entry.path in self._roots:
+                return
+            if entry.name in _PACKAGES or entry.path == self._home:
+                self.excluded[entry.name] += 1
+            else:
                 self._folders.append(entry.path)
         elif (ending := suffix(entry.name)) not in KINDS:
             self.other_types[ending or "no ending"] += 1

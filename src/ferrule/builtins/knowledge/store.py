@@ -59,6 +59,7 @@ class Known(NamedTuple):
     stamp: str
     digest: bytes
     problem: str = ""
+    """Why it was not read or, if it has passages, what they lack."""
 
 
 class Base:
@@ -88,6 +89,10 @@ class Base:
     def files(self) -> dict[str, Known]:
         rows = self._run("SELECT path, stamp, digest, problem FROM files")
         return {os.fsdecode(path): Known(stamp, digest, problem) for path, stamp, digest, problem in rows}
+
+    def has_passages(self, path: str) -> bool:
+        query = "SELECT 1 FROM passages JOIN files ON file = files.id WHERE path = ? LIMIT 1"
+        return bool(self._run(query, [os.fsencode(path)]).fetchall())
 
     def restamp(self, path: str, stamp: str) -> None:
         self._run("UPDATE files SET stamp = ? WHERE path = ?", [stamp, os.fsencode(path)])

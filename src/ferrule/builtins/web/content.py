@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import io
 import re
 import time
 
@@ -47,15 +46,17 @@ def readable(download: Download, deadline: float) -> str | File:
 
 def _pdf_text(data: bytes, url: str, deadline: float) -> str:
     try:
-        from pypdf import PdfReader
+        from ferrule.builtins.web.pdf import pages
     except ModuleNotFoundError as error:
         raise ToolError(f"{url} is a PDF, which needs pypdf. Tell the user. {install_remedy(error)}") from None
     texts = []
     try:
-        for number, page in enumerate(PdfReader(io.BytesIO(data)).pages, 1):
+        for number, text, is_picture in pages(data):
             if time.monotonic() > deadline:  # the caller has given up, and a thread cannot be stopped from outside
                 raise TimeoutError
-            if text := page.extract_text().strip():
+            if is_picture:
+                texts.append(f"[PDF page {number} is a picture, such as a scan, which is not read]\n{text}".strip())
+            elif text:
                 texts.append(f"[PDF page {number}]\n{text}")
     except TimeoutError:
         raise

@@ -15,25 +15,33 @@ _SHORTEST_ARTICLE = 250
 _MOST_TAGS = 30_000
 """Above this, trafilatura takes many seconds."""
 _UNSEEN = {"script", "style", "template", "svg", "select"}
+_HEADINGS = {f"h{level}": level for level in range(1, 7)}
+_PERMALINK_MARKS = ("#", "¶", "§")
 _BEFORE = {
     **dict.fromkeys(("p", "table", "ul", "ol", "dl", "blockquote", "section", "article"), "\n\n"),
     **dict.fromkeys(("div", "br", "tr", "dt", "dd", "nav", "header", "footer"), "\n"),
-    **{f"h{level}": f"\n\n{'#' * level} " for level in range(1, 7)},
+    **{tag: f"\n\n{'#' * level} " for tag, level in _HEADINGS.items()},
     "li": "\n- ",
     "pre": "\n\n```\n",
 }
 _AFTER = {tag: "\n" for tag in _BEFORE if tag not in ("br", "li", "tr")} | {"td": " | ", "th": " | ", "pre": "\n```\n"}
 
 
-def to_markdown(html: str, url: str, *, everything: bool = False) -> str:
+def to_markdown(html: str, url: str) -> str:
     whole = _WholePage(url)
-    parser = etree.HTMLParser(target=whole, encoding="utf-8", huge_tree=True)
-    text: str = etree.fromstring(html.encode(errors="replace"), parser)
-    if not everything and len(text) >= _SHORTEST_ARTICLE and whole.tags <= _MOST_TAGS:
+    text = whole.read(html)
+    if len(text) >= _SHORTEST_ARTICLE and whole.tags <= _MOST_TAGS:
         article = _article(html, whole.base)
         text = article if len(article) >= _SHORTEST_ARTICLE else text
     title = " ".join(whole.title.split())
     return f"Title: {title}\n\n{text}" if title and text else text
+
+
+def outline(html: str) -> tuple[str, list[tuple[int, str]]]:
+    """The title, and all that the page shows: each heading with its level, and the text between them with 0."""
+    page = _Outline()
+    rest = page.read(html)
+    return " ".join(page.title.split()), [*page.blocks, (0, rest)]
 
 
 def _article(html: str, url: str) -> str:
@@ -52,6 +60,10 @@ class _WholePage:
         self._open: list[tuple[str, str]] = []
         """Each open tag, and what to write at its end."""
         self._unseen = self._verbatim = 0
+
+    def read(self, html: str) -> str:
+        parser = etree.HTMLParser(target=self, encoding="utf-8", huge_tree=True)
+        return str(etree.fromstring(html.encode(errors="replace"), parser))
 
     def start(self, tag: str, attributes: Mapping[str, str]) -> None:
         self.tags += 1
@@ -93,3 +105,34 @@ class _WholePage:
             if href and not href.startswith("#") and (link := urljoin(self.base, href.strip())).startswith("http"):
                 return link.replace(" ", "%20")
         return ""
+
+
+class _Outline(_WholePage):
+    """Headings are known by their tags. Read back from Markdown, a paragraph that starts with `#` would be one too."""
+
+    def __init__(self) -> None:
+        super().__init__("")
+        self.blocks: list[tuple[int, str]] = []
+        self._heading_depth: int | None = None
+
+    def start(self, tag: str, attributes: Mapping[str, str]) -> None:
+        if tag in _HEADINGS and self._heading_depth is None and not self._unseen:
+            self._cut(0)
+            self._heading_depth = len(self._open)
+            self._open.append((tag, ""))
+        else:
+            super().start(tag, attributes if self._heading_depth is None else {})
+
+    def end(self, tag: str) -> None:
+        super().end(tag)
+        if len(self._open) == self._heading_depth:
+            self._cut(_HEADINGS[tag])
+            self._heading_depth = None
+
+    def data(self, text: str) -> None:
+        if self._heading_depth is None or self._open[-1][0] != "a" or text.strip() not in _PERMALINK_MARKS:
+            super().data(text)
+
+    def _cut(self, level: int) -> None:
+        self.blocks.append((level, self.close()))
+        self._pieces.clear()
