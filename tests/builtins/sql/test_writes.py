@@ -1,5 +1,6 @@
 """Each way to write is tried on the whole tool, and on each layer alone. The statements are model-written."""
 
+import shutil
 from contextlib import suppress
 from importlib import import_module
 
@@ -8,9 +9,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ferrule import Agent
+from ferrule.builtins import Surroundings
 from ferrule.builtins.drafting import QueryError
+from ferrule.builtins.sql import Sql
 from ferrule.builtins.sql.address import read_address
 from ferrule.builtins.sql.statement import read_statement
+from ferrule.sessions import SqliteStore
 from ferrule.testing import ScriptedModel, call
 from tests.builtins.replay import result
 
@@ -211,3 +215,22 @@ async def test_text2sql_never_writes(sqlite):
 
     assert run.tool_results[0].text.startswith("No working query came in 3 tries")
     assert sqlite.admin("SELECT count(*) FROM orders") == [(3,)]
+
+
+async def test_a_write_is_not_repeated_after_a_crash(sqlite, tmp_path):
+    class Crashing(Sql):
+        async def call_tool(self, name, arguments, context):
+            done = await super().call_tool(name, arguments, context)
+            shutil.copytree(tmp_path / "live", tmp_path / "left")  # what a crash at this moment leaves
+            return done
+
+    model = ScriptedModel([call("sql_query", sql="UPDATE orders SET total = total + 1"), "Done.", "Resumed."])
+    toolset = Crashing(Surroundings({"url": sqlite.url, "writes": True}))
+    with SqliteStore(tmp_path / "live/sessions.db") as store:
+        await Agent(model, tools=[toolset], mode="full").run("Go.", session=store.session("s"))
+
+    with SqliteStore(tmp_path / "left/sessions.db") as store:
+        await Agent(model, tools=[sqlite.toolset(writes=True)], mode="full").resume(store.session("s"))
+
+    assert "outcome is unknown" in model.requests[-1].messages[-1].text
+    assert sqlite.admin("SELECT total FROM orders WHERE id = 1") == [(10.25,)]

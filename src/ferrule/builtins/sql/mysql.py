@@ -38,7 +38,7 @@ class Driver(Connection):
     def _connect(self, **more: Any) -> Any:
         at = self.address
         # Without decoders, values stay as the server spells them.
-        more |= {"conv": dict(encoders), **at.parameters}
+        more.update(at.parameters, conv=encoders)
         return pymysql.connect(
             host=at.host or None,
             port=at.port or 3306,
