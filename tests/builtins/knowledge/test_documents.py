@@ -130,3 +130,13 @@ def test_html_text_is_never_taken_for_markdown(text):
 )
 def test_an_html_heading_is_its_words(heading):
     assert passages(f"{heading}Ten".encode(), "html") == [Passage("Ten", "In C#")]
+
+
+def test_text_that_was_lost_in_decoding_is_reported():
+    warnings = []
+    passages(CHINESE.encode("utf-8-sig") + b"\xff", "text", warnings.append)
+    passages("The sign \ufffd".encode(), "text", warnings.append)
+
+    assert warnings == ["1 of its characters could not be decoded. Save it as UTF-8."]
+    with pytest.raises(Unreadable, match="encoding could not be told"):
+        passages(b"<meta charset=utf-8>" + CHINESE.encode("gbk"), "html")

@@ -20,6 +20,7 @@ PASSAGE_CHARS = 1000
 """About what the embedding model takes in."""
 _HEADING_CHARS = 120
 _PAGES_NAMED = 20
+_MOST_LOST = 0.1
 _BREAKS = [re.compile(pattern) for pattern in (r"\n\s*\n", r"[.!?]\s|[。！？]", r"\n", r"\s|[，；、]")]
 _FRONT_MATTER = re.compile(r"\s*---[ \t]*\n\w[\w-]*:.*\n(?:.*\n){0,200}?---[ \t]*\n")
 _PRIVATE_KEY = re.compile(r"-----BEGIN [A-Z ]{0,30}PRIVATE KEY[A-Z ]{0,10}-----[\s\S]{0,200}?[A-Za-z0-9+/]{60}")
@@ -41,8 +42,10 @@ def passages(data: bytes, kind: str, warn: Callable[[str], None] = lambda _: Non
         # A PDF's fonts can yield halves of characters, which SQLite refuses.
         for line, piece in split(text.encode(errors="replace").decode().replace("\0", "")):
             found.append(Passage(piece, heading, f"line {line}" if kind == "text" else place))
+    if kind not in ("pdf", "word"):
+        _check_losses(data, "".join(passage.text for passage in found), warn)
     if not found:
-        raise Unreadable("It holds no text. If it is a scan, run OCR on it first.")
+        raise Unreadable("It holds no text." + " If it is a scan, run OCR on it first." * (kind in ("pdf", "word")))
     return found
 
 
@@ -67,6 +70,15 @@ def _decoded(data: bytes, *, markup: bool = False) -> str:
     if "\0" in (text := decode(data, None, markup=markup)):
         raise Unreadable("It is binary, or UTF-16 without a byte order mark. Save it as UTF-8.")
     return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _check_losses(data: bytes, text: str, warn: Callable[[str], None]) -> None:
+    """One stray byte can defeat the guess at an encoding, and then all but the ASCII is lost."""
+    lost = text.count("\ufffd") - data.count("\ufffd".encode())
+    if lost > len(text) * _MOST_LOST:
+        raise Unreadable("Its encoding could not be told. Save it as UTF-8.")
+    if lost > 0:
+        warn(f"{lost:,} of its characters could not be decoded. Save it as UTF-8.")
 
 
 def _sections(blocks: Iterable[Block]) -> Iterator[Passage]:
