@@ -51,6 +51,12 @@ async def test_an_unknown_region_gets_choices_and_no_guess(ask):
     assert "no such place" in found.text and "Texas, United States (33.66,-95.56)" in found.text and len(sent) == 2
 
 
+async def test_another_servers_reply_is_not_taken_for_an_unknown_place(ask):
+    found, _ = await ask(TOOL, answer({"message": "No route"}), city="Paris")
+
+    assert not found.ok and "no list of places" in found.text
+
+
 async def test_a_chinese_name_is_also_tried_without_its_suffix(ask):
     found, (_, again, _) = await ask(TOOL, NOWHERE, PLACES, FORECAST, city="巴黎市")
 

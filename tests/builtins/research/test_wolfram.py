@@ -22,6 +22,7 @@ async def test_an_answer_comes_with_its_source(ask):
         ([answer("Invalid appid ABC123-SECRETAPPID", 403)], True, "check the key"),
         ([answer("Error 1: Invalid appid")], True, "check the key"),
         ([answer("<title>Sign in</title>")], True, "no answer (HTTP 200, Sign in)"),
+        ([answer({"error": "No route"})], True, "no answer (HTTP 200, No route)"),
         ([answer("")], True, "no answer"),
         ([answer("Slow down", 429, retry_after="0")] * 2, True, "Try again later"),
     ],

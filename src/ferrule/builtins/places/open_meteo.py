@@ -82,7 +82,7 @@ async def _find(options: PlacesOptions, name: str) -> list[dict[str, Any]]:
     match (await service.get("v1/search", params)).json():
         case {"results": list(places)}:
             return places[:_CANDIDATES]
-        case dict():
+        case dict(body) if not body or "generationtime_ms" in body:  # empty fields are left out
             return []
     raise service.error("setup", "the reply holds no list of places")
 

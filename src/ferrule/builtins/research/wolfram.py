@@ -48,7 +48,7 @@ async def _wolfram(options: ResearchOptions, query: str, units: str = "", assump
     }
     response = await service.get(params=params, accept=[_NOT_UNDERSTOOD])
     answer = response.text().strip()
-    if not answer or answer.startswith("<"):
+    if not answer or answer.startswith(("<", '{"')):
         raise service.error("outage", f"the reply is no answer ({response.detail()})")
     if response.status == _NOT_UNDERSTOOD:
         return f"WolframAlpha has no answer. Try simpler English keywords. It said:\n{answer[:_ANSWER_CHARS]}"
