@@ -10,6 +10,7 @@ from ferrule.builtins.knowledge import store
 from ferrule.cli import kb as commands
 from ferrule.cli.parser import parse
 from ferrule.cli.terminal import Terminal
+from tests.builtins.knowledge.samples import pdf
 from tests.support import save
 
 
@@ -42,6 +43,16 @@ def test_a_base_is_added_searched_listed_and_removed(tmp_path):
     assert "Removed the knowledge base staff" in kb("remove", "staff")[1]
     assert json.loads(kb("list", "--json")[0]) == []
     assert page.exists()
+
+
+def test_scanned_pages_and_hidden_files_are_named(tmp_path):
+    hidden = save(tmp_path / "docs" / ".draft.md", "Later")
+    (mixed := hidden.with_name("mixed.pdf")).write_bytes(pdf("Leave", "", scans=[2]))
+
+    out, err = kb("add", "staff", hidden.parent)
+
+    assert out == "staff: 1 added.\n"
+    assert f"Read only part of {mixed}" in err and "on page 2." in err and ".draft.md (1)" in err
 
 
 def test_a_base_with_nothing_to_search_is_a_failure(tmp_path):
