@@ -3,6 +3,7 @@
 import ast
 import importlib
 import inspect
+import json
 import re
 import shlex
 
@@ -50,3 +51,10 @@ def test_the_api_page_lists_exactly_the_public_names():
     assert len(rows) >= 5
     for module, names in rows:
         assert set(re.findall(r"`(\w+)`", names)) == set(importlib.import_module(module).__all__)
+
+
+def test_every_built_in_toolset_and_tool_is_listed():
+    listed = "".join((ROOT / "docs" / page).read_text(encoding="utf-8") for page in ("toolsets.md", "library.md"))
+    rows = json.loads(ferrule("tools", "--json").stdout)
+
+    assert {row[key] for row in rows for key in ("name", "toolset")} <= set(re.findall(r"`(\w+)`", listed))

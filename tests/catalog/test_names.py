@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from ferrule import Agent, ConfigError
+from ferrule.builtins import SHIPPED
 from ferrule.cli.setup import Setup
 from ferrule.cli.tools import survey
 from ferrule.home import home, trust
@@ -80,9 +81,12 @@ async def test_a_tools_name_beats_a_files_and_the_users_tool_quietly_beats_a_bui
     for one in (agent, Agent(tools=setup().library.local)):
         assert (await one.call_tool("calculate")).text == "mine"
     assert not caplog.messages
-    assert [(one.name, one.expected) for one, _ in survey(setup(), []).unavailable] == [
-        ("the built-in calculate", True)
-    ]
+    assert [(one.name, one.expected) for one in own_problems(survey(setup(), []))] == [("the built-in calculate", True)]
+
+
+def own_problems(offer):
+    shipped = {name for group, one in SHIPPED.items() for name in (group, *one.names)}
+    return [one for one, _ in offer.unavailable if one.name not in shipped]
 
 
 def own_tools(offer):
@@ -96,7 +100,7 @@ async def test_a_file_does_not_clash_with_itself(tmp_path, caplog):
     offer = survey(setup(), [str(path), "./link", "word"])
     await Agent(tools=[path, "link/words.py"]).list_tools()
 
-    assert (own_tools(offer), offer.unavailable, caplog.messages) == (["word"], [], [])
+    assert (own_tools(offer), own_problems(offer), caplog.messages) == (["word"], [], [])
 
 
 @pytest.mark.parametrize(
@@ -154,6 +158,6 @@ def test_skipped_subfolders_and_a_listed_file_are_explained(tmp_path):
 
     offer = survey(setup(), [])
 
-    reasons = {one.name: one.reason for one, _ in offer.unavailable}
+    reasons = {one.name: one.reason for one in own_problems(offer)}
     assert (own_tools(offer), list(reasons)) == (["uses"], ["more/", "one.py"])
     assert "is a subfolder" in reasons["more/"] and "is a file" in reasons["one.py"]

@@ -51,4 +51,11 @@ SHIPPED = {
     "plan": Shipped("plan:Plan", ("update_plan",)),
     "think": Shipped("think:Think", ("think",)),
     "memory": Shipped("memory:Memory", _MEMORY_TOOLS),
+    "knowledge": Shipped("knowledge:Knowledge", ("search_local_knowledgebase",)),
+    "sql": Shipped("sql:Sql", ("sql_schema", "sql_query", "text2sql")),
+    "prometheus": Shipped("prometheus:Prometheus", ("prometheus_metrics", "prometheus_query", "text2promql")),
+    "research": Shipped("research:Research", ("arxiv", "wikipedia_search", "wolfram", "search_youtube")),
+    "places": Shipped("places:Places", ("weather_check", "amap_poi_search", "amap_weather")),
+    "media": Shipped("media:Media", ("text2images", "image_qa", "audio_qa", "vqa_processor", "aqa_processor")),
+    "bio_struct": Shipped("bio:BioStruct", ("alphafold_fetch", "seq_blast")),
 }

@@ -68,9 +68,8 @@ def list_tools(options: Namespace, terminal: Terminal) -> int:
     for name, tool in offer.names.exact.items():
         owner = offer.owners[name]
         rows.append(Row(name, owner.name, owner.source, True, None, tool.title, tool.description, tool.signature()))
-    rows += [
-        Row(one.name, owner.name, one.source or owner.source, False, one.reason) for one, owner in offer.unavailable
-    ]
+    missing = sorted(offer.unavailable, key=lambda pair: not pair[0].expected)  # faults come last, and stay in sight
+    rows += [Row(one.name, owner.name, one.source or owner.source, False, one.reason) for one, owner in missing]
     if options.json:
         terminal.answer(json.dumps([asdict(row) for row in rows], ensure_ascii=False, indent=2))
         return 0

@@ -20,9 +20,10 @@ from ferrule.compat.jarvis.settings import JarvisSettings
 from ferrule.home import PROJECT_FOLDER, home, is_trusted
 from ferrule.sources.specs import McpServer, OpenApiSource, ToolFolder
 from ferrule.tools.toolset import Unavailable
-from ferrule.yaml_file import Entry, Source, read
+from ferrule.yaml_file import Entry, Source, fold, read
 
 T = TypeVar("T")
+_CREDENTIALS = ("apikey", "username", "password", "token")
 
 
 def load_settings(workspace: Path | None = None) -> Settings:
@@ -49,7 +50,8 @@ def load_settings(workspace: Path | None = None) -> Settings:
     model, jarvis_server = _model(own, jarvis, chatchat, variables), jarvis.openai_server()
     if jarvis_server and variables["OPENAI_API_KEY"].strip() == jarvis_server[1]:
         env.setdefault("OPENAI_BASE_URL", jarvis_server[0])  # whoever finds the key there must find its URL too
-    merged = _merged([_jarvis_layer(jarvis, data), Layer(tools=translate(chatchat.tools)), *own])
+    from_chatchat = Layer(tools=translate(chatchat.tools, chatchat.image_servers))
+    merged = _merged([_jarvis_layer(jarvis, data), from_chatchat, *own])
     model_folders = (data / "platforms", data / "models", *(root / "models" for root in roots))
     folders = agent_folders(roots, workspace, variables)
     code_paths = [
@@ -115,6 +117,16 @@ def _jarvis_layer(jarvis: JarvisSettings, data: Path) -> Layer:
     )
 
 
+def _section(layers: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
+    """A toolset's settings. A key goes only to the URL that it was set with."""
+    merged: dict[str, Any] = {}
+    for layer in layers:
+        if merged.get("url") and layer.get("url", merged["url"]) != merged["url"]:
+            merged = {key: one for key, one in merged.items() if fold(key) not in _CREDENTIALS}
+        merged |= layer
+    return merged
+
+
 def _merged(layers: list[Layer]) -> dict[str, Any]:
     values = _over(layer.values for layer in layers)
     sources = [*_over(layer.servers for layer in layers).values(), *_over(layer.apis for layer in layers).values()]
@@ -134,7 +146,7 @@ def _merged(layers: list[Layer]) -> dict[str, Any]:
         "limits": _over(layer.limits for layer in layers),
         "use_when": _over(layer.use_when for layer in layers),
         "tools": {
-            name: _over(layer.tools.get(name, {}) for layer in layers)
+            name: _section(layer.tools.get(name, {}) for layer in layers)
             for name in _over(layer.tools for layer in layers)
         },
         "toolsets": _over(layer.toolsets for layer in layers),

@@ -14,7 +14,10 @@ from ferrule.yaml_file import Entry, Source, fold, parse, read, read_text, sugge
 
 _TOOLS, _MODELS, _PROMPTS = "tool_settings.yaml", "model_settings.yaml", "prompt_settings.yaml"
 _MODEL_KEYS = ("DEFAULT_LLM_MODEL", "MODEL_PLATFORMS")
-_PLATFORM_KEYS = ("platform_name", "platform_type", "api_base_url", "api_key", "llm_models", "auto_detect_model")
+_PLATFORM_KEYS = (
+    *("platform_name", "platform_type", "api_base_url", "api_key"),
+    *("llm_models", "text2image_models", "auto_detect_model"),
+)
 _PROMPT_PARTS = ("SYSTEM_PROMPT", "HUMAN_MESSAGE")
 _NO_KEY = "EMPTY"  # Chatchat's default. With no key at all, the one for OpenAI would be sent there.
 
@@ -26,6 +29,7 @@ class ChatchatSettings:
     model: str | None = None
     """The default, which is one of `endpoints`."""
     endpoints: dict[str, tuple[str, str | None]] = field(default_factory=dict, repr=False)
+    image_servers: dict[str, tuple[str, str | None]] = field(default_factory=dict, repr=False)
     templates: dict[str, str] = field(default_factory=dict)
     tools: dict[str, Any] = field(default_factory=dict, repr=False)
     """The sections of `tool_settings.yaml`."""
@@ -122,6 +126,8 @@ def _read_models(content: Entry, settings: ChatchatSettings) -> None:
             endpoint = fields["api_base_url"].text(), fields["api_key"].text() if fields.get("api_key") else _NO_KEY
             models = fields["llm_models"].texts() if "llm_models" in fields else ()
             settings.endpoints |= {model: endpoint for model in models if model != "auto"}
+            if drawing := fields.get("text2image_models"):
+                settings.image_servers |= dict.fromkeys(drawing.texts(), endpoint)
             if models == ("auto",) or ("auto_detect_model" in fields and fields["auto_detect_model"].flag()):
                 detecting.append(endpoint)
     if default := top.get("DEFAULT_LLM_MODEL"):
