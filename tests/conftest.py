@@ -24,7 +24,8 @@ def no_real_provider(monkeypatch, tmp_path_factory):
     for name in list(os.environ):
         if name.startswith(
             (
-                "OPENAI_",
+                *("OPENAI_", "ANTHROPIC_", "GEMINI_", "GOOGLE_", "AZURE_", "OPENROUTER_", "GROQ_", "MISTRAL_"),
+                *("DEEPSEEK_", "DASHSCOPE_", "ZHIPUAI_", "ZAI_", "MOONSHOT", "VLLM_", "LLAMA_", "LM_API_"),
                 "OLLAMA_",
                 "FERRULE_",
                 "JARVIS_",

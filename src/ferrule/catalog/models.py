@@ -128,10 +128,7 @@ def _built_in(name: str, base_url: str | None, api_key: str | None, confirm: Con
         return LocalModel(model, confirm_download=confirm)
     if not model:
         raise ConfigError(f"Name a model after the provider, as in {provider}:MODEL.")
-    if provider == "ollama":
-        from ferrule.models.ollama import OllamaModel
+    from ferrule.models.providers import PROVIDERS as KNOWN
+    from ferrule.models.remote import RemoteModel
 
-        return OllamaModel(model, base_url=base_url, api_key=api_key)
-    from ferrule.models.openai import ChatModel
-
-    return ChatModel(model, base_url=base_url, api_key=api_key)
+    return RemoteModel(KNOWN[provider], model, base_url=base_url, api_key=api_key)

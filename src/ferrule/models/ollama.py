@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import base64
-import os
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing, suppress
-from functools import cached_property
 from typing import Any
 
 import aiohttp
@@ -14,63 +12,61 @@ import aiohttp
 from ferrule.errors import ConfigError
 from ferrule.events import ReasoningEvent, TextEvent
 from ferrule.messages import AssistantMessage, FinishReason, Message, RawCall, Usage, UserMessage
-from ferrule.models import chat, formats
-from ferrule.models.base import Finish, Model, Part, Profile, Request
-from ferrule.models.encoding import History, Json, dumps, encode_tools, loads
+from ferrule.models import chat
+from ferrule.models.base import Finish, Part, Request
+from ferrule.models.encoding import Json, loads
 from ferrule.models.failures import error_in_stream
-from ferrule.models.transport import Endpoint
+from ferrule.models.portable import portable_name
+from ferrule.models.tool_schemas import fitted
+from ferrule.models.wire import Wire, given
 from ferrule.tools import Tool
-from ferrule.tools.schema import inline_refs
 
 DEFAULT_CONTEXT_SIZE = 16_384  # Ollama's own default, 4,096, is filled by a few tool results
 _FITS_ANY_CONTEXT = 1000  # tokens; a shorter conversation is spared the question
 _THINK: dict[str, bool] = {"none": False, "off": False, "on": True}
 
 
-class OllamaModel(Model):
-    """The server defaults to `OLLAMA_HOST`, and the key to `OLLAMA_API_KEY`."""
+class OllamaWire(Wire):
+    _knows_context = False
 
-    def __init__(self, model: str, *, base_url: str | None = None, api_key: str | None = None) -> None:
-        self.name = f"ollama:{model}"
-        self._model, self._given_url, self._given_key = model, base_url, api_key
-        self._knows_context = False
+    def address(self) -> tuple[str, str]:
+        return host_url(self.target.url), "/api/chat"
 
-    def stream(self, request: Request) -> AsyncGenerator[Part, None]:
-        if request.output_schema is None:
-            return self._send(request)
-        return formats.with_schema_if_taken(self, request, self._send)
+    def send(self, request: Request) -> AsyncGenerator[Part, None]:
+        parts = super().send(request)
+        return parts if self._knows_context or request.settings.context_size else self._learning_context(parts)
 
-    @cached_property
-    def profile(self) -> Profile:
-        return Profile(context_size=DEFAULT_CONTEXT_SIZE)
-
-    def _send(self, request: Request) -> AsyncGenerator[Part, None]:
+    def write_body(self, request: Request) -> Json:
         settings = request.settings
         if request.tools and settings.tool_choice not in (None, "auto", "none"):
             raise ConfigError("Ollama cannot force a tool call. Leave tool_choice out, or set it to auto or none.")
-        options = {
-            "num_ctx": settings.context_size or DEFAULT_CONTEXT_SIZE,
-            "num_predict": settings.max_tokens,
-            "temperature": settings.temperature,
-            "stop": settings.stop,
-        }
-        head = chat.write_instructions(request)
+        options = given(
+            num_ctx=settings.context_size or DEFAULT_CONTEXT_SIZE,
+            num_predict=settings.max_tokens,
+            temperature=settings.temperature,
+            stop=settings.stop,
+        )
         body: Json = {
-            "model": self._model,
-            "messages": History.of(request, self).encode(head, request.messages, self._write_turn),
+            "model": self.target.model,
+            "messages": self.history(request, chat.write_instructions(request)),
             "stream": True,
-            "options": {key: value for key, value in options.items() if value is not None},
+            "options": options,
             "truncate": False,
             "shift": False,
         }
         if request.tools and settings.tool_choice != "none":
-            body["tools"] = encode_tools(request.tools, _write_tool)
+            body["tools"] = self.tools(request)
         if request.output_schema is not None:
             body["format"] = dict(request.output_schema) or "json"
         if effort := settings.reasoning_effort:
             body["think"] = _THINK.get(effort, effort)
-        parts = self._endpoint.stream(dumps(body), OllamaDecoder, request.limits)
-        return parts if self._knows_context or settings.context_size else self._learning_context(parts)
+        return body
+
+    def write_tool(self, tool: Tool) -> Json:
+        return {"type": "function", "function": fitted(tool, self.quirks.schemas)}
+
+    def new_decoder(self) -> OllamaDecoder:
+        return OllamaDecoder()
 
     async def _learning_context(self, parts: AsyncGenerator[Part, None]) -> AsyncGenerator[Part, None]:
         """Ollama lowers `num_ctx` to the model's own length without a word. Only its list of loaded models tells."""
@@ -78,32 +74,32 @@ class OllamaModel(Model):
             async for part in parts:
                 if isinstance(part, Finish) and part.usage.total_tokens > _FITS_ANY_CONTEXT:
                     self._knows_context = True
-                    self.profile.context_size = await self._loaded_context() or DEFAULT_CONTEXT_SIZE
+                    self.target.profile.context_size = await self._loaded_context() or DEFAULT_CONTEXT_SIZE
                 yield part
 
     async def _loaded_context(self) -> int | None:
-        names = (self._model.lower(), f"{self._model.lower()}:latest")
+        names = (self.target.model.lower(), f"{self.target.model.lower()}:latest")
         with suppress(aiohttp.ClientError, OSError, ValueError, TypeError, LookupError, AttributeError):
-            async with await self._endpoint.get("api/ps", 3) as response:
+            async with await self.endpoint.get("api/ps", 3) as response:
                 loaded = loads(await response.read())["models"]
             sizes = [int(one["context_length"]) for one in loaded if one["name"].lower() in names]
             return min([*sizes, DEFAULT_CONTEXT_SIZE])
         return None
 
     async def check(self) -> str:
-        return await self._endpoint.check("api/tags", self._model)
+        return await self.endpoint.check("api/tags", self.target.model)
 
-    def _write_turn(self, turn: Sequence[Message]) -> list[Json]:
+    def write_turn(self, turn: Sequence[Message]) -> list[Json]:
         return [self._write_message(message) for message in turn]
 
     def _write_message(self, message: Message) -> Json:
         item: Json = {"role": message.role, "content": message.text}
         if isinstance(message, AssistantMessage):
-            if message.reasoning and message.model == self.name:
+            if message.reasoning and message.model == self.target.name:
                 item["thinking"] = message.reasoning
             if message.calls:
                 item["tool_calls"] = [
-                    {"id": call.id, "function": {"name": call.name, "arguments": call.arguments}}
+                    {"id": call.id, "function": {"name": portable_name(call.name), "arguments": call.arguments}}
                     for call in message.calls
                 ]
             return item
@@ -111,22 +107,17 @@ class OllamaModel(Model):
             others = (chat.file_as_text(file) for file in message.files if not file.is_image)
             item["content"] = "\n\n".join([message.text, *others])
         else:
-            item |= {"tool_name": message.name, "tool_call_id": message.id}
+            item |= {"tool_name": portable_name(message.name), "tool_call_id": message.id}
         if images := [base64.b64encode(file.data).decode() for file in message.files if file.is_image]:
             item["images"] = images
         return item
 
-    @cached_property
-    def _endpoint(self) -> Endpoint:
-        remedies = {
-            "key": "Check OLLAMA_API_KEY.",
-            "not_found": f"Get the model with `ollama pull {self._model}`.",
+    def remedies(self) -> dict[str, str]:
+        return super().remedies() | {
+            "not_found": f"Get the model with `ollama pull {self.target.model}`.",
             "unreachable": "Start it with `ollama serve`, or set OLLAMA_HOST.",
             "overflow": "Raise context_size, or start a new session.",
         }
-        key = os.environ.get("OLLAMA_API_KEY", "") if self._given_key is None else self._given_key
-        url = host_url(self._given_url or os.environ.get("OLLAMA_HOST", ""))
-        return Endpoint(url, "/api/chat", key.strip(), remedies)
 
 
 def host_url(host: str) -> str:
@@ -140,10 +131,6 @@ def host_url(host: str) -> str:
         name, port = address, ""
     name = "127.0.0.1" if name in ("", "0.0.0.0") else name  # a server's "listen everywhere"
     return f"http://{name}:{port or 11434}{slash}{path}"
-
-
-def _write_tool(tool: Tool) -> Json:
-    return {"type": "function", "function": tool.spec() | {"parameters": inline_refs(tool.parameters)}}
 
 
 class OllamaDecoder:

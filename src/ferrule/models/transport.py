@@ -7,7 +7,7 @@ import logging
 import os
 import random
 import urllib.request
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import AsyncGenerator, Callable, Mapping
 from contextlib import suppress
 from typing import Protocol
 
@@ -45,10 +45,12 @@ class Decoder(Protocol):
 class Endpoint:
     """One URL of one server. `remedies` holds advice for each kind of `ModelError`."""
 
-    def __init__(self, base_url: str, path: str, key: str, remedies: dict[str, str]) -> None:
-        base = _parse_url(base_url)
+    def __init__(
+        self, base_url: str, path: str, key: str, remedies: dict[str, str], key_header: str, headers: Mapping[str, str]
+    ) -> None:
+        base, (path, _, query) = _parse_url(base_url), path.partition("?")
         self._base = base.with_path(base.path.rstrip("/").removesuffix(path))
-        self._url, self._query = self._base.joinpath(path[1:]).with_query(base.query), base.query
+        self._url, self._query = self._base.joinpath(path[1:]).with_query(base.query).update_query(query), base.query
         self._label = str(base.with_user(None).with_query(None))
         self._proxy = proxy_for(base)
         self._remedies = remedies
@@ -58,8 +60,11 @@ class Endpoint:
         self._headers = {"content-type": "application/json", "user-agent": f"ferrule/{__version__}"}
         if not (key.isascii() and key.isprintable()):
             raise ConfigError(f"The key for {self._label} holds a character that no key has. {remedies['key']}")
-        if key and not base.user:
+        if key and key_header.lower() != "authorization":
+            self._headers[key_header.lower()] = key
+        elif key and not base.user:
             self._headers["authorization"] = f"Bearer {key}"
+        self._headers |= {name.lower(): value for name, value in headers.items()}
         self._reached = False
 
     async def stream(

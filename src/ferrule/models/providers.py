@@ -1,0 +1,143 @@
+"""Providers as data: where each one is, which protocol it speaks, and how it departs from that protocol."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+Protocol = Literal["chat", "responses", "anthropic", "gemini", "ollama"]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Quirks:
+    """docs/providers.md describes each. The defaults suit a server of which nothing is known."""
+
+    native_calls: bool = False
+    max_tokens_key: Literal["max_tokens", "max_completion_tokens"] = "max_tokens"
+    stream_usage: bool = True
+    reasoning_back: Literal["own", "always", "never"] = "own"
+    tool_choice: Literal["any", "words", "auto"] = "any"
+    call_ids: Literal["any", "nine"] = "any"
+    answer_after_results: bool = False
+    schemas: Literal["portable", "grammar", "simple"] = "portable"
+    output_schema: bool = True
+    cache: bool = True
+    cache_marks: bool = False
+    max_tools: int | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Provider:
+    name: str
+    protocol: Protocol = "chat"
+    base_url: str = field(default="", repr=False)
+    url_variable: str = ""
+    """Its value beats `base_url`."""
+    key_variables: tuple[str, ...] = ()
+    key_header: str = ""
+    """Empty for the protocol's own."""
+    needs_key: bool = False
+    """At `base_url`. Another URL never needs one."""
+    headers: Mapping[str, str] = field(default_factory=dict, repr=False)
+    body: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    """Laid over each request."""
+    quirks: Quirks = field(default_factory=Quirks)
+
+
+def _hosted(name: str, url: str, *keys: str, **quirks: Any) -> Provider:
+    return Provider(name=name, base_url=url, key_variables=keys, needs_key=True, quirks=Quirks(**quirks))
+
+
+_OPENAI = Quirks(native_calls=True, max_tokens_key="max_completion_tokens", max_tools=128)
+_OPENAI_FACTS: dict[str, Any] = {
+    "protocol": "responses",
+    "base_url": "https://api.openai.com/v1",
+    "url_variable": "OPENAI_BASE_URL",
+    "key_variables": ("OPENAI_API_KEY",),
+    "needs_key": True,
+    "quirks": _OPENAI,
+}
+
+_ALL = (
+    Provider(name="openai", **_OPENAI_FACTS),
+    Provider(name="openai-responses", **_OPENAI_FACTS),
+    Provider(
+        name="anthropic",
+        protocol="anthropic",
+        base_url="https://api.anthropic.com",
+        url_variable="ANTHROPIC_BASE_URL",
+        key_variables=("ANTHROPIC_API_KEY",),
+        needs_key=True,
+        quirks=Quirks(native_calls=True),
+    ),
+    Provider(
+        name="gemini",
+        protocol="gemini",
+        base_url="https://generativelanguage.googleapis.com",
+        url_variable="GOOGLE_GEMINI_BASE_URL",
+        key_variables=("GEMINI_API_KEY", "GOOGLE_API_KEY"),
+        needs_key=True,
+        quirks=Quirks(native_calls=True),
+    ),
+    Provider(
+        name="ollama",
+        protocol="ollama",
+        base_url="http://127.0.0.1:11434",
+        url_variable="OLLAMA_HOST",
+        key_variables=("OLLAMA_API_KEY",),
+    ),
+    Provider(
+        name="azure",
+        protocol="responses",
+        url_variable="AZURE_OPENAI_ENDPOINT",
+        key_variables=("AZURE_OPENAI_API_KEY",),
+        key_header="api-key",
+        quirks=Quirks(max_tokens_key="max_completion_tokens", max_tools=128),
+    ),
+    _hosted("openrouter", "https://openrouter.ai/api/v1", "OPENROUTER_API_KEY", cache_marks=True),
+    _hosted("groq", "https://api.groq.com/openai/v1", "GROQ_API_KEY", max_tools=128),
+    _hosted(
+        "mistral",
+        "https://api.mistral.ai/v1",
+        "MISTRAL_API_KEY",
+        stream_usage=False,
+        reasoning_back="never",
+        call_ids="nine",
+        answer_after_results=True,
+    ),
+    _hosted(
+        "deepseek",
+        "https://api.deepseek.com",
+        "DEEPSEEK_API_KEY",
+        reasoning_back="always",
+        tool_choice="auto",
+        output_schema=False,
+    ),
+    _hosted("dashscope", "https://dashscope.aliyuncs.com/compatible-mode/v1", "DASHSCOPE_API_KEY"),
+    _hosted("zhipu", "https://open.bigmodel.cn/api/paas/v4", "ZHIPUAI_API_KEY", "ZAI_API_KEY"),
+    _hosted("zai", "https://api.z.ai/api/paas/v4", "ZAI_API_KEY"),
+    _hosted(
+        "moonshot",
+        "https://api.moonshot.ai/v1",
+        "MOONSHOT_API_KEY",
+        "MOONSHOTAI_API_KEY",
+        reasoning_back="always",
+        tool_choice="auto",
+        schemas="simple",
+    ),
+    Provider(name="vllm", base_url="http://localhost:8000/v1", key_variables=("VLLM_API_KEY",)),
+    Provider(
+        name="llamacpp",
+        base_url="http://localhost:8080/v1",
+        key_variables=("LLAMA_API_KEY",),
+        quirks=Quirks(schemas="grammar"),
+    ),
+    Provider(
+        name="lmstudio",
+        base_url="http://localhost:1234/v1",
+        key_variables=("LM_API_TOKEN",),
+        quirks=Quirks(tool_choice="words"),
+    ),
+)
+PROVIDERS = {provider.name: provider for provider in _ALL}

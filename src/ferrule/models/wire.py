@@ -1,0 +1,108 @@
+"""What the adapters of the wire protocols share."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import AsyncGenerator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, ClassVar
+
+import orjson
+
+from ferrule.messages import Message
+from ferrule.models.base import Part, Profile, Request
+from ferrule.models.encoding import History, Json, dumps, encode_tools
+from ferrule.models.providers import Provider
+from ferrule.models.transport import Decoder, Endpoint
+from ferrule.tools import Tool
+
+
+@dataclass(frozen=True, slots=True)
+class Target:
+    """One model on one server."""
+
+    provider: Provider
+    model: str
+    name: str
+    """As `AssistantMessage.model` has it. Only a message with this name gets its opaque parts back."""
+    profile: Profile
+    url: str = field(repr=False)
+    key: str = field(repr=False)
+    key_remedy: str
+
+
+class Wire(ABC):
+    """One protocol: how a request is written and its reply read."""
+
+    key_header: ClassVar[str] = "authorization"
+    headers: ClassVar[Mapping[str, str]] = {}
+
+    def __init__(self, target: Target) -> None:
+        self.target, self.quirks = target, target.provider.quirks
+
+    @abstractmethod
+    def address(self) -> tuple[str, str]:
+        """The base URL as this protocol's clients complete it, and the request's path below that."""
+
+    @abstractmethod
+    def write_body(self, request: Request) -> Json: ...
+
+    @abstractmethod
+    def write_turn(self, turn: Sequence[Message]) -> list[Json]:
+        """One message, or all results of one step. It is called once for each."""
+
+    @abstractmethod
+    def write_tool(self, tool: Tool) -> Json: ...
+
+    @abstractmethod
+    def new_decoder(self) -> Decoder: ...
+
+    def send(self, request: Request) -> AsyncGenerator[Part, None]:
+        body = self.write_body(request)
+        if extra := self.target.provider.body:
+            body = _laid_over(body, extra)
+        return self.endpoint.stream(dumps(body), self.new_decoder, request.limits)
+
+    async def check(self) -> str:
+        return await self.endpoint.check("models", self.target.model)
+
+    def history(self, request: Request, head: list[Json] | None = None) -> orjson.Fragment:
+        return History.of(request, self).encode(head or [], request.messages, self.write_turn)
+
+    def tools(self, request: Request) -> orjson.Fragment:
+        return encode_tools(request.tools, self.write_tool)
+
+    def remedies(self) -> dict[str, str]:
+        return {
+            "key": self.target.key_remedy,
+            "quota": "Add credit to the account, or choose another model.",
+            "not_found": f"Check the model's name, {self.target.model!r}, and the URL.",
+            "unreachable": "Check the URL and that the server is running.",
+            "overflow": "Start a new session, or give the server a larger context.",
+        }
+
+    @cached_property
+    def endpoint(self) -> Endpoint:
+        provider = self.target.provider
+        headers = {**self.headers, **provider.headers}
+        key_header = provider.key_header or self.key_header
+        return Endpoint(*self.address(), self.target.key, self.remedies(), key_header, headers)
+
+
+def given(**fields: Any) -> Json:
+    """Send only what the user set: providers refuse each other's defaults."""
+    return {key: value for key, value in fields.items() if value is not None}
+
+
+def _laid_over(body: Json, extra: Mapping[str, Any]) -> Json:
+    """Objects merge, and null removes a field."""
+    merged = dict(body)
+    for key, value in extra.items():
+        if value is None:
+            merged.pop(key, None)
+        elif isinstance(value, Mapping) and isinstance(merged.get(key), dict):
+            merged[key] = _laid_over(merged[key], value)
+        else:
+            merged[key] = value
+    return merged
