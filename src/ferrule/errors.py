@@ -52,11 +52,13 @@ class ModelError(FerruleError):
         *,
         status: int | None = None,
         retry_after: float | None = None,
+        request_id: str | None = None,
     ) -> None:
         super().__init__(message)
         self.kind = kind
         self.status = status
         self.retry_after = retry_after
+        self.request_id = request_id
 
 
 class StoreError(FerruleError):

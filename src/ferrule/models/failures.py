@@ -30,53 +30,100 @@ _NO_TOOLS = re.compile(
     re.IGNORECASE,
 )
 _NO_SCHEMA = re.compile("response_format|json[ _]schema|structured output|grammar", re.IGNORECASE)
-_QUOTA_CODES = ("insufficient_quota", "1113")  # both come as a 429; 1113 is Zhipu's
-_STATUS_OF_CODE = {"invalid_request_error": 400, "rate_limit_exceeded": 429, "authentication_error": 401}
+_BAD_KEY = re.compile("api.key.(?:not valid|expired|invalid)|invalid.api.key|incorrect api key", re.IGNORECASE)
+_NO_CREDIT = re.compile(
+    "insufficient.(?:quota|balance|credit)|credit balance is too low|reached your specified .{0,20}usage limits"
+    r"|billing_(?:error|hard_limit|not_active)|exceeded_current_quota|arrearage|credits are depleted|spending cap",
+    re.IGNORECASE,
+)
+_NO_ALLOWANCE = re.compile(r"\blimit: 0\b|request too large for", re.IGNORECASE)  # no wait makes room for these
+_DAILY = re.compile("per.?day", re.IGNORECASE)
+_FILTERED = re.compile(
+    "content_filter|content.policy.violation|content (?:filtering|management) policy|data_?inspection_?failed"
+    "|content exists risk|(?:prompt|input) was flagged",
+    re.IGNORECASE,
+)
+_KIND_OF_CODE: dict[str, ModelErrorKind] = {"1113": "quota", "1261": "overflow", "1301": "refusal"}  # Zhipu's
+_STATUS_OF_CODE = {
+    **dict.fromkeys(("invalid_request_error", "invalid_prompt", "invalid_image", "invalid_image_url"), 400),
+    **dict.fromkeys(("rate_limit_exceeded", "rate_limit_error", "too_many_requests"), 429),
+    "authentication_error": 401,
+    "permission_error": 403,
+    "not_found_error": 404,
+    "model_not_found": 404,
+    "request_too_large": 413,
+    "overloaded_error": 529,
+}
+
+
+class Slip(ModelError):
+    """The provider checked the model's call itself, and turned it down."""
+
+    def __init__(self, complaint: str, written: str) -> None:
+        super().__init__(complaint)
+        self.written = written
 
 
 def error_from_body(status: int, body: Any, headers: Mapping[str, str]) -> ModelError:
     """`body` is the reply's JSON, or its text."""
-    detail, codes = _read(body)
-    kind: ModelErrorKind = "request"
-    if status == 402 or any(code in _QUOTA_CODES for code in codes):
+    error = _error_in(body)
+    detail = str(error.get("message") or error.get("detail") or error)
+    details = [one for one in error["details"] if isinstance(one, dict)] if type(error.get("details")) is list else []
+    codes = [str(code) for code in (error.get("code"), error.get("type"), *(d.get("reason") for d in details)) if code]
+    if "tool_use_failed" in codes:
+        return Slip(detail, str(error.get("failed_generation") or ""))
+    words, wait = " ".join([detail[:2000], *codes]), _retry_after(headers)
+    kind = next((_KIND_OF_CODE[code] for code in codes if code in _KIND_OF_CODE), None) or _kind(status, words)
+    # Gemini's RetryInfo names seconds even when the day's quota is spent. A header's wait is meant.
+    if kind == "rate_limit" and wait is None and _DAILY.search(f"{words} {[d.get('violations') for d in details]}"):
         kind = "quota"
-    elif status == 429:
-        kind = "rate_limit"
-    elif _OVERFLOW.search(" ".join([detail[:2000], *codes])):
-        kind = "overflow"
-    elif status in (400, 404, 422, 500, 501) and _NO_TOOLS.search(detail[:2000]):
-        kind = "no_tools"
-    elif status in (404, 500, 501) and _NO_SCHEMA.search(detail[:2000]):
-        kind = "request"  # waiting cannot help
-    elif status in (401, 403):
-        kind = "key"
-    elif status == 404 or "model_not_found" in codes:
-        kind = "not_found"
-    elif status in (408, 409) or status >= 500:
-        kind = "outage"
-    return ModelError(detail, kind, status=status, retry_after=_retry_after(headers))
+    return ModelError(detail, kind, status=status, retry_after=_retry_info(details) if wait is None else wait)
+
+
+def _kind(status: int, words: str) -> ModelErrorKind:
+    if status == 402 or _NO_CREDIT.search(words) or (status in (413, 429) and _NO_ALLOWANCE.search(words)):
+        return "quota"
+    if status == 429:
+        return "rate_limit"
+    if _OVERFLOW.search(words):
+        return "overflow"
+    if _FILTERED.search(words):
+        return "refusal"
+    if status in (400, 404, 422, 500, 501) and _NO_TOOLS.search(words):
+        return "no_tools"
+    if status in (404, 500, 501) and _NO_SCHEMA.search(words):
+        return "request"  # waiting cannot help
+    if status in (401, 403) or _BAD_KEY.search(words):
+        return "key"
+    if status == 404 or "model_not_found" in words:
+        return "not_found"
+    return "outage" if status in (408, 409) or status >= 500 else "request"
 
 
 def error_in_stream(chunk: Mapping[str, Any]) -> ModelError:
     """An error that came after HTTP 200. With no status of its own it counts as the server's failure."""
-    error = chunk["error"]
-    stated = [error.get(key) for key in ("status_code", "code", "type")] if isinstance(error, dict) else []
-    statuses = (_STATUS_OF_CODE.get(value) if isinstance(value, str) else value for value in stated)
-    status = next((status for status in statuses if isinstance(status, int) and 400 <= status < 600), None)
+    error = _error_in(chunk)
+    stated = (str(error.get(key)) for key in ("status_code", "code", "type"))
+    statuses = (int(value) if re.fullmatch("[45][0-9][0-9]", value) else _STATUS_OF_CODE.get(value) for value in stated)
+    status = next(filter(None, statuses), None)
     failure = error_from_body(status or 500, chunk, {})
     failure.status = status
     return failure
 
 
-def _read(body: Any) -> tuple[str, list[str]]:
+def _error_in(body: Any) -> Mapping[str, Any]:
     if isinstance(body, list) and body:  # Gemini wraps its error in an array
         body = body[0]
     error = (body.get("error") or body) if isinstance(body, dict) else body
-    if not isinstance(error, dict):
-        title = re.search(r"<title>([^<]*)", str(error), re.IGNORECASE)  # a proxy's HTML page
-        return title[1] if title else str(error), []
-    codes = [str(error[key]) for key in ("code", "type") if error.get(key)]
-    return str(error.get("message") or error.get("detail") or error), codes
+    if isinstance(error, dict):
+        return error
+    title = re.search(r"<title>([^<]*)", str(error), re.IGNORECASE)  # a proxy's HTML page
+    return {"message": (title[1] if title else str(error)) or "no cause given"}
+
+
+def _retry_info(details: list[dict[str, Any]]) -> float | None:
+    delays = (re.fullmatch(r"([0-9]{1,9}(?:\.[0-9]+)?)s", str(one.get("retryDelay"))) for one in details)
+    return next((float(delay[1]) for delay in delays if delay), None)
 
 
 def _retry_after(headers: Mapping[str, str]) -> float | None:

@@ -1,4 +1,4 @@
-"""Cut a reply's bytes into JSON chunks: server-sent events, JSON lines, or one document that was not streamed."""
+"""Cut a reply's bytes into JSON chunks: server-sent events, JSON lines, an array, or one whole document."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 from ferrule.models.encoding import Json, loads, loads_exactly
 
-_OBJECT_ARGUMENTS = re.compile(rb'"arguments"\s*:\s*\{')
+_OBJECT_ARGUMENTS = re.compile(rb'"(?:arguments|args|input)"\s*:\s*\{')
 _SSE_FIELDS = (b":", b"id:", b"retry:")
 
 
@@ -24,12 +24,13 @@ class Framer:
         self._line = bytearray()
         self._event = bytearray()  # an event's data that runs over several lines
         self._other = bytearray()
+        self._bare = bytearray()
         self._failing = False
         self._decoded, self._progressed_at = -1, 0.0
 
     @property
     def held(self) -> int:
-        return len(self._line) + len(self._event) + len(self._other)
+        return len(self._line) + len(self._event) + len(self._other) + len(self._bare)
 
     def stalled_for(self, decoded: int) -> float:
         """Seconds since the reply last grew, given how much of it has been decoded."""
@@ -68,6 +69,8 @@ class Framer:
             elif not self._other and b'"done"' in line and (chunk := _parse(line)) is not None:  # Ollama's lines
                 self.streamed = True
                 yield chunk
+            elif self.streamed and (self._bare or line.strip() == b"{"):  # Gemini breaks off with a bare error
+                self._bare += line
             elif self.streamed and line.startswith(b"{"):
                 yield _parse_whole(bytearray(line))
             elif not self.streamed and line.strip() and not line.startswith(_SSE_FIELDS):
@@ -77,9 +80,23 @@ class Framer:
         """What is left when the body ends."""
         if not self.done:
             yield from self.feed(b"\n\n")
-        if self._other and not self.streamed:
+        if self.streamed:
+            yield from [_parse_whole(self._bare)] if self._bare else ()
+        elif self._other.lstrip().startswith(b"["):  # Gemini, where a gateway drops `alt=sse`
+            yield from self._array()
+        elif self._other:
             self.document = _parse_whole(self._other)
             yield self.document
+
+    def _array(self) -> list[Json]:
+        self.streamed = b'"candidates"' in self._other  # so one that was cut short is asked for again
+        try:
+            chunks: list[Json] = loads_exactly(bytes(self._other))
+        except (ValueError, RecursionError):
+            chunks = []
+        if not (chunks and all(type(chunk) is dict for chunk in chunks) and (self.streamed or "error" in chunks[0])):
+            raise ValueError(self._other[:2000].decode(errors="replace"))
+        return chunks
 
 
 def _parse(data: bytes) -> Json | None:

@@ -6,6 +6,8 @@ import asyncio
 import logging
 import os
 import random
+import re
+import traceback
 import urllib.request
 from collections.abc import AsyncGenerator, Callable, Mapping
 from contextlib import suppress
@@ -18,10 +20,11 @@ from ferrule.errors import ConfigError, ModelError
 from ferrule.events import RetractEvent
 from ferrule.limits import Limits
 from ferrule.models import pool
-from ferrule.models.base import Part
+from ferrule.models.base import Finish, Part, Request
 from ferrule.models.encoding import Json, loads
-from ferrule.models.failures import error_from_body
+from ferrule.models.failures import Slip, error_from_body
 from ferrule.models.framing import Framer
+from ferrule.models.slips import read_slip
 from ferrule.redaction import redact, remember
 from ferrule.version import __version__
 
@@ -30,6 +33,9 @@ log = logging.getLogger("ferrule")
 FIRST_DELAY, LONGEST_DELAY = 0.5, 8.0
 RETRIES_IF_NEVER_REACHED = 2  # such an address is more often mistyped than down
 _MAX_ERROR_BYTES, _MAX_DETAIL_CHARS = 65_536, 400
+_MAX_PAGES = 20
+_PUBLIC_HEADER = re.compile("anthropic-(version|beta)|user-agent|accept|content-type|(http-)?referer|x-title")
+_SECRET_HEADER = re.compile("key|token|secret|auth|cookie|password")
 
 
 class Decoder(Protocol):
@@ -54,7 +60,8 @@ class Endpoint:
         self._label = str(base.with_user(None).with_query(None))
         self._proxy = proxy_for(base)
         self._remedies = remedies
-        self._secrets = (key, base.password or "", *base.query.values())
+        headers = {name.lower(): value.strip() for name, value in headers.items()}
+        self._secrets = (key, base.password or "", *base.query.values(), *_secrets_in(headers))
         remember(key)
         remember(base.password or "")
         self._headers = {"content-type": "application/json", "user-agent": f"ferrule/{__version__}"}
@@ -64,18 +71,22 @@ class Endpoint:
             self._headers[key_header.lower()] = key
         elif key and not base.user:
             self._headers["authorization"] = f"Bearer {key}"
-        self._headers |= {name.lower(): value for name, value in headers.items()}
+        self._headers |= headers
         self._reached = False
 
     async def stream(
-        self, body: bytes, new_decoder: Callable[[], Decoder], limits: Limits
+        self, body: bytes, new_decoder: Callable[[], Decoder], request: Request
     ) -> AsyncGenerator[Part, None]:
+        limits = request.limits
         if log.isEnabledFor(logging.DEBUG):
             log.debug("Request to %s: %s", self._label, redact(body.decode(), *self._secrets))
         for attempt in range(limits.retries + 1):
             decoder, framer = new_decoder(), Framer()
+            headers: Mapping[str, str] = {}
+            last_parts: list[Part] | None = None
             try:
                 async with await self._post(body, limits) as response:
+                    headers = response.headers
                     if response.status != 200:
                         raise await _refusal(response)
                     while data := await _read_on(response, decoder, framer, limits):
@@ -83,13 +94,15 @@ class Endpoint:
                             for part in decoder.read(chunk):
                                 yield part
                 last_parts = _conclude(decoder, framer, limits)
+            except Slip as slip:
+                last_parts = [*read_slip(slip.written, redact(str(slip), *self._secrets), request), Finish()]
             except (ModelError, aiohttp.ClientError, OSError, ValueError, TypeError, LookupError, AttributeError) as e:
-                error = self._explain(e, limits, mid_stream=framer.streamed)
-            else:
+                error = self._explain(e, limits, headers, mid_stream=framer.streamed)
+            if last_parts is not None:
                 for part in last_parts:
                     yield part
                 return
-            if (delay := self._delay(error, attempt, limits)) is None:
+            if (delay := self._delay(error, attempt, limits, headers.get("x-should-retry"))) is None:
                 raise error
             log.log(
                 logging.WARNING if delay > LONGEST_DELAY else logging.INFO, "%s Trying again in %.1f s.", error, delay
@@ -98,27 +111,48 @@ class Endpoint:
                 yield RetractEvent("retry")
             await asyncio.sleep(delay)
 
-    async def check(self, path: str, model: str) -> str:
+    async def check(self, path: str, model: str | None) -> str:
         """Ask for the server's list of models, which shows whether the URL, the key and the name are right."""
         try:
-            async with await self.get(path, 15) as response:
-                if response.status in (404, 405, 501):
-                    return f"has a server at {self._label}, which lists no models"
-                if response.status != 200:
-                    raise await _refusal(response)
-                listed = loads(await response.read())
-                names = [str(one.get("id") or one["name"]) for one in listed.get("data") or listed.get("models") or ()]
+            names = await self._listed(path)
         except (ModelError, aiohttp.ClientError, OSError, ValueError, TypeError, LookupError, AttributeError) as error:
-            raise self._explain(error, Limits(model_timeout=15), mid_stream=False) from None
-        if model in names or f"{model}:latest" in names or (len(names) == 1 and path == "models"):
-            return f"is served at {self._label}"  # a server with one model often takes any name
-        offered = ", ".join(names[:10]) or "none"
+            raise self._explain(error, Limits(model_timeout=15), {}, mid_stream=False) from None
+        if names is None:
+            return f"has a server at {self._label}, which lists no models"
+        if model is None:
+            return f"has a server at {self._label}, which takes the key"
+        # An alias stands for a dated name, and a server with one model often takes any name.
+        same = re.compile(rf"(models/)?{re.escape(model.removesuffix('-latest'))}(:latest|-latest|-\d{{8}})?")
+        if any(map(same.fullmatch, names)) or (len(names) == 1 and path == "models"):
+            return f"is served at {self._label}"
+        offered = redact(", ".join(name.removeprefix("models/") for name in names[:10]), *self._secrets) or "none"
         raise ModelError(
             f"{self._label} does not list {model}, but: {offered}. {self._remedies['not_found']}", "not_found"
         )
 
+    async def _listed(self, path: str) -> list[str] | None:
+        names: list[str] = []
+        page: dict[str, str] = {}
+        for _ in range(_MAX_PAGES):
+            async with await self.get(str(URL(path).update_query(page)), 15) as response:
+                if response.status in (404, 405, 501):
+                    return None
+                if response.status != 200:
+                    raise await _refusal(response)
+                listed = loads(await response.read())
+            listed = {"data": listed} if isinstance(listed, list) else listed
+            names += [str(one.get("id") or one["name"]) for one in listed.get("data") or listed.get("models") or ()]
+            if token := listed.get("nextPageToken"):
+                page = {"pageToken": token}
+            elif listed.get("has_more") and names:
+                page = {"after_id": names[-1]}
+            else:
+                break
+        return names
+
     async def get(self, path: str, seconds: float) -> aiohttp.ClientResponse:
-        url, timeout = self._base.joinpath(path).with_query(self._query), aiohttp.ClientTimeout(total=seconds)
+        below, timeout = URL(path), aiohttp.ClientTimeout(total=seconds)
+        url = self._base.joinpath(below.path).with_query(self._query).update_query(below.query)
         return await (await pool.client()).get(
             url, headers=self._headers, proxy=self._proxy, timeout=timeout, allow_redirects=False
         )
@@ -133,19 +167,24 @@ class Endpoint:
         self._reached = True
         return response
 
-    def _delay(self, error: ModelError, attempt: int, limits: Limits) -> float | None:
-        """How long to wait for another try, if one can help."""
+    def _delay(self, error: ModelError, attempt: int, limits: Limits, should_retry: str | None) -> float | None:
+        """How long to wait for another try, if one can help. `should_retry` is the server's own word on that."""
         unreachable = error.kind == "unreachable" and not self._reached
         retries = min(limits.retries, RETRIES_IF_NEVER_REACHED) if unreachable else limits.retries
-        if error.kind not in ("rate_limit", "outage", "unreachable") or attempt >= retries:
+        can_pass = error.kind in ("rate_limit", "outage", "unreachable")
+        if should_retry in ("true", "false"):
+            can_pass = should_retry == "true" and (can_pass or error.kind == "request")
+        if not can_pass or attempt >= retries:
             return None
         if error.retry_after is not None:
             return error.retry_after if error.retry_after <= limits.model_timeout else None
         return min(FIRST_DELAY * 2.0**attempt, LONGEST_DELAY) * random.uniform(0.75, 1)
 
-    def _explain(self, error: Exception, limits: Limits, *, mid_stream: bool) -> ModelError:
+    def _explain(self, error: Exception, limits: Limits, headers: Mapping[str, str], *, mid_stream: bool) -> ModelError:
         """The failure in one line: who failed, in their own words, and what to do."""
         if not isinstance(error, ModelError):
+            if log.isEnabledFor(logging.DEBUG):
+                log.debug("%s", redact("".join(traceback.format_exception(error)), *self._secrets))
             error = _from_exception(error, limits, mid_stream=mid_stream)
         elif error.status is None and not mid_stream and "endpoint" in str(error):  # LM Studio's word for a wrong path
             error.kind = "not_found"
@@ -161,8 +200,25 @@ class Endpoint:
             opening = f"Cannot reach {where}"
         else:
             opening = f"{where} answered {error.status}" if error.status else f"No usable reply from {where}"
+        request_id = headers.get("x-request-id") or headers.get("request-id") or headers.get("apim-request-id")
+        if request_id:
+            request_id = redact(request_id, *self._secrets)[:100]
+            detail += f" (request {request_id})"
         message = f"{opening}: {detail}. {remedy}".strip()
-        return ModelError(message, error.kind, status=error.status, retry_after=error.retry_after)
+        return ModelError(message, error.kind, status=error.status, retry_after=error.retry_after, request_id=request_id)
+
+
+def _secrets_in(headers: Mapping[str, str]) -> list[str]:
+    """Any header may hold one, alone or after a scheme such as Bearer."""
+    found: list[str] = []
+    for name, value in headers.items():
+        if not (value.isprintable() and re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", name, re.ASCII)):
+            raise ConfigError(f"The header {name!r} holds a character that no header may have. Correct it.")
+        if not _PUBLIC_HEADER.fullmatch(name):
+            found += [value, credential := value.rpartition(" ")[2]]
+            if _SECRET_HEADER.search(name):
+                remember(credential)
+    return found
 
 
 async def _read_on(response: aiohttp.ClientResponse, decoder: Decoder, framer: Framer, limits: Limits) -> bytes:
@@ -229,7 +285,6 @@ def _from_exception(error: Exception, limits: Limits, *, mid_stream: bool) -> Mo
         return ModelError(f"{error.status} {error.message}", "unreachable")
     if isinstance(error, aiohttp.ClientError | OSError):
         return ModelError("the connection broke", "outage")
-    log.debug("Unreadable reply", exc_info=error)
     if mid_stream:
         return ModelError(f"part of the reply is unreadable ({error})", "outage")
     return ModelError(f"this is not a model's reply ({str(error)[:2000]})", "not_found")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import AsyncGenerator, Mapping, Sequence
+from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, ClassVar
@@ -59,13 +59,16 @@ class Wire(ABC):
     def new_decoder(self) -> Decoder: ...
 
     def send(self, request: Request) -> AsyncGenerator[Part, None]:
-        body = self.write_body(request)
+        return self.post(self.write_body(request), request, self.new_decoder)
+
+    def post(self, body: Json, request: Request, new_decoder: Callable[[], Decoder]) -> AsyncGenerator[Part, None]:
         if extra := self.target.provider.body:
             body = _laid_over(body, extra)
-        return self.endpoint.stream(dumps(body), self.new_decoder, request.limits)
+        return self.endpoint.stream(dumps(body), new_decoder, request)
 
     async def check(self) -> str:
-        return await self.endpoint.check("models", self.target.model)
+        deployed = self.target.provider.key_header == "api-key"  # Azure lists models, but is asked for deployments
+        return await self.endpoint.check("models", None if deployed else self.target.model)
 
     def history(self, request: Request, head: list[Json] | None = None) -> orjson.Fragment:
         return History.of(request, self).encode(head or [], request.messages, self.write_turn)
@@ -77,6 +80,7 @@ class Wire(ABC):
         return {
             "key": self.target.key_remedy,
             "quota": "Add credit to the account, or choose another model.",
+            "refusal": "Reword the request.",
             "not_found": f"Check the model's name, {self.target.model!r}, and the URL.",
             "unreachable": "Check the URL and that the server is running.",
             "overflow": "Start a new session, or give the server a larger context.",
