@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import AsyncGenerator, Callable, Iterable, Mapping
+from collections.abc import AsyncGenerator, Callable, Iterable, Mapping, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -71,7 +71,7 @@ class Agent(Generic[OutputT]):
 
     def __init__(
         self,
-        model: Model | str | None = None,
+        model: Model | str | Sequence[Model | str] | None = None,
         *,
         instructions: str = "",
         tools: Iterable[ToolEntry | Agent[Any]] = (),
@@ -93,13 +93,13 @@ class Agent(Generic[OutputT]):
         before_call: BeforeCall | None = None,
         after_call: AfterCall | None = None,
     ) -> None:
-        if not isinstance(model, Model | str | None):
+        if not isinstance(model, Model | str | list | tuple | None):
             raise ConfigError(f"model must be a name such as 'ollama:qwen3', or a Model, not {type(model).__name__}.")
         if not (tool_search is None or (type(tool_search) is int and tool_search >= 0)):
             raise ConfigError(f"tool_search is the most tools to offer whole, such as 30, not {tool_search!r}.")
         self._has_own_model = bool(model)
-        if model:
-            self.model = load_model(model) if isinstance(model, str) else model
+        if model not in (None, ""):
+            self.model = model if isinstance(model, Model) else load_model(model)
         self.name, self.description, self.instructions = name, description, instructions
         self.limits = limits or Limits()
         if max_steps is not None:

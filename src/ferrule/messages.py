@@ -9,6 +9,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
+import ferrule.prices as prices
+
 FinishReason = Literal["stop", "length", "filter"]
 END_OF_SUMMARY = "</earlier_conversation>"
 """In a shortened conversation, what parts the summary from the request that it stands before."""
@@ -39,16 +41,26 @@ class File:
 
 @dataclass(frozen=True, slots=True)
 class Usage:
-    """Tokens as the provider counted them. `input_tokens` includes `cached_tokens`."""
+    """Tokens as the provider counted them. `input_tokens` includes `cached_tokens` and `cache_write_tokens`."""
 
     input_tokens: int = 0
     output_tokens: int = 0
     cached_tokens: int = 0
     requests: int = 0
+    cache_write_tokens: int = 0
+    _charges: tuple[prices.Charge, ...] = field(default=(), repr=False, compare=False)
 
     @property
     def total_tokens(self) -> int:
         return self.input_tokens + self.output_tokens
+
+    @property
+    def cost(self) -> float | None:
+        """An estimate in US dollars, or None unless the price of every request is known."""
+        if not self._charges:
+            return None if self.requests or self.total_tokens else 0.0
+        is_whole = sum(charge.requests for charge in self._charges) == self.requests
+        return prices.total(self._charges) if is_whole else None
 
     def __add__(self, other: Usage) -> Usage:
         return Usage(
@@ -56,6 +68,8 @@ class Usage:
             self.output_tokens + other.output_tokens,
             self.cached_tokens + other.cached_tokens,
             self.requests + other.requests,
+            self.cache_write_tokens + other.cache_write_tokens,
+            self._charges + other._charges,
         )
 
 

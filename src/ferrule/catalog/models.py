@@ -4,11 +4,16 @@ from __future__ import annotations
 
 import logging
 import os
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ferrule.errors import ConfigError
+from ferrule.home import PROJECT_FOLDER, home
 from ferrule.models import Model
+from ferrule.models.providers import PROVIDERS, Provider, canonical
 from ferrule.tools.toolset import Unavailable
 
 if TYPE_CHECKING:
@@ -18,16 +23,12 @@ log = logging.getLogger("ferrule")
 
 Confirm = Callable[[str, int], bool]
 
-DEFAULT_OPENAI_MODEL = "openai:gpt-4.1-mini"
-PROVIDERS = {
-    "openai": "openai:MODEL",
-    "ollama": "ollama:MODEL",
-    "local": "local:OWNER/REPO or local:FILE.gguf",
-}
+DEFAULT_MODELS = {"openai": "gpt-4.1-mini", "anthropic": "claude-sonnet-4-6", "gemini": "gemini-3.6-flash"}
+DEFAULT_OPENAI_MODEL = f"openai:{DEFAULT_MODELS['openai']}"
 
 
 def load_model(
-    name: str | None = None,
+    name: str | Sequence[str | Model] | None = None,
     *,
     base_url: str | None = None,
     api_key: str | None = None,
@@ -35,24 +36,112 @@ def load_model(
 ) -> Model:
     """The model of that name, or the default one. With `base_url`, a name with no provider means `openai:`.
 
-    Nothing is contacted until the model is asked. `confirm_download` gets the name and size of large weights.
+    Of a list, or names with commas between them, the first that is not down answers. `base_url` and `api_key` are
+    then for the first one's provider. Nothing is contacted until the model is asked. `confirm_download` gets the
+    name and size of large weights.
     """
-    if name and (model := _built_in(name.strip(), base_url, api_key, confirm_download)):
-        return model
-    from ferrule.catalog.settings import load_settings
+    if not isinstance(name, str | None):
+        if not (isinstance(name, list | tuple) and name and all(one and isinstance(one, str | Model) for one in name)):
+            raise ConfigError("Give a model's name such as 'ollama:qwen3', or a list of names and Models.")
+        several = [each for one in name for each in (_names(one) if isinstance(one, str) else [one])]
+    else:
+        several = [*_names(name or "")]
+    added = _added_providers()
 
-    return choose_model(load_settings(), name, base_url, api_key, confirm_download)
+    def load(one: str | None, url: str | None, key: str | None) -> Model:
+        if one and (model := _built_in(one, url, key, confirm_download, added)):
+            return model
+        from ferrule.catalog.settings import load_settings
+
+        return choose_model(load_settings(), one, url, key, confirm_download)
+
+    return _in_order(several, base_url, api_key, added, load) if several else load(None, base_url, api_key)
 
 
 def choose_model(
     settings: Settings, name: str | None, base_url: str | None, api_key: str | None, confirm: Confirm | None
 ) -> Model:
     settings.export_env()
-    name = (name or settings.model or "").strip()
-    is_configured = name == (settings.model or "")
+    names = _names(name or settings.model or "")
+    is_configured = names == _names(settings.model or "")
     if is_configured and not base_url:  # a key goes only to the URL that it was set with
         base_url, api_key = settings.base_url, api_key or settings.api_key
-    elif (bare := name.removeprefix("openai:")) in settings.endpoints and not base_url:
+    choose = partial(_choose, settings, confirm, is_configured)
+    return _in_order(names or [""], base_url, api_key, settings.providers, choose)
+
+
+def known_providers(settings: Settings) -> dict[str, Provider | Unavailable]:
+    return {**PROVIDERS, **settings.providers}
+
+
+def key_source(provider: Provider | Unavailable) -> str | None:
+    """Where the provider's key is set, if it is."""
+    if isinstance(provider, Unavailable):
+        return None
+    found = (name for name in provider.key_variables if os.environ.get(name, "").strip())
+    return next(found, "api_key" if provider.api_key else None)
+
+
+def _names(text: str) -> list[str]:
+    if os.path.isfile(os.path.expanduser(text.strip().removeprefix("local:"))):  # noqa: PTH111, PTH113 - never raise
+        return [text.strip()]
+    return list(dict.fromkeys(name.strip() for name in re.split("[,，\n]", text) if name.strip()))
+
+
+def _in_order(
+    entries: Sequence[str | Model],
+    url: str | None,
+    key: str | None,
+    added: Mapping[str, object],
+    load: Callable[[str, str | None, str | None], Model],
+) -> Model:
+    providers = [provider_of(one, added) or "openai" if isinstance(one, str) else None for one in entries]
+    first, models = next(filter(None, providers), None), []
+    for one, provider in zip(entries, providers, strict=True):
+        server = (url, key) if provider == first else (None, None)
+        models.append(load(one, *server) if isinstance(one, str) else one)
+    if len(models) == 1:
+        return models[0]
+    from ferrule.models.fallback import FallbackModel
+
+    return FallbackModel(models)
+
+
+def _added_providers() -> Mapping[str, Provider | Unavailable]:
+    """A script that names its model pays for reading the settings only where they may change a provider."""
+    for folder in (home(), Path(PROJECT_FOLDER)):
+        try:
+            text = (folder / "config.yaml").read_bytes()
+        except OSError:
+            continue
+        if b"providers" in text.replace(b"\0", b"").lower():  # UTF-16 has NULs between the letters
+            from ferrule.catalog.settings import load_settings
+
+            settings = load_settings()
+            settings.export_env()
+            return settings.providers
+    return {}
+
+
+def _default(settings: Settings, base_url: str | None, api_key: str | None) -> str:
+    if api_key and not base_url:
+        return DEFAULT_OPENAI_MODEL
+    known = known_providers(settings)
+    for provider in ["openai"] if base_url else DEFAULT_MODELS:
+        if key_source(known[provider]):
+            return f"{provider}:{DEFAULT_MODELS[provider]}"
+    return "local:"
+
+
+def _choose(
+    settings: Settings,
+    confirm: Confirm | None,
+    is_configured: bool,
+    name: str,
+    base_url: str | None,
+    api_key: str | None,
+) -> Model:
+    if (bare := name.removeprefix("openai:")) in settings.endpoints and not (base_url or is_configured):
         (base_url, api_key), name = settings.endpoints[bare], f"openai:{bare}"
 
     from_jarvis = is_configured and settings.model_from_jarvis
@@ -63,26 +152,33 @@ def choose_model(
     elif from_jarvis and not name.startswith("openai:"):
         log.warning("Jarvis's platform %s is no plugin that ferrule can load, so the default model is used.", name)
         name, base_url, api_key = "", None, None
-    has_key = (api_key and not base_url) or os.environ.get("OPENAI_API_KEY", "").strip()
-    name = name or (DEFAULT_OPENAI_MODEL if has_key else "local:")
-    if provider := provider_of(name) or (base_url and "openai"):
+    name = name or _default(settings, base_url, api_key)
+    if provider := provider_of(name, settings.providers) or (base_url and "openai"):
         base_url, api_key = _server_for(provider, settings, base_url, api_key)
-    if model := _built_in(name, base_url, api_key, confirm) or _plugin(name, settings):
+    if model := _built_in(name, base_url, api_key, confirm, settings.providers) or _plugin(name, settings):
         return model
+    from ferrule.yaml_file import suggestion
+
+    known, written = known_providers(settings), re.split("[:/]", name)[0]
+    if canonical(written) in known:
+        raise ConfigError(f"Name a model after the provider and a colon, as in {written}:MODEL.")
     raise ConfigError(
-        f"The model {name!r} names no known provider. Write {', '.join(PROVIDERS.values())}; "
-        "`ferrule models` lists the plugins."
+        f"The model {name!r} names no known provider. {suggestion(written, known)} Write PROVIDER:MODEL, "
+        "as in openai:MODEL, ollama:MODEL or local:FILE.gguf; `ferrule models` lists them all.".replace("  ", " ")
     )
 
 
-def provider_of(name: str) -> str | None:
-    provider = name.partition(":")[0].lower()
-    return provider if provider in PROVIDERS else None
+def provider_of(name: str, added: Mapping[str, object]) -> str | None:
+    """Without a colon, `mistral` may be a plugin or a server's model."""
+    written, colon, _ = name.partition(",")[0].partition(":")
+    provider = canonical(written)
+    is_known = provider in PROVIDERS or provider in added
+    return provider if provider in ("local", "openai", "ollama") or (colon and is_known) else None
 
 
 def _server_for(provider: str, settings: Settings, url: str | None, key: str | None) -> tuple[str | None, str | None]:
     """Fill in the provider's URL and key from the settings. A key goes only to the URL that it was set with."""
-    set_url, set_key = settings.providers.get(provider, (None, None))
+    set_url, set_key = settings.model_servers.get(provider, (None, None))
     if not url or _same(url, set_url):
         url, key = url or set_url, key or set_key
     elif set_key and not (set_url or key):
@@ -113,10 +209,15 @@ def _plugin(name: str, settings: Settings) -> Model | None:
     return None
 
 
-def _built_in(name: str, base_url: str | None, api_key: str | None, confirm: Confirm | None) -> Model | None:
-    provider, _, model = name.partition(":")
-    provider = provider.lower()
-    if provider not in PROVIDERS:
+def _built_in(
+    name: str,
+    base_url: str | None,
+    api_key: str | None,
+    confirm: Confirm | None,
+    added: Mapping[str, Provider | Unavailable],
+) -> Model | None:
+    provider, model = provider_of(name, added), name.partition(":")[2].strip()
+    if not provider:
         if not (base_url or name.lower().endswith(".gguf")):
             return None
         provider, model = "openai" if base_url else "local", name
@@ -128,7 +229,8 @@ def _built_in(name: str, base_url: str | None, api_key: str | None, confirm: Con
         return LocalModel(model, confirm_download=confirm)
     if not model:
         raise ConfigError(f"Name a model after the provider, as in {provider}:MODEL.")
-    from ferrule.models.providers import PROVIDERS as KNOWN
+    if isinstance(known := added.get(provider) or PROVIDERS[provider], Unavailable):
+        raise ConfigError(f"The provider {known.name} is unavailable: {known.reason}")
     from ferrule.models.remote import RemoteModel
 
-    return RemoteModel(KNOWN[provider], model, base_url=base_url, api_key=api_key)
+    return RemoteModel(known, model, base_url=base_url, api_key=api_key)

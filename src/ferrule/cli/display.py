@@ -118,7 +118,7 @@ def _plain(value: Any) -> Any:
         return value.name
     if isinstance(value, bytes):
         return base64.b64encode(value).decode()
-    return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    return {field.name: getattr(value, field.name) for field in dataclasses.fields(value) if field.name[0] != "_"}
 
 
 def duration(seconds: float) -> str:

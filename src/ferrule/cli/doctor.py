@@ -22,6 +22,7 @@ from ferrule.cli.terminal import Terminal
 from ferrule.cli.tools import Survey, survey
 from ferrule.errors import FerruleError
 from ferrule.models import Model
+from ferrule.models.fallback import FallbackModel
 from ferrule.sessions import SqliteStore
 from ferrule.toolbox import Offer
 from ferrule.tools import Tool
@@ -71,8 +72,20 @@ def _check_model(setup: Setup, report: _Report, *, makes_call: bool) -> None:
     for plugin in model_plugins(setup.settings):
         if isinstance(plugin, Unavailable):
             report.add_unavailable(plugin)
+    for provider in setup.settings.providers.values():
+        if isinstance(provider, Unavailable):
+            report.add(REMARK, provider.name, provider.reason)
     try:
-        model = setup.model()
+        chosen = setup.model()
+    except FerruleError as error:
+        report.add(FAULT, "model", str(error))
+        return
+    for model in chosen.models if isinstance(chosen, FallbackModel) else [chosen]:
+        _check_one_model(model, setup, report, makes_call=makes_call)
+
+
+def _check_one_model(model: Model, setup: Setup, report: _Report, *, makes_call: bool) -> None:
+    try:
         report.add(GOOD, "model", f"{model.name} {threads.wait_for(model.check())}")
         if makes_call:
             mark, text = threads.wait_for(_try_a_call(model, setup))

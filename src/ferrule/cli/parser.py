@@ -154,7 +154,7 @@ def _tools(parser: ArgumentParser, into: str = "tools") -> None:
 
 def _model(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("model").add_argument
-    add("-m", "--model", help="openai:MODEL, ollama:MODEL, local:OWNER/REPO or local:FILE.gguf")
+    add("-m", "--model", help="PROVIDER:MODEL (see `ferrule models`), or a,b to use b when a is down")
     add("--base-url", metavar="URL", help="the model's server, such as http://localhost:8000/v1")
     add("--instructions", default="", metavar="TEXT", help="the system prompt")
     add("--temperature", type=float, metavar="T")

@@ -14,7 +14,13 @@ from ferrule.sessions import Session
 _NOT_THE_AGENTS = {"command", "debug", "json", "prompt", "attach", "session", "name", "last", "no_record"}
 _NOT_THE_AGENTS |= {"approve", "reject", "ask_later"}
 _MAY_HOLD_A_KEY = re.compile(r"^https?://(?:[^/]*@|.*\?)", re.IGNORECASE)
-_SERVER_VARIABLES = ("OPENAI_BASE_URL", "ANTHROPIC_BASE_URL", "GOOGLE_GEMINI_BASE_URL", "OLLAMA_HOST")
+_SERVER_VARIABLES = (
+    "OPENAI_BASE_URL",
+    "ANTHROPIC_BASE_URL",
+    "GOOGLE_GEMINI_BASE_URL",
+    "OLLAMA_HOST",
+    "AZURE_OPENAI_ENDPOINT",
+)
 _FLAGS = {"tools": "-t", "base_url": "--base-url"}
 
 

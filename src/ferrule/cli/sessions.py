@@ -15,6 +15,7 @@ from ferrule.cli.terminal import Terminal, harmless
 from ferrule.cli.transcript import as_json, as_json_lines, as_markdown, as_text
 from ferrule.errors import ConfigError
 from ferrule.home import expand_user
+from ferrule.prices import in_words
 from ferrule.sessions import Session, SessionInfo, SqliteStore, Store
 
 _NONE_YET = "There are no sessions yet. Each `ferrule run` and `ferrule chat` records one."
@@ -39,6 +40,8 @@ def show(options: Namespace, terminal: Terminal) -> int:
     with SqliteStore() as store:
         session = find_session(store, options.name)
     terminal.answer(harmless(as_text(session.messages)))
+    if (usage := session.usage).requests:
+        terminal.note(f"{usage.input_tokens:,} tokens in, {usage.output_tokens:,} out. Cost: {in_words(usage.cost)}.")
     if not session.finished:
         terminal.note("This run is unfinished. If it has stopped, `ferrule sessions resume` finishes it.")
     return 0
@@ -139,7 +142,9 @@ def _plain(session: SessionInfo) -> dict[str, Any]:
         "created": session.created.isoformat(timespec="seconds"),
         "updated": session.updated.isoformat(timespec="seconds"),
         "messages": session.messages,
-        "usage": {name: getattr(usage, name) for name in usage.__dataclass_fields__},
+        "usage": {
+            name: getattr(usage, name) for name in ("input_tokens", "output_tokens", "cached_tokens", "requests")
+        },
         "finished": session.finished,
     }
 

@@ -76,6 +76,8 @@ class Finish:
     opaque: Mapping[str, Any] | None = None
     text: str | None = None
     """The whole text, where that is not just the pieces joined."""
+    model: str = ""
+    """The model that answered, where that is not the one that was asked."""
 
 
 @dataclass(slots=True, kw_only=True)
@@ -104,6 +106,8 @@ class Model(ABC):
     """Turns messages and tools into a stream of parts. One instance serves many runs at once."""
 
     name: str = "custom"
+    _reads_own_text = False
+    """Whether it stands for other models, and reads the calls in each one's text itself."""
 
     @abstractmethod
     def stream(self, request: Request) -> AsyncGenerator[Part, None]:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
+from urllib.parse import urlsplit
 
 Protocol = Literal["chat", "responses", "anthropic", "gemini", "ollama"]
 
@@ -31,14 +32,19 @@ class Quirks:
 class Provider:
     name: str
     protocol: Protocol = "chat"
+    protocol_is_set: bool = False
+    """By the user, so that it holds at any URL."""
     base_url: str = field(default="", repr=False)
     url_variable: str = ""
     """Its value beats `base_url`."""
     key_variables: tuple[str, ...] = ()
+    api_key: str = field(default="", repr=False)
     key_header: str = ""
     """Empty for the protocol's own."""
     needs_key: bool = False
-    """At `base_url`. Another URL never needs one."""
+    """At `base_url`. Another URL never needs one, and gets this provider's only through `url_variable`."""
+    prices: str = ""
+    """The vendor's id in genai-prices."""
     headers: Mapping[str, str] = field(default_factory=dict, repr=False)
     body: Mapping[str, Any] = field(default_factory=dict, repr=False)
     """Laid over each request."""
@@ -46,7 +52,8 @@ class Provider:
 
 
 def _hosted(name: str, url: str, *keys: str, **quirks: Any) -> Provider:
-    return Provider(name=name, base_url=url, key_variables=keys, needs_key=True, quirks=Quirks(**quirks))
+    prices = {"zhipu": "zhipuai", "moonshot": "moonshotai", "dashscope": ""}.get(name, name)
+    return Provider(name=name, base_url=url, key_variables=keys, needs_key=True, prices=prices, quirks=Quirks(**quirks))
 
 
 _OPENAI = Quirks(native_calls=True, max_tokens_key="max_completion_tokens", max_tools=128)
@@ -56,6 +63,7 @@ _OPENAI_FACTS: dict[str, Any] = {
     "url_variable": "OPENAI_BASE_URL",
     "key_variables": ("OPENAI_API_KEY",),
     "needs_key": True,
+    "prices": "openai",
     "quirks": _OPENAI,
 }
 
@@ -68,6 +76,7 @@ _ALL = (
         base_url="https://api.anthropic.com",
         url_variable="ANTHROPIC_BASE_URL",
         key_variables=("ANTHROPIC_API_KEY",),
+        prices="anthropic",
         needs_key=True,
         quirks=Quirks(native_calls=True),
     ),
@@ -77,6 +86,7 @@ _ALL = (
         base_url="https://generativelanguage.googleapis.com",
         url_variable="GOOGLE_GEMINI_BASE_URL",
         key_variables=("GEMINI_API_KEY", "GOOGLE_API_KEY"),
+        prices="google",
         needs_key=True,
         quirks=Quirks(native_calls=True),
     ),
@@ -141,3 +151,36 @@ _ALL = (
     ),
 )
 PROVIDERS = {provider.name: provider for provider in _ALL}
+_SPELLINGS = {
+    "openairesponses": "openai-responses",
+    "google": "gemini",
+    "claude": "anthropic",
+    "azureopenai": "azure",
+    "mistralai": "mistral",
+    "moonshotai": "moonshot",
+    "zhipuai": "zhipu",
+}
+_SEPARATORS = str.maketrans("", "", "_-. ")
+
+
+def canonical(name: str) -> str:
+    """The one spelling of a provider's name, under which it is looked up."""
+    folded = name.translate(_SEPARATORS).lower()
+    return _SPELLINGS.get(folded, folded)
+
+
+def origin(url: str) -> tuple[str, str | None, int | None]:
+    try:
+        parts = urlsplit(url.strip())
+        return parts.scheme, parts.hostname, parts.port or {"http": 80, "https": 443}.get(parts.scheme)
+    except ValueError:  # the transport says what is wrong with it
+        return "", None, None
+
+
+def moved(provider: Provider) -> Provider:
+    """At another URL, what is known of the vendor's own server no longer holds."""
+    provider = replace(provider, needs_key=False, prices="", quirks=replace(provider.quirks, native_calls=False))
+    if provider.name != "openai" or provider.protocol_is_set:
+        return provider
+    vendors = {name: getattr(Quirks(), name) for name in ("max_tokens_key", "max_tools")}
+    return replace(provider, protocol="chat", quirks=replace(provider.quirks, **vendors))

@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import os
 from collections.abc import AsyncGenerator
+from contextlib import aclosing
 from dataclasses import replace
 from functools import cached_property
 from importlib import import_module
-from urllib.parse import urlsplit
 
 from ferrule.errors import ConfigError
 from ferrule.models import formats
-from ferrule.models.base import Model, Part, Profile, Request
+from ferrule.models.base import Finish, Model, Part, Profile, Request
 from ferrule.models.portable import real_names, with_real_names
-from ferrule.models.providers import PROVIDERS, Protocol, Provider, Quirks
+from ferrule.models.providers import Protocol, Provider, moved, origin
 from ferrule.models.wire import Target, Wire
+from ferrule.prices import Charge
 
 _WIRES: dict[Protocol, str] = {
     "chat": "chat_wire:ChatWire",
@@ -41,7 +42,19 @@ class RemoteModel(Model):
             )
         send = self._wire.send
         parts = send(request) if request.output_schema is None else formats.with_schema_if_taken(self, request, send)
+        if self._provider.prices:
+            parts = self._charged(parts)
         return with_real_names(parts, names) if (names := real_names(request.tools)) else parts
+
+    async def _charged(self, parts: AsyncGenerator[Part, None]) -> AsyncGenerator[Part, None]:
+        async with aclosing(parts):
+            async for part in parts:
+                if isinstance(part, Finish) and (usage := part.usage).total_tokens:
+                    counts = usage.input_tokens, usage.output_tokens, usage.cached_tokens, usage.cache_write_tokens
+                    charge = Charge(self._provider.prices, self._model, *counts, usage.requests)
+                    yield replace(part, usage=replace(usage, _charges=(charge,)))
+                else:
+                    yield part
 
     async def check(self) -> str:
         return await self._wire.check()
@@ -57,38 +70,46 @@ class RemoteModel(Model):
         return profile
 
     @cached_property
+    def _own_url(self) -> str:
+        return os.environ.get(self._named.url_variable, "").strip() or self._named.base_url
+
+    @cached_property
     def _url(self) -> str:
-        return self._given_url or os.environ.get(self._named.url_variable, "").strip() or self._named.base_url
+        return self._given_url or self._own_url
+
+    @cached_property
+    def _is_elsewhere(self) -> bool:
+        """Whether the URL is another server's than the one that the provider's key and headers were set for."""
+        return origin(self._url) != origin(self._own_url)
 
     @cached_property
     def _provider(self) -> Provider:
-        """At another URL, what is known of the vendor's own server no longer holds."""
-        provider = self._named
-        if _host(self._url) == _host(provider.base_url):
-            return provider
-        if provider == PROVIDERS["openai"]:
-            return replace(provider, protocol="chat", needs_key=False, quirks=Quirks())
-        return replace(provider, needs_key=False, quirks=replace(provider.quirks, native_calls=False))
+        provider = self._named if origin(self._url) == origin(self._named.base_url) else moved(self._named)
+        return replace(provider, headers={}) if self._is_elsewhere else provider
+
+    def _key(self) -> tuple[str, str]:
+        """The key, and what to say if the server refuses it."""
+        named, variables = self._named, self._named.key_variables
+        if self._given_key is not None:
+            return self._given_key.strip(), "Check api_key."
+        if self._is_elsewhere and (named.needs_key or (self._own_url and not named.base_url)):
+            other = f", or give the URL as {named.url_variable}" if named.url_variable else ""
+            return "", f"The key of {named.name} is not sent to this URL. Set api_key beside base_url{other}."
+        if found := next((name for name in variables if os.environ.get(name, "").strip()), None):
+            return os.environ[found].strip(), f"Check {found}."
+        return named.api_key, f"Check {' or '.join(variables) or f'the key under providers.{named.name}'}."
 
     @cached_property
     def _wire(self) -> Wire:
         provider, variables = self._provider, self._named.key_variables
         if not self._url:
             raise ConfigError(f"{self.name} needs a URL. Set {provider.url_variable or 'its base_url'}.")
-        found = next((name for name in variables if os.environ.get(name, "").strip()), None)
-        key = (os.environ.get(found or "", "") if self._given_key is None else self._given_key).strip()
-        source = (found or " or ".join(variables) or "api_key") if self._given_key is None else "api_key"
+        key, remedy = self._key()
         if provider.needs_key and not key:
+            if self._is_elsewhere:
+                raise ConfigError(f"{self.name} needs a key. {remedy}")
             other = f", or {provider.url_variable} for another server" if provider.url_variable else ""
-            raise ConfigError(f"{self.name} needs a key. Set {variables[0] if variables else source}{other}.")
+            raise ConfigError(f"{self.name} needs a key. Set {variables[0] if variables else 'api_key'}{other}.")
         module, _, name = _WIRES[provider.protocol].partition(":")
         wire: type[Wire] = getattr(import_module(f"ferrule.models.{module}"), name)
-        return wire(Target(provider, self._model, self.name, self.profile, self._url, key, f"Check {source}."))
-
-
-def _host(url: str) -> tuple[str, str | None] | None:
-    try:
-        parts = urlsplit(url)
-    except ValueError:  # the transport says what is wrong with it
-        return None
-    return parts.scheme, parts.hostname
+        return wire(Target(provider, self._model, self.name, self.profile, self._url, key, remedy))

@@ -55,5 +55,5 @@ class Reply:
         if finish.reason == "filter" and not (text or calls):
             raise ModelError("The provider's content filter blocked the reply. Reword the request.", "refusal")
         return AssistantMessage(
-            text, calls, "".join(self._reasoning), model, finish.usage, finish.opaque, finish.reason
+            text, calls, "".join(self._reasoning), finish.model or model, finish.usage, finish.opaque, finish.reason
         )

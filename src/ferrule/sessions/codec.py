@@ -13,6 +13,7 @@ from typing import Any
 
 from ferrule.errors import StoreError
 from ferrule.messages import NO_USAGE, AssistantMessage, File, ToolCall, ToolResult, Usage, UserMessage
+from ferrule.prices import Charge
 from ferrule.sessions.entries import Compaction, Entry, Started
 
 Record = dict[str, Any]
@@ -106,12 +107,14 @@ def _call_record(call: ToolCall) -> Record:
 def _counts(usage: Usage) -> Record | None:
     if usage == NO_USAGE:
         return None
-    return {
-        "input_tokens": usage.input_tokens,
-        "output_tokens": usage.output_tokens,
-        "cached_tokens": usage.cached_tokens,
-        "requests": usage.requests,
-    }
+    return _set(
+        input_tokens=usage.input_tokens,
+        output_tokens=usage.output_tokens,
+        cached_tokens=usage.cached_tokens,
+        requests=usage.requests,
+        cache_write_tokens=usage.cache_write_tokens or None,
+        charges=usage._charges or None,
+    )
 
 
 def _set(**fields: Any) -> Record:
@@ -151,4 +154,6 @@ def _file(record: Record, fetch: Fetch) -> File:
 def _usage(counts: Record | None) -> Usage:
     if counts is None:
         return NO_USAGE
-    return Usage(counts["input_tokens"], counts["output_tokens"], counts["cached_tokens"], counts["requests"])
+    first = counts["input_tokens"], counts["output_tokens"], counts["cached_tokens"], counts["requests"]
+    charges = tuple(Charge(*one) for one in counts["charges"]) if "charges" in counts else ()
+    return Usage(*first, counts.get("cache_write_tokens", 0), charges)

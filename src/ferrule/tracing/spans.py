@@ -114,6 +114,8 @@ class RunTrace:
                     reply.append(part)
                     finish = part if isinstance(part, Finish) else finish
                     yield part
+            if finish.model:
+                span.set_attribute("gen_ai.response.model", finish.model)
             called = finish.reason == "stop" and any(isinstance(part, RawCall) for part in reply)
             self._note_output(span, "tool_call" if called else finish.reason, finish.usage, _reply_parts(reply, finish))
         except BaseException as error:

@@ -13,12 +13,14 @@ from typing import Any
 
 from ferrule.catalog.settings.folders import read_folders
 from ferrule.catalog.settings.groups import GroupSpec, read_groups
+from ferrule.catalog.settings.providers import read_provider
 from ferrule.catalog.settings.result import Settings
-from ferrule.catalog.settings.servers import read_apis, read_mcp_servers
+from ferrule.catalog.settings.servers import read_apis, read_each, read_mcp_servers
 from ferrule.compat.jarvis.settings import Servers, read_servers
 from ferrule.errors import ConfigError
 from ferrule.limits import Limits
 from ferrule.models import ModelSettings
+from ferrule.models.providers import Provider, canonical
 from ferrule.permissions import Permissions
 from ferrule.sources.specs import OpenApiSource, ToolFolder
 from ferrule.tools.toolset import Unavailable
@@ -32,6 +34,18 @@ def _mode(entry: Entry) -> str:
     text = entry.text()
     with _blaming(entry):
         return Permissions(text).mode
+
+
+def _models(entry: Entry) -> str:
+    return ",".join(entry.texts()) if isinstance(entry.value, list) else entry.text()
+
+
+def _providers(section: Entry) -> dict[str, Provider | Unavailable]:
+    first: dict[str, Entry] = {}
+    for name, entry in section.mapping().items():
+        if (earlier := first.setdefault(canonical(name), entry)) is not entry:
+            entry.repeats(earlier)
+    return {canonical(name): provider for name, provider in read_each(section, read_provider).items()}
 
 
 def _url(entry: Entry) -> str:
@@ -63,7 +77,7 @@ def _each(entry: Entry) -> tuple[str, ...]:
 
 _Readers = Mapping[str, Callable[[Entry], Any]]
 _VALUES: _Readers = {
-    "model": Entry.text,
+    "model": _models,
     "base_url": _url,
     "api_key": Entry.text,
     "instructions": Entry.text,
@@ -87,6 +101,7 @@ _MODEL_SETTINGS: _Readers = {
     "stop": _each,
 }
 _SECTIONS = (
+    "providers",
     "limits",
     "use_when",
     "tools",
@@ -121,6 +136,7 @@ class Layer:
     tools: dict[str, dict[str, Any]] = field(default_factory=dict, repr=False)
     toolsets: dict[str, GroupSpec] = field(default_factory=dict)
     folders: list[ToolFolder] = field(default_factory=list)
+    providers: dict[str, Provider | Unavailable] = field(default_factory=dict)
     servers: Servers = field(default_factory=dict)
     apis: dict[str, OpenApiSource | Unavailable] = field(default_factory=dict)
 
@@ -157,6 +173,8 @@ def read_layer(keys: Mapping[str, Entry], templates: Mapping[str, str]) -> Layer
             layer.model_settings[key] = _checked(ModelSettings, key, readers[key](entry), entry)
         elif key in _LIMITS:
             layer.limits[key] = _checked(Limits, key, entry.number(), entry)
+        elif key == "providers":
+            layer.providers = _providers(entry)
         elif key == "use_when":
             layer.use_when = {tool: _each(hints) for tool, hints in entry.mapping().items()}
         elif key == "tools":

@@ -63,7 +63,7 @@ def load_settings(workspace: Path | None = None) -> Settings:
     return Settings(
         **merged,
         **model,
-        providers=_providers(own, model),
+        model_servers=_model_servers(own, model, merged["providers"]),
         jarvis_server=jarvis_server,
         workspace=workspace,
         env=env,
@@ -143,6 +143,7 @@ def _merged(layers: list[Layer]) -> dict[str, Any]:
             for key in ("ask", "deny")
         },
         "model_settings": _over(layer.model_settings for layer in layers),
+        "providers": _over(layer.providers for layer in layers),
         "limits": _over(layer.limits for layer in layers),
         "use_when": _over(layer.use_when for layer in layers),
         "tools": {
@@ -161,7 +162,9 @@ def _over(mappings: Iterable[Mapping[str, T]]) -> dict[str, T]:
     return {key: value for mapping in mappings for key, value in mapping.items()}
 
 
-def _providers(own: list[Layer], model: Mapping[str, Any]) -> dict[str, tuple[str | None, str | None]]:
+def _model_servers(
+    own: list[Layer], model: Mapping[str, Any], added: Mapping[str, object]
+) -> dict[str, tuple[str | None, str | None]]:
     """A layer's URL and key are for the provider of its model or of the nearest below it, and else for `openai`."""
     found: dict[str, tuple[str | None, str | None]] = {}
     provider = "openai"
@@ -169,7 +172,7 @@ def _providers(own: list[Layer], model: Mapping[str, Any]) -> dict[str, tuple[st
         found[provider] = model["base_url"], model.get("api_key")
     for values in (layer.values for layer in own):
         if name := values.get("model"):
-            provider = provider_of(name) or "openai"
+            provider = provider_of(name, added) or "openai"
         if values.get("base_url") or values.get("api_key"):
             # A model that comes with a key of its own is not meant for a lower layer's server.
             below = None if name else found.get(provider, (None, None))[0]

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ferrule.catalog.settings.groups import GroupSpec
+from ferrule.models.providers import Provider
 from ferrule.sources.specs import McpServer, OpenApiSource, ToolFolder
 from ferrule.tools.toolset import Unavailable
 
@@ -28,7 +29,9 @@ class Settings:
     base_url: str | None = field(default=None, repr=False)
     api_key: str | None = field(default=None, repr=False)
     """It and `base_url` belong to `model`."""
-    providers: Mapping[str, tuple[str | None, str | None]] = field(default_factory=dict, repr=False)
+    providers: Mapping[str, Provider | Unavailable] = field(default_factory=dict, repr=False)
+    """Those that the files add or change, under their canonical names."""
+    model_servers: Mapping[str, tuple[str | None, str | None]] = field(default_factory=dict, repr=False)
     """The URL and key for any other model of a provider."""
     jarvis_server: tuple[str, str] | None = field(default=None, repr=False)
     """The URL and key in Jarvis's `ENV`. That key is exported, but is for no other URL."""

@@ -37,14 +37,14 @@ def read_mcp_json(content: Entry) -> Servers:
 
 
 def read_mcp_servers(section: Entry) -> Servers:
-    return _each(section, _server)
+    return read_each(section, _server)
 
 
 def read_apis(section: Entry) -> dict[str, OpenApiSource | Unavailable]:
-    return _each(section, _api)
+    return read_each(section, _api)
 
 
-def _each(section: Entry, read: Callable[[str, Entry], T]) -> dict[str, T | Unavailable]:
+def read_each(section: Entry, read: Callable[[str, Entry], T]) -> dict[str, T | Unavailable]:
     found: dict[str, T | Unavailable] = {}
     for name, entry in section.mapping().items():
         try:

@@ -14,6 +14,7 @@ from ferrule.cli.attachments import attachment, named_paths
 from ferrule.cli.chat.rows import styled
 from ferrule.cli.chat.state import Chat
 from ferrule.errors import ConfigError
+from ferrule.prices import in_words
 
 _JARVIS = {"'ToolUsage'": "/tools", "'<ToolUsage>'": "/tools", "'<Clear>'": "/clear"}
 _ALIASES = {"/quit": "/exit", "/?": "/help", "/new": "/clear"}
@@ -107,6 +108,7 @@ def _usage(chat: Chat, _: str) -> None:
         "Requests": f"{usage.requests:,}",
         "Input": f"{usage.input_tokens:,} tokens{cached}",
         "Output": f"{usage.output_tokens:,} tokens",
+        "Cost": in_words(usage.cost),
     }
     _list(chat, rows)
 
@@ -136,7 +138,7 @@ COMMANDS = {
     "/model": Command(_model, "Show or change the model", "[NAME]"),
     "/attach": Command(_attach, "Send a file with the next prompt", "PATH"),
     "/reasoning": Command(_reasoning, "Unfold the last turn's reasoning"),
-    "/usage": Command(_usage, "Count this conversation's tokens"),
+    "/usage": Command(_usage, "Count this conversation's tokens and cost"),
     "/clear": Command(_clear, "Begin a new conversation"),
     "/help": Command(_help, "List the commands and keys"),
     "/exit": Command(_exit, "Leave"),

@@ -7,7 +7,7 @@ from argparse import Namespace
 from contextlib import AsyncExitStack, aclosing
 
 import ferrule.threads as threads
-from ferrule.catalog.models import PROVIDERS
+from ferrule.catalog.models import known_providers
 from ferrule.cli.assembly import build_agent, chosen_model, keep_agent
 from ferrule.cli.attachments import attachment, mentioned_paths, with_texts
 from ferrule.cli.chat.views import Show, View
@@ -40,7 +40,8 @@ class Chat:
         settings = self._setup.settings
         recent = [] if options.no_record else [info.model for info in store.sessions(50)]
         known = [self._first_model, settings.model, *recent, *settings.endpoints]
-        self.model_names = [*dict.fromkeys(filter(None, known)), *(f"{provider}:" for provider in PROVIDERS)]
+        prefixes = [f"{provider.name}:" for provider in known_providers(settings).values()]
+        self.model_names = [*dict.fromkeys(filter(None, known)), *prefixes, "local:"]
 
     def answer(self, prompt: str) -> None:
         mentioned = [file for file in map(attachment, mentioned_paths(prompt)) if file not in self.attachments]

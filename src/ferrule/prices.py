@@ -1,0 +1,44 @@
+"""What requests cost, by the data that comes with the genai-prices package. Nothing is fetched."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+
+class Charge(NamedTuple):
+    """One request. They are kept apart because a long prompt may have a higher rate."""
+
+    vendor: str
+    model: str
+    input_tokens: int
+    output_tokens: int
+    cached_tokens: int
+    cache_write_tokens: int
+    requests: int = 1
+    """More than one where a reply had to be asked for again."""
+
+
+def total(charges: Iterable[Charge]) -> float | None:
+    """In US dollars, or None if any price is unknown."""
+    import genai_prices
+
+    dollars = 0.0
+    for one in charges:
+        try:
+            usage = genai_prices.Usage(
+                input_tokens=one.input_tokens,
+                output_tokens=one.output_tokens,
+                cache_read_tokens=one.cached_tokens,
+                cache_write_tokens=one.cache_write_tokens,
+            )
+            dollars += float(genai_prices.calc_price(usage, one.model, provider_id=one.vendor).total_price)
+        except (LookupError, ValueError):  # an unknown model, or counts that contradict each other
+            return None
+    return dollars
+
+
+def in_words(dollars: float | None) -> str:
+    if dollars is None:
+        return "unknown"
+    return "under $0.0001" if 0 < dollars < 0.0001 else f"about ${dollars:,.{4 if dollars < 1 else 2}f}"
