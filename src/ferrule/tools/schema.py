@@ -178,13 +178,13 @@ def follow(schema: Any, root: Schema) -> Schema:
             break
         if not isinstance(ref := schema.get("$ref"), str):
             return schema
-        target = _look_up(ref, root)
+        target = look_up(ref, root)
         beside = {key: value for key, value in schema.items() if key != "$ref"}
         schema = target | beside if isinstance(target, dict) else beside
     return {}
 
 
-def _look_up(ref: str, root: Schema) -> Any:
+def look_up(ref: str, root: Schema) -> Any:
     node: Any = root
     try:
         for step in unquote(ref).split("/")[1:]:
@@ -204,7 +204,7 @@ def inline_refs(schema: Schema) -> Schema:
             return node
         if isinstance(ref := node.get("$ref"), str):
             budget -= 1
-            if ref in inside or budget < 0 or len(inside) > MAX_DEPTH or _look_up(ref, schema) is None:
+            if ref in inside or budget < 0 or len(inside) > MAX_DEPTH or look_up(ref, schema) is None:
                 kept = True
                 return node
             node, inside = follow(node, schema), (*inside, ref)
