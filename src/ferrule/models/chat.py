@@ -30,6 +30,7 @@ from ferrule.models.failures import error_in_stream
 from ferrule.tools import Tool
 
 _REASONS: dict[str, FinishReason] = {"length": "length", "model_length": "length", "content_filter": "filter"}
+REASONING_KEYS = ("reasoning_content", "reasoning", "reasoning_details")
 _USUAL_KEYS = {"role", "content", "tool_calls"}
 
 
@@ -63,7 +64,7 @@ def write_settings(settings: ModelSettings, *, has_tools: bool, max_tokens_key: 
     return {key: value for key, value in wanted.items() if value is not None}
 
 
-def write_turn(turn: Sequence[Message], model: str) -> list[Json]:
+def write_turn(turn: Sequence[Message], model: str | None) -> list[Json]:
     """One message, or all results of one step. `model` decides whose reasoning goes back."""
     first = turn[0]
     if isinstance(first, UserMessage):
@@ -80,8 +81,8 @@ def write_turn(turn: Sequence[Message], model: str) -> list[Json]:
 
 def _write_assistant(message: AssistantMessage, *, own: bool) -> Json:
     item: Json = {"role": "assistant", "content": message.text}
-    if own and message.opaque:
-        item |= message.opaque
+    if own and message.opaque:  # the same model may have written other keys through another protocol
+        item |= {key: message.opaque[key] for key in REASONING_KEYS if key in message.opaque}
     if message.calls:
         item["tool_calls"] = [_write_call(call, own=own) for call in message.calls]
     return item
@@ -89,7 +90,10 @@ def _write_assistant(message: AssistantMessage, *, own: bool) -> Json:
 
 def _write_call(call: ToolCall, *, own: bool) -> Json:
     function = {"name": call.name, "arguments": dumps(call.arguments).decode()}
-    return {"id": call.id, "type": "function", "function": function, **(call.opaque if own and call.opaque else {})}
+    item: Json = {"id": call.id, "type": "function", "function": function}
+    if own and call.opaque and "extra_content" in call.opaque:
+        item["extra_content"] = call.opaque["extra_content"]
+    return item
 
 
 def _content(text: str, files: Sequence[File]) -> str | list[Json]:

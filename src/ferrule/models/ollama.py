@@ -16,7 +16,7 @@ from ferrule.models import chat
 from ferrule.models.base import Finish, Part, Request
 from ferrule.models.encoding import Json, loads
 from ferrule.models.failures import error_in_stream
-from ferrule.models.portable import portable_name
+from ferrule.models.portable import portable_id, portable_name
 from ferrule.models.tool_schemas import fitted
 from ferrule.models.wire import Wire, given
 from ferrule.tools import Tool
@@ -99,7 +99,10 @@ class OllamaWire(Wire):
                 item["thinking"] = message.reasoning
             if message.calls:
                 item["tool_calls"] = [
-                    {"id": call.id, "function": {"name": portable_name(call.name), "arguments": call.arguments}}
+                    {
+                        "id": portable_id(call.id),
+                        "function": {"name": portable_name(call.name), "arguments": call.arguments},
+                    }
                     for call in message.calls
                 ]
             return item
@@ -107,7 +110,7 @@ class OllamaWire(Wire):
             others = (chat.file_as_text(file) for file in message.files if not file.is_image)
             item["content"] = "\n\n".join([message.text, *others])
         else:
-            item |= {"tool_name": portable_name(message.name), "tool_call_id": message.id}
+            item |= {"tool_name": portable_name(message.name), "tool_call_id": portable_id(message.id)}
         if images := [base64.b64encode(file.data).decode() for file in message.files if file.is_image]:
             item["images"] = images
         return item

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from base64 import b32encode
 from collections.abc import AsyncGenerator, Mapping
 from contextlib import aclosing
 from dataclasses import replace
@@ -29,6 +30,13 @@ def portable_id(id: str) -> str:
     return id if _ID.fullmatch(id) else f"call_{digest(id)[:24]}"
 
 
+def nine_character_id(id: str) -> str:
+    """As Mistral wants them."""
+    if len(id) == 9 and id.isascii() and id.isalnum():
+        return id
+    return b32encode(bytes.fromhex(digest(id))).decode()[:9]
+
+
 def digest(text: str) -> str:
     return sha256(text.encode(errors="surrogatepass")).hexdigest()
 
@@ -37,6 +45,12 @@ def digest(text: str) -> str:
 def real_names(tools: tuple[Tool, ...]) -> Mapping[str, str]:
     """Of the tools that are sent under another name."""
     return {sent: tool.name for tool in tools if (sent := portable_name(tool.name)) != tool.name}
+
+
+@lru_cache(maxsize=32)
+def under_both_names(tools: tuple[Tool, ...]) -> tuple[Tool, ...]:
+    """For reading calls in text, where a model writes the name that it was sent."""
+    return (*tools, *(tool.renamed(sent) for tool in tools if (sent := portable_name(tool.name)) != tool.name))
 
 
 async def with_real_names(parts: AsyncGenerator[Part, None], names: Mapping[str, str]) -> AsyncGenerator[Part, None]:

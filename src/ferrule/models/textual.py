@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 import re
-from collections.abc import AsyncGenerator, Sequence
+from collections.abc import AsyncGenerator, Mapping, Sequence
 from contextlib import aclosing
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -13,10 +13,12 @@ from ferrule.errors import ModelError
 from ferrule.events import ReasoningEvent, RetractEvent, TextEvent
 from ferrule.messages import RawCall
 from ferrule.models.base import Finish, Model, ModelSettings, Part, Profile, Request
+from ferrule.models.portable import real_names, under_both_names
 from ferrule.tools.repair import fit_call
 
 if TYPE_CHECKING:
     from ferrule.dialects.reading import Reading
+    from ferrule.tools.names import Names
 
 log = logging.getLogger("ferrule")
 
@@ -43,6 +45,8 @@ class TextualModel(Model):
 
     def stream(self, request: Request) -> AsyncGenerator[Part, None]:
         settings = request.settings
+        if self.inner._reads_own_text:
+            return self.inner.stream(request)
         if settings.dialect == "native" or (self.inner.profile.native_calls and not _asks_for_text(request)):
             return self.inner.stream(request)
         return self._stream(request)
@@ -87,6 +91,11 @@ def _as_text(request: Request, model: Model, *, announce: bool) -> tuple[Request
     return writer.write(request)
 
 
+def _with_real_name(call: RawCall, names: Names, real: Mapping[str, str]) -> RawCall:
+    found = names.find(call.name)
+    return replace(call, name=real[found[0].name]) if len(found) == 1 and found[0].name in real else call
+
+
 class _Listener:
     """One reply. The reader is made, and imported, only when text comes."""
 
@@ -125,7 +134,9 @@ class _Listener:
         habit = self._profile.closes_reasoning_late
         guess = self._may_guess and (habit or (habit is None and bool(_ALWAYS_THINKS.search(self._name))))
         prefilled = (self._declared or guess) and not self._server_parts_reasoning
-        self._reader = Reading(self._tools, prefilled=prefilled, in_thought=self._in_thought and not prefilled)
+        self._reader = Reading(
+            under_both_names(self._tools), prefilled=prefilled, in_thought=self._in_thought and not prefilled
+        )
         return self._reader
 
     def finish(self) -> list[Part]:
@@ -146,6 +157,8 @@ class _Listener:
             self._profile.closes_reasoning_late = reader.prefilled = False
             whole = reader.whole(takes_calls=not self._declared)
         written = raw_calls(whole, cut_off=cut_off)
+        if written and (real := real_names(self._tools)):
+            written = [_with_real_name(call, reader.names, real) for call in written]
         if self._native and written:  # the server may have left the calls that it took, or their markers, in the text
             taken = [fit_call(call, reader.names, ())[:2] for call in self._native]
             fitted = ((call, fit_call(call, reader.names, ())) for call in written)
