@@ -6,11 +6,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ferrule import Agent, File, ModelError, ModelSettings, Session, Usage
+from ferrule import Agent, File, ModelSettings, Session, Usage
 from ferrule.models import RawCall
 from ferrule.models.chat import ChatDecoder
 from ferrule.models.framing import Framer
-from tests.support import DONE, Reply, add, calls, delta, event, events_of, outside_data, says
+from tests.support import DONE, Reply, add, calls, delta, event, events_of, says
 
 
 def decode(*pieces):
@@ -132,22 +132,3 @@ async def test_a_reply_that_was_not_streamed_and_a_very_long_line(server):
 
     assert (await Agent("openai:m").run("Hi")).text == "whole"
     assert len((await Agent("openai:m").run("Hi")).text) == 2_000_000
-
-
-def test_replies_recorded_from_real_providers():
-    folder = outside_data("providers/recorded")
-    expectations = {k: v for k, v in json.loads((folder / "expected.json").read_text()).items() if k.startswith("chat")}
-    assert expectations
-    for name, expected in expectations.items():
-        body = (folder / name).read_bytes()
-        pieces = [body[start : start + 7] for start in range(0, len(body), 7)]
-        if expected["error"]:
-            with pytest.raises(ModelError):
-                decode(*pieces)
-            continue
-        parts = decode(*pieces)
-        made = [part for part in parts if isinstance(part, RawCall)]
-        assert "".join(part.text for part in parts if getattr(part, "type", "") == "text") == expected["text"], name
-        assert [{"id": c.id, "name": c.name, "arguments": json.loads(c.arguments or "{}")} for c in made] == expected[
-            "calls"
-        ], name

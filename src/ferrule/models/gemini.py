@@ -110,7 +110,8 @@ class GeminiWire(Wire):
             thinkingConfig=self._thinking(settings.reasoning_effort) if settings.reasoning_effort else None,
         )
         if request.output_schema is not None:
-            config |= {"responseMimeType": "application/json", "responseJsonSchema": inline_refs(request.output_schema)}
+            schema = inline_refs(dict(request.output_schema))
+            config |= {"responseMimeType": "application/json", "responseJsonSchema": schema}
         return body | {"generationConfig": config} if config else body
 
     def _thinking(self, effort: str) -> Json:
@@ -219,8 +220,9 @@ class GeminiDecoder:
         self.ended = False
         self.continuation = ""
         self._parts: list[Json] = [*earlier._parts] if earlier else []
+        self._usage: Usage = UNCOUNTED
         self._spent: Usage = earlier._spent + earlier._usage if earlier and earlier.ended else Usage()
-        self._request, self._usage, self._began_at = request, UNCOUNTED, self.size
+        self._request, self._began_at = request, self.size
         self._reason: FinishReason = "stop"
         self._slip: str | None = None
 

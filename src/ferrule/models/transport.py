@@ -205,7 +205,9 @@ class Endpoint:
             request_id = redact(request_id, *self._secrets)[:100]
             detail += f" (request {request_id})"
         message = f"{opening}: {detail}. {remedy}".strip()
-        return ModelError(message, error.kind, status=error.status, retry_after=error.retry_after, request_id=request_id)
+        return ModelError(
+            message, error.kind, status=error.status, retry_after=error.retry_after, request_id=request_id
+        )
 
 
 def _secrets_in(headers: Mapping[str, str]) -> list[str]:
