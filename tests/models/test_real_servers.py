@@ -21,6 +21,8 @@ from ferrule import (
     load_model,
 )
 from ferrule.models.local.engine import import_engine
+from ferrule.models.providers import PROVIDERS
+from ferrule.models.remote import RemoteModel
 from tests.support import add, free_port, unavailable
 
 pytestmark = pytest.mark.real_model
@@ -110,6 +112,28 @@ async def test_a_tool_round_trip(served):
     assert run.usage.requests == 2 and run.usage.input_tokens > run.usage.output_tokens > 0
 
 
+@pytest.fixture(params=["llamacpp", "openai-responses", "anthropic"])
+def by_protocol(request, llama_cpp):
+    return RemoteModel(PROVIDERS[request.param], "smol", base_url=llama_cpp["base_url"], api_key=llama_cpp["api_key"])
+
+
+async def test_each_protocol_completes_a_tool_round_trip(by_protocol):
+    agent = Agent(by_protocol, tools=[add], settings=ModelSettings(temperature=0, max_tokens=80, dialect="native"))
+
+    run = await agent.run("What is 12345 + 67890?", session=Session(earlier_sums()))
+
+    assert [(result.name, result.text) for result in run.tool_results] == [("add", "80235")]
+    assert run.text and run.finish_reason == "stop"
+    assert run.usage.requests == 2 and run.usage.input_tokens > run.usage.cached_tokens > 0
+
+
+async def test_each_protocol_reports_an_overflow(by_protocol):
+    with pytest.raises(ModelError) as caught:
+        await Agent(by_protocol, instructions="Be brief.").run("word " * 3000)
+
+    assert caught.value.kind == "overflow"
+
+
 async def test_too_long_a_conversation_is_an_error_and_never_truncated(served):
     agent = Agent(load_model(**served), settings=ModelSettings(context_size=1024, max_tokens=5))
     session = Session([UserMessage("word " * 3000), AssistantMessage("ok")])
@@ -135,6 +159,13 @@ async def test_the_server_holds_an_answer_to_its_schema(served, kind, tools):
 
     assert getattr(run.output, "colour", run.output) in ("red", "green")
     assert run.usage.requests == 1 and model.profile.takes_schema
+
+
+async def test_each_protocol_names_a_wrong_key(by_protocol, llama_cpp):
+    provider = PROVIDERS[by_protocol.name.partition(":")[0]]
+
+    with pytest.raises(ModelError, match=r"401.*Check api_key"):
+        await Agent(RemoteModel(provider, "smol", base_url=llama_cpp["base_url"], api_key="wrong")).run("Hi")
 
 
 @dataclass

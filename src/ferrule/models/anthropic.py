@@ -99,11 +99,11 @@ class AnthropicWire(SignedWire):
 
     def amended(self, request: Request, error: ModelError) -> Request | None:
         settings = request.settings
-        if settings.max_tokens or not _ABOUT_MAX_TOKENS.search(str(error)):
+        if settings.max_tokens or not (error.status and _ABOUT_MAX_TOKENS.search(str(error))):
             return None
         stated = _STATED_MAX_TOKENS.search(str(error))
         fewer = int(stated[1]) if stated else _MODEST_MAX_TOKENS
-        if not 0 < fewer < self._default_max_tokens(settings) and not stated:
+        if not (stated or fewer < self._default_max_tokens(settings)):
             return None
         if error.kind != "overflow":  # which says more of this conversation than of the model
             self._most_tokens = fewer
@@ -135,9 +135,8 @@ class AnthropicWire(SignedWire):
             if not isinstance(finish, Pause):
                 break
             text = "".join(part.text for part in shown if isinstance(part, TextEvent))
-            request = replace(
-                request, messages=[*messages, AssistantMessage(text, (), "", self.target.name, opaque=opaque)]
-            )
+            so_far = AssistantMessage(text, model=self.target.name, opaque=opaque)
+            request = replace(request, messages=[*messages, so_far])
         yield Finish(finish.reason, usage, opaque)
 
     async def check(self) -> str:
@@ -164,7 +163,8 @@ class AnthropicWire(SignedWire):
         least, forced = _BUDGETS["minimal"], body.get("tool_choice", {}).get("type") in ("any", "tool")
         if forced or body["max_tokens"] <= least:  # the server refuses a budget with either
             return {}
-        budget = max(least, min(_BUDGETS.get(effort, body["max_tokens"]), body["max_tokens"] * 3 // 4))
+        room: int = body["max_tokens"] * 3 // 4
+        budget = max(least, min(_BUDGETS.get(effort, room), room))
         return {"thinking": {"type": "enabled", "budget_tokens": budget}}
 
 

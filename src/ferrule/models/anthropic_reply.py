@@ -83,8 +83,9 @@ class AnthropicDecoder:
             raise ModelError(f"the model refused ({why}). Reword the request", "refusal")
         count = self._usage.get
         cached = count("cache_read_input_tokens", 0)
-        read = count("input_tokens", 0) + count("cache_creation_input_tokens", 0) + cached
-        usage, opaque = Usage(read, count("output_tokens", 0), cached, 1), {OPAQUE_KEY: {"layout": layout}}
+        written = count("cache_creation_input_tokens", 0)
+        read = count("input_tokens", 0) + written + cached
+        usage, opaque = Usage(read, count("output_tokens", 0), cached, 1, written), {OPAQUE_KEY: {"layout": layout}}
         if reason == "pause_turn" and not calls:
             return [Pause("length", usage, opaque)]
         return [*calls, Finish(_REASONS.get(reason, "stop"), usage, opaque)]
