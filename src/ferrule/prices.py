@@ -15,12 +15,16 @@ class Charge(NamedTuple):
     output_tokens: int
     cached_tokens: int
     cache_write_tokens: int
-    requests: int = 1
+    requests: int
     """More than one where a reply had to be asked for again."""
+    time: int
+    """In seconds since 1970. Rates change, some with the hour of the day."""
 
 
 def total(charges: Iterable[Charge]) -> float | None:
     """In US dollars, or None if any price is unknown."""
+    from datetime import UTC, datetime
+
     import genai_prices
 
     dollars = 0.0
@@ -32,7 +36,9 @@ def total(charges: Iterable[Charge]) -> float | None:
                 cache_read_tokens=one.cached_tokens,
                 cache_write_tokens=one.cache_write_tokens,
             )
-            dollars += float(genai_prices.calc_price(usage, one.model, provider_id=one.vendor).total_price)
+            when = datetime.fromtimestamp(one.time, UTC)
+            price = genai_prices.calc_price(usage, one.model, provider_id=one.vendor, genai_request_timestamp=when)
+            dollars += float(price.total_price)
         except (LookupError, ValueError):  # an unknown model, or counts that contradict each other
             return None
     return dollars

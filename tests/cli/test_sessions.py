@@ -95,7 +95,7 @@ def test_show_prints_calls_results_and_files(stored):
 
     for part in ("[图.png: image/png, 264 bytes]", "→ send()", "✓ look: row 0 [cut]", "✗ send: It failed.", "ferrule:"):
         assert part in out
-    assert not err
+    assert err == "37 tokens in, 12 out. Cost: unknown.\n"
     assert "resume" in sessions("show", "旅行")[1]
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from ferrule.home import home
+from ferrule.models.providers import PROVIDERS
 from tests.support import ROOT, Reply, calls, ferrule, refuses, save, says, unavailable
 
 PLUGINS = ROOT / "tests/compat/plugins"
@@ -75,7 +76,7 @@ def test_a_jarvis_home_works_as_it_is():
 
     assert done.stdout.startswith("Result: [scripted-1] ")
     assert "6 words: to=2 be=2" in done.stdout
-    assert [row["name"] for row in models if row["available"]] == ["openai", "ollama", "local", "scripted"]
+    assert [row["name"] for row in models if row["available"]] == [*PROVIDERS, "local", "scripted"]
     assert [name for name, available in tools.items() if available] == ["shopping_list", "word_stats"]
     assert "plot_chart" in tools
 

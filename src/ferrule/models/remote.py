@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import time
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from dataclasses import replace
@@ -51,7 +52,7 @@ class RemoteModel(Model):
             async for part in parts:
                 if isinstance(part, Finish) and (usage := part.usage).total_tokens:
                     counts = usage.input_tokens, usage.output_tokens, usage.cached_tokens, usage.cache_write_tokens
-                    charge = Charge(self._provider.prices, self._model, *counts, usage.requests)
+                    charge = Charge(self._provider.prices, self._model, *counts, usage.requests, int(time.time()))
                     yield replace(part, usage=replace(usage, _charges=(charge,)))
                 else:
                     yield part
