@@ -36,7 +36,8 @@ def call(id, name="add", **arguments):
 
 
 def response(items, status="completed", **fields):
-    usage = {"input_tokens": 10, "input_tokens_details": {"cached_tokens": 7}, "output_tokens": 5}
+    details = {"cached_tokens": 7, "cache_write_tokens": 2}
+    usage = {"input_tokens": 10, "input_tokens_details": details, "output_tokens": 5}
     return {"object": "response", "status": status, "error": None, "output": items, "usage": usage, **fields}
 
 
@@ -57,7 +58,7 @@ async def test_only_what_was_set_is_sent(server):
     await Agent(gpt(server), tools=[add], instructions="Be brief.", settings=settings).run("Hi")
 
     plain, full = server.bodies
-    assert (run.text, run.usage, run.messages[-1].opaque) == ("Hello", Usage(10, 5, 7, 1), None)
+    assert (run.text, run.usage, run.messages[-1].opaque) == ("Hello", Usage(10, 5, 7, 1, 2), None)
     assert plain == {
         "model": "m",
         "input": [{"role": "user", "content": "Hi"}],

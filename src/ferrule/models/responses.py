@@ -244,5 +244,6 @@ def _reason(response: Json) -> FinishReason:
 
 
 def _usage(usage: Json) -> Usage:
-    cached = (usage.get("input_tokens_details") or {}).get("cached_tokens") or 0
-    return Usage(int(usage.get("input_tokens") or 0), int(usage.get("output_tokens") or 0), cached, 1)
+    details = usage.get("input_tokens_details") or {}
+    cached, written = details.get("cached_tokens") or 0, details.get("cache_write_tokens") or 0
+    return Usage(int(usage.get("input_tokens") or 0), int(usage.get("output_tokens") or 0), cached, 1, written)
