@@ -229,7 +229,8 @@ class ChatDecoder:
     def _read_usage(self, usage: Json) -> None:
         details = usage.get("prompt_tokens_details") or {}
         cached = details.get("cached_tokens") or usage.get("prompt_cache_hit_tokens") or 0
-        self._usage = Usage(int(usage.get("prompt_tokens") or 0), int(usage.get("completion_tokens") or 0), cached, 1)
+        read, written = int(usage.get("prompt_tokens") or 0), int(usage.get("completion_tokens") or 0)
+        self._usage = Usage(read, written, cached, 1, int(details.get("cache_write_tokens") or 0))
 
 
 def _starts_another(draft: _Draft, id: str, name: object, arguments: object) -> bool:
