@@ -11,7 +11,7 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 import ferrule.threads as threads
-from ferrule.toolbox import list_each
+from ferrule.toolbox import Offer, Toolbox, list_each
 from ferrule.tools import Context, Tool, Toolset
 from ferrule.tools.toolset import BUILT_IN, Group, Unavailable, forwards, placeholder
 
@@ -77,6 +77,25 @@ class PatternSelection(Selection):
             if fitting or related:
                 chosen.append((owner, fitting, related))
         return chosen
+
+
+class OfferSelection(Group):
+    """Some of another agent's tools, under the names that it gives them. That agent closes them."""
+
+    def __init__(self, toolbox: Toolbox, names: Iterable[str]) -> None:
+        self._toolbox, self._names = toolbox, set(names)
+        self._offer: Offer | None = None
+
+    async def members(self) -> Sequence[Toolset]:
+        if (offer := await self._toolbox.offer()) is not self._offer:
+            chosen: dict[Toolset, list[Tool]] = {}
+            for tool in (one for one in offer.shown if one.name in self._names):
+                chosen.setdefault(offer.owners[tool.name], []).append(tool)
+            self._offer, self._members = offer, [_part(owner, tools, ()) for owner, tools in chosen.items()]
+        return self._members
+
+    async def aclose(self) -> None:
+        pass
 
 
 def matches(pattern: str, toolset: str, tool: str) -> bool:

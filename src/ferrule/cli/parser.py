@@ -98,6 +98,10 @@ def _build() -> ArgumentParser:
     agents.add_argument("--json", action="store_true", help="print it as JSON")
     _team(agents)
 
+    serve = add("serve", "serve:serve", "Serve agents, models and tools over HTTP, with a web page.", *agent)
+    _serving(serve)
+    add("mcp", "mcp:mcp", "Serve tools and agents as an MCP server on standard input and output.", *agent)
+
     models = add("models", "models:list_models", "List the providers and the model plugins.")
     models.add_argument("--json", action="store_true", help="print the list as JSON")
     doctor = add("doctor", "doctor:doctor", "Check the settings, the model and the tools.", _tools, _model, _limits)
@@ -135,6 +139,12 @@ def _take_late_positionals(options: Namespace, rest: list[str]) -> None:
         options.arguments = rest.pop(0)
     elif "name" in options and options.name is None:
         options.name = rest.pop(0)
+
+
+def _serving(parser: ArgumentParser) -> None:
+    add = parser.add_argument_group("server").add_argument
+    add("--host", default="127.0.0.1", help="the address to listen on (default: 127.0.0.1)")
+    add("--port", type=int, default=8700, metavar="N", help="0 for any free one (default: 8700)")
 
 
 def _agent(parser: ArgumentParser) -> None:

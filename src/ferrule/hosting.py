@@ -1,0 +1,114 @@
+"""What a server or a worker offers: the operator's agents, models and tools, chosen by name and nothing more."""
+
+from __future__ import annotations
+
+import copy
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from ferrule.agent import Agent
+from ferrule.catalog.models import choose_model, key_source, known_providers, provider_of
+from ferrule.catalog.selection import OfferSelection
+from ferrule.catalog.settings import Settings
+from ferrule.errors import ConfigError
+from ferrule.models import Model
+from ferrule.models.providers import Provider
+from ferrule.threads import in_thread
+from ferrule.toolbox import Toolbox
+
+DEFAULT_AGENT = "ferrule"
+_MOST_MODELS_KEPT = 64
+
+
+class NotOffered(ConfigError):
+    """A caller named an agent, a model or a tool that the operator does not offer."""
+
+
+@dataclass(frozen=True, slots=True)
+class Choice:
+    """What a caller may choose. Empty means the operator's."""
+
+    agent: str = ""
+    model: str = ""
+    tools: tuple[str, ...] | None = None
+    """Some of the agent's own."""
+
+
+class Listed(NamedTuple):
+    description: str
+    build: Callable[[], Agent]
+    """May block. It is called at the agent's first use."""
+
+
+class Host:
+    """`base_url` is the server of the default agent's model, if the operator named one."""
+
+    def __init__(
+        self, settings: Settings, default: Agent, others: Mapping[str, Listed], base_url: str | None = None
+    ) -> None:
+        self.settings, self.default, self._base_url = settings, default, base_url
+        self.listed = {DEFAULT_AGENT: Listed(default.description, lambda: default), **others}
+        self._agents: dict[str, Agent] = {}
+        self._models: dict[str, Model] = {}
+
+    async def agent(self, choice: Choice) -> Agent:
+        """It serves many runs at once. Only the host closes it."""
+        name = choice.agent or DEFAULT_AGENT
+        if name not in self.listed:
+            raise NotOffered(f"There is no agent {name!r}. Use one of: {', '.join(self.listed)}.")
+        agent = self._agents.get(name) or self._agents.setdefault(name, await in_thread(self.listed[name].build))
+        if not choice.model and choice.tools is None:
+            return agent
+        variant = copy.copy(agent)
+        if choice.model:
+            variant.model, variant._has_own_model = await self.model(choice.model), True
+        if choice.tools is not None:
+            if unknown := set(choice.tools).difference(tool.name for tool in await agent.list_tools()):
+                raise NotOffered(f"The agent {name} has no tool {min(unknown)!r}. Choose among its own.")
+            chosen = OfferSelection(agent._toolbox, choice.tools)
+            variant._toolbox = Toolbox([chosen], agent._toolbox.permissions, {})
+        return variant
+
+    def own_models(self) -> Sequence[Model]:
+        """Those that the operator named. Any model of `providers()` may be chosen too."""
+        model = self.default.model
+        return [model, *getattr(model, "models", ())]
+
+    def providers(self) -> list[str]:
+        """Those that the operator set up. A default address does not count, or callers could reach local ports."""
+        in_use = {provider_of(model.name, self.settings.providers) for model in self.own_models()}
+        return [
+            name
+            for name, known in known_providers(self.settings).items()
+            if isinstance(known, Provider)
+            and (
+                name in in_use
+                or name in self.settings.providers
+                or key_source(known)
+                or os.environ.get(known.url_variable, "").strip()
+            )
+        ]
+
+    async def model(self, name: str) -> Model:
+        """`provider:model`. It never names a file, a download or a URL."""
+        if known := self._models.get(name) or next((one for one in self.own_models() if one.name == name), None):
+            return known
+        provider, offered = provider_of(name, self.settings.providers), self.providers()
+        if provider not in offered or not name.partition(":")[2].strip() or _is_several(name):
+            ways = [*dict.fromkeys(one.name for one in self.own_models()), *(f"{one}:MODEL" for one in offered)]
+            raise NotOffered(f"The model {name[:200]!r} is not offered here. Use one of: {', '.join(ways)}.")
+        url = self._base_url if provider == provider_of(self.default.model.name, self.settings.providers) else None
+        model = await in_thread(lambda: choose_model(self.settings, name, url, None, None))
+        if len(self._models) >= _MOST_MODELS_KEPT:
+            del self._models[next(iter(self._models))]  # a model on a server holds nothing to close
+        return self._models.setdefault(name, model)
+
+    async def aclose(self) -> None:
+        for agent in {self.default, *self._agents.values()}:
+            await agent.aclose()
+
+
+def _is_several(name: str) -> bool:
+    return not name.isprintable() or "," in name or "，" in name

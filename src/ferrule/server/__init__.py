@@ -1,0 +1,1 @@
+"""`ferrule serve`: the host's agents, models and tools over HTTP."""

@@ -1,0 +1,33 @@
+"""What all routes share."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from ferrule.hosting import Host
+from ferrule.server.errors import HttpError
+from ferrule.sessions import Store
+
+
+@dataclass(eq=False)
+class Site:
+    host: Host
+    store: Store
+    max_runs: int = 1000
+    running: int = 0
+    is_draining: bool = False
+
+    @contextmanager
+    def slot(self) -> Iterator[None]:
+        """Held by each run, completion and call for as long as it works."""
+        if self.is_draining:
+            raise HttpError(503, "The server is stopping. Try again when it is back.", "draining")
+        if self.running >= self.max_runs:
+            raise HttpError(429, f"{self.max_runs:,} runs are going. Try again soon.", "too_many_runs", retry_after=1)
+        self.running += 1
+        try:
+            yield
+        finally:
+            self.running -= 1
