@@ -251,3 +251,15 @@ async def test_a_large_file_that_is_not_text_does_not_count_as_text():
     events = await run(model, attachments=[File(b"\xff" * 900_000, "application/pdf")])
 
     assert not any(event.type == "compaction" for event in events)
+
+
+async def test_a_long_first_request_gives_way_before_the_newest_results():
+    model, session = Narrow(pages(1, size=20) * 3, 100_000, chars_per_token=3), Session()
+    for prompt in ("Long. " * 3000, "Second."):
+        await Agent(model, tools=[page]).run(prompt, session=session)
+
+    await Agent(model, tools=[page], settings=ModelSettings(context_size=6000)).run("Third.", session=session)
+
+    first, last = (request.messages for request in model.requests[-2:])
+    assert len(first[0].text) < 4000 and "first request:\nLong." in first[0].text and first[0].text.endswith("Second.")
+    assert last[: len(first)] == first and last[-1].text == page(0, 20)

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from ferrule.compaction.summary import Summariser, clipped
 from ferrule.compaction.view import shortened, tokens_in
-from ferrule.messages import ToolResult
+from ferrule.messages import ToolResult, UserMessage
 from ferrule.sessions import Session
 from ferrule.sessions.entries import Compaction
 
@@ -22,7 +22,8 @@ async def compact(session: Session, summariser: Summariser, aim: int, most: int)
         return tokens_in(shortened(session, plan, end))
 
     current = session._compaction or Compaction()
-    before, recent = size(current), _recent_start(session, current.start, aim // 2)
+    before = size(current)
+    recent = _past_long_request(session, _recent_start(session, current.start, aim // 2), aim // 4)
     plan = Compaction(current.start, current.summary, _with(current.abridged, recent, EXCERPT_CHARS))
 
     if size(plan) > aim:
@@ -54,6 +55,17 @@ def _recent_start(session: Session, earliest: int, tokens: int) -> int:
         if not isinstance(messages[place], ToolResult):
             start = place
     return earliest if start is None else start
+
+
+def _past_long_request(session: Session, start: int, tokens: int) -> int:
+    """To keep part of a run is to keep its request whole. So an earlier run with a long one goes altogether."""
+    messages, task = session._messages, session._task_place(min(start + 1, len(session._messages)))
+    if not 0 <= task < start or tokens_in([messages[task]]) <= tokens:
+        return start
+    for place in range(start, len(messages)):
+        if isinstance(message := messages[place], UserMessage) and not message.automatic:
+            return place
+    return start
 
 
 def _first_request(session: Session, start: int, tokens: int) -> str:
