@@ -1,9 +1,17 @@
 """What a run cost. The rates are those of the price library's data for November 2025."""
 
+import copy
+import dataclasses
+import json
+import pickle
+import tracemalloc
+from itertools import accumulate
+
 import pytest
 
 from ferrule import Agent, Usage
 from ferrule.home import home
+from ferrule.messages import charged, charges_of
 from ferrule.prices import Charge
 from ferrule.sessions import codec
 from ferrule.sessions.entries import Compaction
@@ -12,7 +20,7 @@ from tests.support import ferrule, save, says
 
 def used(model, read, written=0, cached=0, cache_written=0, vendor="anthropic"):
     charge = Charge(vendor, model, read, written, cached, cache_written, 1, 1_762_000_000)
-    return Usage(read, written, cached, 1, cache_written, (charge,))
+    return charged((read, written, cached, 1, cache_written), [charge])
 
 
 def test_cache_reads_and_writes_have_their_own_rates():
@@ -59,3 +67,36 @@ def test_a_session_shows_its_cost_but_a_run_does_not_load_the_prices(server):
 
     assert (done.stdout, "ferrule.prices" in done.stderr, "genai_prices" in done.stderr) == ("ok\n", True, False)
     assert "10 tokens in, 5 out. Cost: about $0.0006." in shown.stderr
+
+
+def test_running_totals_share_their_charges():
+    each = [used("claude-sonnet-4-5", number) for number in range(5000)]
+
+    tracemalloc.start()
+    totals = list(accumulate(each))
+    size, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+
+    assert size < 500 * len(each)
+    for total in (totals[-1], pickle.loads(pickle.dumps(totals[-1])), copy.deepcopy(totals[-1])):
+        assert total == totals[-1]
+        assert [charge.input_tokens for charge in charges_of(total)] == list(range(5000))
+
+
+def test_usage_shows_only_its_counts():
+    usage = used("claude-sonnet-4-5", 100, 5, 20, 30)
+
+    assert dataclasses.astuple(usage) == (100, 5, 20, 1, 30)
+    assert b"_ledger" not in pickle.dumps(usage) and pickle.loads(pickle.dumps(usage)).cost == usage.cost
+
+
+@pytest.mark.parametrize(("model", "cost"), [("gate:gpt-4", 0.0006), ("openai:gpt-4", None)])
+def test_json_has_the_cost_and_loads_the_prices_only_for_a_priced_run(server, model, cost):
+    save(home() / "config.yaml", f"providers: {{gate: {{url: '{server.url}', prices: openai}}}}")
+    server.replies.append(says("ok"))
+
+    done = ferrule("run", "-m", model, "--json", "Hi", env={"PYTHONPROFILEIMPORTTIME": "1"})
+
+    counts = dataclasses.asdict(Usage(10, 5, 0, 1))
+    assert json.loads(done.stdout.splitlines()[-1])["usage"] == pytest.approx(counts | {"cost": cost})
+    assert ("genai_prices" in done.stderr) == bool(cost)

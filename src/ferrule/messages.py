@@ -5,7 +5,7 @@ from __future__ import annotations
 import mimetypes
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import astuple, dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
@@ -39,8 +39,14 @@ class File:
         return f"[{self.name or 'file'}: {self.media_type}, {len(self.data):,} bytes]"
 
 
+class _Charged:
+    """Not a field, so that `dataclasses.asdict` and its like show only the counts."""
+
+    __slots__ = ("_ledger",)
+
+
 @dataclass(frozen=True, slots=True)
-class Usage:
+class Usage(_Charged):
     """Tokens as the provider counted them. `input_tokens` includes `cached_tokens` and `cache_write_tokens`."""
 
     input_tokens: int = 0
@@ -48,7 +54,6 @@ class Usage:
     cached_tokens: int = 0
     requests: int = 0
     cache_write_tokens: int = 0
-    _charges: tuple[prices.Charge, ...] = field(default=(), repr=False, compare=False)
 
     @property
     def total_tokens(self) -> int:
@@ -57,20 +62,44 @@ class Usage:
     @property
     def cost(self) -> float | None:
         """An estimate in US dollars, or None unless the price of every request is known."""
-        if not self._charges:
+        if not (charges := charges_of(self)):
             return None if self.requests or self.total_tokens else 0.0
-        is_whole = sum(charge.requests for charge in self._charges) == self.requests
-        return prices.total(self._charges) if is_whole else None
+        is_whole = sum(charge.requests for charge in charges) == self.requests
+        return prices.total(charges) if is_whole else None
 
     def __add__(self, other: Usage) -> Usage:
-        return Usage(
+        total = Usage(
             self.input_tokens + other.input_tokens,
             self.output_tokens + other.output_tokens,
             self.cached_tokens + other.cached_tokens,
             self.requests + other.requests,
             self.cache_write_tokens + other.cache_write_tokens,
-            self._charges + other._charges,
         )
+        mine, others = getattr(self, "_ledger", ()), getattr(other, "_ledger", ())
+        # Nested and not joined, so that adding one request does not copy all earlier ones.
+        object.__setattr__(total, "_ledger", (mine, others) if mine and others else mine or others)
+        return total
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Pickle and deepcopy would recurse through a nested ledger."""
+        return charged, (astuple(self), charges_of(self))
+
+
+def charged(counts: Iterable[int], charges: Iterable[prices.Charge]) -> Usage:
+    """The usage with these fields, whose cost is that of `charges`."""
+    usage = Usage(*counts)
+    object.__setattr__(usage, "_ledger", tuple(charges))
+    return usage
+
+
+def charges_of(usage: Usage) -> list[prices.Charge]:
+    charges, waiting = [], [getattr(usage, "_ledger", ())]
+    while waiting:
+        if isinstance(one := waiting.pop(), prices.Charge):
+            charges.append(one)
+        else:
+            waiting += reversed(one)
+    return charges
 
 
 NO_USAGE = Usage()

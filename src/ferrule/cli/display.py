@@ -12,7 +12,7 @@ from typing import Any
 
 from ferrule.cli.terminal import CYAN, GREEN, RED, Terminal
 from ferrule.events import CompactionEvent, Event, ToolCallEvent, ToolResultEvent
-from ferrule.messages import File
+from ferrule.messages import File, Usage
 from ferrule.sessions import Session
 
 SHOWN_WHOLE = ("update_plan",)
@@ -118,6 +118,8 @@ def _plain(value: Any) -> Any:
         return value.name
     if isinstance(value, bytes):
         return base64.b64encode(value).decode()
+    if isinstance(value, Usage):
+        return dataclasses.asdict(value) | {"cost": value.cost}
     return {field.name: getattr(value, field.name) for field in dataclasses.fields(value) if field.name[0] != "_"}
 
 

@@ -6,11 +6,12 @@ import os
 import time
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
-from dataclasses import replace
+from dataclasses import astuple, replace
 from functools import cached_property
 from importlib import import_module
 
 from ferrule.errors import ConfigError
+from ferrule.messages import charged
 from ferrule.models import formats
 from ferrule.models.base import Finish, Model, Part, Profile, Request
 from ferrule.models.portable import real_names, with_real_names
@@ -53,7 +54,7 @@ class RemoteModel(Model):
                 if isinstance(part, Finish) and (usage := part.usage).total_tokens:
                     counts = usage.input_tokens, usage.output_tokens, usage.cached_tokens, usage.cache_write_tokens
                     charge = Charge(self._provider.prices, self._model, *counts, usage.requests, int(time.time()))
-                    yield replace(part, usage=replace(usage, _charges=(charge,)))
+                    yield replace(part, usage=charged(astuple(usage), [charge]))
                 else:
                     yield part
 

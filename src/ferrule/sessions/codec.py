@@ -12,7 +12,17 @@ from hashlib import sha256
 from typing import Any
 
 from ferrule.errors import StoreError
-from ferrule.messages import NO_USAGE, AssistantMessage, File, ToolCall, ToolResult, Usage, UserMessage
+from ferrule.messages import (
+    NO_USAGE,
+    AssistantMessage,
+    File,
+    ToolCall,
+    ToolResult,
+    Usage,
+    UserMessage,
+    charged,
+    charges_of,
+)
 from ferrule.prices import Charge
 from ferrule.sessions.entries import Compaction, Entry, Started
 
@@ -113,7 +123,7 @@ def _counts(usage: Usage) -> Record | None:
         cached_tokens=usage.cached_tokens,
         requests=usage.requests,
         cache_write_tokens=usage.cache_write_tokens or None,
-        charges=usage._charges or None,
+        charges=charges_of(usage) or None,
     )
 
 
@@ -155,5 +165,4 @@ def _usage(counts: Record | None) -> Usage:
     if counts is None:
         return NO_USAGE
     first = counts["input_tokens"], counts["output_tokens"], counts["cached_tokens"], counts["requests"]
-    charges = tuple(Charge(*one) for one in counts["charges"]) if "charges" in counts else ()
-    return Usage(*first, counts.get("cache_write_tokens", 0), charges)
+    return charged((*first, counts.get("cache_write_tokens", 0)), [Charge(*one) for one in counts.get("charges", ())])
