@@ -198,3 +198,19 @@ async def test_a_malformed_call_is_read_or_reported(server, said, result):
     [told] = results["parts"][0]["functionResponse"]["response"].values()
     assert told == result if result.isdigit() else result in told
     assert (run.text, reply["parts"][0]["thoughtSignature"]) == ("ok", PLACEHOLDER)
+
+
+@pytest.mark.parametrize(
+    ("name", "resource"),
+    [
+        ("a/../../b?c=d#e", "models/a%2F..%2F..%2Fb%3Fc%3Dd%23e"),
+        ("models/../files", "models/..%2Ffiles"),
+        ("tunedModels/mine", "tunedModels/mine"),
+        ("%2e%2e", "models/%252e%252e"),
+        ("..", "models/.."),
+    ],
+)
+async def test_a_models_name_stays_text_in_the_path(server, name, resource):
+    await sent(server, model=name)
+
+    assert server.requests[0]["path"] == f"/v1beta/{resource}:streamGenerateContent?alt=sse"

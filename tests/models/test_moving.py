@@ -110,7 +110,8 @@ def assert_is_sound(protocol, body):
     calls, results = calls_and_results(body)
     assert calls == results and all(re.fullmatch("[A-Za-z0-9_-]{1,40}", id) for id in calls)
     assert protocol == "gemini" or len(set(calls)) == len(calls)
-    assert all(re.fullmatch("[A-Za-z][A-Za-z0-9_-]{0,63}", one["name"]) for one in objects_in(body) if "name" in one)
+    names = [one["name"] for one in objects_in(body) if isinstance(one.get("name"), str)]  # not a schema's property
+    assert all(re.fullmatch("[A-Za-z][A-Za-z0-9_-]{0,63}", name) for name in names)
 
 
 def agent_for(server, protocol, model="m", **settings):
@@ -218,3 +219,18 @@ async def test_the_check_finds_a_fault_deep_in_a_request(server, protocol):
     assert fault_in(protocol, body)
     call.update(name="add", stray=1)
     assert fault_in(protocol, body)
+
+
+@pytest.mark.parametrize("protocol", REPLIES)
+async def test_with_tool_search_a_result_goes_by_the_name_of_its_call(server, protocol):
+    secret, inner = secret_of(protocol, "m", 1), {"name": "add", "arguments": {"a": 1, "b": 2}}
+    script = [[("one", "search_tools", {"query": "add integers"})], [("two", "call_tool", inner)], []]
+    server.replies += [REPLIES[protocol](secret, "So.", calls) for calls in script]
+
+    run = await Agent(agent_for(server, protocol).model, tools=[PLOT, add], tool_search=1).run("Go.")
+
+    assert [(result.name, result.ok) for result in run.tool_results] == [("search_tools", True), ("add", True)]
+    assert_is_sound(protocol, server.bodies[-1])
+    sent = objects_in(server.bodies[-1])
+    names = [name for one in sent if (name := one.get("tool_name") or one.get("functionResponse", {}).get("name"))]
+    assert names == (["search_tools", "call_tool"] if protocol in ("ollama", "gemini") else [])

@@ -224,3 +224,13 @@ async def test_a_reply_that_was_not_streamed(server):
     run = await Agent(gpt(server), tools=[add]).run("Hi")
 
     assert (run.text, run.tool_results[0].text) == ("3", "3")
+
+
+@pytest.mark.parametrize("protocol", ["responses", "chat"])
+async def test_a_check_does_not_seek_a_deployment_among_azures_models(server, protocol):
+    server.fallback = lambda path: Reply([b'{"data": [{"id": "gpt-4o"}, {"id": "gpt-5"}]}'])
+    azure = RemoteModel(replace(PROVIDERS["azure"], protocol=protocol), "m", base_url=server.url, api_key="the-key")
+
+    assert "takes the key" in await azure.check()
+    with pytest.raises(ModelError, match="does not list m"):
+        await gpt(server).check()

@@ -8,8 +8,7 @@ from collections.abc import AsyncGenerator, Mapping, Sequence
 from contextlib import aclosing
 from itertools import groupby
 from typing import Any
-
-import orjson
+from urllib.parse import quote
 
 from ferrule.errors import ModelError, ModelErrorKind
 from ferrule.events import ReasoningEvent, RetractEvent, TextEvent
@@ -26,12 +25,12 @@ from ferrule.messages import (
 )
 from ferrule.models.base import UNCOUNTED, Finish, Part, Request
 from ferrule.models.chat import file_as_text
-from ferrule.models.encoding import History, Json
+from ferrule.models.encoding import Json
 from ferrule.models.failures import error_in_stream
 from ferrule.models.portable import portable_id, portable_name
 from ferrule.models.slips import read_slip
 from ferrule.models.tool_schemas import fitted
-from ferrule.models.wire import Wire, given
+from ferrule.models.wire import NamingWire, given
 from ferrule.tools import Tool
 from ferrule.tools.schema import inline_refs
 
@@ -58,7 +57,7 @@ _FAILURES: dict[str, ModelErrorKind] = {  # any other reason counts as the serve
 }
 
 
-class GeminiWire(Wire):
+class GeminiWire(NamingWire):
     key_header = "x-goog-api-key"
 
     def address(self) -> tuple[str, str]:
@@ -66,8 +65,10 @@ class GeminiWire(Wire):
         base, model = base.rstrip("/"), self.target.model
         if not re.search(r"[^/]/v\d\w*(/|$)", base):
             base += "/v1beta"
-        resource = model if model.startswith(("models/", "tunedModels/")) else f"models/{model}"
-        return base + mark + query, f"/{resource}:streamGenerateContent?alt=sse"
+        kind, slash, name = model.partition("/")
+        if not (slash and kind in ("models", "tunedModels")):
+            kind, name = "models", model
+        return base + mark + query, f"/{kind}/{quote(name, safe='')}:streamGenerateContent?alt=sse"
 
     async def check(self) -> str:
         return await self.endpoint.check("models?pageSize=1000", self.target.model)
@@ -131,17 +132,6 @@ class GeminiWire(Wire):
 
     def new_decoder(self) -> GeminiDecoder:
         return GeminiDecoder()
-
-    def history(self, request: Request, head: list[Json] | None = None) -> orjson.Fragment:
-        """A result repeats its call's name, which with tool search is not that of the tool that ran."""
-        memo, key = request.conversation.memo, (self, "asked")
-
-        def write(turn: Sequence[Message]) -> list[Json]:
-            if isinstance(turn[0], AssistantMessage):
-                memo[key] = turn[0]
-            return self.write_turn(turn, memo.get(key))
-
-        return History.of(request, self).encode([], request.messages, write)
 
     def write_turn(self, turn: Sequence[Message], asked: AssistantMessage | None = None) -> list[Json]:
         first = turn[0]

@@ -18,7 +18,7 @@ from ferrule.models.encoding import Json, loads
 from ferrule.models.failures import error_in_stream
 from ferrule.models.portable import portable_id, portable_name
 from ferrule.models.tool_schemas import fitted
-from ferrule.models.wire import Wire, given
+from ferrule.models.wire import NamingWire, given
 from ferrule.tools import Tool
 
 DEFAULT_CONTEXT_SIZE = 16_384  # Ollama's own default, 4,096, is filled by a few tool results
@@ -26,7 +26,7 @@ _FITS_ANY_CONTEXT = 1000  # tokens; a shorter conversation is spared the questio
 _THINK: dict[str, bool] = {"none": False, "off": False, "on": True}
 
 
-class OllamaWire(Wire):
+class OllamaWire(NamingWire):
     _knows_context = False
 
     def address(self) -> tuple[str, str]:
@@ -89,10 +89,11 @@ class OllamaWire(Wire):
     async def check(self) -> str:
         return await self.endpoint.check("api/tags", self.target.model)
 
-    def write_turn(self, turn: Sequence[Message]) -> list[Json]:
-        return [self._write_message(message) for message in turn]
+    def write_turn(self, turn: Sequence[Message], asked: AssistantMessage | None = None) -> list[Json]:
+        called = {call.id: call.name for call in asked.calls} if asked else {}
+        return [self._write_message(message, called) for message in turn]
 
-    def _write_message(self, message: Message) -> Json:
+    def _write_message(self, message: Message, called: dict[str, str]) -> Json:
         item: Json = {"role": message.role, "content": message.text}
         if isinstance(message, AssistantMessage):
             if message.reasoning and message.model == self.target.name:
@@ -110,7 +111,8 @@ class OllamaWire(Wire):
             others = (chat.file_as_text(file) for file in message.files if not file.is_image)
             item["content"] = "\n\n".join([message.text, *others])
         else:
-            item |= {"tool_name": portable_name(message.name), "tool_call_id": portable_id(message.id)}
+            name = called.get(message.id, message.name)
+            item |= {"tool_name": portable_name(name), "tool_call_id": portable_id(message.id)}
         if images := [base64.b64encode(file.data).decode() for file in message.files if file.is_image]:
             item["images"] = images
         return item

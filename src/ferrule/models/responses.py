@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import base64
 import re
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import AsyncGenerator, Sequence
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -31,13 +30,13 @@ from ferrule.models.encoding import Json, dumps
 from ferrule.models.failures import error_in_stream
 from ferrule.models.portable import portable_id, portable_name
 from ferrule.models.signed import SignedWire, call_slot, filled, text_slot
+from ferrule.models.stopping import stopped
 from ferrule.models.tool_schemas import fitted
 from ferrule.models.wire import given
 from ferrule.tools import Tool
 
 _OPAQUE_KEY = "responses"
 _LEAST_MAX_TOKENS = 16  # the server refuses fewer
-_AZURE_HOSTS = (".openai.azure.com", ".cognitiveservices.azure.com", ".services.ai.azure.com")
 _EXTRAS = {
     "include": re.compile(r"encrypted content is not supported|parameter\W{1,4}include", re.I),
     "summary": re.compile(r"reasoning summaries|reasoning\.summary", re.I),
@@ -55,7 +54,7 @@ class ResponsesWire(SignedWire):
     _refused: frozenset[str] = frozenset()
 
     def address(self) -> tuple[str, str]:
-        if not self._is_azure():
+        if not self.is_azure():
             return self.target.url, "/responses"
         # The portal shows the resource's root, or a whole URL of the older, dated API.
         url = urlsplit(self.target.url.strip())
@@ -64,6 +63,10 @@ class ResponsesWire(SignedWire):
             path = re.sub("/openai(/.*)?$", "", path) + "/openai/v1"
         query = "&".join(pair for pair in url.query.split("&") if not pair.startswith("api-version=2"))
         return url._replace(path=path, query=query).geturl(), "/responses"
+
+    def exchange(self, request: Request) -> AsyncGenerator[Part, None]:
+        parts, stop = super().exchange(request), [*filter(None, request.settings.stop or ())]
+        return stopped(parts, stop) if stop else parts
 
     def write_body(self, request: Request) -> Json:
         settings = request.settings
@@ -106,20 +109,6 @@ class ResponsesWire(SignedWire):
         refused = {name for name, words in _EXTRAS.items() if words.search(str(error))}
         self._refused |= refused
         return request if refused else None
-
-    async def check(self) -> str:
-        try:
-            return await super().check()
-        except ModelError as error:
-            if self._is_azure() and "does not list" in str(error):
-                return "has a server that takes the key. Azure does not list deployments"
-            raise
-
-    def _is_azure(self) -> bool:
-        with suppress(ValueError):  # the transport says what is wrong with it
-            if host := urlsplit(self.target.url.strip()).hostname:
-                return self.target.provider.key_header == "api-key" or host.endswith(_AZURE_HOSTS)
-        return False
 
 
 def _assistant_items(layout: Sequence[Json], message: AssistantMessage) -> list[Json]:

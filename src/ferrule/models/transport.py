@@ -56,7 +56,8 @@ class Endpoint:
     ) -> None:
         base, (path, _, query) = _parse_url(base_url), path.partition("?")
         self._base = base.with_path(base.path.rstrip("/").removesuffix(path))
-        self._url, self._query = self._base.joinpath(path[1:]).with_query(base.query).update_query(query), base.query
+        self._url = self._base.joinpath(path[1:], encoded=True).with_query(base.query).update_query(query)
+        self._query = base.query
         self._label = str(base.with_user(None).with_query(None))
         self._proxy = proxy_for(base)
         self._remedies = remedies

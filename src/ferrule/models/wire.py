@@ -10,12 +10,14 @@ from typing import Any, ClassVar
 
 import orjson
 
-from ferrule.messages import Message
+from ferrule.messages import AssistantMessage, Message
 from ferrule.models.base import Part, Profile, Request
 from ferrule.models.encoding import History, Json, dumps, encode_tools
-from ferrule.models.providers import Provider
+from ferrule.models.providers import Provider, origin
 from ferrule.models.transport import Decoder, Endpoint
 from ferrule.tools import Tool
+
+_AZURE_HOSTS = (".openai.azure.com", ".cognitiveservices.azure.com", ".services.ai.azure.com")
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,8 +69,12 @@ class Wire(ABC):
         return self.endpoint.stream(dumps(body), new_decoder, request)
 
     async def check(self) -> str:
-        deployed = self.target.provider.key_header == "api-key"  # Azure lists models, but is asked for deployments
-        return await self.endpoint.check("models", None if deployed else self.target.model)
+        """Azure lists models, but is asked for deployments, so its list says nothing about the name."""
+        return await self.endpoint.check("models", None if self.is_azure() else self.target.model)
+
+    def is_azure(self) -> bool:
+        _, host, _ = origin(self.target.url)
+        return bool(host and (self.target.provider.key_header == "api-key" or host.endswith(_AZURE_HOSTS)))
 
     def history(self, request: Request, head: list[Json] | None = None) -> orjson.Fragment:
         return History.of(request, self).encode(head or [], request.messages, self.write_turn)
@@ -92,6 +98,24 @@ class Wire(ABC):
         headers = {**self.headers, **provider.headers}
         key_header = provider.key_header or self.key_header
         return Endpoint(*self.address(), self.target.key, self.remedies(), key_header, headers)
+
+
+class NamingWire(Wire):
+    """A protocol whose results repeat their call's name. With tool search, that is not the tool that ran."""
+
+    @abstractmethod
+    def write_turn(self, turn: Sequence[Message], asked: AssistantMessage | None = None) -> list[Json]:
+        """`asked` is the last reply, and so holds the calls that results answer."""
+
+    def history(self, request: Request, head: list[Json] | None = None) -> orjson.Fragment:
+        memo, key = request.conversation.memo, (self, "asked")
+
+        def write(turn: Sequence[Message]) -> list[Json]:
+            if isinstance(turn[0], AssistantMessage):
+                memo[key] = turn[0]
+            return self.write_turn(turn, memo.get(key))
+
+        return History.of(request, self).encode(head or [], request.messages, write)
 
 
 def given(**fields: Any) -> Json:
