@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import base64
-import dataclasses
 import json
 import mimetypes
 import tempfile
@@ -12,8 +10,7 @@ from typing import Any
 
 from ferrule.cli.terminal import CYAN, GREEN, RED, Terminal
 from ferrule.events import CompactionEvent, Event, ToolCallEvent, ToolResultEvent
-from ferrule.messages import File, Usage
-from ferrule.sessions import Session
+from ferrule.messages import File
 
 SHOWN_WHOLE = ("update_plan",)
 """Results that are meant for the user."""
@@ -102,25 +99,6 @@ def keep_files(files: tuple[File, ...], terminal: Terminal) -> None:
         with tempfile.NamedTemporaryFile(prefix="ferrule-", suffix=suffix, delete=False) as saved:
             saved.write(file.data)
         terminal.note(f"  {file} saved as {saved.name}")
-
-
-def as_json(event: Event) -> str:
-    fields = {"type": event.type} | _plain(event)
-    if not event.agent:
-        del fields["agent"], fields["parent"]
-    if event.type == "done" and event.output is not None:
-        fields["output"] = json.loads(event.text)  # the value itself may be of any Python type
-    return json.dumps(fields, ensure_ascii=False, default=_plain)
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, Session):
-        return value.name
-    if isinstance(value, bytes):
-        return base64.b64encode(value).decode()
-    if isinstance(value, Usage):
-        return dataclasses.asdict(value) | {"cost": value.cost}
-    return {field.name: getattr(value, field.name) for field in dataclasses.fields(value) if field.name[0] != "_"}
 
 
 def duration(seconds: float) -> str:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import re
 from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, BooleanOptionalAction, Namespace
 from collections.abc import Callable
 from dataclasses import fields
+from typing import Any
 
 from ferrule.limits import Limits
 from ferrule.version import __version__
@@ -144,7 +146,13 @@ def _take_late_positionals(options: Namespace, rest: list[str]) -> None:
 def _serving(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("server").add_argument
     add("--host", default="127.0.0.1", help="the address to listen on (default: 127.0.0.1)")
-    add("--port", type=int, default=8700, metavar="N", help="0 for any free one (default: 8700)")
+    add("--port", type=_between(0, 65535), default=8700, metavar="N", help="0 for any free one (default: 8700)")
+    several: dict[str, Any] = {"action": "extend", "default": []}
+    add("--allow-host", type=_hosts, metavar="NAME", help="a name that clients reach it by", **several)
+    add("--allow-origin", type=_origins, metavar="URL", help="a site whose pages may call it", **several)
+    add("--max-runs", type=_between(1, 10**6), default=1000, metavar="N", help="the most at once (default: 1000)")
+    help = "how long runs may go on after SIGTERM (default: 20)"
+    add("--drain", type=_between(0, 86400), default=20, metavar="SECONDS", help=help)
 
 
 def _agent(parser: ArgumentParser) -> None:
@@ -211,6 +219,27 @@ def _answer(parser: ArgumentParser) -> None:
 
 def _names(text: str) -> list[str]:
     return [name.strip() for name in text.split(",") if name.strip()]
+
+
+def _between(least: int, most: int) -> Callable[[str], int]:
+    def number(text: str) -> int:
+        if not least <= int(text) <= most:
+            raise ArgumentTypeError(f"give a number from {least} to {most}")
+        return int(text)
+
+    return number
+
+
+def _hosts(text: str) -> list[str]:
+    if not all(re.fullmatch(r"[\w.-]+(:\d+)?", name, re.ASCII) for name in _names(text)):
+        raise ArgumentTypeError("give whole names with no scheme, as in agents.example.com")
+    return _names(text)
+
+
+def _origins(text: str) -> list[str]:
+    if not all(re.fullmatch(r"[\w+.-]+://[\w.:\[\]-]+/?", name, re.ASCII) for name in _names(text)):
+        raise ArgumentTypeError("give whole origins with no path, as in https://app.example.com")
+    return _names(text)
 
 
 def _hint(text: str) -> tuple[str, str]:

@@ -18,12 +18,13 @@ from ferrule.calls.approvals import Approver
 from ferrule.cli.approval import ask_approval, show_question
 from ferrule.cli.assembly import build_agent, keep_agent
 from ferrule.cli.attachments import attachment
-from ferrule.cli.display import Display, as_json
+from ferrule.cli.display import Display
 from ferrule.cli.recording import describe_flags, note_command, recall_command, recorded_flag
 from ferrule.cli.sessions import find_session
 from ferrule.cli.setup import Setup
 from ferrule.cli.terminal import Terminal
 from ferrule.errors import ApprovalPending, ConfigError, LimitError, ModelError
+from ferrule.event_json import as_json
 from ferrule.events import Answer, DoneEvent, Event
 from ferrule.home import expand_user
 from ferrule.messages import AssistantMessage, Usage

@@ -2,7 +2,34 @@
 
 from __future__ import annotations
 
-from ferrule.errors import FerruleError
+import logging
+import math
+from typing import Any
+
+from starlette.exceptions import HTTPException
+from starlette.responses import Response
+
+from ferrule.errors import ConfigError, FerruleError, LimitError, ModelError, ModelErrorKind, StoreError
+from ferrule.event_json import encode
+from ferrule.hosting import NotOffered
+from ferrule.redaction import redact
+
+log = logging.getLogger("ferrule")
+
+# The provider's 401 is not the caller's: a client would take it for a wrong token.
+_MODEL_FAILURES: dict[ModelErrorKind, tuple[int, str]] = {
+    "key": (502, "provider_key"),
+    "quota": (429, "insufficient_quota"),
+    "rate_limit": (429, "rate_limit_exceeded"),
+    "overflow": (400, "context_length_exceeded"),
+    "not_found": (404, "model_not_found"),
+    "refusal": (400, "content_filter"),
+    "no_tools": (400, "tools_not_supported"),
+    "unreachable": (502, "provider_unreachable"),
+    "outage": (502, "provider_outage"),
+    "request": (400, "provider_refused"),
+}
+_TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
 
 
 class HttpError(FerruleError):
@@ -11,3 +38,43 @@ class HttpError(FerruleError):
     ) -> None:
         super().__init__(message)
         self.status, self.code, self.param, self.retry_after = status, code, param, retry_after
+
+
+def as_http(error: BaseException) -> HttpError:
+    """A bug is logged with its traceback, and the caller learns only its type."""
+    match error:
+        case HttpError():
+            return error
+        case HTTPException():
+            code = "not_found" if error.status_code == 404 else "invalid_request"
+            return HttpError(error.status_code, f"{error.detail}. /openapi.json lists the routes.", code)
+        case NotOffered():
+            return HttpError(404, str(error), "not_offered")
+        case ConfigError():
+            return HttpError(400, str(error), "invalid_request")
+        case ModelError():
+            status, code = _MODEL_FAILURES[error.kind]
+            return HttpError(status, str(error), code, retry_after=error.retry_after)
+        case LimitError():
+            return HttpError(422, str(error), "limit_reached")
+        case StoreError():
+            return HttpError(500, str(error), "store_failed")
+        case FerruleError():
+            return HttpError(500, str(error), "server_error")
+    log.error("A request failed", exc_info=error)
+    return HttpError(500, f"The server failed with {type(error).__name__}. Its log shows where.", "server_error")
+
+
+def body_of(error: HttpError) -> dict[str, Any]:
+    kind = "server_error" if error.status >= 500 else _TYPES.get(error.status, "invalid_request_error")
+    return {"error": {"message": redact(str(error)), "type": kind, "code": error.code, "param": error.param}}
+
+
+def response_to(failure: BaseException) -> Response:
+    error = as_http(failure)
+    headers = dict(failure.headers or {}) if isinstance(failure, HTTPException) else {}
+    if error.retry_after is not None:
+        headers["retry-after"] = str(math.ceil(error.retry_after))
+    if error.status == 401:
+        headers["www-authenticate"] = "Bearer"
+    return Response(encode(body_of(error)), error.status, headers, "application/json")

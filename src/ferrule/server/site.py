@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from ferrule.hosting import Host
 from ferrule.server.errors import HttpError
@@ -18,6 +18,8 @@ class Site:
     max_runs: int = 1000
     running: int = 0
     is_draining: bool = False
+    at_stop: list[Callable[[], Awaitable[None]]] = field(default_factory=list)
+    """Called when the time to drain is over, to end work and streams while clients can still be told."""
 
     @contextmanager
     def slot(self) -> Iterator[None]:

@@ -1,0 +1,65 @@
+"""`ferrule serve`."""
+
+from __future__ import annotations
+
+import ipaddress
+import logging
+import os
+import secrets
+import signal
+import socket
+from argparse import Namespace
+from urllib.parse import quote
+
+import ferrule.threads as threads
+from ferrule.cli.hosted import build_host
+from ferrule.cli.setup import Setup
+from ferrule.cli.terminal import YELLOW, Terminal
+from ferrule.errors import ConfigError
+from ferrule.redaction import remember
+from ferrule.server.app import create_app
+from ferrule.server.listening import Server, listen
+from ferrule.server.site import Site
+from ferrule.sessions import SqliteStore
+
+_SHORTEST_TOKEN = 8
+
+
+def serve(options: Namespace, terminal: Terminal) -> int:
+    setup = Setup(options, terminal).show_notices()
+    given = _take_token()
+    token = given or secrets.token_urlsafe(24)
+    with listen(options.host, options.port) as listener, SqliteStore(flush=True) as store:
+        site = Site(build_host(setup, options, terminal, None), store, options.max_runs)
+        app = create_app(site, token, hosts=[options.host, *options.allow_host], origins=options.allow_origin)
+        server = Server(app, site, options.drain)
+        logging.getLogger("uvicorn").handlers = logging.getLogger("ferrule").handlers  # which hide keys
+        for stop in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(stop, lambda *_: server.stop())
+        _announce(listener, None if given else token, terminal)
+        threads.wait_for(server.serve([listener]))
+    return 0
+
+
+def _take_token() -> str:
+    """Out of the environment, so that no child process inherits it."""
+    token = os.environ.pop("FERRULE_TOKEN", "").strip()
+    remember(token)
+    if token and not (len(token) >= _SHORTEST_TOKEN and token.isascii() and token.isprintable()):
+        raise ConfigError(f"FERRULE_TOKEN needs {_SHORTEST_TOKEN} or more ASCII characters. Unset it to have one made.")
+    return token
+
+
+def _announce(listener: socket.socket, made_token: str | None, terminal: Terminal) -> None:
+    """The operator's own token is not printed, since a service's output goes to its log."""
+    host, port = listener.getsockname()[:2]
+    address = ipaddress.ip_address(host)
+    if not address.is_loopback:
+        warning = f"Other machines can reach {host}, and the token travels unencrypted. Put a proxy with TLS in front."
+        terminal.note(warning, YELLOW)
+    if address.is_unspecified:
+        host = "127.0.0.1" if address.version == 4 else "::1"
+    url = f"http://{host}:{port}" if address.version == 4 else f"http://[{host}]:{port}"
+    terminal.answer(f"{url}/#token={quote(made_token)}" if made_token else f"{url}/")
+    terminal.note(f"OpenAI clients: {url}/v1   MCP clients: {url}/mcp")
+    terminal.note("The API key is the link's token." if made_token else "Log in, and call it, with FERRULE_TOKEN.")

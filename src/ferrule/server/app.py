@@ -1,0 +1,49 @@
+"""All routes, behind the guard."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncIterator, Iterable
+from contextlib import AsyncExitStack, asynccontextmanager
+
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.middleware import Middleware
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import BaseRoute, Route
+
+from ferrule.errors import FerruleError
+from ferrule.redaction import remember
+from ferrule.server.bodies import json_response
+from ferrule.server.errors import response_to
+from ferrule.server.guard import Guard
+from ferrule.server.site import Site
+
+
+def create_app(site: Site, token: str, *, hosts: Iterable[str] = (), origins: Iterable[str] = ()) -> Starlette:
+    """`hosts` are names besides localhost that it answers to. Pages from `origins` may call it."""
+    remember(token)
+
+    async def health(_: Request) -> Response:
+        return json_response({"status": "draining"}, 503) if site.is_draining else json_response({"status": "ok"})
+
+    routes: list[BaseRoute] = [Route("/health", health)]
+
+    @asynccontextmanager
+    async def lifespan(_: Starlette) -> AsyncIterator[None]:
+        async with AsyncExitStack() as stack:
+            stack.push_async_callback(site.host.aclose)
+            yield
+
+    app = Starlette(
+        routes=routes,
+        middleware=[Middleware(Guard, token, hosts, origins, login=None)],
+        exception_handlers={FerruleError: _refuse, HTTPException: _refuse},
+        lifespan=lifespan,
+    )
+    app.router.redirect_slashes = False
+    return app
+
+
+async def _refuse(_: Request, error: Exception) -> Response:
+    return response_to(error)

@@ -1,0 +1,158 @@
+"""What every request passes before a route sees it: its Host, its Origin, the token and the size of its body."""
+
+from __future__ import annotations
+
+import hashlib
+import hmac
+import ipaddress
+import re
+from collections.abc import Callable, Iterable
+from functools import lru_cache
+
+from starlette.requests import ClientDisconnect
+from starlette.responses import Response
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from ferrule.server.errors import HttpError, as_http, response_to
+
+MAX_BODY_BYTES = 32 * 2**20
+_Headers = list[tuple[bytes, bytes]]
+_STRICT: _Headers = [
+    (b"content-security-policy", b"default-src 'none'; frame-ancestors 'none'"),
+    (b"x-content-type-options", b"nosniff"),
+    (b"x-frame-options", b"DENY"),
+    (b"referrer-policy", b"no-referrer"),
+    (b"cross-origin-opener-policy", b"same-origin"),
+    (b"cross-origin-resource-policy", b"same-origin"),
+    (b"cache-control", b"no-store"),
+]
+_NAME_AND_PORT = re.compile(r"(?:\[([0-9a-f:.]+)\]|([a-z0-9_.-]+?)\.?)(?::\d+)?")
+
+
+class Guard:
+    """`login` makes the page with a given status: a browser must load it before it can send the token."""
+
+    def __init__(
+        self,
+        app: ASGIApp,
+        token: str,
+        hosts: Iterable[str],
+        origins: Iterable[str],
+        login: Callable[[int], Response] | None,
+    ) -> None:
+        self._app, self._login = app, login
+        self._digest = hashlib.sha256(token.encode()).digest()
+        self._hosts = {"localhost", *map(host_name, hosts)} - {""}
+        self._origins = {origin.lower().rstrip("/") for origin in origins}
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "lifespan":
+            return await self._app(scope, receive, send)
+        headers = {name: value.decode("latin-1") for name, value in scope["headers"]}
+        added, has_begun = _STRICT + self._cors(headers), False
+
+        async def send_strictly(message: Message) -> None:
+            nonlocal has_begun
+            if message["type"] == "http.response.start":
+                has_begun, own = True, dict(message.get("headers", ()))
+                message["headers"] = [*message.get("headers", ()), *(one for one in added if one[0] not in own)]
+            await send(message)
+
+        try:
+            app = self._admit(scope, headers)
+            if app is self._app and b"transfer-encoding" in headers:
+                receive = await _read_ahead(receive)
+            await app(scope, receive, send_strictly)
+        except ClientDisconnect:
+            pass
+        except Exception as error:  # uvicorn would log it without hiding keys
+            failure = as_http(error)
+            if not has_begun:
+                await response_to(failure)(scope, receive, send_strictly)
+
+    def _admit(self, scope: Scope, headers: dict[bytes, str]) -> ASGIApp:
+        route = scope.get("method"), scope["path"]
+        if route != ("GET", "/health"):
+            self._check_addresses(headers)
+            if route[0] == "OPTIONS" and headers.get(b"origin", "").lower() in self._origins:
+                return _preflight(headers)  # browsers send these without the token
+            if not self._has_token(headers):
+                if route == ("GET", "/") and self._login:
+                    return self._login(401)
+                message = "Send the token as `Authorization: Bearer TOKEN`: FERRULE_TOKEN, or the one printed at start."
+                raise HttpError(401, message, "invalid_api_key")
+            if int(headers.get(b"content-length", 0)) > MAX_BODY_BYTES:
+                raise _too_large()
+        return self._app
+
+    def _check_addresses(self, headers: dict[bytes, str]) -> None:
+        """A foreign page can point its own name at this server, but not an IP address."""
+        host, origin = headers.get(b"host", "").lower(), headers.get(b"origin")
+        name = host_name(host)
+        if name not in self._hosts and not _is_address(name):
+            raise HttpError(403, f"The host {host[:200]!r} is not allowed. Add it with --allow-host.", "wrong_host")
+        if origin is None or origin.lower() in self._origins or origin.lower() in (f"http://{host}", f"https://{host}"):
+            return
+        raise HttpError(403, f"The origin {origin[:200]!r} is not allowed. Add it with --allow-origin.", "wrong_origin")
+
+    def _has_token(self, headers: dict[bytes, str]) -> bool:
+        """Digests are compared, so the time tells nothing of the token's length either."""
+        scheme, _, given = headers.get(b"authorization", "").partition(" ")
+        digest = hashlib.sha256(given.strip().encode("latin-1")).digest()
+        return hmac.compare_digest(digest, self._digest) and scheme.lower() == "bearer"
+
+    def _cors(self, headers: dict[bytes, str]) -> _Headers:
+        if (origin := headers.get(b"origin", "")).lower() not in self._origins:
+            return []
+        return [
+            (b"access-control-allow-origin", origin.encode("latin-1")),
+            (b"access-control-expose-headers", b"retry-after, mcp-session-id"),
+            (b"vary", b"origin"),
+        ]
+
+
+def host_name(host: str) -> str:
+    """Without the port. Empty if it is no host."""
+    found = _NAME_AND_PORT.fullmatch(host.lower())
+    return found[1] or found[2] if found else ""
+
+
+@lru_cache(maxsize=64)
+def _is_address(name: str) -> bool:
+    try:
+        ipaddress.ip_address(name)
+    except ValueError:
+        return False
+    return True
+
+
+def _preflight(headers: dict[bytes, str]) -> Response:
+    allowed = {
+        "access-control-allow-methods": "GET, POST, DELETE",
+        "access-control-allow-headers": headers.get(b"access-control-request-headers", ""),
+        "access-control-max-age": "600",
+    }
+    return Response(status_code=204, headers=allowed)
+
+
+async def _read_ahead(receive: Receive) -> Receive:
+    """A chunked body states no length, so it is counted before any route can act on it."""
+    body, has_more = bytearray(), True
+    while has_more:
+        message = await receive()
+        if message["type"] == "http.disconnect":
+            raise ClientDisconnect
+        body += message.get("body", b"")
+        if len(body) > MAX_BODY_BYTES:
+            raise _too_large()
+        has_more = message.get("more_body", False)
+    unread = [{"type": "http.request", "body": bytes(body)}]
+
+    async def replay() -> Message:
+        return unread.pop() if unread else await receive()
+
+    return replay
+
+
+def _too_large() -> HttpError:
+    return HttpError(413, f"The body is over {MAX_BODY_BYTES >> 20} MiB. Send fewer or smaller files.", "too_large")
