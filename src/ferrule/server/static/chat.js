@@ -1,0 +1,148 @@
+// The open session: load it, start and follow its runs, answer and stop them.
+
+const nextChat = latestOnly();
+const STATUS_WORDS = { running: "Working…", waiting: "Waiting for your approval", cancelled: "Stopped." };
+/** `run` is the one being followed. `signal` aborts when the user leaves the session. */
+let chat = {};
+
+async function openChat(name) {
+  const current = (chat = { name, signal: nextChat(), transcript: new Transcript($("transcript")), isBusy: true });
+  $("welcome").hidden = Boolean(name);
+  showState("");
+  try {
+    if (name) showSession(current, await api(sessionPath(name), { signal: current.signal }));
+  } finally {
+    current.isBusy = false;
+  }
+}
+
+function showSession(current, { choice: chosen, messages, run, finished, usage }) {
+  setChoice({ agent: chosen.agent ?? "", model: chosen.model ?? "", tools: chosen.tools ?? null });
+  for (const message of messages.slice(0, run?.first_message)) current.transcript.showMessage(message);
+  scrollToEnd();
+  if (run) return follow(current, run);
+  current.transcript.halt();
+  showState(finished ? spent(usage) : "This run did not finish.", { canResume: !finished });
+}
+
+async function startRun(fields) {
+  const current = chat;
+  if (current.isBusy || current.run) return null;
+  current.isBusy = true;
+  showProblem("");
+  try {
+    return await api("runs", { body: { session: current.name || undefined, ...chosenFields(), ...fields } });
+  } finally {
+    current.isBusy = false;
+  }
+}
+
+async function send() {
+  const current = chat, message = draft();
+  if (!message.text.trim()) {
+    if (message.files.length) showProblem("Write what to do with the files.");
+    return;
+  }
+  const run = await startRun({ prompt: message.text, files: message.files });
+  if (!run) return;
+  clearDraft(message);
+  if (current.signal.aborted) return listSessions();
+  if (!current.name) history.pushState(null, "", sessionHash((current.name = run.session)));
+  $("welcome").hidden = true;
+  current.transcript.showMessage({ role: "user", ...message });
+  scrollToEnd();
+  follow(current, run);
+}
+
+function follow(current, run) {
+  current.run = run;
+  showState(STATUS_WORDS.running, { kind: "running" });
+  reporting(async () => {
+    let isListed = false;
+    try {
+      for await (const event of runEvents(run.id, current.signal)) {
+        take(current, event);
+        // A new session is stored by the time the model says anything.
+        if (event.type === "status" ? event.status !== "running" : !isListed) listSessions();
+        isListed ||= event.type !== "status";
+      }
+    } catch (error) {
+      if (error.status !== 404) throw error;
+      await openChat(current.name); // the server was restarted: the run is gone, the session is not
+    }
+  })();
+}
+
+function take(current, event) {
+  if (event.type === "status") showRun(current, event);
+  else if (event.type === "connection") {
+    showState(event.isUp ? STATUS_WORDS[current.run.status] : "Reconnecting…", { kind: current.run.status });
+  } else current.transcript.showEvent(event);
+  if (event.type === "done") current.usage = event.usage;
+}
+
+function showRun(current, run) {
+  if (ENDED.includes(run.status)) {
+    current.run = null;
+    current.transcript.halt();
+    const words = run.status === "done" ? spent(current.usage) : STATUS_WORDS[run.status] ?? run.error?.message ?? run.error;
+    return showState(words, { kind: run.status, canResume: run.status !== "done" });
+  }
+  current.run = run;
+  showState(STATUS_WORDS[run.status], { kind: run.status });
+  current.transcript.ask(run.status === "waiting" ? run.questions : [], async (body) => {
+    await api(`runs/${run.id}/approvals`, { body });
+    if (current.run === run) current.transcript.dropQuestion(body.id); // or else a newer status has seen to it
+    focusQuestion();
+  });
+  if (run.status === "waiting") focusQuestion();
+}
+
+/** The panel takes the focus, not its button, so that a key meant for something else approves nothing. */
+function focusQuestion() {
+  const { activeElement } = document;
+  if (activeElement !== document.body && (activeElement !== $("prompt") || $("prompt").value)) return;
+  ($("transcript").querySelector(".approval") ?? $("prompt")).focus();
+}
+
+function showState(words, { kind = "", canResume = false } = {}) {
+  const hadFocus = [$("stop"), $("send"), $("resume")].includes(document.activeElement);
+  $("status").textContent = words;
+  $("state").dataset.kind = kind;
+  $("resume").hidden = !canResume;
+  $("stop").hidden = !chat.run;
+  $("send").hidden = Boolean(chat.run);
+  if (hadFocus) $("prompt").focus();
+}
+
+function spent(usage) {
+  const tokens = usage ? usage.input_tokens + usage.output_tokens : 0;
+  return tokens ? counted(tokens, "token") + (usage.cost ? ` · about $${usage.cost.toFixed(4)}` : "") : "";
+}
+
+// The view keeps to the end until the user scrolls up.
+let keepsToEnd = true, lastScrollTop = 0;
+
+function scrollToEnd() {
+  keepsToEnd = true;
+  $("scroller").scrollTop = $("scroller").scrollHeight;
+}
+
+$("scroller").onscroll = ({ target: { scrollTop, scrollHeight, clientHeight } }) => {
+  keepsToEnd = scrollHeight - scrollTop - clientHeight < 24 || (keepsToEnd && scrollTop >= lastScrollTop);
+  lastScrollTop = scrollTop;
+};
+$("transcript").onclick = ({ target }) => {
+  if (target.closest("summary") && !chat.run) keepsToEnd = false;
+};
+new ResizeObserver(() => keepsToEnd && scrollToEnd()).observe($("transcript"));
+
+$("composer").onsubmit = reporting((event) => {
+  event.preventDefault();
+  return send();
+});
+$("stop").onclick = reporting(() => api(`runs/${chat.run.id}/cancel`, { body: {} }));
+$("resume").onclick = reporting(async () => {
+  const current = chat;
+  if ((await startRun({})) && !current.signal.aborted) await openChat(current.name);
+});

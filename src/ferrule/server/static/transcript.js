@@ -1,0 +1,140 @@
+// Draw a conversation, from stored messages and from a run's events alike.
+
+/** What one agent says, step by step. */
+class Lane {
+  #step = {};
+
+  constructor(node) {
+    this.node = node;
+  }
+
+  say(text) {
+    if (!this.#step.answer) this.node.append((this.#step.answer = new Markdown()).node);
+    this.#step.answer.write(text);
+    this.#step.said = (this.#step.said ?? "") + text;
+  }
+
+  think(text) {
+    this.#step.thought ??= this.node.appendChild(el("details.thought", {}, el("summary", {}, "Reasoning"), el("p")));
+    this.#step.thought.lastChild.append(text);
+  }
+
+  retract() {
+    this.#step.answer?.node.remove();
+    this.#step.thought?.remove();
+    this.#step = {};
+  }
+
+  /** `text` is the answer, whatever was streamed before. */
+  conclude(text) {
+    if (text.trim() !== (this.#step.said ?? "").trim()) {
+      this.#step.answer?.node.remove();
+      this.#step = {};
+      this.say(text);
+    }
+    this.endStep();
+  }
+
+  endStep() {
+    this.#step.answer?.end();
+    this.#step = {};
+  }
+
+  add(node) {
+    this.endStep();
+    this.node.append(node);
+  }
+}
+
+class Transcript {
+  #lanes = new Map();
+  /** The cards of the calls that have no result yet. */
+  #open = new Map();
+  #finished = new Set();
+  #panels = new Map();
+
+  constructor(node) {
+    node.replaceChildren();
+    this.main = new Lane(node);
+  }
+
+  showMessage(message) {
+    if (message.role === "user") {
+      this.main.add(message.automatic ? el("p.note", {}, message.text)
+        : el("div.user", {}, fileList(message.files), message.text && el("p", {}, message.text)));
+    } else if (message.role === "tool") this.#finish(message);
+    else {
+      if (message.reasoning) this.main.think(message.reasoning);
+      if (message.text) this.main.say(message.text);
+      this.main.endStep();
+      for (const call of message.calls) this.#cardOf(call);
+    }
+  }
+
+  showEvent(event) {
+    const lane = this.#laneOf(event);
+    if (event.type === "text") lane.say(event.text);
+    else if (event.type === "reasoning") lane.think(event.text);
+    else if (event.type === "retract") lane.retract();
+    else if (event.type === "tool_call") this.#cardOf(event)?.show("running");
+    else if (event.type === "tool_progress") this.#cardOf(event)?.progress(event);
+    else if (event.type === "tool_result") this.#finish(event);
+    else if (event.type === "compaction") lane.add(el("p.note", {}, "Earlier messages were shortened for the model."));
+    else if (event.type === "done") {
+      lane.conclude(event.text);
+      if (event.finish_reason !== "stop") lane.add(el("p.note", {}, "The answer was cut short."));
+    }
+  }
+
+  /** Shows these questions and no others. One that is already shown keeps what was typed into it. */
+  ask(questions, answer) {
+    for (const id of this.#panels.keys()) if (!questions.some((one) => one.id === id)) this.dropQuestion(id);
+    for (const question of questions) {
+      const card = this.#cardOf(question);
+      if (!card || this.#panels.has(question.id)) continue;
+      card.show("waiting");
+      card.details.open = !question.preview;
+      this.#panels.set(question.id, card.node.appendChild(approvalPanel(question, answer)));
+    }
+  }
+
+  dropQuestion(id) {
+    this.#panels.get(id)?.remove();
+    this.#panels.delete(id);
+    this.#open.get(id)?.show("running");
+  }
+
+  /** Nothing runs any more. */
+  halt() {
+    this.ask([]);
+    for (const lane of [this.main, ...this.#lanes.values()]) lane.endStep();
+    for (const card of this.#open.values()) card.show("stopped");
+  }
+
+  #laneOf({ parent, agent }) {
+    const card = this.#open.get(parent);
+    if (!card) return this.main;
+    if (!this.#lanes.has(parent)) {
+      card.inner.append(el("div.caption", {}, agent));
+      this.#lanes.set(parent, new Lane(card.inner));
+    }
+    return this.#lanes.get(parent);
+  }
+
+  /** A resumed run reports its open calls again, so a call may already have its card. */
+  #cardOf(call) {
+    if (!this.#open.has(call.id) && !this.#finished.has(call.id)) {
+      this.#open.set(call.id, new Card(call));
+      this.#laneOf(call).add(this.#open.get(call.id).node);
+    }
+    return this.#open.get(call.id);
+  }
+
+  #finish(result) {
+    this.dropQuestion(result.id);
+    this.#cardOf(result)?.finish(result);
+    this.#lanes.get(result.id)?.endStep();
+    this.#open.delete(result.id);
+    this.#finished.add(result.id);
+  }
+}
