@@ -35,7 +35,7 @@ def check(raw: RawCall, id: str, offer: Offer, scope: Scope, *, cut_off: bool = 
     if cut_off and not raw.dialect and not str(raw.arguments or "").strip() and not isinstance(raw.arguments, dict):
         raw = replace(raw, problem=CUT_OFF)  # otherwise no arguments mean {}
     tool, arguments, repairs, problem = fit_call(raw, offer.names, offer.shown, scope.limits.max_depth)
-    call = ToolCall(id, tool.name if tool else _storable(raw.name), arguments, repairs, raw.dialect, raw.opaque)
+    call = ToolCall(id, tool.name if tool else storable_name(raw.name), arguments, repairs, raw.dialect, raw.opaque)
     if tool and tool is offer.caller and not problem:
         inner = RawCall(arguments["name"], arguments.get("arguments"), "", raw.opaque, None, repairs, raw.dialect)
         return check(inner, id, replace(offer, caller=None), scope)._replace(written=call)
@@ -64,6 +64,6 @@ def check_again(
     return Refused(one.call, f"{one.call.name} {problem}")
 
 
-def _storable(name: str) -> str:
+def storable_name(name: str) -> str:
     """Providers check the names in the history too."""
     return re.sub(r"[^\w.-]+", "_", name[:64]) or "unnamed"

@@ -1,0 +1,284 @@
+"""The gateway, between the official client and a scripted provider."""
+
+import json
+
+import openai
+import pytest
+
+from ferrule import Agent
+from ferrule.models.local import LocalModel
+from ferrule.server.openai.body import read_body
+from ferrule.server.openai.recent import Recent
+from ferrule.server.openai.schemas import Schemas
+from tests.server.openai_support import HI, client_of, streamed
+from tests.support import DONE, Reply, add, calls, delta, event, ollama_says, refuses, says
+
+
+def declared(name, **properties):
+    parameters = {"type": "object", "properties": properties, "required": list(properties)}
+    return {"type": "function", "function": {"name": name, "parameters": parameters}}
+
+
+ADD, PING = declared("add", a={"type": "integer"}, b={"type": "integer"}), declared("ping")
+NAMED = {"type": "function", "function": {"name": "add"}}
+HERMES = '<tool_call>\n{"name": "add", "arguments": {"a": 2, "b": 3}}\n</tool_call>'
+ADDED = [("add", {"a": 2, "b": 3})]
+
+
+def natively(*written, finish="tool_calls", **extra):
+    fragments = [
+        {"index": index, "id": "call_0", "function": {"name": name, "arguments": arguments}, **extra}
+        for index, (name, arguments) in enumerate(written)
+    ]
+    return Reply([delta(tool_calls=fragments), delta(finish), DONE])
+
+
+def made(answer):
+    return [
+        (one.function.name, json.loads(one.function.arguments)) for one in answer.choices[0].message.tool_calls or ()
+    ]
+
+
+@pytest.fixture
+async def client(serve, server):
+    return client_of(await serve(Agent("openai:default")))
+
+
+@pytest.fixture
+def ask(client):
+    async def ask(**fields):
+        return await client.chat.completions.create(
+            **{"model": "openai:m", "messages": HI, "tools": [ADD, PING]} | fields
+        )
+
+    return ask
+
+
+async def test_calls_are_repaired_whichever_way_they_were_written(client, server):
+    for reply in (
+        natively(("Add", "{'a': '2', 'b': 3,}")),
+        says(HERMES[:7], HERMES[7:]),
+        says('[TOOL_CALLS]add[ARGS]{"a": 2, "b": 3}'),
+        says(
+            "<tool_call>\n<function=add>\n<parameter=a>\n2\n</parameter>\n<parameter=b>\n3\n</parameter>\n</function>"
+        ),
+    ):
+        server.replies.append(reply)
+        chunks = await client.chat.completions.create(model="openai:m", messages=HI, tools=[ADD], stream=True)
+        choices = [chunk.choices[0] async for chunk in chunks]
+        [call] = [call for choice in choices for call in choice.delta.tool_calls or ()]
+        assert (call.index, call.function.name, call.function.arguments) == (0, "add", '{"a":2,"b":3}')
+        assert choices[-1].finish_reason == "tool_calls" and not any(choice.delta.content for choice in choices)
+
+
+async def test_a_server_without_tool_support_gets_tools_and_history_as_text(ask, server):
+    server.replies += [refuses(400, "m does not support tools"), says(HERMES), says("It is 5.")]
+
+    first = await ask()
+    message = first.choices[0].message
+    second = await ask(
+        messages=[*HI, message, {"role": "tool", "tool_call_id": message.tool_calls[0].id, "content": "5"}]
+    )
+
+    assert (made(first), second.choices[0].message.content) == (ADDED, "It is 5.")
+    system, _, asked, result = server.bodies[-1]["messages"]
+    assert "tools" not in server.bodies[-1] and '"add"' in system["content"]
+    assert "<tool_call>" in asked["content"] and result["role"] == "user" and "5" in result["content"]
+
+
+async def test_a_call_beyond_repair_is_asked_for_again_and_its_remark_is_not_doubled(client, server):
+    broken = '<tool_call>{"name": "add", "arguments": {"a": 2}}</tool_call>'
+    server.replies += [says("Adding.\n", broken), says("Adding again.\n", HERMES)]
+
+    chunks = await client.chat.completions.create(
+        model="openai:m", messages=HI, tools=[ADD], stream=True, stream_options={"include_usage": True}
+    )
+    *chunks, last = [chunk async for chunk in chunks]
+
+    assert "".join(chunk.choices[0].delta.content or "" for chunk in chunks).strip() == "Adding."
+    assert chunks[-2].choices[0].delta.tool_calls[0].function.arguments == '{"a":2,"b":3}'
+    assert "b: missing" in server.bodies[1]["messages"][-1]["content"] and last.usage.total_tokens == 30
+
+
+async def test_asking_again_is_bounded(ask, server):
+    server.fallback = lambda _: calls("subtract")
+
+    with pytest.raises(openai.InternalServerError, match=r"4 tries.*no tool named"):
+        await ask()
+    assert len(server.bodies) == 4
+
+
+async def test_a_call_that_was_cut_off_is_never_completed(ask, server):
+    server.replies += [natively(("add", '{"a": 2, "b": 3'), finish="length"), natively(("ping", ""), finish="length")]
+
+    for _ in range(2):
+        answer = await ask()
+        assert (made(answer), answer.choices[0].finish_reason) == ([], "length")
+
+
+async def test_a_named_tool_is_insisted_on_where_the_server_ignores_the_choice(ask, server):
+    server.replies += [says("No need."), calls("ping"), calls("add", a=2, b=3)]
+
+    answer = await ask(tool_choice=NAMED)
+
+    assert (made(answer), answer.choices[0].message.content) == (ADDED, None)
+    assert server.bodies[0]["tool_choice"] == NAMED
+
+
+async def test_a_call_is_required_in_the_prompt_where_the_server_cannot_force_it(ask, server):
+    server.replies += [refuses(400, "tool_choice must be auto"), calls("add", a=2, b=3), ollama_says(HERMES)]
+
+    assert made(await ask(tool_choice="required")) == ADDED
+    assert "tool_choice" not in server.bodies[-1]
+    assert made(await ask(model="ollama:m", tool_choice=NAMED)) == ADDED
+    assert [tool["function"]["name"] for tool in server.bodies[-1]["tools"]] == ["add"]
+    assert server.bodies[-1]["messages"][0]["content"] == "Call add now."
+
+
+async def test_none_and_parallel_tool_calls_are_enforced(ask, server):
+    both = natively(("add", '{"a": 2, "b": 3}'), ("ping", ""))
+    server.replies += [both, both, both, says("Hello.")]
+
+    parallel, single, none = await ask(), await ask(parallel_tool_calls=False), await ask(tool_choice="none")
+
+    assert (made(parallel), made(single), made(none)) == ([*ADDED, ("ping", {})], ADDED, [])
+    assert len({call.id for call in parallel.choices[0].message.tool_calls}) == 2
+    assert none.choices[0].message.content == "Hello."
+
+
+async def test_the_answer_is_held_to_the_response_format(client, server):
+    server.replies += [says("Five."), says('```json\n{"total": 5,}\n```')]
+
+    answer = await streamed(client, model="openai:m", messages=HI, response_format={"type": "json_object"})
+
+    assert answer.choices[0].message.content == '{"total": 5}' and "response_format" in server.bodies[0]
+
+
+def sent_back(answer, **changed):
+    """Only the fields that every client keeps."""
+    [call] = answer.choices[0].message.tool_calls
+    function = {"name": call.function.name, "arguments": call.function.arguments} | changed
+    asked = {"role": "assistant", "tool_calls": [{"id": call.id, "type": "function", "function": function}]}
+    return [*HI, asked, {"role": "tool", "tool_call_id": call.id, "content": "5"}]
+
+
+async def test_signatures_and_reasoning_go_back_only_to_their_model_with_their_call(ask, server):
+    signed = natively(("add", '{"a": 2, "b": 3}'), extra_content={"google": {"thought_signature": "sealed"}})
+    server.replies.append(Reply([delta(reasoning_content="Hm."), *signed.pieces]))
+    server.fallback = lambda _: says("5")
+
+    first = await ask()
+    await ask(messages=sent_back(first))
+    await ask(messages=sent_back(first), model="openai:other")
+    await ask(messages=sent_back(first, arguments='{"a": 1, "b": 4}'))
+
+    _, asked, result = server.bodies[1]["messages"]
+    assert first.choices[0].message.reasoning_content == asked["reasoning_content"] == "Hm."
+    assert asked["tool_calls"][0]["id"] == result["tool_call_id"]
+    assert ["sealed" in json.dumps(body) for body in server.bodies[1:]] == [True, False, False]
+
+
+async def test_anthropic_gets_its_signed_thinking_back(ask, server, monkeypatch):
+    monkeypatch.setenv("ANTHROPIC_BASE_URL", server.root)
+    monkeypatch.setenv("ANTHROPIC_API_KEY", "a-key-for-the-scripted-server")
+    thinking = {"type": "thinking", "thinking": "Hm.", "signature": "sealed"}
+    use = {"type": "tool_use", "id": "toolu_1", "name": "add", "input": {"a": 2, "b": 3}}
+    events = [{"type": "message_start", "message": {"usage": {"input_tokens": 1}}}]
+    for index, block in enumerate((thinking, use)):
+        events.append({"type": "content_block_start", "index": index, "content_block": block})
+        events.append({"type": "content_block_stop", "index": index})
+    events += [{"type": "message_delta", "delta": {"stop_reason": "tool_use"}}, {"type": "message_stop"}]
+    server.fallback = lambda _: Reply(list(map(event, events)))
+
+    await ask(model="anthropic:m", messages=sent_back(await ask(model="anthropic:m")))
+
+    assert server.bodies[1]["messages"][1]["content"] == [thinking, use]
+
+
+async def test_history_with_reused_ids_broken_arguments_and_shuffled_results_is_put_in_order(ask, server):
+    def step(*written):
+        asked = [{"id": id, "function": {"name": "add", "arguments": arguments}} for id, arguments in written]
+        results = [{"role": "tool", "tool_call_id": id, "content": id} for id, _ in reversed(written)]
+        return [{"role": "assistant", "content": None, "tool_calls": asked}, *results]
+
+    server.replies.append(says("5"))
+    await ask(messages=[*HI, *step(("x", "{'a': 1}"), ("y", '{"a": ')), *step(("x", '{"a": "1"}'))])
+
+    messages = server.bodies[0]["messages"]
+    asked = [call for message in messages for call in message.get("tool_calls", ())]
+    results = [message for message in messages if message["role"] == "tool"]
+    assert [call["function"]["arguments"] for call in asked] == ['{"a":1}', "{}", '{"a":"1"}']
+    assert [one["content"] for one in results] == ["x", "y", "x"] and len({call["id"] for call in asked}) == 3
+    assert [one["tool_call_id"] for one in results] == [call["id"] for call in asked]
+
+
+async def test_the_providers_wrong_key_is_not_the_callers_wrong_token(ask, client, server):
+    server.replies.append(refuses(401, "Incorrect API key"))
+
+    with pytest.raises(openai.InternalServerError) as raised:
+        await ask(stream=True)
+    assert (raised.value.status_code, raised.value.code) == (502, "provider_key")
+    with pytest.raises(openai.AuthenticationError):
+        await client.with_options(api_key="another-token").models.list()
+
+
+async def test_bad_tools_are_refused_and_no_reference_is_fetched(ask, server):
+    remote = {"$ref": f"{server.root}/schema.json"}
+    for fields in (
+        {"tools": [declared("f", a=remote)]},
+        {"tools": [declared("f", a={"unevaluatedItems": remote})]},
+        {"tools": [declared("f", a={"type": "colour"})]},
+        {"tools": [declared("f", a={"properties": 3, "required": 4, "enum": 5})]},
+        {"tools": [declared("f", a={"description": "x" * 2**20})]},
+        {"tools": [ADD, ADD]},
+        {"tools": [PING], "tool_choice": NAMED},
+        {"response_format": {"type": "json_schema", "json_schema": {"name": "x", "schema": remote}}},
+    ):
+        with pytest.raises(openai.BadRequestError):
+            await ask(**fields)
+    assert server.requests == []
+
+
+async def test_a_schema_is_compiled_once_and_the_cache_is_bounded():
+    schemas, recent = Schemas(), Recent(10_000)
+    first, second = [await schemas.tools(read_body({"model": "m", "messages": HI, "tools": [ADD]})) for _ in range(2)]
+    for key in "abac":
+        recent.get(key) or recent.keep(key, key, 4_000)
+
+    assert first[0] is second[0]
+    assert list(map(recent.get, "abc")) == ["a", None, "c"]
+
+
+async def test_langchain_uses_a_model_that_writes_its_calls_as_text(serve, server):
+    from langchain_core.messages import HumanMessage, ToolMessage
+    from langchain_openai import ChatOpenAI
+
+    served = await serve(Agent("openai:m"))
+    server.replies += [says(HERMES), says("It is ", "5.")]
+    model = ChatOpenAI(
+        model="openai:m", base_url=f"{served.url}/v1", api_key=served.token, http_async_client=served.client
+    ).bind_tools([add])
+
+    messages = [HumanMessage("2 + 3?")]
+    asked = await model.ainvoke(messages)
+    messages += [asked, *(ToolMessage(add(**call["args"]), tool_call_id=call["id"]) for call in asked.tool_calls)]
+
+    assert "".join([chunk.content async for chunk in model.astream(messages)]) == "It is 5."
+    assert server.bodies[1]["messages"][-1]["content"] == "5"
+
+
+@pytest.mark.real_model
+async def test_a_real_model_calls_the_callers_tool_and_reads_its_result(serve, smol_gguf):
+    model = LocalModel(str(smol_gguf))
+    client, name = client_of(await serve(Agent(model))).with_options(timeout=120), model.name
+    tool = declared("add", a={"type": "integer"}, b={"type": "integer"})
+    tool["function"]["description"] = "Add two integers."
+    question = {"role": "user", "content": "What is 12345 + 67890?"}
+
+    first = await client.chat.completions.create(model=name, messages=[question], tools=[tool], tool_choice="required")
+    message = first.choices[0].message
+    result = {"role": "tool", "tool_call_id": message.tool_calls[0].id, "content": "80235"}
+    second = await client.chat.completions.create(model=name, messages=[question, message, result], tools=[tool])
+
+    assert made(first) == [("add", {"a": 12345, "b": 67890})]
+    assert "80235" in second.choices[0].message.content.replace(",", "")
