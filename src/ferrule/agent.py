@@ -149,13 +149,7 @@ class Agent(Generic[OutputT]):
     ) -> ToolResult:
         """Make one call with no model. It counts as approved; the mode, deny rules, hooks and limits still hold."""
         session = Session()
-        scope = self._scope(session, _yes)
-        contexts = self._contexts(scope, vars(self).get("model"), session, None, deps=deps)
-        pipeline = Pipeline(session, scope, contexts, None)
-        offer = await self._toolbox.offer()
-        checked = check(RawCall(name, arguments), "call_1", offer, scope)
-        session.append(AssistantMessage(calls=(checked.call,)))
-        async with aclosing(pipeline.run([checked])) as events:
+        async with aclosing(self._call(RawCall(name, arguments), "call_1", session, _yes, deps)) as events:
             async for event in events:
                 if on_progress and isinstance(event, ToolProgressEvent):
                     on_progress(event)
@@ -176,6 +170,18 @@ class Agent(Generic[OutputT]):
 
     async def __aexit__(self, *_: object) -> None:
         await self.aclose()
+
+    async def _call(
+        self, call: RawCall, id: str, session: Session, approve: Approver | None, deps: Any = None
+    ) -> AsyncGenerator[Event, None]:
+        """One call outside any run. The last event is its result."""
+        scope = self._scope(session, approve)
+        contexts = self._contexts(scope, vars(self).get("model"), session, None, deps=deps)
+        checked = check(call, id, await self._toolbox.offer(), scope)
+        session.append(AssistantMessage(calls=(checked.call,)))
+        async with aclosing(Pipeline(session, scope, contexts, None).run([checked])) as events:
+            async for event in events:
+                yield event
 
     async def _result(self, prompt: str | None, options: RunOptions) -> RunResult[OutputT]:
         async with aclosing(self._stream(prompt, options, None)) as events:

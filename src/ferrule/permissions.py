@@ -11,6 +11,7 @@ from ferrule.tools import Tool
 
 Mode = Literal["read_only", "auto", "full"]
 
+ASK_RULE = "an ask rule covers this tool"
 _TIGHTEST_FIRST: tuple[Mode, ...] = ("read_only", "auto", "full")
 _SPELLINGS = {"readonly": "read_only", "full_access": "full"}
 
@@ -56,7 +57,7 @@ class Permissions:
     def question(self, tool: Tool) -> str | None:
         """Why someone must approve each call."""
         if self._ask and _matches(tool, self._ask):
-            return "an ask rule covers this tool"
+            return ASK_RULE
         if tool.needs_approval and self.mode != "full" and not self.allows(tool):
             return "this tool needs approval"
         return None

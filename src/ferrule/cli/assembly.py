@@ -22,7 +22,13 @@ if TYPE_CHECKING:
 
 
 def build_agent(
-    setup: Setup, options: Namespace, terminal: Terminal, approve: Approver | None, model: Model | None = None
+    setup: Setup,
+    options: Namespace,
+    terminal: Terminal,
+    approve: Approver | None,
+    model: Model | None = None,
+    *,
+    prepares: bool = True,
 ) -> Agent:
     """Blocks while the model gets ready. `model` replaces the one that the flags, the file and the settings choose."""
     announces = not (model or options.model)
@@ -33,7 +39,8 @@ def build_agent(
     common: dict[str, Any] = {"output": output, "use_when": setup.use_when(), "approve": approve}
 
     def prepare() -> None:
-        threads.wait_for(model.prepare())
+        if prepares:
+            threads.wait_for(model.prepare())
         if announces:
             terminal.note(f"Model: {model.name}")
 

@@ -7,6 +7,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
+MCP_PARENTS = "FERRULE_MCP_PARENTS"
+"""The variable by which a `ferrule mcp` knows that a copy of itself started it."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class ToolFolder:

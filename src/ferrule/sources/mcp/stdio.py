@@ -15,7 +15,7 @@ from mcp.client.stdio import stdio_client
 
 from ferrule.errors import ConfigError
 from ferrule.sources.mcp.naming import without_secrets
-from ferrule.sources.specs import McpServer
+from ferrule.sources.specs import MCP_PARENTS, McpServer
 
 KEPT_BYTES = 16_384
 SHOWN_CHARS = 600
@@ -44,7 +44,8 @@ class StdioRoute:
                 str(os.getpid()),
                 *command,
             ]
-        parameters = StdioServerParameters(command=command[0], args=command[1:], env=dict(server.env), cwd=server.cwd)
+        env = {**server.env, **({MCP_PARENTS: os.environ[MCP_PARENTS]} if MCP_PARENTS in os.environ else {})}
+        parameters = StdioServerParameters(command=command[0], args=command[1:], env=env, cwd=server.cwd)
         reading, writing = os.pipe()
         reader = threading.Thread(target=self._keep_tail, args=(reading,), name="ferrule-mcp-stderr", daemon=True)
         reader.start()

@@ -1,0 +1,92 @@
+"""One MCP client's calls: through the pipeline, with progress and questions sent back to it."""
+
+from __future__ import annotations
+
+import asyncio
+import json
+import os
+from contextlib import aclosing, nullcontext
+from functools import partial
+from typing import Any
+
+import mcp_types as types
+from mcp.server.context import ServerRequestContext
+from mcp.server.session import ServerSession
+
+from ferrule.agent import Agent
+from ferrule.events import ApprovalEvent, ToolCallEvent, ToolProgressEvent, ToolResultEvent
+from ferrule.messages import RawCall, ToolResult
+from ferrule.permissions import ASK_RULE
+from ferrule.server.mcp_tools import encodable, result
+from ferrule.sessions import Session
+from ferrule.sessions.entries import Entry
+
+Request = ServerRequestContext[Any, Any]
+
+_YES_OR_NO = {
+    "type": "object",
+    "properties": {"approve": {"type": "boolean", "title": "Run it", "default": False}},
+    "required": ["approve"],
+}
+_LEAST_STEP = 1e-6
+
+
+class _Stateful(Session):
+    """Holds what tools keep between calls. It has no history, so it does not grow, and calls may overlap."""
+
+    def _record(self, entry: Entry) -> None:
+        if isinstance(entry, ToolResult):
+            self._children.pop(entry.id, None)
+
+
+class Caller:
+    def __init__(self) -> None:
+        self.channel: ServerSession | None = None
+        """For list changes, if the client made a handshake. Later clients subscribe to them."""
+        self._session, self._exclusive = _Stateful(), asyncio.Lock()
+
+    async def call(self, lead: Agent, request: Request, name: str, arguments: Any) -> types.CallToolResult:
+        approve = partial(_elicit, request) if _can_be_asked(request.session) else None
+        is_exclusive = any(tool.exclusive for tool in await lead.list_tools() if name in (tool.name, *tool.aliases))
+        events = lead._call(RawCall(name, arguments or {}), f"call_{os.urandom(6).hex()}", self._session, approve)
+        progress, remedies = _Progress(request.session), dict[str, None]()
+        async with self._exclusive if is_exclusive else nullcontext(), aclosing(events):
+            async for event in events:
+                if isinstance(event, ToolProgressEvent):
+                    await progress.report(event.text, None if event.parent else event.fraction)
+                elif isinstance(event, ToolCallEvent) and event.parent:
+                    await progress.report(f"{event.agent} calls {event.name}", None)
+                elif isinstance(event, ApprovalEvent) and not approve:
+                    remedies[_remedy(event)] = None
+        assert isinstance(event, ToolResultEvent)
+        return result(event.ok, "\n".join([event.text, *remedies]), event.files)
+
+
+class _Progress:
+    """MCP wants a number that rises with each report, also where the tool gave none."""
+
+    def __init__(self, session: ServerSession) -> None:
+        self._session, self._done = session, 0.0
+
+    async def report(self, text: str, fraction: float | None) -> None:
+        self._done = max(self._done + _LEAST_STEP, min(fraction or 0, 1))
+        await self._session.report_progress(self._done, None if fraction is None else 1, encodable(text))
+
+
+def _can_be_asked(session: ServerSession) -> bool:
+    forms = types.ClientCapabilities(elicitation=types.ElicitationCapability(form=types.FormElicitationCapability()))
+    return session.can_send_request and session.check_client_capability(forms)
+
+
+async def _elicit(request: Request, question: ApprovalEvent) -> bool:
+    details = question.preview or json.dumps(question.arguments, ensure_ascii=False)
+    message = encodable(f"Run {question.name}? Asked because {question.reason}.\n\n{details}")
+    answer = await request.session.elicit_form(message, _YES_OR_NO, request.request_id)
+    return answer.action == "accept" and (answer.content or {}).get("approve") is True
+
+
+def _remedy(question: ApprovalEvent) -> str:
+    if question.reason == ASK_RULE:
+        return f"To let {question.name} run, the user can remove the ask rule that covers it."
+    flag = "--mode full" if question.every_time else f"--allow {question.name}"
+    return f"To let {question.name} run, the user can start this server with {flag}."
