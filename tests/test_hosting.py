@@ -56,3 +56,17 @@ async def test_a_provider_is_offered_once_its_key_is_set(host, monkeypatch):
     monkeypatch.setenv("GROQ_API_KEY", "a-key-for-groq")
 
     assert (await host.model("groq:m")).name == "groq:m"
+
+
+async def test_the_command_for_a_choice_keeps_the_rules_and_sends_no_other_provider_to_the_url(host):
+    flags = {"model": "openai:m", "base_url": "http://127.0.0.1:1/v1", "tools": ["shell"], "deny": ["shout"]}
+    host = Host(host.settings, host.default, {"adder": host.listed["adder"]}, flags["base_url"])
+    host.command["flags"] = flags
+
+    assert (await host.command_for(Choice(model="openai:b")))["flags"] == flags | {"model": "openai:b"}
+    assert (await host.command_for(Choice("adder", "groq:m", ())))["flags"] == {
+        "agent": "adder",
+        "model": "groq:m",
+        "deny": ["shout"],
+        "only_tools": [],
+    }

@@ -6,7 +6,8 @@ import copy
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from pathlib import Path
+from typing import Any, NamedTuple
 
 from ferrule.agent import Agent
 from ferrule.catalog.models import choose_model, key_source, known_providers, provider_of
@@ -50,6 +51,8 @@ class Host:
     ) -> None:
         self.settings, self.default, self._base_url = settings, default, base_url
         self.listed = {DEFAULT_AGENT: Listed(default.description, lambda: default), **others}
+        self.command: dict[str, Any] = {"folder": str(Path.cwd()), "flags": {}}
+        """The command that made it, as a session keeps one."""
         self._agents: dict[str, Agent] = {}
         self._models: dict[str, Model] = {}
 
@@ -67,9 +70,20 @@ class Host:
         if choice.tools is not None:
             if unknown := set(choice.tools).difference(tool.name for tool in await agent.list_tools()):
                 raise NotOffered(f"The agent {name} has no tool {min(unknown)!r}. Choose among its own.")
-            chosen = OfferSelection(agent._toolbox, choice.tools)
-            variant._toolbox = Toolbox([chosen], agent._toolbox.permissions, {})
+            return narrowed(variant, choice.tools)
         return variant
+
+    async def command_for(self, choice: Choice) -> dict[str, Any]:
+        """The command with which `ferrule sessions resume` builds the same agent."""
+        agent, flags = await self.agent(Choice(choice.agent)), dict(self.command["flags"])
+        if agent is not self.default:
+            flags |= {"agent": choice.agent, "tools": None, "team": None, "instructions": None}
+        if choice.model and choice.model != self.default.model.name:
+            flags |= {"model": choice.model} | ({} if self._url_of(choice.model) else {"base_url": None})
+        elif not choice.model and agent.model is not self.default.model:
+            flags |= {"model": None, "base_url": None}
+        flags["only_tools"] = None if choice.tools is None else list(choice.tools)
+        return self.command | {"flags": {name: value for name, value in flags.items() if value is not None}}
 
     def own_models(self) -> Sequence[Model]:
         """Those that the operator named. Any model of `providers()` may be chosen too."""
@@ -99,8 +113,7 @@ class Host:
         if provider not in offered or not name.partition(":")[2].strip() or _is_several(name):
             ways = [*dict.fromkeys(one.name for one in self.own_models()), *(f"{one}:MODEL" for one in offered)]
             raise NotOffered(f"The model {name[:200]!r} is not offered here. Use one of: {', '.join(ways)}.")
-        url = self._base_url if provider == provider_of(self.default.model.name, self.settings.providers) else None
-        model = await in_thread(lambda: choose_model(self.settings, name, url, None, None))
+        model = await in_thread(lambda: choose_model(self.settings, name, self._url_of(name), None, None))
         if len(self._models) >= _MOST_MODELS_KEPT:
             del self._models[next(iter(self._models))]  # a model on a server holds nothing to close
         return self._models.setdefault(name, model)
@@ -108,6 +121,17 @@ class Host:
     async def aclose(self) -> None:
         for agent in {self.default, *self._agents.values()}:
             await agent.aclose()
+
+    def _url_of(self, model: str) -> str | None:
+        provider, own = (provider_of(name, self.settings.providers) for name in (model, self.default.model.name))
+        return self._base_url if provider == own else None
+
+
+def narrowed(agent: Agent, tools: Sequence[str]) -> Agent:
+    """With only these of its tools. Close the agent itself, not this."""
+    variant = copy.copy(agent)
+    variant._toolbox = Toolbox([OfferSelection(agent._toolbox, tools)], agent._toolbox.permissions, {})
+    return variant
 
 
 def _is_several(name: str) -> bool:

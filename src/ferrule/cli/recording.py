@@ -12,7 +12,7 @@ from ferrule.redaction import HIDDEN
 from ferrule.sessions import Session
 
 _NOT_THE_AGENTS = {"command", "debug", "json", "prompt", "attach", "session", "name", "last", "no_record"}
-_NOT_THE_AGENTS |= {"approve", "reject", "ask_later"}
+_NOT_THE_AGENTS |= {"approve", "reject", "ask_later", "host", "port", "allow_host", "allow_origin", "max_runs", "drain"}
 _MAY_HOLD_A_KEY = re.compile(r"^https?://(?:[^/]*@|.*\?)", re.IGNORECASE)
 _SERVER_VARIABLES = (
     "OPENAI_BASE_URL",
@@ -25,9 +25,13 @@ _FLAGS = {"tools": "-t", "base_url": "--base-url"}
 
 
 def note_command(session: Session, options: Namespace) -> None:
+    session._notes["command"] = command_of(options)
+
+
+def command_of(options: Namespace) -> dict[str, object]:
     flags = {name: _storable(value) for name, value in vars(options).items() if name not in _NOT_THE_AGENTS}
     given = {name: value for name, value in flags.items() if _is_given(value)}
-    session._notes["command"] = {"folder": str(Path.cwd()), "flags": given, "servers": _server_variables()}
+    return {"folder": str(Path.cwd()), "flags": given, "servers": _server_variables()}
 
 
 def recorded_flag(session: Session, name: str) -> object:

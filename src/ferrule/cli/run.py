@@ -27,6 +27,7 @@ from ferrule.errors import ApprovalPending, ConfigError, LimitError, ModelError
 from ferrule.event_json import as_json
 from ferrule.events import Answer, DoneEvent, Event
 from ferrule.home import expand_user
+from ferrule.hosting import narrowed
 from ferrule.messages import AssistantMessage, Usage
 from ferrule.sessions import Session, SqliteStore
 
@@ -80,8 +81,9 @@ def _drive(
     agent = build_agent(setup, options, terminal, approve)
     if prompt is not None:  # what is given for one resumption, such as a looser mode, is not kept
         note_command(session, options)
+    only_tools = getattr(options, "only_tools", None)  # what a caller of the server chose for the run
     try:
-        threads.wait_for(_answer(agent, prompt, _shower(options, terminal), session=session, **more))
+        threads.wait_for(_answer(agent, only_tools, prompt, _shower(options, terminal), session=session, **more))
     except ApprovalPending as pending:
         for question in pending.questions:
             show_question(terminal, question)
@@ -103,8 +105,11 @@ def _shower(options: Namespace, terminal: Terminal) -> Callable[[Event], None]:
     return (lambda event: terminal.answer(as_json(event))) if options.json else Display(terminal).show
 
 
-async def _answer(agent: Agent, prompt: str | None, show: Callable[[Event], None], **options: Any) -> None:
-    async with agent, aclosing(agent.stream(prompt, **options)) as events:
+async def _answer(
+    agent: Agent, only_tools: list[str] | None, prompt: str | None, show: Callable[[Event], None], **options: Any
+) -> None:
+    chosen = agent if only_tools is None else narrowed(agent, only_tools)
+    async with agent, aclosing(chosen.stream(prompt, **options)) as events:
         async for event in events:
             show(event)
 

@@ -13,6 +13,7 @@ from urllib.parse import quote
 
 import ferrule.threads as threads
 from ferrule.cli.hosted import build_host
+from ferrule.cli.recording import command_of
 from ferrule.cli.setup import Setup
 from ferrule.cli.terminal import YELLOW, Terminal
 from ferrule.errors import ConfigError
@@ -26,11 +27,15 @@ _SHORTEST_TOKEN = 8
 
 
 def serve(options: Namespace, terminal: Terminal) -> int:
-    setup = Setup(options, terminal).show_notices()
     given = _take_token()
+    setup = Setup(options, terminal).show_notices()
+    in_settings = _take_token()  # their `env` has just been exported
+    given = given or in_settings
     token = given or secrets.token_urlsafe(24)
     with listen(options.host, options.port) as listener, SqliteStore(flush=True) as store:
-        site = Site(build_host(setup, options, terminal, None), store, options.max_runs)
+        host = build_host(setup, options, terminal, approve=None)
+        host.command = command_of(options)
+        site = Site(host, store, options.max_runs, is_one_agent=bool(options.agent))
         app = create_app(site, token, hosts=[options.host, *options.allow_host], origins=options.allow_origin)
         server = Server(app, site, options.drain)
         logging.getLogger("uvicorn").handlers = logging.getLogger("ferrule").handlers  # which hide keys

@@ -12,11 +12,15 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import BaseRoute, Route
 
+import ferrule.server.api as api
+import ferrule.server.page as page
 from ferrule.errors import FerruleError
 from ferrule.redaction import remember
 from ferrule.server.bodies import json_response
 from ferrule.server.errors import response_to
 from ferrule.server.guard import Guard
+from ferrule.server.mcp_route import McpRoute
+from ferrule.server.openai import routes as openai_routes
 from ferrule.server.site import Site
 
 
@@ -27,17 +31,19 @@ def create_app(site: Site, token: str, *, hosts: Iterable[str] = (), origins: It
     async def health(_: Request) -> Response:
         return json_response({"status": "draining"}, 503) if site.is_draining else json_response({"status": "ok"})
 
-    routes: list[BaseRoute] = [Route("/health", health)]
+    routes: list[BaseRoute] = [Route("/health", health), *page.routes(), *openai_routes(site), *api.routes(site)]
+    routes.append(Route("/mcp", mcp := McpRoute(site)))
 
     @asynccontextmanager
     async def lifespan(_: Starlette) -> AsyncIterator[None]:
         async with AsyncExitStack() as stack:
             stack.push_async_callback(site.host.aclose)
+            await stack.enter_async_context(mcp.running())
             yield
 
     app = Starlette(
         routes=routes,
-        middleware=[Middleware(Guard, token, hosts, origins, login=None)],
+        middleware=[Middleware(Guard, token, hosts, origins, login=page.response)],
         exception_handlers={FerruleError: _refuse, HTTPException: _refuse},
         lifespan=lifespan,
     )

@@ -13,6 +13,7 @@ from ferrule.errors import ConfigError, FerruleError, LimitError, ModelError, Mo
 from ferrule.event_json import encode
 from ferrule.hosting import NotOffered
 from ferrule.redaction import redact
+from ferrule.sessions.store import SessionInUse
 
 log = logging.getLogger("ferrule")
 
@@ -57,6 +58,8 @@ def as_http(error: BaseException) -> HttpError:
             return HttpError(status, str(error), code, retry_after=error.retry_after)
         case LimitError():
             return HttpError(422, str(error), "limit_reached")
+        case SessionInUse():
+            return HttpError(409, str(error), "session_in_use", param="session")
         case StoreError():
             return HttpError(500, str(error), "store_failed")
         case FerruleError():

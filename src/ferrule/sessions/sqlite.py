@@ -19,7 +19,7 @@ from ferrule.sessions.database import Database
 from ferrule.sessions.entries import Entry
 from ferrule.sessions.hiding import Hider
 from ferrule.sessions.locks import try_lock
-from ferrule.sessions.store import Lease, SearchHit, SessionInfo, Store, Stored
+from ferrule.sessions.store import Lease, SearchHit, SessionInfo, SessionInUse, Store, Stored
 from ferrule.sessions.summary import Summary, excerpt
 
 _SUMMARY, _VALUES = ", ".join(Summary._fields), ", ".join("?" * len(Summary._fields))
@@ -114,7 +114,7 @@ class SqliteStore(Store):
         except OSError as error:
             raise self._database.explain(error) from error
         if unlock is None:
-            raise StoreError(f"The session {name} is in use by another run. Wait for it to end, or stop it.")
+            raise SessionInUse(f"The session {name} is in use by another run. Wait for it to end, or stop it.")
         return unlock
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple, Self
 
-from ferrule.errors import ConfigError
+from ferrule.errors import ConfigError, StoreError
 from ferrule.messages import Usage
 from ferrule.sessions.entries import Entry
 from ferrule.sessions.journal import Journal
@@ -43,6 +43,10 @@ class Stored(NamedTuple):
     entries: Sequence[Entry]
     notes: Mapping[str, str]
     """JSON texts. Unlike an entry, a note is replaced when it changes."""
+
+
+class SessionInUse(StoreError):
+    """Another run, in this process or another, has the lease."""
 
 
 class Lease(ABC):
@@ -96,7 +100,7 @@ class Store(ABC):
 
     @abstractmethod
     def _lease(self, name: str) -> Lease:
-        """Raises `StoreError` at once if someone else, in this process or another, has it."""
+        """Raises `SessionInUse` at once if someone else, in this process or another, has it."""
 
     def __enter__(self) -> Self:
         return self

@@ -1,0 +1,178 @@
+"""The routes under /api."""
+
+from __future__ import annotations
+
+import base64
+import mimetypes
+import os
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from starlette.requests import Request
+from starlette.responses import Response, StreamingResponse
+from starlette.routing import Route
+
+import ferrule.server.views as views
+from ferrule.events import Answer
+from ferrule.hosting import DEFAULT_AGENT, Choice
+from ferrule.jobs import Job, Runner, choice_of, lost_restrictions, run_here
+from ferrule.messages import File, UserMessage
+from ferrule.server.bodies import json_response, read_json
+from ferrule.server.errors import HttpError
+from ferrule.server.openapi import DOCUMENT, checked
+from ferrule.server.runs import Runs
+from ferrule.server.site import Site
+from ferrule.sessions import Session
+from ferrule.threads import in_thread
+
+
+def routes(site: Site, runner: Runner | None = None) -> list[Route]:
+    api = _Api(site, Runs(site, runner or partial(run_here, site.host, site.store)))
+    return [
+        Route("/openapi.json", api.document),
+        Route("/api/agents", api.agents),
+        Route("/api/tools", api.tools),
+        Route("/api/tools/{name}/call", api.call, methods=["POST"]),
+        Route("/api/runs", api.start, methods=["POST"]),
+        Route("/api/runs/{id}", api.run),
+        Route("/api/runs/{id}/events", api.events),
+        Route("/api/runs/{id}/approvals", api.answer, methods=["POST"]),
+        Route("/api/runs/{id}/cancel", api.cancel, methods=["POST"]),
+        Route("/api/sessions", api.sessions),
+        Route("/api/sessions/{name:path}", api.session),
+        Route("/api/sessions/{name:path}", api.delete, methods=["DELETE"]),
+    ]
+
+
+class _Api:
+    def __init__(self, site: Site, runs: Runs) -> None:
+        self._site, self._host, self._store, self._runs = site, site.host, site.store, runs
+
+    async def document(self, _: Request) -> Response:
+        return json_response(DOCUMENT)
+
+    async def agents(self, _: Request) -> Response:
+        return json_response(views.of_host(self._host))
+
+    async def tools(self, request: Request) -> Response:
+        agent = await self._host.agent(Choice(request.query_params.get("agent", "")))
+        return json_response({"tools": await views.of_tools(agent)})
+
+    async def call(self, request: Request) -> Response:
+        body = checked("Call", await read_json(request))
+        with self._site.slot():
+            agent = await self._host.agent(Choice(body.get("agent") or ""))
+            result = await agent.call_tool(request.path_params["name"], body.get("arguments") or {})
+        return json_response(views.of_result(result) | {"text": result.full_text or result.text})
+
+    async def start(self, request: Request) -> Response:
+        body = checked("Start", await read_json(request))
+        prompt, files = body.get("prompt"), tuple(map(_file, body.get("files") or ()))
+        name = body.get("session")
+        if prompt is None and (name is None or files):
+            raise HttpError(400, "Give a prompt, or only a session to resume.", "invalid_request", param="prompt")
+        if not (prompt is None or prompt.strip() or files):
+            raise HttpError(400, "The prompt is empty.", "invalid_request", param="prompt")
+        name = os.urandom(6).hex() if name is None else name.strip()
+        with self._runs.claim(name):
+            session = await (self._stored(name) if prompt is None else in_thread(lambda: self._store.session(name)))
+            if session.messages:
+                async with session:  # refuses if another process has it
+                    pass
+            job = Job(await self._choice(session, body), name, prompt, files)
+            before = len(session.messages) + (0 if prompt is None else len(session.open_calls()) + 1)
+            return json_response(self._runs.start(job, before).fields(), 201)
+
+    async def run(self, request: Request) -> Response:
+        return json_response(self._runs[request.path_params["id"]].fields())
+
+    async def events(self, request: Request) -> Response:
+        feed = self._runs[request.path_params["id"]].feed
+        # A client that reconnects repeats its first URL, so the header is the newer word.
+        last = request.headers.get("last-event-id") or request.query_params.get("after") or "0"
+        frames = feed.follow(_number(last, "after", 0, len(feed)))
+        return StreamingResponse(frames, media_type="text/event-stream", headers={"x-accel-buffering": "no"})
+
+    async def answer(self, request: Request) -> Response:
+        body = checked("Answer", await read_json(request))
+        run = self._runs[request.path_params["id"]]
+        answers: dict[str, bool | str | Answer] = {"yes": True, "always": Answer.ALWAYS}
+        await self._runs.answer(run, body["id"], answers.get(body["answer"], body.get("reason") or False))
+        return json_response(run.fields())
+
+    async def cancel(self, request: Request) -> Response:
+        run = self._runs[request.path_params["id"]]
+        await self._runs.cancel(run)
+        return json_response(run.fields())
+
+    async def sessions(self, request: Request) -> Response:
+        limit = _number(request.query_params.get("limit") or "100", "limit", 1, 10_000)
+        if words := request.query_params.get("q", "").strip():
+            found = [hit.session for hit in await in_thread(lambda: self._store.search(words, limit))]
+        else:
+            found = await in_thread(lambda: self._store.sessions(limit))
+        return json_response({"sessions": list(map(views.of_listed, found))})
+
+    async def session(self, request: Request) -> Response:
+        name = request.path_params["name"].strip()
+        # Taken before the store is read: a run that ends meanwhile can still be replayed.
+        if not (run := self._runs.live.get(name)):
+            return json_response(views.of_session(await self._stored(name)) | {"run": None})
+        job, session = run.job, await in_thread(lambda: self._store.session(name))
+        shown: dict[str, Any] = views.of_session(session) | {"choice": views.of_choice(job.choice)}
+        if job.prompt is not None and len(session.messages) < run.first_message:  # it is about to be stored
+            shown["messages"].append(views.of_message(UserMessage(job.prompt, job.files)))
+            shown["finished"] = False
+        first = min(run.first_message, len(shown["messages"]))
+        return json_response(shown | {"run": run.fields() | {"first_message": first}})
+
+    async def delete(self, request: Request) -> Response:
+        name = request.path_params["name"].strip()
+        with self._runs.claim(name):
+            if not await in_thread(lambda: self._store.delete(name)):
+                raise _no_session(name)
+        return Response(status_code=204)
+
+    async def _stored(self, name: str) -> Session:
+        session = await in_thread(lambda: self._store.session(name))
+        if not session.messages:
+            raise _no_session(name)
+        return session
+
+    async def _choice(self, session: Session, body: dict[str, Any]) -> Choice:
+        """What the request leaves out stays as the session had it."""
+        choice = choice_of(session)
+        if body.get("agent") and body["agent"] != (choice.agent or DEFAULT_AGENT):
+            choice = Choice(body["agent"])
+        if "model" in body:
+            choice = replace(choice, model=body["model"] or "")
+        if "tools" in body:
+            choice = replace(choice, tools=None if body["tools"] is None else tuple(body["tools"]))
+        await self._host.agent(choice)
+        if not body.get("agent") and (lost := await lost_restrictions(self._host, session, choice)):
+            message = (
+                f"The session {session.name} ran with other flags than this server's ({', '.join(lost)}). "
+                "Name an agent to go on here, or use `ferrule sessions resume`."
+            )
+            raise HttpError(409, message, "other_flags", param="agent")
+        return choice
+
+
+def _file(given: dict[str, Any]) -> File:
+    name = given.get("name") or ""
+    try:
+        data = base64.b64decode("".join(given["data"].split()), validate=True)  # `base64` wraps its lines
+    except ValueError:
+        raise HttpError(400, "A file's data must be base64.", "invalid_request", param="files") from None
+    return File(data, given.get("media_type") or mimetypes.guess_type(name)[0] or "application/octet-stream", name)
+
+
+def _number(text: str, name: str, least: int, most: int) -> int:
+    if not (text.isdecimal() and len(text) < 20 and least <= int(text) <= most):
+        raise HttpError(400, f"{name} must be a whole number from {least} to {most}.", "invalid_request", param=name)
+    return int(text)
+
+
+def _no_session(name: str) -> HttpError:
+    return HttpError(404, f"There is no session {name[:200]!r}. /api/sessions lists them.", "session_not_found")

@@ -1,0 +1,206 @@
+"""The runs API's OpenAPI document. Requests are checked against its schemas, so the two cannot part."""
+
+from __future__ import annotations
+
+import re
+from functools import cache
+from typing import Any
+
+import jsonschema_rs
+
+from ferrule.server.errors import HttpError
+from ferrule.version import __version__
+
+_Schema = dict[str, Any]
+_TEXT, _FLAG, _COUNT, _NUMBER, _MAP = ({"type": one} for one in ("string", "boolean", "integer", "number", "object"))
+
+
+def _ref(name: str) -> _Schema:
+    return {"$ref": f"#/components/schemas/{name}"}
+
+
+def _list(items: _Schema) -> _Schema:
+    return {"type": "array", "items": items}
+
+
+def _or_null(schema: _Schema, description: str = "") -> _Schema:
+    nullable = (
+        schema | {"type": [schema["type"], "null"]} if "type" in schema else {"anyOf": [schema, {"type": "null"}]}
+    )
+    return nullable | ({"description": description} if description else {})
+
+
+def _object(optional: dict[str, _Schema] | None = None, /, **required: _Schema) -> _Schema:
+    properties = required | (optional or {})
+    return {"type": "object", "properties": properties, "required": list(required), "additionalProperties": False}
+
+
+def _one_of(*values: str) -> _Schema:
+    return {"type": "string", "enum": list(values)}
+
+
+def _event(kind: str, /, **fields: _Schema) -> _Schema:
+    return _object({"agent": _TEXT, "parent": _TEXT}, type=_one_of(kind), **fields)
+
+
+_BASE64 = _TEXT | {"contentEncoding": "base64"}
+_NAMED = {"id": _TEXT, "name": _TEXT}
+_CALL = _NAMED | {"arguments": _MAP, "repairs": _list(_TEXT), "dialect": _or_null(_TEXT)}
+_RESULT = {"ok": _FLAG, "text": _TEXT, "files": _list(_ref("File")), "seconds": _NUMBER}
+_RUN = {
+    "id": _TEXT,
+    "session": _TEXT,
+    "status": _one_of("running", "waiting", "done", "failed", "cancelled"),
+    "questions": _list(_ref("Question")),
+    "error": _or_null(_ref("Error")),
+}
+_COUNTS = ("input_tokens", "output_tokens", "cached_tokens", "cache_write_tokens", "requests")
+
+_SCHEMAS = {
+    "Start": _object(
+        {
+            "prompt": _or_null(_TEXT, "Without it, the session is resumed."),
+            "session": _or_null(_TEXT, "It is begun or continued. Without it, a new one gets a name."),
+            "agent": _or_null(_TEXT, "Left out, it is the session's. So are the model and the tools."),
+            "model": _or_null(_TEXT, "PROVIDER:MODEL, or null for the agent's own."),
+            "tools": _or_null(_list(_TEXT), "Some of the agent's tools, or null for all."),
+            "files": _or_null(_list(_object({"name": _TEXT, "media_type": _TEXT}, data=_BASE64))),
+        }
+    ),
+    "Answer": _object({"reason": _or_null(_TEXT, "Why not.")}, id=_TEXT, answer=_one_of("yes", "always", "no")),
+    "Call": _object({"arguments": _or_null(_MAP), "agent": _or_null(_TEXT)}),
+    "Error": _object(message=_TEXT, type=_TEXT, code=_TEXT, param=_or_null(_TEXT)),
+    "File": _object(name=_TEXT, media_type=_TEXT, data=_BASE64),
+    "Usage": _object(**dict.fromkeys(_COUNTS, _COUNT), cost=_or_null(_NUMBER, "An estimate in US dollars.")),
+    "Question": _event("approval", **_NAMED, arguments=_MAP, reason=_TEXT, preview=_TEXT, every_time=_FLAG),
+    "Run": _object(**_RUN),
+    "Event": {
+        "description": "`agent` and `parent` name the team member that it comes from, and the call in which that runs.",
+        "oneOf": [
+            _object(type=_one_of("status"), **_RUN),
+            _event("text", text=_TEXT),
+            _event("reasoning", text=_TEXT),
+            _event("retract", reason=_TEXT),
+            _event("tool_call", **_CALL),
+            _ref("Question"),
+            _event("tool_progress", **_NAMED, text=_TEXT, fraction=_or_null(_NUMBER)),
+            _event("tool_result", **_NAMED, **_RESULT),
+            _event("compaction", tokens_before=_COUNT, tokens_after=_COUNT),
+            _event("done", text=_TEXT, usage=_ref("Usage"), session=_TEXT, finish_reason=_TEXT, output={}),
+        ],
+    },
+    "Message": {
+        "oneOf": [
+            _object(role=_one_of("user"), text=_TEXT, files=_list(_ref("File"))),
+            _object(role=_one_of("assistant"), text=_TEXT, reasoning=_TEXT, model=_TEXT, calls=_list(_object(**_CALL))),
+            _object(role=_one_of("tool"), **_NAMED, **_RESULT),
+        ]
+    },
+    "Session": _object(
+        name=_TEXT,
+        finished=_FLAG,
+        choice=_object(agent=_TEXT, model=_TEXT, tools=_or_null(_list(_TEXT))),
+        questions=_list(_ref("Question")),
+        usage=_ref("Usage"),
+        messages=_list(_ref("Message")),
+        run=_or_null(_object(**_RUN, first_message=_COUNT), "Show `first_message` messages, then all of its events."),
+    ),
+    "Sessions": _object(
+        sessions=_list(_object(name=_TEXT, title=_TEXT, model=_TEXT, updated=_TEXT, messages=_COUNT, finished=_FLAG))
+    ),
+    "Tool": _object(
+        **dict.fromkeys(("name", "toolset", "source", "description"), _TEXT),
+        available=_FLAG,
+        reason=_or_null(_TEXT, "Why it is unavailable."),
+        parameters=_MAP,
+        read_only=_FLAG,
+    ),
+    "Tools": _object(tools=_list(_ref("Tool"))),
+    "Result": _object(**_RESULT),
+    "Agents": _object(
+        agents=_list(_object(name=_TEXT, description=_TEXT)),
+        models=_list(_TEXT),
+        providers=_list(_TEXT),
+        mode=_TEXT,
+        version=_TEXT,
+    ),
+    "Health": _object(status=_one_of("ok", "draining")),
+}
+
+
+def _json(schema: _Schema) -> _Schema:
+    return {"content": {"application/json": {"schema": schema}}}
+
+
+def _operation(name: str, summary: str, reply: str, body: str = "", status: int = 200, **query: _Schema) -> _Schema:
+    content = {"content": {"text/event-stream": {"schema": _ref(reply)}}} if reply == "Event" else _json(_ref(reply))
+    return {
+        "operationId": name,
+        "summary": summary,
+        "parameters": [{"name": key, "in": "query", "schema": schema} for key, schema in query.items()],
+        **({"requestBody": {"required": True} | _json(_ref(body))} if body else {}),
+        "responses": {
+            str(status): {"description": reply or "Done"} | (content if reply else {}),
+            "default": {"description": "Refused or failed"} | _json(_object(error=_ref("Error"))),
+        },
+    }
+
+
+_HEALTH: _Schema = _operation("health", "Whether the server takes work", "Health") | {"security": []}
+_HEALTH["responses"]["503"] = _HEALTH["responses"]["200"] | {"description": "It is stopping"}
+_PATHS: dict[str, _Schema] = {
+    "/health": {"get": _HEALTH},
+    "/api/agents": {"get": _operation("list_agents", "List the agents and the models", "Agents")},
+    "/api/tools": {"get": _operation("list_tools", "List an agent's tools", "Tools", agent=_TEXT)},
+    "/api/tools/{name}/call": {"post": _operation("call_tool", "Call a tool. It counts as approved", "Result", "Call")},
+    "/api/runs": {"post": _operation("start_run", "Start a run, or resume a session", "Run", "Start", 201)},
+    "/api/runs/{id}": {"get": _operation("get_run", "Show a run", "Run")},
+    "/api/runs/{id}/events": {
+        "get": _operation("follow_run", "Follow the events after `after` or Last-Event-ID", "Event", after=_COUNT)
+    },
+    "/api/runs/{id}/approvals": {"post": _operation("answer_run", "Answer a question", "Run", "Answer")},
+    "/api/runs/{id}/cancel": {"post": _operation("cancel_run", "Cancel a run", "Run")},
+    "/api/sessions": {
+        "get": _operation(
+            "list_sessions", "List sessions, or those with `q`'s words", "Sessions", limit=_COUNT, q=_TEXT
+        )
+    },
+    "/api/sessions/{name}": {
+        "get": _operation("get_session", "Show a session", "Session"),
+        "delete": _operation("delete_session", "Delete a session", "", status=204),
+    },
+}
+
+
+def _in_path(path: str) -> list[_Schema]:
+    return [{"name": name, "in": "path", "required": True, "schema": _TEXT} for name in re.findall(r"{(\w+)}", path)]
+
+
+DOCUMENT = {
+    "openapi": "3.1.0",
+    "info": {
+        "title": "ferrule",
+        "version": __version__,
+        "description": "The runs API. Besides it, /v1 follows OpenAI's API and /mcp the Model Context Protocol.",
+    },
+    "security": [{"token": []}],
+    "paths": {path: methods | {"parameters": _in_path(path)} for path, methods in _PATHS.items()},
+    "components": {"schemas": _SCHEMAS, "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}}},
+}
+
+
+def checked(schema: str, body: dict[str, Any]) -> dict[str, Any]:
+    try:
+        _validator(schema).validate(body)
+    except jsonschema_rs.ValidationError as error:
+        param = ".".join(map(str, error.instance_path))
+        message = f"{param or 'The body'}: {error.message[:300]}. See {schema} in /openapi.json."
+        raise HttpError(400, message, "invalid_request", param=param or None) from None
+    except ValueError as error:  # too deep, or half a surrogate pair
+        raise HttpError(400, f"The body cannot be read: {str(error)[:300]}.", "invalid_request") from None
+    return body
+
+
+@cache
+def _validator(schema: str) -> jsonschema_rs.Draft202012Validator:
+    return jsonschema_rs.Draft202012Validator(_SCHEMAS[schema], mask="the value")

@@ -1,0 +1,209 @@
+"""Runs that outlive their request: start, answer, cancel and, in time, forget them."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, aclosing, contextmanager
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from ferrule.errors import ApprovalPending
+from ferrule.event_json import as_fields
+from ferrule.events import Answer, ApprovalEvent
+from ferrule.jobs import Job, Runner
+from ferrule.server.errors import HttpError, as_http, body_of
+from ferrule.server.feed import Feed
+from ferrule.server.site import Site
+from ferrule.sessions import Session
+from ferrule.sessions.questions import Questions
+from ferrule.threads import in_thread
+
+Status = Literal["running", "waiting", "done", "failed", "cancelled"]
+
+MOST_KEPT, MOST_BYTES_KEPT = 1000, 64 * 2**20
+ENDED_SECONDS, WAITING_SECONDS = 300.0, 3600.0
+
+
+@dataclass(eq=False)
+class Run:
+    job: Job
+    first_message: int
+    """How many of the session's messages come before its events."""
+    id: str = field(default_factory=lambda: f"run_{os.urandom(12).hex()}")
+    status: Status = "running"
+    questions: tuple[ApprovalEvent, ...] = ()
+    error: dict[str, Any] | None = None
+    feed: Feed = field(default_factory=Feed)
+    task: asyncio.Task[None] | None = None
+    open_calls: set[tuple[str, str]] = field(default_factory=set)
+    turn: asyncio.Lock = field(default_factory=asyncio.Lock)
+    """Answers and cancellations take turns."""
+
+    def fields(self) -> dict[str, Any]:
+        named = {"id": self.id, "session": self.job.session, "status": self.status}
+        return named | {"questions": [as_fields(one) for one in self.questions], "error": self.error}
+
+    def report(self, status: Status, questions: tuple[ApprovalEvent, ...] = ()) -> None:
+        self.status, self.questions = status, questions
+        self.feed.add({"type": "status"} | self.fields())
+
+
+class Runs:
+    def __init__(self, site: Site, runner: Runner) -> None:
+        self._site, self._runner = site, runner
+        self._runs: dict[str, Run] = {}
+        self.live: dict[str, Run] = {}
+        """By session: those that run or wait."""
+        self._claimed: set[str] = set()
+        self._ended, self._waiting = _Shelf(ENDED_SECONDS, self._forget), _Shelf(WAITING_SECONDS, self._give_up)
+        site.at_stop.append(self._cut_off)
+
+    def __getitem__(self, id: str) -> Run:
+        if id not in self._runs:
+            message = "There is no such run, or it ended long ago. Its messages are under /api/sessions."
+            raise HttpError(404, message, "run_not_found")
+        return self._runs[id]
+
+    @contextmanager
+    def claim(self, session: str) -> Iterator[None]:
+        """Keep other requests off a session while it is prepared for a run, or deleted."""
+        if session in self.live or session in self._claimed:
+            message = f"The session {session} is in use by another run. Wait for it, answer it or cancel it."
+            raise HttpError(409, message, "session_in_use", param="session")
+        self._claimed.add(session)
+        try:
+            yield
+        finally:
+            self._claimed.remove(session)
+
+    def start(self, job: Job, first_message: int) -> Run:
+        run = Run(job, first_message)
+        self._launch(run, self._take_slot())
+        self._runs[run.id] = self.live[job.session] = run
+        return run
+
+    async def answer(self, run: Run, id: str, answer: bool | str | Answer) -> None:
+        """The run goes on at the last answer. If it gets no slot then, the question stays open."""
+        async with run.turn:
+            if all(one.id != id for one in run.questions):
+                raise HttpError(409, "The run waits for no question with this id.", "not_waiting", param="id")
+            with self._take_slot() as slot:
+                async with await self._session(run) as session:
+                    session.answer(id, answer)
+                if run.status != "waiting":  # it was given up meanwhile, and the session keeps the answer
+                    return
+                if session.questions:
+                    run.report("waiting", session.questions)
+                else:
+                    self._waiting.take(run)
+                    self._launch(run, slot.pop_all())
+
+    async def cancel(self, run: Run) -> None:
+        async with run.turn:
+            if task := run.task:
+                task.cancel()
+                await asyncio.wait([task])
+            if run.status == "waiting":
+                async with await self._session(run) as session:
+                    Questions(session._notes).clear()
+                self._end(run, "cancelled")
+
+    def _take_slot(self) -> ExitStack:
+        slot = ExitStack()
+        slot.enter_context(self._site.slot())
+        return slot
+
+    async def _session(self, run: Run) -> Session:
+        return await in_thread(lambda: self._site.store.session(run.job.session))
+
+    def _launch(self, run: Run, slot: ExitStack) -> None:
+        run.report("running")
+        run.task = asyncio.create_task(self._work(run))
+        # A task that is cancelled before its first step would run no `finally`.
+        run.task.add_done_callback(lambda task: self._conclude(run, task, slot))
+
+    async def _work(self, run: Run) -> None:
+        async with aclosing(self._runner(run.job)) as events:
+            async for event in events:
+                if event.type == "approval":  # it is sent once the run waits, so that no answer comes too early
+                    continue
+                if event.type == "tool_call":
+                    if (event.parent, event.id) in run.open_calls:  # a resumed step announces its calls again
+                        continue
+                    run.open_calls.add((event.parent, event.id))
+                elif event.type == "tool_result":
+                    run.open_calls.discard((event.parent, event.id))
+                run.feed.add(as_fields(event))
+
+    def _conclude(self, run: Run, task: asyncio.Task[None], slot: ExitStack) -> None:
+        slot.close()
+        run.task, run.job = None, Job(run.job.choice, run.job.session)
+        if task.cancelled():
+            self._end(run, "failed" if run.error else "cancelled")
+        elif isinstance(error := task.exception(), ApprovalPending):
+            for question in error.questions:
+                run.feed.add(as_fields(question))
+            run.report("waiting", error.questions)
+            self._waiting.put(run)
+        else:
+            run.error = body_of(as_http(error))["error"] if error else None
+            self._end(run, "failed" if error else "done")
+
+    def _end(self, run: Run, status: Status) -> None:
+        if self.live.get(run.job.session) is run:
+            del self.live[run.job.session]
+            self._waiting.take(run)
+            run.report(status)
+            run.feed.close()
+            self._ended.put(run)
+
+    def _forget(self, run: Run) -> None:
+        del self._runs[run.id]
+        run.feed.drop()
+
+    def _give_up(self, run: Run) -> None:
+        run.error = _interruption("Nobody answered")
+        self._end(run, "failed")
+
+    async def _cut_off(self) -> None:
+        tasks = []
+        for run in list(self.live.values()):
+            run.error = _interruption("The server stopped")
+            if run.task:
+                run.task.cancel()
+                tasks.append(run.task)
+        await asyncio.gather(*tasks, return_exceptions=True)
+        for run in list(self.live.values()):
+            self._end(run, "failed")
+
+
+class _Shelf:
+    """Runs that do no work, for a bounded time and in a bounded space. The oldest goes first."""
+
+    def __init__(self, seconds: float, evict: Callable[[Run], None]) -> None:
+        self._seconds, self._on_eviction = seconds, evict
+        self._kept: dict[Run, tuple[int, asyncio.TimerHandle]] = {}
+        self._size = 0
+
+    def put(self, run: Run) -> None:
+        self._kept[run] = run.feed.size, asyncio.get_running_loop().call_later(self._seconds, self._evict, run)
+        self._size += run.feed.size
+        while len(self._kept) > MOST_KEPT or (self._size > MOST_BYTES_KEPT and len(self._kept) > 1):
+            self._evict(next(iter(self._kept)))
+
+    def take(self, run: Run) -> None:
+        if run in self._kept:
+            size, timer = self._kept.pop(run)
+            self._size -= size
+            timer.cancel()
+
+    def _evict(self, run: Run) -> None:
+        self.take(run)
+        self._on_eviction(run)
+
+
+def _interruption(cause: str) -> Any:
+    message = f"{cause}. To go on, start a run on this session with no prompt, or use `ferrule sessions resume`."
+    return body_of(HttpError(503, message, "interrupted"))["error"]

@@ -1,0 +1,75 @@
+"""What the runs API shows of a host, its tools and its sessions."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ferrule.agent import Agent
+from ferrule.event_json import as_fields
+from ferrule.hosting import DEFAULT_AGENT, Choice, Host
+from ferrule.jobs import choice_of
+from ferrule.messages import Message, ToolResult
+from ferrule.redaction import redact
+from ferrule.sessions import Session, SessionInfo
+from ferrule.version import __version__
+
+_Fields = dict[str, Any]
+
+
+def of_host(host: Host) -> _Fields:
+    return {
+        "agents": [{"name": name, "description": one.description} for name, one in host.listed.items()],
+        "models": list(dict.fromkeys(model.name for model in host.own_models())),
+        "providers": host.providers(),
+        "mode": host.default._toolbox.permissions.mode,
+        "version": __version__,
+    }
+
+
+async def of_tools(agent: Agent) -> list[_Fields]:
+    offer, rows = await agent._toolbox.offer(), []
+    for name, tool in offer.names.exact.items():
+        owner, refusal = offer.owners[name], agent._toolbox.permissions.refusal(tool)
+        row = _tool_row(name, owner.name, owner.source, refusal or None)
+        rows.append(row | _picked(tool, "description", "parameters", "read_only"))
+    for problem, owner in offer.unavailable:
+        row = _tool_row(problem.name, owner.name, problem.source or owner.source, redact(problem.reason))
+        rows.append(row | {"description": "", "parameters": {}, "read_only": False})
+    return rows
+
+
+def of_result(result: ToolResult) -> _Fields:
+    return _picked(result, "ok", "text", "files", "seconds")
+
+
+def of_listed(session: SessionInfo) -> _Fields:
+    return _picked(session, "name", "title", "model", "messages", "finished") | {"updated": session.updated.isoformat()}
+
+
+def of_session(session: Session) -> _Fields:
+    return _picked(session, "name", "finished", "usage") | {
+        "choice": of_choice(choice_of(session)),
+        "questions": list(map(as_fields, session.questions)),
+        "messages": list(map(of_message, session.messages)),
+    }
+
+
+def of_choice(choice: Choice) -> _Fields:
+    return {"agent": choice.agent or DEFAULT_AGENT, "model": choice.model, "tools": choice.tools}
+
+
+def of_message(message: Message) -> _Fields:
+    if message.role == "user":
+        return _picked(message, "role", "text", "files")
+    if message.role == "tool":
+        return _picked(message, "role", "id", "name") | of_result(message)
+    calls = [_picked(call, "id", "name", "arguments", "repairs", "dialect") for call in message.calls]
+    return _picked(message, "role", "text", "reasoning", "model") | {"calls": calls}
+
+
+def _tool_row(name: str, toolset: str, source: str, reason: str | None) -> _Fields:
+    return {"name": name, "toolset": toolset, "source": redact(source), "available": reason is None, "reason": reason}
+
+
+def _picked(value: object, *names: str) -> _Fields:
+    return {name: getattr(value, name) for name in names}

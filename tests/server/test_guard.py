@@ -1,0 +1,74 @@
+import re
+
+import pytest
+
+from ferrule import Agent
+from ferrule.server.guard import MAX_BODY_BYTES
+from ferrule.testing import ScriptedModel
+
+
+@pytest.fixture
+async def served(serve):
+    return await serve(Agent(ScriptedModel([])), hosts=["Agents.test"], origins=["https://App.test/"])
+
+
+async def test_every_route_but_health_wants_the_token(served):
+    routes = served.server.config.app.routes
+    paths = {re.sub("{.*?}", "x", route.path) for route in routes} - {"/health"} | {"/nowhere", "/health/x"}
+    token = served.token
+
+    assert {"/api/runs", "/mcp", "/openapi.json"} < paths
+    for path in paths:
+        for method in ("GET", "POST", "DELETE", "OPTIONS"):
+            reply = await served.client.request(method, path, params={"token": token}, headers={"authorization": ""})
+            assert reply.status_code == 401, (method, path)
+    for given in (token, f"Basic {token}", f"Bearer {token[:-1]}", f"Bearer {token}x", "Bearer", b"Bearer \xff"):
+        assert (await served.client.get("/api/agents", headers={"authorization": given})).status_code == 401
+    assert (await served.client.get("/api/agents", headers={"authorization": f"bearer {token}"})).status_code == 200
+    assert (await served.client.get("/health", headers={"authorization": ""})).status_code == 200
+
+
+async def test_only_known_hosts_and_origins_pass(served):
+    async def status(**headers):
+        return (await served.client.get("/api/agents", headers=headers)).status_code
+
+    for host in ("localhost", "LOCALHOST.:1", "[::1]:8700", "192.0.2.7:80", "agents.test:443"):
+        assert await status(host=host) == 200
+    for host in ("other.test", "localhost.other.test", "127.0.0.1.other.test", "localhost@other.test", "x.agents.test"):
+        assert await status(host=host) == 403
+    for origin in (served.url, "https://app.test"):
+        assert await status(origin=origin) == 200
+    for origin in ("null", "http://127.0.0.1:1", "http://app.test", "https://app.test.other.test"):
+        assert await status(origin=origin) == 403
+
+
+async def test_cors_opens_only_to_named_origins(served):
+    asking = {"authorization": "", "access-control-request-headers": "authorization"}
+
+    allowed = await served.client.options("/api/runs", headers=asking | {"origin": "https://app.test"})
+    refused = await served.client.options("/api/runs", headers=asking | {"origin": "https://other.test"})
+
+    assert (allowed.status_code, allowed.headers["access-control-allow-origin"]) == (204, "https://app.test")
+    assert (refused.status_code, refused.headers.get("access-control-allow-origin")) == (403, None)
+
+
+async def test_replies_and_refusals_have_strict_headers(served):
+    for path in ("/api/agents", "/nowhere", "/api/runs"):
+        for headers in ({}, {"authorization": ""}):
+            sent = (await served.client.get(path, headers=headers)).headers
+            assert (sent["x-content-type-options"], sent["cache-control"]) == ("nosniff", "no-store")
+            assert "default-src 'none'" in sent["content-security-policy"]
+
+
+@pytest.mark.parametrize("is_chunked", [False, True])
+@pytest.mark.parametrize(("size", "status"), [(MAX_BODY_BYTES, 200), (MAX_BODY_BYTES + 1, 413)])
+async def test_a_body_has_a_limit(served, is_chunked, size, status):
+    body = b"{}".ljust(size)
+
+    async def chunks():
+        for start in range(0, size, 2**20):
+            yield body[start : start + 2**20]
+
+    reply = await served.client.post("/api/tools/none/call", content=chunks() if is_chunked else body)
+
+    assert reply.status_code == status

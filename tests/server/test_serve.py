@@ -1,0 +1,116 @@
+"""The command itself, in a process of its own."""
+
+import io
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+from contextlib import contextmanager
+
+import httpx2
+import pytest
+
+from ferrule import ConfigError
+from ferrule.cli.serve import _announce
+from ferrule.cli.terminal import Terminal
+from ferrule.server.listening import listen
+from tests.support import calls, ferrule, save, says
+
+pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="Windows has no SIGTERM to catch")
+
+TOOLS = '''
+import asyncio, subprocess
+
+async def nap(seconds: float) -> str:
+    """Sleep."""
+    await asyncio.sleep(seconds)
+    return "awake"
+
+def environment() -> str:
+    """Name a child's variables."""
+    return " ".join(line.partition("=")[0] for line in subprocess.check_output(["env"], text=True).splitlines())
+'''
+
+
+@pytest.fixture
+def started(server, tmp_path):
+    tools = save(tmp_path / "mine.py", TOOLS)
+
+    @contextmanager
+    def start(*flags, token=""):
+        command = [sys.executable, "-m", "ferrule", "serve", "--port", "0", "-m", "openai:m", "-t", tools, *flags]
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+        with subprocess.Popen(command, env=os.environ | {"FERRULE_TOKEN": token}, cwd=tmp_path, **pipes) as process:
+            try:
+                url, _, made = process.stdout.readline().strip().partition("#token=")
+                assert bool(made) != bool(token)
+                headers = {"authorization": f"Bearer {token or made}"}
+                with httpx2.Client(base_url=url, headers=headers, timeout=30, verify=False) as client:
+                    yield process, client
+            finally:
+                process.kill()
+
+    return start
+
+
+def follow(client, **body):
+    run = client.post("/api/runs", json=body).json()
+    with client.stream("GET", f"/api/runs/{run['id']}/events") as reply:
+        yield from (json.loads(line[6:]) for line in reply.iter_lines() if line.startswith("data: "))
+
+
+def until(events, kind):
+    return next(one for one in events if kind in (one["type"], one.get("status")))
+
+
+def test_sigterm_drains_and_what_it_cuts_off_is_resumed_either_way(started, server):
+    server.replies += [calls("nap", seconds=60), calls("environment"), calls("nap", seconds=0.3), says("Rested.")]
+    with started("--drain", "1", "--ask", "environment") as (process, client):
+        long = follow(client, prompt="Sleep.", session="long", tools=["nap"], model="openai:other")
+        until(long, "tool_call")
+        asking = follow(client, prompt="Look.", session="asking")
+        question = until(asking, "waiting")["questions"][0]
+        short = follow(client, prompt="Nap.")
+        until(short, "tool_call")
+
+        process.send_signal(signal.SIGTERM)
+
+        assert list(short)[-1]["status"] == "done"
+        assert client.post("/api/runs", json={"prompt": "More."}).status_code == 503
+        assert [list(one)[-1]["error"]["code"] for one in (long, asking)] == ["interrupted"] * 2
+        assert (process.wait(10), "Traceback" in process.stderr.read()) == (0, False)
+
+    server.replies += [says("Woken."), says("Seen.")]
+    assert ferrule("sessions", "resume", "long").stdout == "Woken.\n"
+    sent = server.bodies[-1]
+    assert (sent["model"], [one["function"]["name"] for one in sent["tools"]]) == ("other", ["nap"])
+
+    with started("--debug", "--ask", "environment", token="the-operators-token") as (process, client):
+        resumed = follow(client, session="asking")
+        run = until(resumed, "waiting")
+        client.post(f"/api/runs/{run['id']}/approvals", json={"id": question["id"], "answer": "yes"})
+        variables = until(resumed, "tool_result")["text"].split()
+        assert list(resumed)[-1]["status"] == "done"
+        process.send_signal(signal.SIGINT)
+
+        assert "PATH" in variables and "FERRULE_TOKEN" not in variables
+        assert "the-operators-token" not in "".join(process.communicate(timeout=10))
+
+
+def test_a_port_in_use_is_named():
+    with listen("127.0.0.1", 0) as taken, pytest.raises(ConfigError, match="Choose another with --port"):
+        listen(*taken.getsockname())
+
+
+@pytest.mark.parametrize(("host", "warns"), [("127.0.0.1", False), ("0.0.0.0", True)])
+def test_it_warns_unless_it_is_on_loopback(host, warns):
+    out, err = io.StringIO(), io.StringIO()
+    with socket.socket() as bound:  # it never listens
+        bound.bind((host, 0))
+
+        _announce(bound, "made", Terminal(out, err))
+
+        assert out.getvalue() == f"http://127.0.0.1:{bound.getsockname()[1]}/#token=made\n"
+    assert ("unencrypted" in err.getvalue()) == warns
