@@ -7,6 +7,7 @@ let chat = {};
 
 async function openChat(name) {
   const current = (chat = { name, signal: nextChat(), transcript: new Transcript($("transcript")), isBusy: true });
+  isAgentPicked = false;
   $("welcome").hidden = Boolean(name);
   showState("");
   try {
@@ -17,7 +18,7 @@ async function openChat(name) {
 }
 
 function showSession(current, { choice: chosen, messages, run, finished, usage }) {
-  setChoice({ agent: chosen.agent ?? "", model: chosen.model ?? "", tools: chosen.tools ?? null });
+  setChoice(chosen);
   for (const message of messages.slice(0, run?.first_message)) current.transcript.showMessage(message);
   scrollToEnd();
   if (run) return follow(current, run);
@@ -31,7 +32,7 @@ async function startRun(fields) {
   current.isBusy = true;
   showProblem("");
   try {
-    return await api("runs", { body: { session: current.name || undefined, ...chosenFields(), ...fields } });
+    return await api("runs", { body: { session: current.name || undefined, ...chosenFields(!current.name), ...fields } });
   } finally {
     current.isBusy = false;
   }
@@ -39,10 +40,7 @@ async function startRun(fields) {
 
 async function send() {
   const current = chat, message = draft();
-  if (!message.text.trim()) {
-    if (message.files.length) showProblem("Write what to do with the files.");
-    return;
-  }
+  if (!message.text.trim() && !message.files.length) return;
   const run = await startRun({ prompt: message.text, files: message.files });
   if (!run) return;
   clearDraft(message);
@@ -85,7 +83,7 @@ function showRun(current, run) {
   if (ENDED.includes(run.status)) {
     current.run = null;
     current.transcript.halt();
-    const words = run.status === "done" ? spent(current.usage) : STATUS_WORDS[run.status] ?? run.error?.message ?? run.error;
+    const words = { done: spent(current.usage), cancelled: STATUS_WORDS.cancelled, failed: run.error?.message }[run.status];
     return showState(words, { kind: run.status, canResume: run.status !== "done" });
   }
   current.run = run;
@@ -143,6 +141,8 @@ $("composer").onsubmit = reporting((event) => {
 });
 $("stop").onclick = reporting(() => api(`runs/${chat.run.id}/cancel`, { body: {} }));
 $("resume").onclick = reporting(async () => {
-  const current = chat;
-  if ((await startRun({})) && !current.signal.aborted) await openChat(current.name);
+  const current = chat, run = await startRun({});
+  if (!run || current.signal.aborted) return;
+  current.transcript.rewind();
+  follow(current, run);
 });

@@ -3,6 +3,7 @@
 /** Empty means the operator's. `tools` is null for all of them. */
 const choice = { agent: "", model: "", tools: null };
 const nextToolTicks = latestOnly();
+let isAgentPicked = false;
 let offered = { agents: [], models: [] };
 
 function showOffer(offer) {
@@ -27,8 +28,8 @@ function setChoice(changes) {
   $("all-tools").indeterminate = choice.tools?.length > 0;
 }
 
-/** Says all of it, so that a session's earlier choice does not stay in force. */
-const chosenFields = () => ({ agent: $("agent").value, model: choice.model, tools: choice.tools });
+/** Naming an agent moves a session out from under the flags that it ran with, so only the user does that. */
+const chosenFields = (isNew) => ({ ...choice, agent: isNew || isAgentPicked ? $("agent").value : undefined });
 
 async function fetchTools(signal) {
   return (await api(`tools?agent=${encodeURIComponent($("agent").value)}`, { signal })).tools;
@@ -46,9 +47,11 @@ $("choose").onclick = reporting(() => {
   return showToolTicks();
 });
 $("agent").onchange = reporting(() => {
+  isAgentPicked = true;
   setChoice({ agent: $("agent").value, tools: null });
   return showToolTicks();
 });
+$("choice").onsubmit = () => void (isAgentPicked = true);
 $("model").oninput = () => setChoice({ model: $("model").value.trim() });
 $("all-tools").onchange = ({ target }) => {
   for (const box of $("ticks").querySelectorAll("input")) box.checked = target.checked;

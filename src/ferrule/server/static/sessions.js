@@ -33,7 +33,7 @@ function sessionRow({ name, title, updated, finished }) {
 }
 
 function when(updated) {
-  const date = new Date(typeof updated === "number" ? updated * 1000 : updated);
+  const date = new Date(updated);
   const isToday = date.toDateString() === new Date().toDateString();
   return date.toLocaleString([], isToday ? { timeStyle: "short" } : { dateStyle: "medium" });
 }

@@ -60,8 +60,7 @@ class Transcript {
 
   showMessage(message) {
     if (message.role === "user") {
-      this.main.add(message.automatic ? el("p.note", {}, message.text)
-        : el("div.user", {}, fileList(message.files), message.text && el("p", {}, message.text)));
+      this.main.add(el("div.user", {}, fileList(message.files), message.text && el("p", {}, message.text)));
     } else if (message.role === "tool") this.#finish(message);
     else {
       if (message.reasoning) this.main.think(message.reasoning);
@@ -107,8 +106,12 @@ class Transcript {
   /** Nothing runs any more. */
   halt() {
     this.ask([]);
-    for (const lane of [this.main, ...this.#lanes.values()]) lane.endStep();
     for (const card of this.#open.values()) card.show("stopped");
+  }
+
+  /** A resumed run asks again for the replies that were cut off. */
+  rewind() {
+    for (const lane of [this.main, ...this.#lanes.values()]) lane.retract();
   }
 
   #laneOf({ parent, agent }) {
