@@ -1,7 +1,9 @@
+import asyncio
 import re
 
 import pytest
 
+import ferrule.server.listening as listening
 from ferrule import Agent
 from ferrule.server.guard import MAX_BODY_BYTES
 from ferrule.testing import ScriptedModel
@@ -72,3 +74,18 @@ async def test_a_body_has_a_limit(served, is_chunked, size, status):
     reply = await served.client.post("/api/tools/none/call", content=chunks() if is_chunked else body)
 
     assert reply.status_code == status
+
+
+async def test_a_request_that_the_stop_cuts_off_is_told_so(serve, monkeypatch, caplog):
+    monkeypatch.setattr(listening, "_LAST_WORDS_SECONDS", 0.01)
+
+    async def stop() -> str:
+        """Stop the server, and never end."""
+        served.server.stop()
+        await asyncio.Event().wait()
+
+    served = await serve(Agent(ScriptedModel([]), tools=[stop]))
+    reply = await served.client.post("/api/tools/stop/call", json={})
+
+    assert (reply.status_code, reply.json()["error"]["code"]) == (503, "interrupted")
+    assert not any(record.exc_info for record in caplog.records)

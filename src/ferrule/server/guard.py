@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import hashlib
 import hmac
 import ipaddress
@@ -65,8 +66,8 @@ class Guard:
             await app(scope, receive, send_strictly)
         except ClientDisconnect:
             pass
-        except Exception as error:  # uvicorn would log it without hiding keys
-            failure = as_http(error)
+        except (Exception, asyncio.CancelledError) as error:  # uvicorn would log either with a traceback
+            failure = _cut_off() if isinstance(error, asyncio.CancelledError) else as_http(error)
             if not has_begun:
                 await response_to(failure)(scope, receive, send_strictly)
 
@@ -152,6 +153,10 @@ async def _read_ahead(receive: Receive) -> Receive:
         return unread.pop() if unread else await receive()
 
     return replay
+
+
+def _cut_off() -> HttpError:
+    return HttpError(503, "The server stopped before this was done. Ask again when it is back.", "interrupted")
 
 
 def _too_large() -> HttpError:

@@ -16,6 +16,8 @@ class Site:
     host: Host
     store: Store
     max_runs: int = 1000
+    is_one_agent: bool = False
+    """Whether the operator chose an agent with `-a`. MCP clients then get that agent, and not its tools."""
     running: int = 0
     is_draining: bool = False
     at_stop: list[Callable[[], Awaitable[None]]] = field(default_factory=list)
