@@ -154,6 +154,14 @@ async def test_the_answer_is_held_to_the_response_format(client, server):
     assert answer.choices[0].message.content == '{"total": 5}' and "response_format" in server.bodies[0]
 
 
+async def test_integers_past_64_bits_stay_exact(ask, server):
+    wanted = {"type": "json_schema", "json_schema": {"name": "x", "schema": {"type": "integer", "maximum": 10**30}}}
+    server.replies += [calls("add", a=10**30 + 1, b=0), says("7")]
+
+    assert made(await ask()) == [("add", {"a": 10**30 + 1, "b": 0})]
+    assert (await ask(tools=[], response_format=wanted)).choices[0].message.content == "7"
+
+
 def sent_back(answer, **changed):
     """Only the fields that every client keeps."""
     [call] = answer.choices[0].message.tool_calls

@@ -20,7 +20,8 @@ def dumps(value: object) -> bytes:
     try:
         return orjson.dumps(value)
     except TypeError:  # an integer past 64 bits, or half of a surrogate pair
-        return json.dumps(value, ensure_ascii=False).encode(errors="replace")
+        text = json.dumps(value, ensure_ascii=False, default=lambda fragment: json.loads(orjson.dumps(fragment)))
+        return text.encode(errors="replace")
 
 
 def loads(data: bytes) -> Any:
