@@ -12,8 +12,10 @@ import pytest
 from playwright.async_api import async_playwright, expect
 
 from ferrule import Agent, Context, File, tool
+from ferrule.catalog.settings import load_settings
 from ferrule.errors import ModelError
 from ferrule.events import ReasoningEvent, RetractEvent
+from ferrule.hosting import Host, Listed
 from ferrule.testing import ScriptedModel, call
 from tests.support import add, unavailable
 
@@ -124,6 +126,26 @@ async def test_chat_with_calls_files_and_past_sessions(page, visit):
     await expect(page.locator("#sessions a")).to_have_count(1)
     await page.locator("#sessions a").click()
     await expect(page.locator("#transcript")).to_have_text(live)
+
+
+async def test_another_agent_can_be_picked_and_a_refused_message_is_kept(page, serve):
+    poet = Agent(ScriptedModel(["A verse."]))
+    served = await serve(Host(load_settings(), Agent(ScriptedModel([])), {"poet": Listed("Rhymes.", lambda: poet)}))
+    await page.goto(f"{served.url}/#token={served.token}")
+    await page.locator("#choose").click()
+    await page.locator("#agent").select_option("poet")
+    await page.locator("#model").fill("nobody:nothing")
+    await button(page, "Done").click()
+    await say(page, "Rhyme")
+    await expect(page.locator("#problem")).to_contain_text("'nobody:nothing' is not offered")
+    await page.locator("#choose").click()
+    await page.locator("#model").fill("")
+    await button(page, "Done").click()
+    await button(page, "Send").click()
+    await answered(page, "A verse.")
+    assert poet.model.requests[0].messages[0].text == "Rhyme"
+    await page.reload()
+    await expect(page.locator("#chosen")).to_contain_text("poet")
 
 
 async def test_approvals_show_the_preview_and_take_each_answer(page, visit):

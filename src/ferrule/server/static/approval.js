@@ -16,7 +16,7 @@ function approvalPanel(question, answer) {
     onkeydown: (event) => void (isEnter(event) && say("no")()),
   });
   const panel = el("fieldset.approval", { tabindex: -1, "aria-label": `Allow ${question.name}?` },
-    el("p", {}, el("strong", {}, `Allow ${question.name}?`), " ", el("span.muted", {}, question.reason)),
+    el("p", {}, el("strong", {}, `Allow ${question.name}?`), el("span.muted", {}, ` Why it asks: ${question.reason}`)),
     question.preview && previewOf(unhidden(question.preview)),
     el("div.answers", {},
       el("button.primary", { onclick: say("yes") }, "Allow once"),

@@ -91,6 +91,7 @@ function showRun(current, run) {
   current.transcript.ask(run.status === "waiting" ? run.questions : [], async (body) => {
     await api(`runs/${run.id}/approvals`, { body });
     if (current.run === run) current.transcript.dropQuestion(body.id); // or else a newer status has seen to it
+    scrollToEnd();
     focusQuestion();
   });
   if (run.status === "waiting") focusQuestion();
@@ -131,7 +132,7 @@ $("scroller").onscroll = ({ target: { scrollTop, scrollHeight, clientHeight } })
   lastScrollTop = scrollTop;
 };
 $("transcript").onclick = ({ target }) => {
-  if (target.closest("summary") && !chat.run) keepsToEnd = false;
+  if (target.closest("summary") && chat.run?.status !== "running") keepsToEnd = false;
 };
 new ResizeObserver(() => keepsToEnd && scrollToEnd()).observe($("transcript"));
 

@@ -5,7 +5,7 @@ let catalog = [];
 
 async function openTools(name, isArriving) {
   if (isArriving) {
-    catalog = await fetchTools(nextCatalog());
+    catalog = (await fetchTools(nextCatalog())).sort((one, other) => other.available - one.available);
     listTools();
   }
   const tool = catalog.find((one) => one.name === name);
