@@ -40,7 +40,9 @@ async def test_examples_run(page, server, tmp_path, monkeypatch):
 def test_links_lead_somewhere(page):
     prose = BLOCK.sub("", page.read_text(encoding="utf-8"))
     for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose):
-        target = (page.parent / path if path else page).read_text(encoding="utf-8")
+        target = (page.parent / path if path else page).read_text(
+            encoding="utf-8", errors="replace"
+        )  # may be a picture
         headings = re.findall(r"^#+ (.*)", target, re.MULTILINE)
         assert not anchor or anchor in [re.sub(r"[^\w -]", "", line).lower().replace(" ", "-") for line in headings]
 
