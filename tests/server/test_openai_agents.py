@@ -68,6 +68,16 @@ async def test_an_agent_runs_its_own_tools_and_usage_is_summed(serve):
         assert (answer.choices[0].message.reasoning_content, answer.usage.total_tokens) == ("Hm.", 24)
 
 
+async def test_a_call_that_needs_approval_is_refused(serve):
+    model = ScriptedModel([call("add", a=2, b=3), "I may not."])
+    client = client_of(await serve(Agent(model, tools=[add], ask=["add"])))
+
+    answer = await client.chat.completions.create(model="ferrule", messages=HI)
+
+    assert answer.choices[0].message.content == "I may not."
+    assert "did not run" in model.requests[1].messages[-1].text
+
+
 async def test_instructions_history_images_and_settings_reach_the_model_for_that_request_only(serve):
     model = ScriptedModel(["A dot.", "Hello."])
     client = client_of(await serve(Agent(model, instructions="Be kind.")))
