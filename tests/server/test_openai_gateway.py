@@ -162,6 +162,16 @@ async def test_integers_past_64_bits_stay_exact(ask, server):
     assert (await ask(tools=[], response_format=wanted)).choices[0].message.content == "7"
 
 
+async def test_sampling_fields_reach_the_provider(ask, server):
+    sampling = {"temperature": 0, "top_p": 0.5, "seed": 7, "presence_penalty": 1, "frequency_penalty": -1}
+    server.replies += [says("Hello."), ollama_says("Hello.")]
+
+    await ask(**sampling)
+    await ask(model="ollama:m", **sampling)
+
+    assert sampling.items() <= server.bodies[0].items() and sampling.items() <= server.bodies[1]["options"].items()
+
+
 def sent_back(answer, **changed):
     """Only the fields that every client keeps."""
     [call] = answer.choices[0].message.tool_calls

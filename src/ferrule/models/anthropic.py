@@ -74,6 +74,8 @@ class AnthropicWire(SignedWire):
                 named = {"type": "tool", "name": portable_name(choice)}
                 body["tool_choice"] = {"type": _CHOICES[choice]} if choice in _CHOICES else named
         body |= given(temperature=settings.temperature, stop_sequences=list(settings.stop or ()) or None)
+        if settings.temperature is None:  # newer models refuse both together
+            body |= given(top_p=settings.top_p)
         if settings.reasoning_effort:
             body |= self._thinking(settings.reasoning_effort, body)
         if request.output_schema is not None and (schema := _output_schema(request.output_schema)):

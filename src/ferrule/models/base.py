@@ -15,6 +15,7 @@ from ferrule.messages import Conversation, FinishReason, Message, RawCall, Usage
 from ferrule.tools import Tool
 
 UNCOUNTED = Usage(requests=1)
+SAMPLING_SETTINGS = ("temperature", "top_p", "seed", "presence_penalty", "frequency_penalty")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -22,6 +23,10 @@ class ModelSettings:
     """How a model should answer. A setting left at None is not sent, so the provider's default holds."""
 
     temperature: float | None = None
+    top_p: float | None = None
+    seed: int | None = None
+    presence_penalty: float | None = None
+    frequency_penalty: float | None = None
     max_tokens: int | None = None
     context_size: int | None = None
     reasoning_effort: str | None = None
@@ -35,6 +40,10 @@ class ModelSettings:
     reasoning_prefilled: bool | None = None
     """Whether the chat template opens the reasoning, so that a reply begins inside it."""
     stop: tuple[str, ...] | None = None
+
+    def _sampling(self) -> dict[str, float | None]:
+        """Under the names that OpenAI, Ollama and llama.cpp share."""
+        return {name: getattr(self, name) for name in SAMPLING_SETTINGS}
 
     def __post_init__(self) -> None:
         if isinstance(self.stop, str):

@@ -106,6 +106,8 @@ class GeminiWire(NamingWire):
                 body["toolConfig"] = {"functionCallingConfig": {"mode": _MODES.get(choice, "ANY"), **named}}
         config = given(
             temperature=settings.temperature,
+            topP=settings.top_p,
+            seed=settings.seed,
             maxOutputTokens=settings.max_tokens,
             stopSequences=settings.stop or None,
             thinkingConfig=self._thinking(settings.reasoning_effort) if settings.reasoning_effort else None,

@@ -43,8 +43,8 @@ class OllamaWire(NamingWire):
         options = given(
             num_ctx=settings.context_size or DEFAULT_CONTEXT_SIZE,
             num_predict=settings.max_tokens,
-            temperature=settings.temperature,
             stop=settings.stop,
+            **settings._sampling(),
         )
         body: Json = {
             "model": self.target.model,

@@ -81,7 +81,7 @@ class ResponsesWire(SignedWire):
                 named = {"type": "function", "name": portable_name(choice)}
                 body["tool_choice"] = choice if choice in ("auto", "none", "required") else named
         most = settings.max_tokens and max(settings.max_tokens, _LEAST_MAX_TOKENS)
-        body |= given(temperature=settings.temperature, max_output_tokens=most)
+        body |= given(temperature=settings.temperature, top_p=settings.top_p, max_output_tokens=most)
         if effort := settings.reasoning_effort:
             silent = effort == "none" or "summary" in self._refused
             body["reasoning"] = given(effort=effort, summary=None if silent else "auto")

@@ -57,5 +57,5 @@ class Step:
         )
 
     def _settings(self) -> dict[str, Any]:
-        chosen = {"temperature": self.settings.temperature, "max_tokens": self.settings.max_tokens}
+        chosen = self.settings._sampling() | {"max_tokens": self.settings.max_tokens}
         return {name: value for name, value in chosen.items() if value is not None}

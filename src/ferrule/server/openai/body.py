@@ -8,11 +8,11 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, BeforeValidator, Field, ValidationError
 
 from ferrule.models import ModelSettings
+from ferrule.models.base import SAMPLING_SETTINGS
 from ferrule.server.errors import HttpError
 from ferrule.tools.faults import path_text
 
 MOST_TOOLS = 1024
-_SAMPLING = ("temperature", "reasoning_effort")
 
 
 def invalid(param: str, problem: str, code: str = "invalid_value") -> HttpError:
@@ -100,6 +100,10 @@ class Body(BaseModel, allow_inf_nan=False):
     parallel_tool_calls: bool | None = None
     response_format: Format | None = None
     temperature: float | None = Field(None, ge=0, le=2)
+    top_p: float | None = Field(None, ge=0, le=1)
+    seed: int | None = Field(None, ge=-(2**63), lt=2**63)
+    presence_penalty: float | None = Field(None, ge=-2, le=2)
+    frequency_penalty: float | None = Field(None, ge=-2, le=2)
     max_tokens: int | None = Field(None, ge=1, lt=2**31)
     max_completion_tokens: int | None = Field(None, ge=1, lt=2**31)
     stop: Annotated[list[str] | None, BeforeValidator(_as_list)] = Field(None, max_length=64)
@@ -110,7 +114,7 @@ class Body(BaseModel, allow_inf_nan=False):
 
     def laid_over(self, settings: ModelSettings) -> ModelSettings:
         """The operator's settings, with those that the caller gave."""
-        given = {name: getattr(self, name) for name in _SAMPLING}
+        given = {name: getattr(self, name) for name in (*SAMPLING_SETTINGS, "reasoning_effort")}
         given["max_tokens"] = self.max_completion_tokens or self.max_tokens
         given["stop"] = tuple(filter(None, self.stop or ())) or None
         return replace(settings, **{name: value for name, value in given.items() if value is not None})
