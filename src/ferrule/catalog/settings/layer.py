@@ -19,7 +19,7 @@ from ferrule.catalog.settings.servers import read_apis, read_each, read_mcp_serv
 from ferrule.compat.jarvis.settings import Servers, read_servers
 from ferrule.errors import ConfigError
 from ferrule.limits import Limits
-from ferrule.models import ModelSettings
+from ferrule.models.base import SAMPLING_SETTINGS, ModelSettings
 from ferrule.models.providers import Provider, canonical
 from ferrule.permissions import Permissions
 from ferrule.sources.specs import OpenApiSource, ToolFolder
@@ -89,7 +89,7 @@ _VALUES: _Readers = {
     "tool_search": _tool_search,
 }
 _MODEL_SETTINGS: _Readers = {
-    "temperature": Entry.number,
+    **dict.fromkeys(SAMPLING_SETTINGS, Entry.number),
     "max_tokens": Entry.number,
     "context_size": Entry.number,
     "reasoning_effort": Entry.text,
