@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Literal
 
 if TYPE_CHECKING:
     from ferrule.events import ApprovalEvent
+    from ferrule.messages import Usage
     from ferrule.sessions import Session
 
 ModelErrorKind = Literal[
@@ -72,6 +73,6 @@ class LimitError(FerruleError):
 class ApprovalPending(FerruleError):
     """The approver answered `Answer.LATER`. Give `session.answer` the answers, here or elsewhere, and resume."""
 
-    def __init__(self, questions: tuple[ApprovalEvent, ...]) -> None:
+    def __init__(self, questions: tuple[ApprovalEvent, ...], usage: Usage | None = None) -> None:
         super().__init__(f"The run waits for approval of {', '.join(question.name for question in questions)}.")
-        self.questions = questions
+        self.questions, self.usage = questions, usage

@@ -277,3 +277,15 @@ async def test_the_interpreter_keeps_its_variables_and_an_edit_is_followed_on_st
         assert await text_of(client, "run_python_code", code="x + 1") == "42"
         save(file, 'def one() -> int:\n    "One."\n    return 111\n')
         assert await text_of(client, "one") == "111"
+
+
+@eras
+async def test_a_call_that_the_stop_cuts_off_is_told_so(serve, era):
+    async def stop() -> str:
+        """Stop the server, and never end."""
+        served.server.stop()
+        await asyncio.Event().wait()
+
+    served = await serve(Agent(ScriptedModel([]), tools=[stop]))
+    async with over_http(served, era) as client:
+        assert "The server stopped" in await text_of(client, "stop")

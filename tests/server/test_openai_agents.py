@@ -219,3 +219,24 @@ async def test_a_client_that_goes_away_cancels_its_completion(serve, name, strea
     await asyncio.wait_for(model.ended.wait(), 5)
     await served.client.get("/health")
     assert served.site.running == 0
+
+
+@pytest.mark.parametrize("name", ["ferrule", "slow"])
+async def test_a_stream_that_the_stop_cuts_off_ends_with_an_error(serve, name):
+    served = await serve(Agent(Slow("Once ", 60.0)))
+
+    with pytest.raises(openai.APIError) as caught:
+        async for _ in await client_of(served).chat.completions.create(model=name, messages=HI, stream=True):
+            served.server.stop()
+
+    assert caught.value.code == "interrupted"
+
+
+async def test_a_completion_that_the_stop_cuts_off_is_not_repeated_by_the_sdk(serve):
+    served = await serve(Agent(model := Slow(60.0)))
+    asking = asyncio.create_task(served.client.post("/v1/chat/completions", json={"model": "ferrule", "messages": HI}))
+    await model.began.wait()
+
+    served.server.stop()
+
+    assert ((reply := await asking).status_code, reply.headers["x-should-retry"]) == (503, "false")

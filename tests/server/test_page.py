@@ -352,3 +352,14 @@ async def test_markdown_is_the_same_however_it_is_cut(page):
     assert whole == cut
     dressing = r'<figcaption>.*?</figcaption>|</?(span|div|figure)[^>]*>| (title|target|rel)="[^"]*"'
     assert [re.sub(dressing, "", html) for html in whole[: len(MARKDOWN)]] == list(MARKDOWN.values())
+
+
+async def test_a_prompt_of_ferrules_own_is_not_shown_as_the_users(page, visit):
+    await visit(["Five.", '{"n": 5}'], output={"type": "object", "required": ["n"]})
+    await say(page, "Count.")
+    await answered(page, '{"n": 5}')
+
+    await page.reload()
+
+    await expect(page.get_by_text("ferrule asked the model again")).to_be_visible()
+    await expect(page.locator(".user")).to_have_text(["Count."])

@@ -9,9 +9,10 @@ import jsonschema_rs
 import pytest
 
 import ferrule.server.runs as runs
-from ferrule import Agent, File, ModelError
+from ferrule import Agent, File, ModelError, Usage
 from ferrule.catalog.settings import load_settings
 from ferrule.hosting import Host, Listed
+from ferrule.models import Finish
 from ferrule.server import api
 from ferrule.server.openapi import DOCUMENT
 from ferrule.testing import ScriptedModel, call
@@ -292,3 +293,27 @@ async def test_a_follower_that_is_stuck_or_gone_holds_nothing_up(start):
     async with asyncio.timeout(5):
         while client.served.server.server_state.tasks:
             await asyncio.sleep(0.01)
+
+
+async def test_usage_counts_what_came_before_each_approval(start):
+    def costing(tokens, step):
+        return [step, Finish(usage=Usage(tokens, 1, requests=1))]
+
+    script = costing(100, call("add", a=1, b=2)), costing(20, call("add", a=3, b=4)), costing(3, "Done.")
+    client = await start(*script, ask=["add"])
+    run, _ = await client.run("waiting", prompt="Add.")
+    while (now := await client("GET /api/runs/{id}", id=run["id"]))["status"] != "done":
+        for question in now["questions"]:
+            await client.answer(run, question, "yes")
+
+    usage = (await client.events(run))[-2]["usage"]
+    assert (usage["input_tokens"], usage["output_tokens"], usage["requests"]) == (123, 3, 3)
+
+
+async def test_a_prompt_of_ferrules_own_is_marked(start):
+    client = await start("Five.", '{"n": 5}', output={"type": "object", "required": ["n"]})
+    run, _ = await client.run(prompt="Count.")
+
+    shown = await client("GET /api/sessions/{name}", name=run["session"])
+
+    assert [one["automatic"] for one in shown["messages"] if one["role"] == "user"] == [False, True]

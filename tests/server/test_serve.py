@@ -1,5 +1,6 @@
 """The command itself, in a process of its own."""
 
+import asyncio
 import io
 import json
 import os
@@ -8,6 +9,7 @@ import socket
 import subprocess
 import sys
 from contextlib import contextmanager
+from types import SimpleNamespace
 
 import httpx2
 import pytest
@@ -16,6 +18,7 @@ from ferrule import ConfigError
 from ferrule.cli.serve import _announce
 from ferrule.cli.terminal import Terminal
 from ferrule.server.listening import listen
+from tests.server.test_mcp import over_http
 from tests.support import calls, ferrule, save, says
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="Windows has no SIGTERM to catch")
@@ -39,8 +42,8 @@ def started(server, tmp_path):
     tools = save(tmp_path / "mine.py", TOOLS)
 
     @contextmanager
-    def start(*flags, token=""):
-        command = [sys.executable, "-m", "ferrule", "serve", "--port", "0", "-m", "openai:m", "-t", tools, *flags]
+    def start(*flags, token="", agent=("-m", "openai:m", "-t", tools)):
+        command = [sys.executable, "-m", "ferrule", "serve", "--port", "0", *agent, *flags]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
         with subprocess.Popen(command, env=os.environ | {"FERRULE_TOKEN": token}, cwd=tmp_path, **pipes) as process:
             try:
@@ -97,6 +100,24 @@ def test_sigterm_drains_and_what_it_cuts_off_is_resumed_either_way(started, serv
 
         assert "PATH" in variables and "FERRULE_TOKEN" not in variables
         assert "the-operators-token" not in "".join(process.communicate(timeout=10))
+
+
+@pytest.mark.real_model
+def test_mcp_clients_get_the_tools_that_a_guided_model_does_not(started, smol_gguf):
+    async def listed(client):
+        async with over_http(SimpleNamespace(url=str(client.base_url).rstrip("/"), client=client)) as peer:
+            return {one.name for one in (await peer.list_tools()).tools}
+
+    with started(agent=("-m", f"local:{smol_gguf}")) as (_, client):
+        assert [one["name"] for one in client.get("/api/tools").json()["tools"]] == ["calculate"]
+        assert {"calculate", "read_file"} <= asyncio.run(listed(client))
+
+
+def test_it_says_why_it_waits_before_it_gets_the_embedded_model(tmp_path):
+    done = ferrule("serve", "--port", "0", env={"HF_HOME": str(tmp_path), "HF_HUB_OFFLINE": "1"})
+
+    assert done.stderr.startswith("Nothing is served until the embedded model is ready")
+    assert (done.stdout, bool(done.returncode)) == ("", True)
 
 
 def test_a_port_in_use_is_named():

@@ -71,7 +71,7 @@ class Pipeline:
                 if result := self._results.get(id):
                     yield ToolResultEvent(id, result.name, result.ok, result.text, result.files, result.seconds)
             if is_paused := bool(self._valid):
-                raise ApprovalPending(scope.approvals.questions.waiting())
+                raise ApprovalPending(scope.approvals.questions.waiting(), scope.budget.usage)
         finally:
             if not (is_paused or scope.parent):
                 scope.approvals.questions.clear()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from argparse import Namespace
 from functools import partial
 
@@ -9,15 +10,27 @@ from ferrule.agent import Agent
 from ferrule.agent_files.definition import AgentFile
 from ferrule.agent_files.shelf import SHIPPED
 from ferrule.calls.approvals import Approver
-from ferrule.cli.assembly import agent_from_file, build_agent
+from ferrule.cli.assembly import agent_from_file, build_agent, chosen_model
 from ferrule.cli.setup import Setup
 from ferrule.cli.terminal import Terminal
 from ferrule.hosting import DEFAULT_AGENT, Host, Listed
+from ferrule.team import Team
+from ferrule.toolbox import Toolbox
+
+_WHY_IT_WAITS = (
+    "Nothing is served until the embedded model is ready, and the first time its weights may have to be downloaded. "
+    "To start at once, name a model on a server, as in -m ollama:MODEL, or set a provider's API key."
+)
 
 
 def build_host(setup: Setup, options: Namespace, terminal: Terminal, approve: Approver | None) -> Host:
     """With `-a`, it has that agent alone. With `-t`, it lacks the shipped agents, whose tools were not named."""
-    default = build_agent(setup, options, terminal, approve)
+    model = chosen_model(setup, options)
+    if model.name.startswith("local:"):
+        terminal.note(_WHY_IT_WAITS)
+    default = build_agent(setup, options, terminal, approve, model)
+    if not options.model:
+        terminal.note(f"Model: {model.name}")
     if options.agent:
         alone = {default.name: Listed(default.description, lambda: default)}
         return Host(setup.settings, default, alone, options.base_url)
@@ -35,3 +48,13 @@ def build_host(setup: Setup, options: Namespace, terminal: Terminal, approve: Ap
         and not (options.tools and file.path.is_relative_to(SHIPPED))
     }
     return Host(setup.settings, default, others, options.base_url)
+
+
+def with_all_default_tools(setup: Setup, options: Namespace, agent: Agent) -> Agent | None:
+    """For MCP clients, which bring their own model. None unless a guided model narrowed the agent's default tools."""
+    if options.agent or options.tools or not agent.model.is_guided(agent.settings):
+        return None
+    widened, toolbox = copy.copy(agent), agent._toolbox
+    team = [one for one in toolbox.toolsets if isinstance(one, Team)]
+    widened._toolbox = Toolbox([*setup.default_tools(guided=False), *team], toolbox.permissions, toolbox._use_when)
+    return widened

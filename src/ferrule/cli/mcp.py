@@ -13,6 +13,7 @@ from typing import TextIO
 import ferrule.threads as threads
 from ferrule.agent import Agent
 from ferrule.cli.assembly import build_agent
+from ferrule.cli.hosted import with_all_default_tools
 from ferrule.cli.setup import Setup
 from ferrule.cli.terminal import Terminal
 from ferrule.home import home
@@ -59,7 +60,8 @@ def _started_itself() -> bool:
 
 def _agent(setup: Setup, options: Namespace, terminal: Terminal) -> Agent:
     if options.agent or options.team or options.model:
-        return build_agent(setup, options, terminal, None, prepares=False)
+        agent = build_agent(setup, options, terminal, None, prepares=False)
+        return with_all_default_tools(setup, options, agent) or agent
 
     class ToolsOnly(Agent):
         @cached_property

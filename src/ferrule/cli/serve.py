@@ -12,7 +12,7 @@ from argparse import Namespace
 from urllib.parse import quote
 
 import ferrule.threads as threads
-from ferrule.cli.hosted import build_host
+from ferrule.cli.hosted import build_host, with_all_default_tools
 from ferrule.cli.recording import command_of
 from ferrule.cli.setup import Setup
 from ferrule.cli.terminal import YELLOW, Terminal
@@ -35,7 +35,8 @@ def serve(options: Namespace, terminal: Terminal) -> int:
     with listen(options.host, options.port) as listener, SqliteStore(flush=True) as store:
         host = build_host(setup, options, terminal, approve=None)
         host.command = command_of(options)
-        site = Site(host, store, options.max_runs, is_one_agent=bool(options.agent))
+        for_mcp = with_all_default_tools(setup, options, host.default)
+        site = Site(host, store, options.max_runs, is_one_agent=bool(options.agent), for_mcp=for_mcp)
         app = create_app(site, token, hosts=[options.host, *options.allow_host], origins=options.allow_origin)
         server = Server(app, site, options.drain)
         logging.getLogger("uvicorn").handlers = logging.getLogger("ferrule").handlers  # which hide keys

@@ -61,7 +61,7 @@ class _Api:
 
     async def call(self, request: Request) -> Response:
         body = checked("Call", await read_json(request))
-        with self._site.slot():
+        async with self._site.slot_until_stop():
             agent = await self._host.agent(Choice(body.get("agent") or ""))
             result = await agent.call_tool(request.path_params["name"], body.get("arguments") or {})
         return json_response(views.of_result(result) | {"text": result.full_text or result.text})

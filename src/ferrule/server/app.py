@@ -37,7 +37,7 @@ def create_app(site: Site, token: str, *, hosts: Iterable[str] = (), origins: It
     @asynccontextmanager
     async def lifespan(_: Starlette) -> AsyncIterator[None]:
         async with AsyncExitStack() as stack:
-            stack.push_async_callback(site.host.aclose)
+            stack.push_async_callback(site.aclose)
             await stack.enter_async_context(mcp.running())
             yield
 

@@ -41,6 +41,10 @@ class HttpError(FerruleError):
         self.status, self.code, self.param, self.retry_after = status, code, param, retry_after
 
 
+def cut_off() -> HttpError:
+    return HttpError(503, "The server stopped before this was done. Ask again when it is back.", "interrupted")
+
+
 def as_http(error: BaseException) -> HttpError:
     """A bug is logged with its traceback, and the caller learns only its type."""
     match error:

@@ -14,7 +14,7 @@ from starlette.requests import ClientDisconnect
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from ferrule.server.errors import HttpError, as_http, response_to
+from ferrule.server.errors import HttpError, as_http, cut_off, response_to
 
 MAX_BODY_BYTES = 32 * 2**20
 _Headers = list[tuple[bytes, bytes]]
@@ -67,7 +67,7 @@ class Guard:
         except ClientDisconnect:
             pass
         except (Exception, asyncio.CancelledError) as error:  # uvicorn would log either with a traceback
-            failure = _cut_off() if isinstance(error, asyncio.CancelledError) else as_http(error)
+            failure = cut_off() if isinstance(error, asyncio.CancelledError) else as_http(error)
             if not has_begun:
                 await response_to(failure)(scope, receive, send_strictly)
 
@@ -153,10 +153,6 @@ async def _read_ahead(receive: Receive) -> Receive:
         return unread.pop() if unread else await receive()
 
     return replay
-
-
-def _cut_off() -> HttpError:
-    return HttpError(503, "The server stopped before this was done. Ask again when it is back.", "interrupted")
 
 
 def _too_large() -> HttpError:

@@ -70,6 +70,5 @@ class Server(uvicorn.Server):
             log.warning("Waiting up to %g s for the runs that are going. Ctrl-C cuts them off.", self._drain_seconds)
         while site.running and time.monotonic() - began < self._drain_seconds:
             await asyncio.sleep(0.02)
-        for cut_off in site.at_stop:
-            await cut_off()
+        await site.cut_off()
         await super().shutdown(sockets)

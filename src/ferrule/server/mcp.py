@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import AsyncIterator, Callable
-from contextlib import AbstractContextManager, asynccontextmanager, nullcontext
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
 from typing import Any, TextIO
 from weakref import WeakSet
 
@@ -40,7 +40,7 @@ class Service:
         self,
         lead: Agent,
         caller_of: Callable[[Request], Caller],
-        slot: Callable[[], AbstractContextManager[None]] = nullcontext,
+        slot: Callable[[], AbstractAsyncContextManager[None]] = nullcontext,
     ) -> None:
         self._lead, self._caller_of, self._slot = lead, caller_of, slot
         self._bus = InMemorySubscriptionBus()
@@ -78,7 +78,7 @@ class Service:
 
     async def _call(self, request: Request, params: types.CallToolRequestParams) -> types.CallToolResult:
         try:
-            with self._slot():
+            async with self._slot():
                 return await self._caller_of(request).call(self._lead, request, params.name, params.arguments)
         except FerruleError as error:
             return result(False, str(error))

@@ -91,7 +91,7 @@ _SCHEMAS = {
     },
     "Message": {
         "oneOf": [
-            _object(role=_one_of("user"), text=_TEXT, files=_list(_ref("File"))),
+            _object(role=_one_of("user"), text=_TEXT, files=_list(_ref("File")), automatic=_FLAG),
             _object(role=_one_of("assistant"), text=_TEXT, reasoning=_TEXT, model=_TEXT, calls=_list(_object(**_CALL))),
             _object(role=_one_of("tool"), **_NAMED, **_RESULT),
         ]

@@ -6,13 +6,14 @@ import asyncio
 import os
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, aclosing, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from ferrule.errors import ApprovalPending
 from ferrule.event_json import as_fields
 from ferrule.events import Answer, ApprovalEvent
 from ferrule.jobs import Job, Runner
+from ferrule.messages import NO_USAGE, Usage
 from ferrule.server.errors import HttpError, as_http, body_of
 from ferrule.server.feed import Feed
 from ferrule.server.site import Site
@@ -35,6 +36,8 @@ class Run:
     status: Status = "running"
     questions: tuple[ApprovalEvent, ...] = ()
     error: dict[str, Any] | None = None
+    spent: Usage = NO_USAGE
+    """Before it last waited."""
     feed: Feed = field(default_factory=Feed)
     task: asyncio.Task[None] | None = None
     open_calls: set[tuple[str, str]] = field(default_factory=set)
@@ -135,6 +138,8 @@ class Runs:
                     run.open_calls.add((event.parent, event.id))
                 elif event.type == "tool_result":
                     run.open_calls.discard((event.parent, event.id))
+                elif event.type == "done" and not event.parent:
+                    event = replace(event, usage=run.spent + event.usage)
                 run.feed.add(as_fields(event))
 
     def _conclude(self, run: Run, task: asyncio.Task[None], slot: ExitStack) -> None:
@@ -143,6 +148,7 @@ class Runs:
         if task.cancelled():
             self._end(run, "failed" if run.error else "cancelled")
         elif isinstance(error := task.exception(), ApprovalPending):
+            run.spent += error.usage or NO_USAGE
             for question in error.questions:
                 run.feed.add(as_fields(question))
             run.report("waiting", error.questions)

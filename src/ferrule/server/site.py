@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass, field
 
+from ferrule.agent import Agent
 from ferrule.hosting import Host
-from ferrule.server.errors import HttpError
+from ferrule.server.errors import HttpError, cut_off
 from ferrule.sessions import Store
+
+_TELLING_SECONDS = 0.1
 
 
 @dataclass(eq=False)
@@ -18,10 +22,13 @@ class Site:
     max_runs: int = 1000
     is_one_agent: bool = False
     """Whether the operator chose an agent with `-a`. MCP clients then get that agent, and not its tools."""
+    for_mcp: Agent | None = None
+    """The agent whose tools MCP clients get, if not the default one. The site closes it."""
     running: int = 0
     is_draining: bool = False
     at_stop: list[Callable[[], Awaitable[None]]] = field(default_factory=list)
     """Called when the time to drain is over, to end work and streams while clients can still be told."""
+    _deadlines: set[asyncio.Timeout] = field(default_factory=set, init=False)
 
     @contextmanager
     def slot(self) -> Iterator[None]:
@@ -29,9 +36,39 @@ class Site:
         if self.is_draining:
             raise HttpError(503, "The server is stopping. Try again when it is back.", "draining")
         if self.running >= self.max_runs:
-            raise HttpError(429, f"{self.max_runs:,} runs are going. Try again soon.", "too_many_runs", retry_after=1)
+            message = f"The server is full: --max-runs is {self.max_runs:,}. Try again soon."
+            raise HttpError(429, message, "too_many_runs", retry_after=1)
         self.running += 1
         try:
             yield
         finally:
             self.running -= 1
+
+    @asynccontextmanager
+    async def slot_until_stop(self) -> AsyncIterator[None]:
+        """For work that is not stored. It fails when the time to drain is over, so that its client can be told."""
+        with self.slot():
+            deadline = asyncio.timeout(None)
+            try:
+                async with deadline:
+                    self._deadlines.add(deadline)
+                    yield
+            except TimeoutError:
+                if deadline.expired():
+                    raise cut_off() from None
+                raise
+            finally:
+                self._deadlines.discard(deadline)
+
+    async def cut_off(self) -> None:
+        for deadline in self._deadlines:
+            deadline.reschedule(0)
+        if self._deadlines:
+            await asyncio.sleep(_TELLING_SECONDS)  # an MCP call's result needs its stream, which ends next
+        for end in self.at_stop:
+            await end()
+
+    async def aclose(self) -> None:
+        if self.for_mcp:
+            await self.for_mcp.aclose()
+        await self.host.aclose()

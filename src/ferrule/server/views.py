@@ -60,7 +60,7 @@ def of_choice(choice: Choice) -> _Fields:
 
 def of_message(message: Message) -> _Fields:
     if message.role == "user":
-        return _picked(message, "role", "text", "files")
+        return _picked(message, "role", "text", "files", "automatic")
     if message.role == "tool":
         return _picked(message, "role", "id", "name") | of_result(message)
     calls = [_picked(call, "id", "name", "arguments", "repairs", "dialect") for call in message.calls]

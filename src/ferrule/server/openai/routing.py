@@ -56,7 +56,7 @@ class _Api:
         return Completion(body, partial(self._answer, body))
 
     async def _answer(self, body: Body, outbox: Outbox) -> AssistantMessage:
-        with self._site.slot():
+        async with self._site.slot_until_stop():
             instructions, messages = read_history(body.messages, self._originals)
             output = await self._schemas.output(body)
             if body.model in self._host.listed:

@@ -59,7 +59,10 @@ class Transcript {
   }
 
   showMessage(message) {
-    if (message.role === "user") {
+    if (message.automatic) {
+      const summary = el("summary", {}, "ferrule asked the model again");
+      this.main.add(el("details.thought", {}, summary, el("p", {}, message.text)));
+    } else if (message.role === "user") {
       this.main.add(el("div.user", {}, fileList(message.files), message.text && el("p", {}, message.text)));
     } else if (message.role === "tool") this.#finish(message);
     else {
