@@ -164,5 +164,6 @@ async def test_a_team_waits_for_a_members_approval_and_repeats_nothing(tmp_path)
 
         assert question.agent == "ann" and ran == ["pack", "send"]
         assert [one.text for one in result.tool_results] == ["shipped it", "bob is done"]
+        assert session.usage.requests == 6  # the lead's two, Ann's three and Bob's one
         assert [one.name for one in store.sessions()] == ["a"] and store.delete("a")
     assert b"shipped it" not in (tmp_path / "s.db").read_bytes()

@@ -43,6 +43,7 @@ class Member:
         try:
             agent = self._agent or await in_thread(self._built)
             session = await context.session._child(context.call_id)
+            context._scope.budget.in_calls[context.call_id] = session.usage  # from before an interruption
             events = agent._stream(None if session.messages else instruction, {"session": session}, context)
             async with aclosing(events):
                 async for event in events:
