@@ -37,6 +37,7 @@ def _build() -> ArgumentParser:
     run.add_argument("prompt", nargs="*", metavar="PROMPT", help="what to ask; piped input is added to it")
     run.add_argument("--attach", action="append", default=[], metavar="FILE", help="an image or other file")
     add("chat", "chat:chat", "Talk with the model. Plain `ferrule` does this too.", *agent, _session)
+    add("batch", "batch:batch", "Answer many prompts from a file. Run it again to go on.", _batch, *agent)
 
     sessions = add("sessions", "sessions:list_sessions", "List the stored conversations.")
     sessions.add_argument("--json", action="store_true", help="print the list as JSON")
@@ -141,6 +142,13 @@ def _take_late_positionals(options: Namespace, rest: list[str]) -> None:
         options.arguments = rest.pop(0)
     elif "name" in options and options.name is None:
         options.name = rest.pop(0)
+
+
+def _batch(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("input", metavar="INPUT", help='a JSON Lines file of {"id": ..., "prompt": ...}')
+    add("-o", "--output", required=True, metavar="FILE", help="gets a line for each id, with its text or its error")
+    add("--concurrency", type=_between(1, 1000), default=4, metavar="N", help="the most runs at once (default: 4)")
 
 
 def _serving(parser: ArgumentParser) -> None:

@@ -1,0 +1,116 @@
+"""Work through a batch's prompts, a few at a time, and stop when going on is pointless."""
+
+from __future__ import annotations
+
+import asyncio
+import json
+import logging
+from collections.abc import AsyncGenerator, Callable, Iterator
+from contextlib import aclosing
+from dataclasses import dataclass
+from functools import partial
+from hashlib import sha256
+
+from ferrule.cli.batch.prompts import Prompt, Prompts
+from ferrule.cli.batch.results import Results
+from ferrule.errors import ApprovalPending, ConfigError, FerruleError, ModelError, StoreError
+from ferrule.events import DoneEvent, Event
+from ferrule.redaction import describe, redact
+from ferrule.sessions import Store
+from ferrule.threads import in_thread
+
+log = logging.getLogger("ferrule")
+
+MOST_FAILURES_IN_A_ROW = 20
+_FAILS_ALL = ("key", "quota", "not_found", "no_tools", "unreachable")
+
+
+@dataclass(frozen=True, slots=True)
+class Place:
+    """Where the runs happen."""
+
+    store: Store
+    finish: Callable[[str, str], AsyncGenerator[Event, None]]
+    """Given a session's name and its prompt, this begins the run or goes on with it."""
+
+
+class Batch:
+    def __init__(self, prompts: Prompts, results: Results) -> None:
+        self.total = len(prompts.lines)
+        self.done = sum(results.answered.get(key, False) for key in prompts.lines)
+        self.failed = 0
+        self.stopped = ""
+        """Why no more runs were begun."""
+        self._prompts, self._results, self._failures_in_a_row = prompts, results, 0
+        self._failed_before = {key for key, is_answer in results.answered.items() if not is_answer}
+
+    async def run(self, place: Place, concurrency: int, report: Callable[[int], None]) -> None:
+        waiting = self._waiting()
+
+        async def work() -> None:
+            while not self.stopped and (prompt := next(waiting, None)):
+                await self._settle(place, prompt)
+                report(self.failed)
+
+        try:
+            async with asyncio.TaskGroup() as group:
+                for _ in range(min(concurrency, self.total - self.done)):
+                    group.create_task(work())
+        except ExceptionGroup as errors:
+            raise errors.exceptions[0] from None
+
+    def _waiting(self) -> Iterator[Prompt]:
+        """Those that failed before come last, so that they cannot keep the rest from its turn."""
+        yield from (prompt for prompt in self._prompts if prompt.key not in self._results.answered)
+        yield from (prompt for prompt in self._prompts if prompt.key in self._failed_before)
+
+    async def _settle(self, place: Place, prompt: Prompt) -> None:
+        name = f"batch-{self._results.batch}-{sha256(json.dumps([prompt.key, prompt.text]).encode()).hexdigest()[:20]}"
+        try:
+            text = await _answer(place.finish(name, prompt.text))
+        except Exception as error:  # a hook or a model plugin may raise anything
+            log.debug("The run of %r failed", prompt.id, exc_info=True)
+            self._weigh(prompt, error)
+            await in_thread(partial(self._results.add, prompt.id, "error", _explain(error)))
+            self.failed += 1
+            await in_thread(partial(_discard, place.store, name, unless_it_called=True))
+        else:
+            self._failures_in_a_row = 0
+            await in_thread(partial(self._results.add, prompt.id, "text", text))
+            self.done += 1
+            await in_thread(partial(_discard, place.store, name, unless_it_called=False))
+
+    def _weigh(self, prompt: Prompt, error: Exception) -> None:
+        self._failures_in_a_row += prompt.key not in self._failed_before
+        if isinstance(error, ConfigError | StoreError) or (isinstance(error, ModelError) and error.kind in _FAILS_ALL):
+            self.stopped = self.stopped or f"Stopped early, since the other prompts would fail too: {_explain(error)}"
+        elif self._failures_in_a_row >= MOST_FAILURES_IN_A_ROW:
+            self.stopped = (
+                self.stopped or f"Stopped after {MOST_FAILURES_IN_A_ROW} failures in a row: {_explain(error)}"
+            )
+
+
+async def _answer(events: AsyncGenerator[Event, None]) -> str:
+    async with aclosing(events):
+        async for event in events:
+            last = event
+    assert isinstance(last, DoneEvent)
+    return last.text
+
+
+def _explain(error: Exception) -> str:
+    if isinstance(error, ApprovalPending):
+        needs = "; ".join(f"{question.name} ({question.reason})" for question in error.questions)
+        return redact(
+            f"A batch cannot ask for approval of {needs}. Settle it with --allow or --deny, and run it again."
+        )
+    return redact(str(error) if isinstance(error, FerruleError) else describe(error))
+
+
+def _discard(store: Store, name: str, *, unless_it_called: bool) -> None:
+    """A failed run's calls must be remembered, or the next try would repeat them."""
+    try:
+        if not (unless_it_called and any(getattr(one, "calls", ()) for one in store.session(name).messages)):
+            store.delete(name)
+    except StoreError as error:
+        log.debug("The session %s stays: %s", name, error)

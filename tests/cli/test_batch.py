@@ -1,0 +1,211 @@
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from ferrule import ConfigError
+from ferrule.cli.batch.prompts import read_prompts
+from ferrule.cli.batch.results import open_results
+from tests.support import calls, ferrule, refuses, save, says
+
+BATCH = "batch", "in.jsonl", "-o", "out.jsonl", "-m", "openai:m", "-t", "pay.py", "--concurrency", "1"
+PAY = '''
+import os, time
+
+def pay(who: str) -> str:
+    """Pay someone."""
+    with open("paid", "a") as file:
+        file.write(who)
+    while os.path.exists(f"hold-{who}"):
+        time.sleep(0.02)
+    return "paid"
+'''
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    save(tmp_path / "pay.py", PAY)
+    return tmp_path
+
+
+def write_prompts(folder, *ids):
+    return save(folder / "in.jsonl", "".join(json.dumps({"id": id, "prompt": f"Do {id}."}) + "\n" for id in ids))
+
+
+def results(folder):
+    return [json.loads(line) for line in (folder / "out.jsonl").read_text(encoding="utf-8").splitlines()]
+
+
+def test_a_failed_prompt_is_resumed_last_and_its_line_is_replaced(server, folder):
+    write_prompts(folder, "a", 7)
+    server.replies += [calls("pay", who="a"), refuses(400, "bad luck"), says("七\u2028")]
+
+    first = ferrule(*BATCH)
+
+    assert (first.returncode, first.stdout) == (1, "")
+    assert first.stderr == "1 of 2 done, 1 failed. Run the same command again for the rest.\n"
+    assert "bad luck" in results(folder)[0]["error"]
+    assert not (folder / os.environ["FERRULE_HOME"] / "sessions.db").exists()
+
+    write_prompts(folder, "a", "7", "new")
+    server.replies += [says("New."), says("Paid.")]
+
+    assert ferrule(*BATCH).returncode == 0
+    assert results(folder) == [
+        {"id": 7, "text": "七\u2028"},
+        {"id": "new", "text": "New."},
+        {"id": "a", "text": "Paid."},
+    ]
+    assert server.bodies[-1]["messages"][-1]["content"] == "paid"
+    assert (folder / "paid").read_text() == "a"
+    assert not (folder / "out.jsonl.state").exists()
+
+
+@pytest.mark.skipif(os.name == "nt", reason="needs signals")
+@pytest.mark.parametrize(("stop", "status"), [("SIGKILL", -9), ("SIGINT", 130)])
+def test_a_stopped_batch_goes_on_without_repeating_a_call(server, folder, stop, status):
+    write_prompts(folder, "a", "b")
+    save(folder / "hold-b", "")
+    paid = save(folder / "paid", "")
+    server.replies += [calls("pay", who="a"), says("A."), calls("pay", who="b"), says("B.")]
+    with subprocess.Popen([sys.executable, "-m", "ferrule", *BATCH]) as batch:
+        try:
+            deadline = time.monotonic() + 30
+            while paid.read_text() != "ab":
+                assert time.monotonic() < deadline
+                time.sleep(0.02)
+            with pytest.raises(ConfigError, match="Another batch is writing"):
+                open_results(folder / "out.jsonl", folder / "in.jsonl", "here").__enter__()
+        finally:
+            batch.send_signal(getattr(signal, stop))
+    assert batch.returncode == status
+    with (folder / "out.jsonl").open("ab") as file:
+        file.write('{"id": "b", "text": "七'.encode()[:-1])
+
+    assert ferrule(*BATCH).stderr == "2 of 2 done.\n"
+    assert results(folder) == [{"id": "a", "text": "A."}, {"id": "b", "text": "B."}]
+    assert paid.read_text() == "ab"
+    assert [message["role"] for message in server.bodies[-1]["messages"]] == ["user", "assistant", "tool"]
+
+
+@pytest.mark.parametrize(("status", "requests"), [(401, 1), (400, 20)])
+def test_a_fault_that_fails_every_prompt_stops_the_batch(server, folder, status, requests):
+    write_prompts(folder, *range(50))
+    server.fallback = lambda path: refuses(status, "not sk-a-very-secret-key")
+
+    done = ferrule(*BATCH, env={"OPENAI_API_KEY": "sk-a-very-secret-key"})
+
+    assert (done.returncode, len(server.bodies), len(results(folder))) == (1, requests, requests)
+    assert "Stopped" in done.stderr
+    assert "very-secret" not in done.stderr + str(results(folder))
+
+
+def test_a_call_that_needs_approval_fails_its_prompt_until_it_is_allowed(server, folder):
+    write_prompts(folder, "a")
+    server.replies += [calls("pay", who="a"), says("Paid.")]
+
+    assert ferrule(*BATCH, "--ask", "pay").returncode == 1
+    assert "cannot ask for approval of pay" in results(folder)[0]["error"]
+    assert not (folder / "paid").exists()
+
+    assert ferrule(*BATCH, "--allow", "pay").returncode == 0
+    assert (folder / "paid").read_text() == "a"
+
+
+def test_a_terminal_shows_a_bar_and_the_runs_overlap(server, folder):
+    pexpect = pytest.importorskip("pexpect", exc_type=ImportError)
+    write_prompts(folder, "a", "b", "c")
+    hold = save(folder / "hold-x", "")
+    server.replies += [calls("pay", who="x"), says("Quick."), says("Quick."), says("Slow.")]
+    with pexpect.spawn(
+        sys.executable, ["-m", "ferrule", *BATCH[:-1], "2"], env=os.environ | {"TERM": "xterm"}
+    ) as batch:
+        batch.expect("2/3")
+        hold.unlink()
+        batch.expect("3 of 3 done")
+
+
+def test_every_bad_line_is_named_before_anything_runs(server, folder):
+    lines = [
+        '{"id": 1, "prompt": "x"}',
+        "",
+        '{"id": "1", "prompt": "y"}',
+        '{"prompt": "x"}',
+        '{"id": 2, "prompt": " "}',
+    ]
+    lines += ['{"id": 1.5, "prompt": "x"}', "[1]", '{"id": 3', '{"id": 4, "ID": 5, "prompt": "x"}']
+    save(folder / "in.jsonl", "\n".join(lines))
+
+    done = ferrule(*BATCH)
+
+    assert (done.returncode, server.bodies, list(folder.glob("out*"))) == (2, [], [])
+    assert done.stderr.splitlines()[1:] == [
+        "Line 3: the id '1' is also on line 1.",
+        "Line 4: no id.",
+        "Line 5: no prompt.",
+        "Line 6: the id must be text or a whole number.",
+        "Line 7: not an object.",
+        "Line 8: not JSON (Expecting ',' delimiter, column 9).",
+        "Line 9: more than one id.",
+    ]
+
+
+def test_input_is_read_as_people_save_it(folder):
+    saved = '\ufeff{"ID": 0, "Prompt ": "a\u2028\tb", "more": {"id": 2}}\r\n \r\n\ufeff{"prompt": "c", "id": "x"}'
+    (folder / "in.jsonl").write_bytes(saved.encode())
+
+    with read_prompts(folder / "in.jsonl") as prompts:
+        assert list(prompts) == [(0, "a\u2028\tb"), ("x", "c")]
+
+
+@pytest.mark.parametrize(
+    "content", ["My notes", '{"id": "a", "prompt": "x"}\n', '{"id": 1, "te\n{"id": 2, "text": ""}\n']
+)
+def test_a_file_that_holds_something_else_is_left_alone(folder, content):
+    output = save(folder / "out.jsonl", content)
+
+    with pytest.raises(ConfigError, match=r"Line 1 of .* is not a batch's result"):
+        open_results(output, write_prompts(folder, "a"), "here").__enter__()
+    assert output.read_text() == content
+    assert not (folder / "out.jsonl.state").exists()
+
+
+def test_the_output_is_never_the_input(folder):
+    source = write_prompts(folder, "a")
+    os.link(source, folder / "link")
+
+    for output in (source, folder / "link"):
+        with pytest.raises(ConfigError, match="is the input"):
+            open_results(output, source, "here").__enter__()
+
+
+def test_a_batch_stays_where_it_began_until_its_output_is_deleted(folder):
+    source, output = write_prompts(folder, "a"), folder / "out.jsonl"
+    with open_results(output, source, "here") as first:
+        pass
+
+    with pytest.raises(ConfigError, match="began here"):
+        open_results(output, source, "there").__enter__()
+    output.unlink()
+    with open_results(output, source, "there") as second:
+        assert second.batch != first.batch
+
+
+@given(text=st.text(st.characters(exclude_categories=["Cs"]), max_size=8), cut=st.integers(1, 60))
+def test_an_output_cut_anywhere_keeps_its_whole_lines(tmp_path_factory, text, cut):
+    folder = tmp_path_factory.mktemp("cut")
+    whole = json.dumps({"id": "a", "text": text}, ensure_ascii=False).encode() + b"\n"
+    last = whole.replace(b'"a"', b'"b"', 1)
+    (folder / "out").write_bytes(whole + last[:cut])
+    is_whole = cut >= len(last) - 1
+
+    with open_results(folder / "out", save(folder / "in", ""), "here") as found:
+        assert found.answered == {"a": True} | ({"b": True} if is_whole else {})
+    assert (folder / "out").read_bytes() == whole + (last if is_whole else b"")
