@@ -69,3 +69,18 @@ def smol_gguf():
         return fallback_weights()
     except FerruleError as error:
         unavailable(str(error))
+
+
+@pytest.fixture(scope="session")
+def postgres_process():
+    from tests.postgres import running_postgres
+
+    with running_postgres() as server:
+        yield server
+
+
+@pytest.fixture
+def postgres_url(postgres_process):
+    """An empty database."""
+    with postgres_process.database() as url:
+        yield url

@@ -30,6 +30,8 @@ class Journal:
         self._store, self._position = store, 0
         self._notes: dict[str, str] = {}
         self._staged: tuple[list[Entry], Mapping[str, str]] = [], {}
+        self._unconfirmed: set[str] = set()
+        """The notes of a commit that failed, but may have arrived."""
         self._lease: Lease | None = None
         self._holders: set[object] = set()
         self._turn = threading.Lock()
@@ -79,8 +81,11 @@ class Journal:
                 entries.pop()
             changed: dict[str, str | None] = {key: text for key, text in notes.items() if self._notes.get(key) != text}
             changed |= dict.fromkeys(self._notes.keys() - notes.keys())
+            changed |= {key: notes.get(key) for key in self._unconfirmed}
             if self._lease and (entries or (changed and self._position)):
+                self._unconfirmed = set(changed)
                 self._lease.write(id, self._position, entries, changed, durable=durable)
+                self._unconfirmed.clear()
                 del self.pending[: len(entries)]
                 self._position += len(entries)
                 self._notes = dict(notes)

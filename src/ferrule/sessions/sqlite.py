@@ -2,25 +2,23 @@
 
 from __future__ import annotations
 
-import logging
 import os
 import time
 import weakref
-from collections.abc import Callable, Mapping, Sequence
-from functools import cache, partial
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from sqlite3 import Connection
 from zlib import crc32
 
-from ferrule.errors import ConfigError, StoreError
+from ferrule.errors import ConfigError
 from ferrule.home import expand_user, home
-from ferrule.sessions.codec import decode, digest, encode, to_bytes, to_text
 from ferrule.sessions.database import Database
 from ferrule.sessions.entries import Entry
-from ferrule.sessions.hiding import Hider
 from ferrule.sessions.locks import try_lock
-from ferrule.sessions.store import Lease, SearchHit, SessionInfo, SessionInUse, Store, Stored
-from ferrule.sessions.summary import Summary, excerpt
+from ferrule.sessions.rows import Commit, DamagedSession, RowLease, RowStore, restore
+from ferrule.sessions.store import Lease, SessionInfo, Stored, in_use
+from ferrule.sessions.summary import Summary
 
 _SUMMARY, _VALUES = ", ".join(Summary._fields), ", ".join("?" * len(Summary._fields))
 _FIND = f"SELECT key, id, entries, {_SUMMARY} FROM sessions WHERE name = ?"
@@ -30,18 +28,8 @@ _LATEST = (
 _BEGIN = f"INSERT INTO sessions (name, id, entries, {_SUMMARY}) VALUES (?, ?, ?, {_VALUES})"
 _ADVANCE = f"UPDATE sessions SET (entries, {_SUMMARY}) = (?, {_VALUES}) WHERE key = ? AND id = ? AND entries = ?"
 
-log = logging.getLogger("ferrule")
 
-
-class DamagedSession(StoreError):
-    pass
-
-
-class _Changed(Exception):
-    """A checksum does not match."""
-
-
-class SqliteStore(Store):
+class SqliteStore(RowStore):
     """The default path is `sessions.db` in ferrule's home. The file is made when a session is first used.
 
     Every commit outlasts the process. With `flush`, a call with side effects also waits for the disk, so that not
@@ -66,21 +54,6 @@ class SqliteStore(Store):
 
         return self._database.read(latest) or []
 
-    def search(self, query: str, limit: int = 20) -> list[SearchHit]:
-        words = query.casefold().split()
-        hits: list[SearchHit] = []
-        for session in self.sessions() if words else ():
-            if len(hits) >= limit:
-                break
-            try:
-                stored = self._read(session.name, 0)
-            except DamagedSession:
-                log.warning("The session %s is damaged, and was not searched.", session.name)
-                continue
-            if stored and (found := excerpt(stored.entries, words)) is not None:
-                hits.append(SearchHit(session, found))
-        return hits
-
     def delete(self, name: str) -> bool:
         if not (name.isprintable() and self._database.read(lambda tables: tables.execute(_FIND, [name]).fetchone())):
             return False
@@ -96,13 +69,7 @@ class SqliteStore(Store):
         self._database.close()
 
     def _read(self, name: str, start: int) -> Stored | None:
-        try:
-            return self._database.read(partial(_load, name, start))
-        except _Changed as change:
-            raise DamagedSession(
-                f"The session store {self.path} is damaged: {change} of the session {name} has changed. "
-                "Restore the store from a backup, or delete that session. The others can still be used."
-            ) from None
+        return self._database.read(partial(_load, self.path, name, start))
 
     def _lease(self, name: str) -> Lease:
         self._database.create()
@@ -114,33 +81,19 @@ class SqliteStore(Store):
         except OSError as error:
             raise self._database.explain(error) from error
         if unlock is None:
-            raise SessionInUse(f"The session {name} is in use by another run. Wait for it to end, or stop it.")
+            raise in_use(name)
         return unlock
 
 
-class _Lease(Lease):
+class _Lease(RowLease):
     def __init__(self, database: Database, name: str, unlock: Callable[[], None], *, flushes: bool) -> None:
-        self._database, self._name, self._unlock, self._flushes = database, name, unlock, flushes
-        self._owner: int | None = os.getpid()
-        self._hider = Hider()
+        super().__init__(name)
+        self._database, self._unlock_file, self._flushes = database, unlock, flushes
         self._row: tuple[int, Summary] | None = None
         """The session's key and summary, as last committed."""
 
-    def write(
-        self, id: str, position: int, entries: Sequence[Entry], notes: Mapping[str, str | None], *, durable: bool
-    ) -> None:
-        if self._owner != os.getpid():
-            raise StoreError(f"The session {self._name} is not locked by this process. Open it again.")
-        blobs: dict[str, bytes] = {}
-
-        def keep(data: bytes) -> str:
-            blobs[name := digest(data)] = data
-            return name
-
-        hide = self._hider
-        hide.refresh()
-        entries = [hide.entry(entry) for entry in entries]
-        bodies = [encode(entry, keep) for entry in entries]
+    def _commit(self, id: str, position: int, commit: Commit, *, durable: bool) -> None:
+        entries, bodies, blobs, notes = commit
 
         def append(connection: Connection) -> tuple[int, Summary]:
             key, summary = self._advance(connection, id, position, entries)
@@ -148,16 +101,14 @@ class _Lease(Lease):
                 connection.execute("INSERT INTO entries VALUES (?, ?, ?, ?)", (key, place, crc32(body), body))
             for name, data in blobs.items():
                 connection.execute("INSERT OR IGNORE INTO blobs VALUES (?, ?, ?)", (key, name, data))
-            for name, text in notes.items():
-                _put_note(connection, key, hide.text(name), None if text is None else hide.note(text))
+            for note, text in notes.items():
+                _put_note(connection, key, note, text)
             return key, summary
 
         self._row = self._database.write(append, durable=durable and self._flushes)
 
-    def release(self) -> None:
-        if self._owner:
-            self._owner = None
-            self._unlock()
+    def _unlock(self) -> None:
+        self._unlock_file()
 
     def _advance(self, connection: Connection, id: str, position: int, entries: Sequence[Entry]) -> tuple[int, Summary]:
         """Bring the session's row up to date, if it is where the writer believes it to be."""
@@ -168,38 +119,31 @@ class _Lease(Lease):
         if not row and position == 0:
             return connection.execute(_BEGIN, (self._name, id, count, *summary)).lastrowid or 0, summary
         if not row or not connection.execute(_ADVANCE, (count, *summary, row[0], id, position)).rowcount:
-            raise StoreError(f"The session {self._name} was changed elsewhere meanwhile. Open it again.")
+            raise self._stale()
         return row[0], summary
 
 
-def _put_note(connection: Connection, key: int, name: str, text: str | None) -> None:
-    if text is None:
-        connection.execute("DELETE FROM notes WHERE session = ? AND name = ?", (key, to_bytes(name)))
+def _put_note(connection: Connection, key: int, name: bytes, body: bytes | None) -> None:
+    if body is None:
+        connection.execute("DELETE FROM notes WHERE session = ? AND name = ?", (key, name))
     else:
-        body = to_bytes(text)
-        connection.execute("REPLACE INTO notes VALUES (?, ?, ?, ?)", (key, to_bytes(name), crc32(body), body))
+        connection.execute("REPLACE INTO notes VALUES (?, ?, ?, ?)", (key, name, crc32(body), body))
 
 
-def _load(name: str, start: int, connection: Connection) -> Stored | None:
+def _load(path: Path, name: str, start: int, connection: Connection) -> Stored | None:
     row = connection.execute(_FIND, [name]).fetchone()
     if row is None:
         return None
     key, id, count = row[:3]
 
-    @cache
-    def fetch(wanted: str) -> bytes:
+    def find_blob(wanted: str) -> bytes | None:
         found = connection.execute("SELECT data FROM blobs WHERE session = ? AND digest = ?", (key, wanted)).fetchone()
-        if not found or digest(found[0]) != wanted:
-            raise _Changed("a file")
-        return bytes(found[0])
+        return found[0] if found else None
 
     query = "SELECT checksum, body FROM entries WHERE session = ? AND position >= ? ORDER BY position"
     rows = connection.execute(query, (key, start)).fetchall()
     notes = connection.execute("SELECT checksum, body, name FROM notes WHERE session = ?", [key]).fetchall()
-    if len(rows) != max(0, count - start) or any(row[0] != crc32(row[1]) for row in rows + notes):
-        raise _Changed("a part")
-    entries = decode([body for _, body in rows], fetch)
-    return Stored(id, entries, {to_text(note): to_text(body) for _, body, note in notes})
+    return restore(id, count - start, rows, notes, find_blob, partial(DamagedSession, path, name))
 
 
 def _delete(name: str, connection: Connection) -> bool:

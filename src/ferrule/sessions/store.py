@@ -49,6 +49,14 @@ class SessionInUse(StoreError):
     """Another run, in this process or another, has the lease."""
 
 
+class LeaseLost(StoreError):
+    """Another run has taken the session over. Nothing more can be written with this lease."""
+
+
+def in_use(name: str) -> SessionInUse:
+    return SessionInUse(f"The session {name} is in use by another run. Wait for it to end, or stop it.")
+
+
 class Lease(ABC):
     """The sole right to write one session. It ends with its process, at the latest."""
 
@@ -77,6 +85,10 @@ class Store(ABC):
                 raise ConfigError(f"A session's name is 1 to {MAX_NAME_CHARS} printable characters.")
         session._attach(Journal(self, name or session.id), self._read(name, 0) if name else None)
         return session
+
+    def fenced(self, holder: str, attempt: int) -> Store:
+        """A view whose leases belong to one attempt of one job, so that a later attempt can take them over."""
+        raise ConfigError("Workers need a store that they share. Set store (FERRULE_STORE) to a postgresql:// URL.")
 
     @abstractmethod
     def sessions(self, limit: int | None = None) -> list[SessionInfo]:

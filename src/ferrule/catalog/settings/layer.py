@@ -11,6 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from ferrule.catalog.settings.cluster import TEMPORAL_KEYS, read_store, read_temporal
 from ferrule.catalog.settings.folders import read_folders
 from ferrule.catalog.settings.groups import GroupSpec, read_groups
 from ferrule.catalog.settings.providers import read_provider
@@ -87,6 +88,7 @@ _VALUES: _Readers = {
     "deny": _rules,
     "sync": Entry.flag,
     "tool_search": _tool_search,
+    "store": read_store,
 }
 _MODEL_SETTINGS: _Readers = {
     **dict.fromkeys(SAMPLING_SETTINGS, Entry.number),
@@ -110,6 +112,7 @@ _SECTIONS = (
     "mcpServers",
     "JARVIS_MCP",
     "openapi",
+    "temporal",
     "env",
     "version",
 )
@@ -124,7 +127,8 @@ _ELSEWHERE = {
     "url": "base_url",
     "jarvistoolloaddirs": "tool_dirs",
 }
-VARIABLES = {f"FERRULE_{key.upper()}": key for key in (*_VALUES, *_MODEL_SETTINGS, *_LIMITS, "tool_dirs")}
+_TEMPORAL = {f"temporal_{key}": key for key in TEMPORAL_KEYS}
+VARIABLES = {f"FERRULE_{key.upper()}": key for key in (*_VALUES, *_MODEL_SETTINGS, *_LIMITS, *_TEMPORAL, "tool_dirs")}
 
 
 @dataclass
@@ -135,6 +139,7 @@ class Layer:
     use_when: dict[str, tuple[str, ...]] = field(default_factory=dict)
     tools: dict[str, dict[str, Any]] = field(default_factory=dict, repr=False)
     toolsets: dict[str, GroupSpec] = field(default_factory=dict)
+    temporal: dict[str, Any] = field(default_factory=dict, repr=False)
     folders: list[ToolFolder] = field(default_factory=list)
     providers: dict[str, Provider | Unavailable] = field(default_factory=dict)
     servers: Servers = field(default_factory=dict)
@@ -173,6 +178,11 @@ def read_layer(keys: Mapping[str, Entry], templates: Mapping[str, str]) -> Layer
             layer.model_settings[key] = _checked(ModelSettings, key, readers[key](entry), entry)
         elif key in _LIMITS:
             layer.limits[key] = _checked(Limits, key, entry.number(), entry)
+        elif key in _TEMPORAL:
+            layer.temporal |= read_temporal({_TEMPORAL[key]: entry})
+        elif key == "temporal":
+            is_address = isinstance(entry.value, str)
+            layer.temporal = read_temporal({"address": entry} if is_address else entry.fields(tuple(TEMPORAL_KEYS)))
         elif key == "providers":
             layer.providers = _providers(entry)
         elif key == "use_when":

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 from ferrule.catalog.models import provider_of
 from ferrule.catalog.settings.agent_folders import agent_folders
+from ferrule.catalog.settings.cluster import merge_temporal
 from ferrule.catalog.settings.layer import Layer, environment_keys, file_keys, read_env, read_layer
 from ferrule.catalog.settings.result import Settings
 from ferrule.catalog.settings.servers import read_mcp_json
@@ -136,13 +137,18 @@ def _merged(layers: list[Layer]) -> dict[str, Any]:
         earlier = folders.pop(place, folder)
         folders[place] = folder if folder.listed or not earlier.listed else earlier
     return {
-        **{key: values[key] for key in ("instructions", "mode", "allow", "sync", "tool_search") if key in values},
+        **{
+            key: values[key]
+            for key in ("instructions", "mode", "allow", "sync", "tool_search", "store")
+            if key in values
+        },
         # A higher layer can add a restriction, but cannot lift one by accident.
         **{
             key: tuple(dict.fromkeys(rule for layer in layers for rule in layer.values.get(key, ())))
             for key in ("ask", "deny")
         },
         "model_settings": _over(layer.model_settings for layer in layers),
+        "temporal": merge_temporal(layer.temporal for layer in layers),
         "providers": _over(layer.providers for layer in layers),
         "limits": _over(layer.limits for layer in layers),
         "use_when": _over(layer.use_when for layer in layers),

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from ferrule.catalog.settings.cluster import TemporalSettings
 from ferrule.catalog.settings.groups import GroupSpec
 from ferrule.models.providers import Provider
 from ferrule.sources.specs import McpServer, OpenApiSource, ToolFolder
@@ -43,6 +44,10 @@ class Settings:
     model_settings: Mapping[str, Any] = field(default_factory=dict)
     prompt_templates: Mapping[str, str] = field(default_factory=dict, repr=False)
     limits: Mapping[str, float] = field(default_factory=dict)
+
+    store: str | None = field(default=None, repr=False)
+    """PostgreSQL's URL, or the path of a SQLite file."""
+    temporal: TemporalSettings = field(default_factory=TemporalSettings)
 
     mode: str | None = None
     allow: tuple[str, ...] = ()

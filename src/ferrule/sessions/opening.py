@@ -1,0 +1,28 @@
+"""Choose a store by where it is."""
+
+from __future__ import annotations
+
+import os
+
+from ferrule.errors import ConfigError
+from ferrule.sessions.store import Store
+
+
+def is_url(place: str) -> bool:
+    """Raises for what is neither a path nor PostgreSQL's URL. It may hold a password, so it is not quoted."""
+    if place.strip().lower().startswith(("postgresql://", "postgres://")):
+        return True
+    if "://" in place or "password=" in place or place.lower().startswith(("postgres:", "postgresql:", "host=")):
+        raise ConfigError("A store is the path of a SQLite file, or a URL such as postgresql://user@host/database.")
+    return False
+
+
+def open_store(place: str | os.PathLike[str] | None = None, *, flush: bool = False) -> Store:
+    """A `PostgresStore` for a `postgresql://` URL, and else a `SqliteStore`, which `flush` is for."""
+    if isinstance(place, str) and is_url(place):
+        from ferrule.sessions.postgres import PostgresStore
+
+        return PostgresStore(place)
+    from ferrule.sessions.sqlite import SqliteStore
+
+    return SqliteStore(place, flush=flush)

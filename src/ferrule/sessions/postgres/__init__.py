@@ -1,0 +1,5 @@
+"""Sessions in PostgreSQL, for many machines at once."""
+
+from ferrule.sessions.postgres.store import PostgresStore
+
+__all__ = ["PostgresStore"]

@@ -1,0 +1,132 @@
+"""The right to write one session, as a row that every write checks."""
+
+from __future__ import annotations
+
+import logging
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+from zlib import crc32
+
+from psycopg import ClientCursor
+
+from ferrule.errors import StoreError
+from ferrule.sessions.journal import CHILD_MARK
+from ferrule.sessions.postgres.schema import RESERVED_SECONDS
+from ferrule.sessions.postgres.server import Connection, Server, new_number
+from ferrule.sessions.rows import Commit, RowLease
+from ferrule.sessions.store import LeaseLost, SessionInUse, in_use
+from ferrule.sessions.summary import Summary
+
+log = logging.getLogger("ferrule")
+
+_TAKE = (
+    "SELECT ferrule_take(%s, %s, %s, %s, %s, %s);"
+    f"SELECT id, entries, {', '.join(Summary._fields)} FROM ferrule_sessions WHERE name = %s"
+)
+_WRITE = f"SELECT ferrule_write({', '.join(['%s'] * (12 + len(Summary._fields)))})"
+_RELEASE = "DELETE FROM ferrule_leases WHERE name = %s AND token = %s"
+_DELETE = """
+WITH lease AS (DELETE FROM ferrule_leases WHERE name = %(name)s AND token = %(token)s RETURNING name),
+    fences AS (DELETE FROM ferrule_fences WHERE name IN (SELECT name FROM lease))
+DELETE FROM ferrule_sessions WHERE EXISTS (SELECT FROM lease)
+    AND (name = %(name)s OR (name > %(name)s || chr(31) AND name < %(name)s || chr(32)))
+"""
+
+
+class PostgresLease(RowLease):
+    def __init__(self, server: Server, name: str, holder: str | None, attempt: int | None) -> None:
+        super().__init__(name)
+        self._server, self._token, self._writes = server, new_number(), 0
+        server.be_present()
+        _release_leftovers(server)
+        try:
+            taken = self._send(_TAKE, [name, self._token, server.process, holder, attempt, RESERVED_SECONDS, name])
+        except BaseException:
+            server.unreleased.append((name, self._token))  # it may have been granted
+            raise
+        (outcome,), row = taken
+        if outcome == "busy":
+            raise in_use(name)
+        if outcome == "reserved":
+            raise SessionInUse(
+                f"The session {name} is in use by a job whose worker has stopped. "
+                f"Start a worker, or try again in {RESERVED_SECONDS // 60} minutes."
+            )
+        if outcome == "lost":
+            raise self._lost()
+        self._row: tuple[str, int, Summary] | None = (row[0], row[1], Summary._make(row[2:])) if row else None
+        """The session's id, count of entries and summary, as last confirmed. Nobody else can change them."""
+
+    def delete(self) -> bool:
+        """This ends the lease too."""
+        self._send(_DELETE, {"name": self._name, "token": self._token})
+        return self._row is not None
+
+    def _commit(self, id: str, position: int, commit: Commit, *, durable: bool) -> None:
+        now = time.time()
+        known_id, count, summary = self._row or (id, 0, Summary(now, now))
+        if (known_id, count) != (id, position):
+            raise self._stale()
+        summary = summary.after(commit.entries, now)
+        self._writes += 1
+        notes = list(commit.notes.values())
+        values = [
+            *(self._name, self._token, self._writes, id, position),
+            *(_checksums(commit.bodies), commit.bodies, list(commit.blobs), list(commit.blobs.values())),
+            *(list(commit.notes), _checksums(notes), notes, *summary),
+        ]
+        [(outcome,)] = self._send(_WRITE, values)
+        if outcome == "lost":
+            raise self._lost()
+        self._row = id, position + len(commit.bodies), summary
+        if outcome != "written":  # the database has restarted, or cut the connection that shows this process alive
+            try:
+                self._server.be_present(is_doubted=True)
+                _release_leftovers(self._server)
+            except StoreError as error:  # the commit stands
+                log.debug("%s", error)
+
+    def _unlock(self) -> None:
+        try:
+            self._send(_RELEASE, [self._name, self._token])
+        except StoreError as error:
+            self._server.unreleased.append((self._name, self._token))
+            log.debug("%s", error)
+
+    def _send(self, statement: str, values: Any) -> list[Any]:
+        return _send(self._server, statement, values)
+
+    def _lost(self) -> LeaseLost:
+        lead = self._name.partition(CHILD_MARK)[0]
+        return LeaseLost(f"The session {lead} has been taken over by another run, so this one stops.")
+
+
+def _send(server: Server, statement: str, values: Any) -> list[Any]:
+    """The first row of each result.
+
+    Values bound on the server would travel in several messages, and a client that was paused before the last would
+    keep its locks. This is one message: the server runs and commits all of it, or has not begun.
+    """
+
+    def send(connection: Connection) -> list[Any]:
+        cursor = ClientCursor(connection).execute(statement, values)
+        rows = [cursor.fetchone() if cursor.description else None]
+        while cursor.nextset():
+            rows.append(cursor.fetchone())
+        return rows
+
+    return server.run(send) or []
+
+
+def _release_leftovers(server: Server) -> None:
+    for lease in server.unreleased[:]:
+        _send(server, _RELEASE, lease)
+        with suppress(ValueError):  # another thread did the same
+            server.unreleased.remove(lease)
+
+
+def _checksums(bodies: Sequence[bytes | None]) -> str:
+    """As an array's text, which takes the type that the function wants."""
+    return "{" + ",".join(str(crc32(body or b"")) for body in bodies) + "}"

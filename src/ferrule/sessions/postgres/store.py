@@ -1,0 +1,113 @@
+"""The store itself: lists, reads, and views of it for one attempt of a job."""
+
+from __future__ import annotations
+
+import weakref
+from contextlib import AbstractContextManager
+from copy import copy
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from ferrule.errors import ConfigError
+from ferrule.sessions.rows import DamagedSession, RowStore, restore
+from ferrule.sessions.store import SessionInfo, Store, Stored
+from ferrule.sessions.summary import Summary
+
+if TYPE_CHECKING:
+    from ferrule.sessions.postgres.lease import PostgresLease
+    from ferrule.sessions.postgres.server import Connection
+
+_LATEST = f"""
+SELECT name, {", ".join(Summary._fields)} FROM ferrule_sessions WHERE strpos(name, chr(31)) = 0
+ORDER BY updated DESC, key DESC LIMIT %s
+"""
+# One statement sees one moment.
+_LOAD = """
+SELECT part.* FROM ferrule_sessions, LATERAL (
+    SELECT 'session', entries, 0::bigint, ''::bytea, convert_to(id, 'UTF8')
+    UNION ALL SELECT 'entry', place, checksum, body, '' FROM ferrule_entries WHERE session = key AND place >= %(start)s
+    UNION ALL SELECT 'note', 0, checksum, body, name FROM ferrule_notes WHERE session = key
+    UNION ALL SELECT 'blob', 0, 0, data, convert_to(digest, 'UTF8') FROM ferrule_blobs
+        WHERE session = key AND needed_before > %(start)s
+) AS part WHERE ferrule_sessions.name = %(name)s
+"""
+
+
+class PostgresStore(RowStore):
+    """Its tables are made when a session is first used. Any number of runs share `connections`, and one more.
+
+    A database that goes away is waited for, for `patience` seconds.
+    """
+
+    def __init__(self, url: str, *, connections: int = 8, patience: float = 30) -> None:
+        try:
+            from ferrule.sessions.postgres.server import Server
+        except ImportError as error:
+            raise ConfigError(
+                f"A store in PostgreSQL needs its driver ({error}). Install it with `pip install 'ferrule[postgres]'`."
+            ) from None
+        if connections < 1:
+            raise ConfigError("A store needs 1 or more connections.")
+        self._server = Server(url, connections, patience)
+        self.place = self._server.place
+        """The URL without its password and options."""
+        self._holder: str | None = None
+        self._attempt: int | None = None
+        self._whole: PostgresStore | None = None
+        weakref.finalize(self, self._server.close)
+
+    def __repr__(self) -> str:
+        return f"PostgresStore({self.place!r})"
+
+    def connection(self) -> AbstractContextManager[Connection]:
+        """Borrow a connection, in autocommit. The server ends a transaction that stays idle for 5 seconds."""
+        return self._server.connection()
+
+    def fenced(self, holder: str, attempt: int) -> Store:
+        """The same store, for one attempt of the job `holder`. Closing it leaves this one open.
+
+        It takes a session over from a lower attempt at once, and raises `LeaseLost` once a higher one has come.
+        """
+        view = copy(self)
+        view._holder, view._attempt, view._whole = ascii(holder), attempt, self._whole or self
+        return view
+
+    def sessions(self, limit: int | None = None) -> list[SessionInfo]:
+        rows = self._select(_LATEST, [None if limit is None else max(0, min(limit, 2**62))])
+        return [Summary._make(row[1:]).info(row[0]) for row in rows]
+
+    def delete(self, name: str) -> bool:
+        if not (name.isprintable() and self._select("SELECT 1 FROM ferrule_sessions WHERE name = %s", [name])):
+            return False
+        lease = self._lease(name)
+        try:
+            return lease.delete()
+        finally:
+            lease.release()
+
+    def close(self) -> None:
+        if not self._whole:
+            self._server.close()
+
+    def _read(self, name: str, start: int) -> Stored | None:
+        parts: dict[str, list[Any]] = {"session": [], "entry": [], "note": [], "blob": []}
+        for kind, *row in self._select(_LOAD, {"name": name, "start": start}):
+            parts[kind].append(row)
+        if not parts["session"]:
+            return None
+        [(count, _, _, id)] = parts["session"]
+        entries = [(checksum, body) for _, checksum, body, _ in sorted(parts["entry"])]
+        notes = [(checksum, body, note) for _, checksum, body, note in parts["note"]]
+        blobs = {digest.decode(): data for _, _, data, digest in parts["blob"]}
+        return restore(id.decode(), count - start, entries, notes, blobs.get, partial(DamagedSession, self.place, name))
+
+    def _lease(self, name: str) -> PostgresLease:
+        from ferrule.sessions.postgres.lease import PostgresLease
+
+        return PostgresLease(self._server, name, self._holder, self._attempt)
+
+    def _select(self, query: str, values: Any) -> list[Any]:
+        def select(connection: Connection) -> list[Any]:
+            return connection.execute(query, values, binary=True).fetchall()
+
+        return self._server.run(select, create=False) or []
