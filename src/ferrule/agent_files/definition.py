@@ -16,7 +16,7 @@ from ferrule.yaml_file import Entry, closest, fold
 _LISTS = ("toolsets", "tools", "skills", "team")
 _MODEL = ("model", "temperature", "max_tokens", "reasoning_effort")
 _AS_IN_SETTINGS = (*_MODEL, "mode", "ask", "deny", "tool_search", "limits", *(limit.name for limit in fields(Limits)))
-_KEYS = ("id", "name", "description", *_LISTS, *_AS_IN_SETTINGS)
+_KEYS = ("id", "name", "description", "task_queue", *_LISTS, *_AS_IN_SETTINGS)
 _FOR_LISTINGS = ("summary", "use_when", "example_prompts", "icon", "category", "category_order")
 _ONLY_THE_USER_SETS = ("allow", "baseurl", "apikey")
 # Other programs' keys that restrict an agent, so ignoring one in silence would grant more than was meant.
@@ -41,6 +41,8 @@ class AgentFile:
     ask: tuple[str, ...] = ()
     deny: tuple[str, ...] = ()
     tool_search: int | None = None
+    task_queue: str | None = None
+    """Which of a cluster's workers run it."""
     model_settings: Mapping[str, Any] = field(default_factory=dict)
     limits: Mapping[str, Any] = field(default_factory=dict)
     listing: Mapping[str, Any] = field(default_factory=dict)
@@ -71,6 +73,7 @@ def read_agent(path: Path) -> AgentFile:
         ask=layer.values.get("ask", ()),
         deny=layer.values.get("deny", ()),
         tool_search=layer.values.get("tool_search"),
+        task_queue=one_line(keys.get("task_queue")) or None,
         model_settings=layer.model_settings,
         limits=layer.limits,
         listing={key: keys[key].plain() for key in _FOR_LISTINGS if key in keys},

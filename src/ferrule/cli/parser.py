@@ -33,7 +33,7 @@ def _build() -> ArgumentParser:
         return parser
 
     agent = _agent, _tools, _model, _permissions, _limits, _steps
-    run = add("run", "run:run", "Answer a prompt, calling tools as needed.", *agent, _answer, _session)
+    run = add("run", "run:run", "Answer a prompt, calling tools as needed.", *agent, _answer, _session, _cluster)
     run.add_argument("prompt", nargs="*", metavar="PROMPT", help="what to ask; piped input is added to it")
     run.add_argument("--attach", action="append", default=[], metavar="FILE", help="an image or other file")
     add("chat", "chat:chat", "Talk with the model. Plain `ferrule` does this too.", *agent, _session)
@@ -44,7 +44,7 @@ def _build() -> ArgumentParser:
     sessions.add_argument("-n", "--last", type=int, metavar="N", help="only the latest N")
     under = sessions.add_subparsers(title="commands", metavar="COMMAND")
     show = add("show", "sessions:show", "Print a conversation.", under=under)
-    resume = add("resume", "run:resume", "Finish an interrupted run.", *agent, _answer, under=under)
+    resume = add("resume", "run:resume", "Finish an interrupted run.", *agent, _answer, _cluster, under=under)
     export = add("export", "sessions:export", "Write a conversation as Markdown or JSON Lines.", under=under)
     resume.add_argument("name", nargs="?", metavar="NAME", help="default: the latest that is unfinished")
     verdict = resume.add_mutually_exclusive_group().add_argument
@@ -103,6 +103,8 @@ def _build() -> ArgumentParser:
 
     serve = add("serve", "serve:serve", "Serve agents, models and tools over HTTP, with a web page.", *agent)
     _serving(serve)
+    _cluster(serve)
+    add("worker", "worker:worker", "Run the jobs of a Temporal task queue.", _cluster, _working, *agent)
     add("mcp", "mcp:mcp", "Serve tools and agents as an MCP server on standard input and output.", *agent)
 
     models = add("models", "models:list_models", "List the providers and the model plugins.")
@@ -160,6 +162,21 @@ def _serving(parser: ArgumentParser) -> None:
     add("--allow-origin", type=_origins, metavar="URL", help="a site whose pages may call it", **several)
     add("--max-runs", type=_between(1, 10**6), default=1000, metavar="N", help="the most at once (default: 1000)")
     help = "how long runs may go on after SIGTERM (default: 20)"
+    add("--drain", type=_between(0, 86400), default=20, metavar="SECONDS", help=help)
+
+
+def _cluster(parser: ArgumentParser) -> None:
+    add = parser.add_argument_group("cluster").add_argument
+    add("--temporal", metavar="ADDRESS", help="the Temporal server that hands runs to workers, as HOST:PORT")
+    add("--task-queue", metavar="NAME", help="which workers (default: the agent's, or else the settings')")
+
+
+def _working(parser: ArgumentParser) -> None:
+    add = parser.add_argument_group("worker").add_argument
+    add("--slots", type=_between(1, 10_000), default=16, metavar="N", help="the most runs at once (default: 16)")
+    help = "how long a silent worker keeps its runs (default: 30)"
+    add("--heartbeat", type=_between(1, 3600), default=30, metavar="SECONDS", help=help)
+    help = "how long a step may go on after SIGTERM (default: 20)"
     add("--drain", type=_between(0, 86400), default=20, metavar="SECONDS", help=help)
 
 

@@ -13,6 +13,7 @@ from ferrule.sessions import Session
 
 _NOT_THE_AGENTS = {"command", "debug", "json", "prompt", "attach", "session", "name", "last", "no_record"}
 _NOT_THE_AGENTS |= {"approve", "reject", "ask_later", "host", "port", "allow_host", "allow_origin", "max_runs", "drain"}
+_NOT_THE_AGENTS |= {"temporal", "task_queue", "slots", "heartbeat"}
 _MAY_HOLD_A_KEY = re.compile(r"^https?://(?:[^/]*@|.*\?)", re.IGNORECASE)
 _SERVER_VARIABLES = (
     "OPENAI_BASE_URL",

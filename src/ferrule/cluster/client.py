@@ -1,0 +1,180 @@
+"""Run agents on workers, with the events and the result of a run at home."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import AsyncGenerator, Iterable
+from contextlib import aclosing
+from functools import partial
+from typing import Any, Self, TypedDict, Unpack
+
+import ferrule.cluster.codec as codec
+import ferrule.threads as threads
+from ferrule.agent import RunResult, _session_and_files
+from ferrule.agent_files.definition import AgentFile
+from ferrule.agent_files.shelf import Shelf, with_shipped
+from ferrule.calls.approvals import Approver
+from ferrule.catalog.settings import Settings, load_settings
+from ferrule.cluster.connection import DEFAULT_QUEUE, address_of, connect, shared_store
+from ferrule.cluster.dispatch import Dispatch
+from ferrule.cluster.order import Order, Rules
+from ferrule.cluster.takeover import Told
+from ferrule.errors import ApprovalPending, ConfigError, FerruleError
+from ferrule.events import DoneEvent, Event
+from ferrule.hosting import Choice
+from ferrule.jobs import Job, choice_of
+from ferrule.messages import File, ToolResult
+from ferrule.permissions import _patterns, read_mode
+from ferrule.sessions import Session, Store
+from ferrule.threads import in_thread
+
+_LONGEST_ID = 200
+
+
+class JobOptions(TypedDict, total=False):
+    agent: str
+    model: str
+    tools: Iterable[str] | None
+    session: Session | str | None
+    attachments: Iterable[File | str | os.PathLike[str]]
+    approve: Approver | None
+    id: str | None
+
+
+class Cluster:
+    """Use it in `async with`. What is not given comes from the settings; `mode`, `ask` and `deny` only restrict."""
+
+    def __init__(
+        self,
+        address: str | None = None,
+        *,
+        store: Store | str | None = None,
+        task_queue: str | None = None,
+        mode: str | None = None,
+        ask: Iterable[str] = (),
+        deny: Iterable[str] = (),
+        settings: Settings | None = None,
+    ) -> None:
+        self._settings = settings or with_shipped(load_settings())
+        self.address, self.store = address_of(address, self._settings), shared_store(store, self._settings)
+        self._owns_store, self._task_queue, self._shelf = self.store is not store, task_queue, Shelf(self._settings)
+        self._rules = Rules(read_mode(mode) if mode else None, list(_patterns(ask)), list(_patterns(deny)))
+        self._connected: Dispatch | None = None
+
+    async def __aenter__(self) -> Self:
+        dispatch = Dispatch(await connect(self.address, self._settings), self.store)
+        await in_thread(dispatch.ledger.prepare)
+        self._connected = dispatch
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._dispatch.feeds.aclose()
+        self._connected = None
+        if self._owns_store:
+            await in_thread(self.store.close)
+
+    async def stream(self, prompt: str | None, **options: Unpack[JobOptions]) -> AsyncGenerator[Event, None]:
+        """As `Agent.stream`. With no `approve`, a question raises `ApprovalPending`, and the job waits for it.
+
+        Giving an `id` again attaches to that job, or gives its result, or resumes it if it failed or waits.
+        """
+        job, told, id = await self._job(prompt, options), Told(), options.get("id")
+        while True:
+            try:
+                async with aclosing(self.runner(job, id=id)) as events:
+                    async for event in events:
+                        if told.is_news(event):  # a resumed step announces its calls again
+                            yield event
+                return
+            except ApprovalPending as pending:
+                assert pending.session
+                if not (approve := options.get("approve")):
+                    raise
+                for question in pending.questions:
+                    pending.session.answer(question.id, await threads.call(approve, question))
+                async with pending.session as session:  # stores the answers
+                    if session.questions:
+                        error = ApprovalPending(session.questions)
+                        error.session = session
+                        raise error from None
+                job = Job(job.choice, session.name)
+
+    async def run(self, prompt: str | None, **options: Unpack[JobOptions]) -> RunResult[Any]:
+        async with aclosing(self.stream(prompt, **options)) as events:
+            async for event in events:
+                last = event
+        assert isinstance(last, DoneEvent)
+        session, messages = last.session, tuple(last.session.messages)
+        results = tuple(one for one in messages[session._task_place() + 1 :] if isinstance(one, ToolResult))
+        return RunResult(last.text, messages, last.usage, results, session, last.finish_reason, last.output)
+
+    async def runner(self, job: Job, *, id: str | None = None) -> AsyncGenerator[Event, None]:
+        """A `jobs.Runner`."""
+        if id is not None and not (0 < len(id) <= _LONGEST_ID and id.isprintable()):
+            raise ConfigError(f"A job's id is 1 to {_LONGEST_ID} printable characters.")
+        dispatch, order = self._dispatch, Order(job, self._rules, self.address, self._queue_for(job.choice.agent))
+        row = await dispatch.enter(id or os.urandom(12).hex(), order)
+        try:
+            await dispatch.start(row)
+            async with aclosing(dispatch.follow(row)) as records:
+                async for record in records:
+                    if record["type"] in ("done", "waiting", "error", "cancelled"):
+                        break
+                    if event := codec.as_event(record):
+                        yield event
+        except BaseException as error:
+            if not isinstance(error, Exception):  # a client that loses its servers leaves the job alone
+                await dispatch.cancel(row)
+            raise
+        session = await in_thread(partial(self.store.session, row.session))
+        if record["type"] != "done":
+            raise _failure(record, session)
+        yield codec.as_done(record, session)
+
+    async def withdraw(self, session: str) -> None:
+        """Cancel the session's job, if it has one that runs or waits."""
+        if row := await in_thread(partial(self._dispatch.ledger.live_on, session)):
+            await self._dispatch.cancel(row)
+
+    @property
+    def _dispatch(self) -> Dispatch:
+        if not self._connected:
+            raise ConfigError("The cluster is not connected. Use it as in: async with Cluster() as cluster")
+        return self._connected
+
+    def _queue_for(self, agent: str) -> str:
+        file = self._shelf.agents.get(agent) if agent else None
+        routed = file.task_queue if isinstance(file, AgentFile) else None
+        return self._task_queue or routed or self._settings.temporal.task_queue or DEFAULT_QUEUE
+
+    async def _job(self, prompt: str | None, options: JobOptions) -> Job:
+        if unknown := options.keys() - JobOptions.__annotations__.keys():
+            raise ConfigError(f"A worker takes no {min(unknown)}=. Use: {', '.join(JobOptions.__annotations__)}.")
+        given, tools = options.get("session"), options.get("tools")
+        if not isinstance(prompt, str) and (prompt is not None or given is None):
+            raise ConfigError(f"The prompt must be text, not {type(prompt).__name__}. Pass files as attachments=.")
+        if isinstance(given, Session):
+            if not (given._journal and isinstance(given._journal._store, type(self.store))):
+                raise ConfigError("Workers cannot reach this session. Give a name, or cluster.store.session(NAME).")
+            if given._journal.pending or given._notes.get("questions"):
+                async with given:  # stores what was appended or answered
+                    pass
+        session = given if isinstance(given, Session) else await in_thread(partial(self.store.session, given))
+        before = choice_of(session) if prompt is None or not options.get("agent") else Choice()
+        choice = Choice(
+            options.get("agent") or before.agent,
+            options.get("model") or before.model,
+            before.tools if tools is None else tuple(tools),
+        )
+        return Job(choice, session.name, prompt, _session_and_files(attachments=options.get("attachments", ()))[1])
+
+
+def _failure(record: codec.Record, session: Session) -> FerruleError:
+    if record["type"] == "waiting":
+        error: FerruleError = ApprovalPending(session.questions)
+    elif record["type"] == "error":
+        error = codec.as_error(record)
+    else:
+        error = FerruleError("The run was cancelled from elsewhere. Its session can be resumed.")
+    error.session = session
+    return error

@@ -1,0 +1,85 @@
+"""Orders, events and errors as the store holds them: JSON, without the keys that this process knows."""
+
+from __future__ import annotations
+
+import base64
+import json
+from dataclasses import asdict
+from typing import Any, get_args
+
+from ferrule.cluster.order import Order, Rules
+from ferrule.errors import ConfigError, FerruleError, LimitError, ModelError, SchemaError, StoreError, ToolError
+from ferrule.event_json import as_fields, encode
+from ferrule.events import DoneEvent, Event
+from ferrule.hosting import Choice, NotOffered
+from ferrule.jobs import Job
+from ferrule.messages import File
+from ferrule.redaction import describe
+from ferrule.sessions import Session
+from ferrule.sessions.codec import _counts, _usage
+from ferrule.sessions.hiding import Hider
+from ferrule.sessions.store import SessionInUse
+
+Record = dict[str, Any]
+
+_EVENTS = {kind.type: kind for kind in get_args(Event)}
+_ERRORS: dict[str, type[FerruleError]] = {
+    kind.__name__: kind
+    for kind in (ConfigError, SchemaError, NotOffered, ToolError, ModelError, StoreError, SessionInUse, LimitError)
+}
+_hider = Hider()
+
+
+def pack(value: object) -> bytes:
+    _hider.refresh()
+    return encode(_hider._clean(value))
+
+
+def pack_order(order: Order) -> bytes:
+    job, where = order.job, {"address": order.address, "task_queue": order.task_queue}
+    asked = {"choice": asdict(job.choice), "session": job.session, "prompt": job.prompt, "files": job.files}
+    return pack(asked | where | {"rules": asdict(order.rules)})
+
+
+def read_order(body: bytes) -> Order:
+    record = json.loads(body)
+    chosen = record["choice"]
+    choice = Choice(chosen["agent"], chosen["model"], None if chosen["tools"] is None else tuple(chosen["tools"]))
+    job = Job(choice, record["session"], record["prompt"], _files(record["files"]))
+    return Order(job, Rules(**record["rules"]), record["address"], record["task_queue"])
+
+
+def of_event(event: Event) -> Record:
+    fields = as_fields(event)
+    return fields | {"usage": _counts(event.usage)} if isinstance(event, DoneEvent) else fields
+
+
+def as_event(record: Record) -> Event | None:
+    """None for a kind that only a newer worker knows."""
+    if not (kind := _EVENTS.get(record["type"])):
+        return None
+    fields = {name: value for name, value in record.items() if name in kind.__dataclass_fields__ and name != "type"}
+    for name, read in (("files", _files), ("repairs", tuple)):
+        if name in fields:
+            fields[name] = read(fields[name])
+    event: Event = kind(**fields)
+    return event
+
+
+def as_done(record: Record, session: Session) -> DoneEvent:
+    return DoneEvent(record["text"], _usage(record["usage"]), session, record["finish_reason"], record.get("output"))
+
+
+def of_error(error: Exception) -> Record:
+    kind = next((one.__name__ for one in type(error).__mro__ if _ERRORS.get(one.__name__) is one), "")
+    message = str(error) if isinstance(error, FerruleError) else f"The worker failed with {describe(error)}"
+    details = ("kind", "status", "retry_after", "request_id") if isinstance(error, ModelError) else ()
+    return {"type": "error", "class": kind, "message": message, "details": {n: getattr(error, n) for n in details}}
+
+
+def as_error(record: Record) -> FerruleError:
+    return _ERRORS.get(record["class"], FerruleError)(record["message"], **record["details"])
+
+
+def _files(records: list[Record]) -> tuple[File, ...]:
+    return tuple(File(base64.b64decode(one["data"]), one["media_type"], one["name"]) for one in records)
