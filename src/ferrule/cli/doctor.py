@@ -23,7 +23,7 @@ from ferrule.cli.tools import Survey, survey
 from ferrule.errors import FerruleError
 from ferrule.models import Model
 from ferrule.models.fallback import FallbackModel
-from ferrule.sessions import SqliteStore
+from ferrule.sessions import PostgresStore, SqliteStore, open_store
 from ferrule.toolbox import Offer
 from ferrule.tools import Tool
 from ferrule.tools.toolset import BUILT_IN, Unavailable
@@ -64,7 +64,7 @@ def doctor(options: Namespace, terminal: Terminal) -> int:
     _check_tools(setup, report, options.tools)
     _check_markdown(setup, report)
     _check_sandbox(report)
-    _check_store(report)
+    _check_store(setup, report)
     return int(report.faults > 0)
 
 
@@ -157,16 +157,18 @@ def _check_sandbox(report: _Report) -> None:
         report.add(GOOD, "sandbox", "it works")
 
 
-def _check_store(report: _Report) -> None:
+def _check_store(setup: Setup, report: _Report) -> None:
     """Nothing is created or written."""
-    store = SqliteStore()
     try:
-        store.sessions(1)
+        with open_store(setup.settings.store) as store:
+            store.sessions(1)
     except FerruleError as error:
         report.add(FAULT, "sessions", str(error))
         return
-    finally:
-        store.close()
+    if isinstance(store, PostgresStore):
+        report.add(GOOD, "sessions", store.place)
+        return
+    assert isinstance(store, SqliteStore)
     folder = next(one for one in store.path.parents if os.path.lexists(one))
     needed = [folder, *([store.path] if os.path.lexists(store.path) else [])]
     if closed := [one for one in needed if not (os.access(one, os.W_OK) and folder.is_dir())]:

@@ -20,7 +20,7 @@ from ferrule.cli.assembly import build_agent, keep_agent
 from ferrule.cli.attachments import attachment
 from ferrule.cli.display import Display
 from ferrule.cli.recording import describe_flags, note_command, recall_command, recorded_flag
-from ferrule.cli.sessions import find_session
+from ferrule.cli.sessions import configured_store, find_session
 from ferrule.cli.setup import Setup
 from ferrule.cli.terminal import Terminal
 from ferrule.errors import ApprovalPending, ConfigError, LimitError, ModelError
@@ -29,7 +29,7 @@ from ferrule.events import Answer, DoneEvent, Event
 from ferrule.home import expand_user
 from ferrule.hosting import narrowed
 from ferrule.messages import AssistantMessage, Usage
-from ferrule.sessions import Session, SqliteStore
+from ferrule.sessions import Session, open_store
 
 WAITING = 3
 
@@ -42,14 +42,14 @@ def run(options: Namespace, terminal: Terminal) -> int:
     if options.tools and len(options.prompt) > 1 and options.prompt[-1].endswith(".py"):
         terminal.note(f"{options.prompt[-1]} was taken as part of the prompt. Each tool file needs its own -t.")
     files = [attachment(expand_user(path)) for path in options.attach]
-    with SqliteStore(flush=True) as store:
+    with open_store(setup.settings.store, flush=True) as store:
         session = Session() if options.no_record else store.session(options.session)
         keep_agent(session, options)
         return _drive(setup, options, terminal, session, prompt, attachments=files)
 
 
 def resume(options: Namespace, terminal: Terminal) -> int:
-    with SqliteStore(flush=True) as store:
+    with configured_store() as store:
         name = options.name or next((one.name for one in store.sessions() if not one.finished), None)
         session = find_session(store, name)
         if session.finished:

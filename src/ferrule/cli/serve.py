@@ -21,7 +21,7 @@ from ferrule.redaction import remember
 from ferrule.server.app import create_app
 from ferrule.server.listening import Server, listen
 from ferrule.server.site import Site
-from ferrule.sessions import SqliteStore
+from ferrule.sessions import open_store
 
 _SHORTEST_TOKEN = 8
 
@@ -32,7 +32,7 @@ def serve(options: Namespace, terminal: Terminal) -> int:
     in_settings = _take_token()  # their `env` has just been exported
     given = given or in_settings
     token = given or secrets.token_urlsafe(24)
-    with listen(options.host, options.port) as listener, SqliteStore(flush=True) as store:
+    with listen(options.host, options.port) as listener, open_store(setup.settings.store, flush=True) as store:
         host = build_host(setup, options, terminal, approve=None)
         host.command = command_of(options)
         for_mcp = with_all_default_tools(setup, options, host.default)

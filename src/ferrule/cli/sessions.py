@@ -10,20 +10,25 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
+from ferrule.catalog.settings import load_settings
 from ferrule.cli.table import table
 from ferrule.cli.terminal import Terminal, harmless
 from ferrule.cli.transcript import as_json, as_json_lines, as_markdown, as_text
 from ferrule.errors import ConfigError
 from ferrule.home import expand_user
 from ferrule.prices import in_words
-from ferrule.sessions import Session, SessionInfo, SqliteStore, Store
+from ferrule.sessions import Session, SessionInfo, SqliteStore, Store, open_store
 
 _NONE_YET = "There are no sessions yet. Each `ferrule run` and `ferrule chat` records one."
 _HITS = 20
 
 
+def configured_store() -> Store:
+    return open_store(load_settings().store, flush=True)
+
+
 def list_sessions(options: Namespace, terminal: Terminal) -> int:
-    with SqliteStore() as store:
+    with configured_store() as store:
         sessions = store.sessions(_last(options))
     if options.json:
         _print_json([_plain(one) for one in sessions], terminal)
@@ -37,7 +42,7 @@ def list_sessions(options: Namespace, terminal: Terminal) -> int:
 
 
 def show(options: Namespace, terminal: Terminal) -> int:
-    with SqliteStore() as store:
+    with configured_store() as store:
         session = find_session(store, options.name)
     terminal.answer(harmless(as_text(session.messages)))
     if (usage := session.usage).requests:
@@ -49,7 +54,7 @@ def show(options: Namespace, terminal: Terminal) -> int:
 
 def search(options: Namespace, terminal: Terminal) -> int:
     limit = _last(options) or _HITS
-    with SqliteStore() as store:
+    with configured_store() as store:
         hits = store.search(" ".join(options.words), limit + 1)
     hits, has_more = hits[:limit], len(hits) > limit
     if options.json:
@@ -67,9 +72,10 @@ def search(options: Namespace, terminal: Terminal) -> int:
 def export(options: Namespace, terminal: Terminal) -> int:
     target = expand_user(options.output) if options.output not in (None, "-") else None
     form = options.format or ("jsonl" if target and target.suffix.lower() in (".jsonl", ".ndjson", ".json") else "md")
-    with SqliteStore() as store:
+    with configured_store() as store:
         session = find_session(store, options.name)
-        if target and os.path.realpath(target) in [f"{store.path}{end}" for end in ("", "-wal", "-shm", "-lock")]:
+        own = [f"{store.path}{end}" for end in ("", "-wal", "-shm", "-lock")] if isinstance(store, SqliteStore) else []
+        if target and os.path.realpath(target) in own:
             raise ConfigError(f"{target} belongs to the store itself. Name another file.")
         text = as_json_lines(session.name, store._read(session.name, 0)) if form == "jsonl" else as_markdown(session)
     if target:
@@ -82,7 +88,7 @@ def export(options: Namespace, terminal: Terminal) -> int:
 
 def delete(options: Namespace, terminal: Terminal) -> int:
     names = list(dict.fromkeys(name.strip() for name in options.names))
-    with SqliteStore() as store:
+    with configured_store() as store:
         known = [one.name for one in store.sessions()]
         if wrong := set(names).difference(known):
             raise ConfigError(f"{_unknown(min(wrong), known)} Nothing was deleted.")

@@ -112,7 +112,8 @@ def restore(
             raise damaged("a file")
         return data
 
-    if len(entries) != max(0, count) or any(row[0] != crc32(row[1]) for row in (*entries, *notes)):
+    rows = [*entries, *(note[:2] for note in notes)]
+    if len(entries) != max(0, count) or any(checksum != crc32(body) for checksum, body in rows):
         raise damaged("a part")
     decoded = decode([body for _, body in entries], fetch)
     return Stored(id, decoded, {to_text(name): to_text(body) for _, body, name in notes})

@@ -24,6 +24,7 @@ from ferrule.tools.toolset import Unavailable
 from ferrule.yaml_file import Entry, Source, fold, read
 
 T = TypeVar("T")
+_REPLACED = ("instructions", "mode", "allow", "sync", "tool_search", "store")
 _CREDENTIALS = ("apikey", "username", "password", "token")
 
 
@@ -137,11 +138,7 @@ def _merged(layers: list[Layer]) -> dict[str, Any]:
         earlier = folders.pop(place, folder)
         folders[place] = folder if folder.listed or not earlier.listed else earlier
     return {
-        **{
-            key: values[key]
-            for key in ("instructions", "mode", "allow", "sync", "tool_search", "store")
-            if key in values
-        },
+        **{key: values[key] for key in _REPLACED if key in values},
         # A higher layer can add a restriction, but cannot lift one by accident.
         **{
             key: tuple(dict.fromkeys(rule for layer in layers for rule in layer.values.get(key, ())))

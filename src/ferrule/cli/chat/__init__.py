@@ -10,10 +10,10 @@ from ferrule.cli.chat.commands import COMMANDS, obey
 from ferrule.cli.chat.rows import styled
 from ferrule.cli.chat.state import Chat
 from ferrule.cli.chat.views import DrawnView, PlainView
+from ferrule.cli.sessions import configured_store
 from ferrule.cli.terminal import RED, YELLOW, Terminal
 from ferrule.errors import FerruleError
 from ferrule.redaction import describe
-from ferrule.sessions.sqlite import SqliteStore
 from ferrule.version import __version__
 
 _RECALLED_EXCHANGES, _RECALLED_LINES, _RECALLED_CHARS = 3, 15, 1500
@@ -21,7 +21,7 @@ _RECALLED_EXCHANGES, _RECALLED_LINES, _RECALLED_CHARS = 3, 15, 1500
 
 def chat(options: Namespace, terminal: Terminal) -> int:
     view = DrawnView(terminal) if terminal.can_draw else PlainView(terminal)
-    with SqliteStore(flush=True) as store, closing(Chat(options, terminal, view, store)) as state:
+    with configured_store() as store, closing(Chat(options, terminal, view, store)) as state:
         if isinstance(view, DrawnView):
             _welcome(state, view, terminal)
         elif view.is_typed or not options.model:

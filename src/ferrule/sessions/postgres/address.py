@@ -33,12 +33,12 @@ def read_url(url: str) -> tuple[dict[str, Any], str]:
     except (Error, UnicodeError):
         given = None
     is_ours = scheme.lower() in ("postgresql", "postgres")
-    if given is None or not (is_ours and is_clear and re.fullmatch("[0-9,]*", given.get("port", ""))):
+    if given is None or not (is_ours and is_clear and re.fullmatch("[0-9,]*", str(given.get("port", "")))):
         raise ConfigError(
             "The store's URL cannot be read. Write it as postgresql://user:password@host:5432/database, "
             "with %40 for @, %2F for /, %25 for % and %20 for a space in the password."
         )
-    if password := given.get("password"):
+    if password := str(given.get("password", "")):
         remember(url.strip())
         if password not in (given.get("user"), given.get("dbname"), "postgres"):  # which are no secrets
             remember(password)
