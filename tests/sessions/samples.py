@@ -1,4 +1,4 @@
-"""Entries of every kind. version-1.db holds `FIXTURE_ENTRIES`, and is never made again: a later format gets its own."""
+"""Entries of every kind. The version-1 files hold `FIXTURE_ENTRIES`, and are never made again."""
 
 from dataclasses import replace
 
@@ -25,7 +25,7 @@ FIXTURE_ENTRIES = [
 ]
 ENTRIES = [
     *FIXTURE_ENTRIES[:4],
-    replace(FIXTURE_ENTRIES[4], usage=Usage(0, 0, 0, 1)),
+    replace(FIXTURE_ENTRIES[4], usage=Usage(0, 0, 0, 1, 3)),
     *FIXTURE_ENTRIES[5:7],
     replace(FIXTURE_ENTRIES[7], finish_reason="length"),
     *FIXTURE_ENTRIES[8:],

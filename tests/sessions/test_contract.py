@@ -26,7 +26,7 @@ def test_every_entry_and_note_comes_back(store, open_store):
     "kind", [UserMessage, AssistantMessage, ToolResult, Started, Compaction, ToolCall, File, Usage]
 )
 def test_the_samples_use_every_field_so_that_none_can_be_forgotten(kind):
-    samples = [one for one in (*ENTRIES, *CALLS, PICTURE, ENTRIES[1].usage) if isinstance(one, kind)]
+    samples = [one for one in (*ENTRIES, *CALLS, PICTURE, ENTRIES[1].usage, ENTRIES[4].usage) if isinstance(one, kind)]
 
     for field in fields(kind):
         assert not field.init or any(getattr(one, field.name) not in (field.default, ()) for one in samples), field.name
@@ -47,7 +47,8 @@ def test_the_list_sums_each_session_up_with_the_latest_first(store):
     old, open = store.sessions()
 
     assert (old.name, old.title, old.model, old.messages) == ("old", "What is in 这张图?", "ollama:n", 7)
-    assert old.usage == store.session("old").usage == Usage(37, 12, 2, 4)
+    assert old.usage == Usage(37, 12, 2, 4)
+    assert store.session("old").usage == Usage(37, 12, 2, 4, 3)
     assert old.created < open.created < old.updated
     assert (old.finished, open.finished) == (True, False)
     assert open.title == "two lines ? ".ljust(100, "x")
@@ -182,3 +183,22 @@ async def test_state_is_stored_and_a_key_in_it_lasts_in_memory(store, open_store
 
     assert open_store().session("s").state == {"user": "ann", "token": "[hidden]"}
     assert session.state["token"] == KEY
+
+
+def test_deleting_a_session_removes_its_members_and_no_others(store):
+    names = ["lead", "lead\x1f'a'", "lead\x1f'a'\x1f'b'", "lead 2", "lead2\x1f'a'"]
+    for name in names:
+        write(store, name, ENTRIES, NOTES)
+
+    assert [one.name for one in store.sessions()] == ["lead 2", "lead"]
+    assert store.delete("lead")
+    assert [name for name in names if store._read(name, 0)] == names[3:]
+
+
+def test_any_text_is_stored_as_it_is(store):
+    odd = "\0 \udc80 '); -- %s %(a)s \\x00 {NULL} $$"
+    name, notes = "'; %s \\ $$ 图", {odd * 300: f'"{odd}"', "NULL": "null"}
+    write(store, name, [UserMessage(odd), AssistantMessage(odd, model=odd)], notes)
+
+    assert store._read(name, 0)[1:] == ([UserMessage(odd), AssistantMessage(odd, model=odd)], notes)
+    assert [one.name for one in store.sessions()] == [name]

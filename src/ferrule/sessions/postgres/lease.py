@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import logging
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable
 from contextlib import suppress
-from typing import Any
+from typing import Any, LiteralString
 from zlib import crc32
 
-from psycopg import ClientCursor
+from psycopg import ClientCursor, sql
 
 from ferrule.errors import StoreError
 from ferrule.sessions.journal import CHILD_MARK
@@ -25,7 +25,8 @@ _TAKE = (
     "SELECT ferrule_take(%s, %s, %s, %s, %s, %s);"
     f"SELECT id, entries, {', '.join(Summary._fields)} FROM ferrule_sessions WHERE name = %s"
 )
-_WRITE = f"SELECT ferrule_write({', '.join(['%s'] * (12 + len(Summary._fields)))})"
+MAX_COMMIT_BYTES = 250_000_000
+"""They travel in hexadecimal, in a message that the server limits to 1 GB."""
 _RELEASE = "DELETE FROM ferrule_leases WHERE name = %s AND token = %s"
 _DELETE = """
 WITH lease AS (DELETE FROM ferrule_leases WHERE name = %(name)s AND token = %(token)s RETURNING name),
@@ -71,13 +72,7 @@ class PostgresLease(RowLease):
             raise self._stale()
         summary = summary.after(commit.entries, now)
         self._writes += 1
-        notes = list(commit.notes.values())
-        values = [
-            *(self._name, self._token, self._writes, id, position),
-            *(_checksums(commit.bodies), commit.bodies, list(commit.blobs), list(commit.blobs.values())),
-            *(list(commit.notes), _checksums(notes), notes, *summary),
-        ]
-        [(outcome,)] = self._send(_WRITE, values)
+        [(outcome,)] = self._send(_write([self._name, self._token, self._writes, id, position], commit, summary), None)
         if outcome == "lost":
             raise self._lost()
         self._row = id, position + len(commit.bodies), summary
@@ -95,7 +90,7 @@ class PostgresLease(RowLease):
             self._server.unreleased.append((self._name, self._token))
             log.debug("%s", error)
 
-    def _send(self, statement: str, values: Any) -> list[Any]:
+    def _send(self, statement: str | sql.Composed, values: Any) -> list[Any]:
         return _send(self._server, statement, values)
 
     def _lost(self) -> LeaseLost:
@@ -103,7 +98,7 @@ class PostgresLease(RowLease):
         return LeaseLost(f"The session {lead} has been taken over by another run, so this one stops.")
 
 
-def _send(server: Server, statement: str, values: Any) -> list[Any]:
+def _send(server: Server, statement: str | sql.Composed, values: Any) -> list[Any]:
     """The first row of each result.
 
     Values bound on the server would travel in several messages, and a client that was paused before the last would
@@ -127,6 +122,25 @@ def _release_leftovers(server: Server) -> None:
             server.unreleased.remove(lease)
 
 
-def _checksums(bodies: Sequence[bytes | None]) -> str:
-    """As an array's text, which takes the type that the function wants."""
-    return "{" + ",".join(str(crc32(body or b"")) for body in bodies) + "}"
+def _write(head: list[Any], commit: Commit, summary: Summary) -> sql.Composed:
+    bodies, blobs, notes = commit.bodies, commit.blobs.values(), commit.notes.values()
+    if sum(len(data or b"") for data in (*bodies, *blobs, *notes)) > MAX_COMMIT_BYTES:
+        raise StoreError(
+            f"A store in PostgreSQL takes {MAX_COMMIT_BYTES // 10**6} MB at a time. Pass a large file's path instead."
+        )
+    arguments = [
+        *head,
+        *(_checksums(bodies), _array("bytea", bodies), _array("text", commit.blobs), _array("bytea", blobs)),
+        *(_array("bytea", commit.notes), _checksums(notes), _array("bytea", notes)),
+        *summary,
+    ]
+    return sql.SQL("SELECT ferrule_write({})").format(sql.SQL(",").join(arguments))
+
+
+def _checksums(bodies: Iterable[bytes | None]) -> sql.Composed:
+    return _array("bigint", [crc32(body or b"") for body in bodies])
+
+
+def _array(kind: LiteralString, items: Iterable[object]) -> sql.Composed:
+    """A list would be quoted twice over, which is slow for a large file."""
+    return sql.SQL("ARRAY[{}]::{}[]").format(sql.SQL(",").join(items), sql.SQL(kind))
