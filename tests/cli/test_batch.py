@@ -189,7 +189,7 @@ def test_the_output_is_never_the_input(folder):
 def test_a_batch_stays_where_it_began_until_its_output_is_deleted(folder):
     source, output = write_prompts(folder, "a"), folder / "out.jsonl"
     with open_results(output, source, "here") as first:
-        pass
+        first.has_unfinished_runs = True
 
     with pytest.raises(ConfigError, match="began here"):
         open_results(output, source, "there").__enter__()

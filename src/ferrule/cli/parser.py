@@ -12,6 +12,7 @@ from ferrule.limits import Limits
 from ferrule.version import __version__
 
 _Options = Callable[[ArgumentParser], None]
+_FINDS_ITS_CLUSTER = ("worker:worker", "run:resume")
 
 
 def _build() -> ArgumentParser:
@@ -37,7 +38,7 @@ def _build() -> ArgumentParser:
     run.add_argument("prompt", nargs="*", metavar="PROMPT", help="what to ask; piped input is added to it")
     run.add_argument("--attach", action="append", default=[], metavar="FILE", help="an image or other file")
     add("chat", "chat:chat", "Talk with the model. Plain `ferrule` does this too.", *agent, _session)
-    add("batch", "batch:batch", "Answer many prompts from a file. Run it again to go on.", _batch, *agent)
+    add("batch", "batch:batch", "Answer many prompts from a file. Run it again to go on.", _batch, *agent, _cluster)
 
     sessions = add("sessions", "sessions:list_sessions", "List the stored conversations.")
     sessions.add_argument("--json", action="store_true", help="print the list as JSON")
@@ -125,6 +126,8 @@ def parse(arguments: list[str]) -> Namespace:
     options, rest = root.parse_known_args(arguments)
     _take_late_positionals(options, rest)
     options.tools = [*options.tools, *getattr(options, "more_tools", ())]
+    if getattr(options, "task_queue", None) and not (options.temporal or options.command in _FINDS_ITS_CLUSTER):
+        root.error("--task-queue needs --temporal ADDRESS")
     if rest:
         root.error(f"unrecognized arguments: {' '.join(rest)}")
     return options

@@ -4,16 +4,18 @@ from __future__ import annotations
 
 from argparse import Namespace
 from contextlib import AbstractAsyncContextManager
+from pathlib import Path
 
 import ferrule.threads as threads
 from ferrule.cli.assembly import build_agent
-from ferrule.cli.batch.places import here
+from ferrule.cli.batch.local import here
 from ferrule.cli.batch.progress import progress_bar
 from ferrule.cli.batch.prompts import read_prompts
 from ferrule.cli.batch.results import open_results
 from ferrule.cli.batch.running import Batch, Place
 from ferrule.cli.setup import Setup
 from ferrule.cli.terminal import Terminal
+from ferrule.errors import ConfigError
 from ferrule.events import Answer
 from ferrule.home import expand_user
 
@@ -22,21 +24,33 @@ def batch(options: Namespace, terminal: Terminal) -> int:
     flags = vars(options)  # what stays in it describes the agent
     source, output = expand_user(flags.pop("input")), expand_user(flags.pop("output"))
     concurrency = flags.pop("concurrency")
+    if options.task_queue and options.temporal is None:
+        raise ConfigError("--task-queue chooses among workers. Add --temporal ADDRESS, or drop it.")
     setup = Setup(options, terminal).show_notices()
-    with read_prompts(source) as prompts, open_results(output, source, "on this machine") as results:
+    place = "on this machine" if options.temporal is None else "on a cluster"
+    with read_prompts(source) as prompts, open_results(output, source, place) as results:
         work = Batch(prompts, results)
         try:
             if work.done < work.total:
-                agent = build_agent(setup, options, terminal, lambda _: Answer.LATER)
-                threads.wait_for(_run(work, here(agent, options, results.folder), concurrency, terminal))
+                threads.wait_for(_run(work, _place(setup, options, terminal, results.folder), concurrency, terminal))
         except KeyboardInterrupt:
             terminal.note(_summary(work))
             raise
-        results.is_complete = work.done == work.total
+        if work.done == work.total:
+            results.has_unfinished_runs = False
     if work.stopped:
         terminal.error(work.stopped)
     terminal.note(_summary(work))
-    return 0 if results.is_complete else 1
+    return 0 if work.done == work.total else 1
+
+
+def _place(setup: Setup, options: Namespace, terminal: Terminal, folder: Path) -> AbstractAsyncContextManager[Place]:
+    if options.temporal is None:
+        return here(build_agent(setup, options, terminal, lambda _: Answer.LATER), options, folder)
+    from ferrule.cli.batch.remote import on_workers
+    from ferrule.cli.remote import choice_for, cluster_for
+
+    return on_workers(cluster_for(setup, options), choice_for(options))
 
 
 async def _run(work: Batch, opening: AbstractAsyncContextManager[Place], concurrency: int, terminal: Terminal) -> None:

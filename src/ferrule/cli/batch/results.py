@@ -26,7 +26,8 @@ class Results:
         """For each id that has a line, whether that is an answer."""
         self.batch = ""
         """Tells this batch's sessions and jobs from any other's."""
-        self.is_complete = False
+        self.has_unfinished_runs = True
+        """Whether the folder is still needed."""
         self._turn, self._failure = threading.Lock(), ""
 
     def add(self, id: str | int, field: str, value: str) -> None:
@@ -83,6 +84,7 @@ class Results:
             note.unlink(missing_ok=True)
             self.path.touch()
         self.tidy()
+        self.has_unfinished_runs = note.exists()
         if not note.exists():
             with (draft := self.folder / "draft").open("w") as file:
                 json.dump({"format": FORMAT, "batch": os.urandom(6).hex(), "place": place}, file)
@@ -130,7 +132,7 @@ def open_results(path: Path, source: Path, place: str) -> Iterator[Results]:
 
 def _remove_if_unused(results: Results) -> None:
     """By name, since a folder that was there before may hold the user's own files."""
-    if results.is_complete or not (results.folder / "batch.json").exists():
+    if not (results.has_unfinished_runs and (results.folder / "batch.json").exists()):
         for name in ("batch.json", "lock", *(f"sessions.db{end}" for end in ("", "-wal", "-shm", "-lock"))):
             (results.folder / name).unlink(missing_ok=True)
         if not any(results.folder.iterdir()):

@@ -45,7 +45,7 @@ class Batch:
         self._failed_before = {key for key, is_answer in results.answered.items() if not is_answer}
 
     async def run(self, place: Place, concurrency: int, report: Callable[[int], None]) -> None:
-        waiting = self._waiting()
+        waiting, self._results.has_unfinished_runs = self._waiting(), True
 
         async def work() -> None:
             while not self.stopped and (prompt := next(waiting, None)):

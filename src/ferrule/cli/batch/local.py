@@ -1,4 +1,4 @@
-"""Where a batch's runs happen: in this process, or on a cluster."""
+"""A batch whose runs happen in this process."""
 
 from __future__ import annotations
 

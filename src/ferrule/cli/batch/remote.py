@@ -1,0 +1,34 @@
+"""A batch whose runs are jobs for workers."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import aclosing, asynccontextmanager
+
+from ferrule.cli.batch.running import Place
+from ferrule.cluster import Cluster
+from ferrule.events import Event
+from ferrule.hosting import Choice
+from ferrule.threads import in_thread
+
+
+@asynccontextmanager
+async def on_workers(cluster: Cluster, choice: Choice) -> AsyncIterator[Place]:
+    async def finish(name: str, prompt: str) -> AsyncGenerator[Event, None]:
+        # In this order: a job that is still going is attached to, and with none the session cannot change.
+        live = await in_thread(lambda: cluster._dispatch.ledger.live_on(name))
+        session = await in_thread(lambda: cluster.store.session(name))
+        events = cluster.stream(
+            None if session.messages else prompt,
+            agent=choice.agent,
+            model=choice.model,
+            tools=choice.tools,
+            session=session,
+            id=live.id if live else None,
+        )
+        async with aclosing(events):
+            async for event in events:
+                yield event
+
+    async with cluster:
+        yield Place(cluster.store, finish)
