@@ -13,8 +13,8 @@ class Obedient(Model):
     name = "obedient"
 
     async def stream(self, request):
-        prompt = [one for one in request.messages if one.role == "user"][-1]
-        done = sum(one.role == "assistant" for one in request.messages[request.messages.index(prompt) :])
+        at, prompt = [pair for pair in enumerate(request.messages) if pair[1].role == "user"][-1]
+        done = sum(one.role == "assistant" for one in request.messages[at:])
         steps = json.loads(prompt.text)
         step = steps[done] if done < len(steps) else "All done."
         if isinstance(step, str):

@@ -1,5 +1,7 @@
 """A real Temporal server and real workers, each a process on this machine."""
 
+import asyncio
+import json
 import os
 import shutil
 import signal
@@ -85,3 +87,33 @@ class Workers:
         process.log = path
         self.all.append(process)
         return process
+
+
+def act(name, until=""):
+    """A step for the model in `plugins`."""
+    return ["act", {"name": name, "until": until}]
+
+
+def script(*steps):
+    return json.dumps(steps)
+
+
+def effects():
+    return Path("effects").read_text().splitlines() if Path("effects").exists() else []
+
+
+async def until(condition):
+    return await asyncio.to_thread(wait_until, condition)
+
+
+async def pid_in(name):
+    return int(await until(lambda: Path(name).exists() and Path(name).read_text()))
+
+
+def handle_of(cluster, id):
+    return cluster._dispatch._client.get_workflow_handle(f"ferrule-{id}")
+
+
+def states(cluster):
+    with cluster.store.connection() as connection:
+        return [state for (state,) in connection.execute("SELECT state FROM ferrule_jobs ORDER BY updated")]

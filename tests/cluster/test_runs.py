@@ -1,48 +1,25 @@
 """Runs on real workers, through a real Temporal server and PostgreSQL."""
 
 import asyncio
-import json
 import os
-import signal
 from contextlib import aclosing
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
-from ferrule import Agent, ApprovalPending, ConfigError, File, ModelError
+from ferrule import Agent, ApprovalPending, ConfigError, FerruleError, File, ModelError
 from ferrule.cluster import Cluster
 from ferrule.cluster.ledger import Ledger
 from ferrule.hosting import NotOffered
 from ferrule.sessions.store import SessionInUse
-from tests.cluster.support import wait_until
+from tests.cluster.support import act, effects, handle_of, pid_in, script, states, until
 from tests.support import assert_every_call_is_answered, events_of, save
 
 pytestmark = pytest.mark.real_program
 
 
-def act(name, until=""):
-    return ["act", {"name": name, "until": until}]
-
-
-def script(*steps):
-    return json.dumps(steps)
-
-
-def effects():
-    return Path("effects").read_text().splitlines() if Path("effects").exists() else []
-
-
-async def until(condition):
-    return await asyncio.to_thread(wait_until, condition)
-
-
-async def pid_in(name):
-    return int(await until(lambda: Path(name).exists() and Path(name).read_text()))
-
-
-def handle_of(cluster, id):
-    return cluster._dispatch._client.get_workflow_handle(f"ferrule-{id}")
+PAY = ["pay", {"amount": 5}]
 
 
 def comparable(events):
@@ -67,3 +44,126 @@ async def test_a_run_gives_what_a_local_one_does(start, cluster):
     assert again.messages == result.messages
     assert (await cluster.run(None, session=result.session.name)).text == result.text
     assert effects() == ["a"] * 3
+
+
+async def test_a_wait_for_approval_holds_no_worker(start, cluster):
+    start("--slots", 1)
+    with pytest.raises(ApprovalPending) as pending:
+        await cluster.run(script(act("a"), PAY), id="asks")
+
+    assert (await cluster.run(script("Meanwhile."))).text == "Meanwhile. "
+    waiting = await handle_of(cluster, "asks").describe()
+    assert (waiting.status.name, list(waiting.raw_description.pending_activities)) == ("RUNNING", [])
+
+    session = pending.value.session
+    session.answer(pending.value.questions[0].id, True)
+    result = await cluster.run(None, session=session)
+
+    assert (effects(), result.usage.requests) == (["a", "paid 5"], 3)
+    assert await handle_of(cluster, "asks").result() == "done"
+
+    events = await events_of(cluster, script(PAY, "No."), approve=lambda question: "Too much.")
+    assert [one.type for one in events] == ["tool_call", "approval", "tool_result", "text", "done"]
+    assert "Too much." in events[2].text
+
+    with pytest.raises(ApprovalPending):
+        await cluster.run(script(PAY), session="overruled")
+    result = await cluster.run(script("Never mind."), session="overruled")
+    assert "did not run" in result.messages[2].text
+    assert (effects(), states(cluster)[-2:]) == (["a", "paid 5"], ["cancelled", "done"])
+
+
+async def test_closing_the_stream_cancels_the_tool(start, cluster):
+    start("--heartbeat", 2)
+    async with aclosing(cluster.stream(script(act("a", "never")), session="s")) as events:
+        await anext(events)
+        await pid_in("pid-a")
+        with pytest.raises(SessionInUse):
+            await cluster.run(script(), session="s")
+
+    assert Path("cancelled-a").exists()
+    assert "cancelled" in cluster.store.session("s").messages[-1].text
+    assert (await cluster.run(None, session="s")).text == "All done. "
+    assert effects() == ["a"]
+
+
+async def test_errors_keep_their_type_and_history_holds_only_references(start, cluster):
+    key = "sk-" + os.urandom(12).hex()
+    start(env={"SOME_API_KEY": key})
+    with pytest.raises(ModelError) as failure:
+        await cluster.run(script(["read", {"variable": "SOME_API_KEY"}], act("zebra"), ["fail", "key"]), id="fails")
+
+    assert (failure.value.kind, failure.value.status, str(failure.value)) == ("key", 401, "Refused for [hidden]")
+    assert_every_call_is_answered(failure.value.session.messages)
+    assert effects() == ["zebra", "key"]
+    with pytest.raises(Exception, match="Workflow execution failed"):
+        await handle_of(cluster, "fails").result()
+    history = b"".join(one.SerializeToString() for one in (await handle_of(cluster, "fails").fetch_history()).events)
+    assert b"fails" in history
+    assert not [word for word in (key, "zebra", "Refused", "SOME_API") if word.encode() in history]
+    with cluster.store.connection() as connection:
+        stored = b"".join(body for (body,) in connection.execute("SELECT body FROM ferrule_job_events"))
+    assert b"did zebra" in stored
+    assert key.encode() not in stored
+
+    with pytest.raises(NotOffered, match="no agent 'nobody'"):
+        await cluster.run("Hi.", agent="nobody")
+    with pytest.raises(ModelError):
+        await cluster.run(script(["fail", "outage"]))
+    assert effects().count("outage") == 3
+
+
+async def test_a_client_can_only_restrict(start, cluster):
+    start()
+    async with Cluster(mode="full") as loose, Cluster(deny=["act"]) as strict:
+        with pytest.raises(ConfigError, match="cannot loosen"):
+            await loose.run(script(PAY))
+        with pytest.raises(ApprovalPending) as pending:
+            await strict.run(script(PAY, act("a")))
+
+    result = await cluster.run(None, session=pending.value.session, approve=lambda question: True)
+
+    assert "deny rule" in result.tool_results[1].text
+    assert effects() == ["paid 5"]
+
+
+async def test_an_agent_runs_on_its_own_task_queue(start, workers, caplog, monkeypatch):
+    monkeypatch.setattr("ferrule.cluster.dispatch._NOTE_SECONDS", 0.2)
+    queue = f"gpu-{os.urandom(4).hex()}"
+    save(Path(os.environ["FERRULE_HOME"], "agents", "painter.md"), f"---\ntask_queue: {queue}\n---\nPaint.")
+    plain = start()
+    async with Cluster() as cluster:
+        routed = asyncio.create_task(cluster.run(script(act("routed")), agent="painter"))
+        await until(lambda: f"ferrule worker --task-queue {queue}" in caplog.text)
+        await cluster.run(script(act("plain")))
+        assert not routed.done()
+        special = start("-a", "painter")
+        await routed
+
+    assert (await pid_in("pid-plain"), await pid_in("pid-routed")) == (plain.pid, special.pid)
+
+
+async def test_a_terminated_job_frees_its_session_and_is_swept_in_time(cluster, caplog, monkeypatch):
+    monkeypatch.setattr("ferrule.cluster.dispatch._NOTE_SECONDS", 0.2)
+    run = asyncio.create_task(cluster.run("Hi.", id="ended", session="s"))
+    await until(lambda: "No worker" in caplog.text)
+    await handle_of(cluster, "ended").terminate()
+    with pytest.raises(FerruleError, match="terminated"):
+        await run
+
+    ledger = Ledger(cluster.store)
+    assert ledger.add("next", "s", b"")
+    assert ledger.sweep() == 0
+    with cluster.store.connection() as connection:
+        connection.execute("UPDATE ferrule_jobs SET updated = now() - interval '25 hours'")
+    assert (ledger.sweep(), states(cluster), ledger.batches([("ended", 0)])) == (1, ["queued"], {})
+
+
+async def test_300_steps_with_megabyte_results(start, cluster):
+    start("--max-steps", 400, "--limit", "max_result_chars=2000", "--context-size", 10**7)
+
+    result = await cluster.run(script(*(["big", {"number": number}] for number in range(300))), id="long")
+
+    assert [len(one.full_text) for one in result.tool_results] == [10**6] * 300
+    await handle_of(cluster, "long").result()
+    assert len((await handle_of(cluster, "long").fetch_history()).to_json()) < 20_000

@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 from argparse import Namespace
+from collections.abc import Callable
+from contextlib import aclosing
 from dataclasses import fields
+from typing import Any
 
 from ferrule.cli.recording import _is_path
 from ferrule.cli.setup import Setup
 from ferrule.cluster import Cluster
 from ferrule.errors import ConfigError
+from ferrule.events import Event
 from ferrule.hosting import Choice
 from ferrule.models import ModelSettings
 from ferrule.sessions import Store
@@ -41,3 +45,12 @@ def choice_for(options: Namespace) -> Choice:
                 f"{flag} names a file or a URL. {_BY_NAME} Give it to `ferrule worker`, and name it here."
             )
     return Choice(options.agent or "", options.model or "", tuple(options.tools) or None)
+
+
+async def answer(
+    cluster: Cluster, choice: Choice, prompt: str | None, show: Callable[[Event], None], **options: Any
+) -> None:
+    chosen: Any = {"agent": choice.agent, "model": choice.model, "tools": choice.tools} | options
+    async with cluster, aclosing(cluster.stream(prompt, **chosen)) as events:
+        async for event in events:
+            show(event)

@@ -6,7 +6,7 @@ import shlex
 import sys
 import threading
 from argparse import Namespace
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from contextlib import aclosing
 from functools import partial
 from pathlib import Path
@@ -42,6 +42,8 @@ def run(options: Namespace, terminal: Terminal) -> int:
     if options.tools and len(options.prompt) > 1 and options.prompt[-1].endswith(".py"):
         terminal.note(f"{options.prompt[-1]} was taken as part of the prompt. Each tool file needs its own -t.")
     files = [attachment(expand_user(path)) for path in options.attach]
+    if options.temporal is not None:
+        return _submit(setup, options, terminal, options.session, prompt, attachments=files)
     with open_store(setup.settings.store, flush=True) as store:
         session = Session() if options.no_record else store.session(options.session)
         keep_agent(session, options)
@@ -64,7 +66,15 @@ def resume(options: Namespace, terminal: Terminal) -> int:
                 raise ConfigError(f"{session.name} waits for no approval. Resume it without --approve or --reject.")
             for question in session.questions:
                 session.answer(question.id, options.approve or options.reject)
+        if began := session._notes.get("command", {}).get("cluster"):  # its flags and folder are a worker's
+            setup = Setup(options, terminal).show_notices()
+            options.temporal = options.temporal or setup.settings.temporal.address or began["address"]
+            options.task_queue = options.task_queue or began["task_queue"]
+            terminal.note(f"Resuming {session.name} on the workers of {options.temporal}.")
+            return _submit(setup, options, terminal, session, None)
         recall_command(session, options)
+        if options.temporal is not None:
+            return _submit(Setup(options, terminal).show_notices(), options, terminal, session, None)
         if not session.finished:
             terminal.note(f"Resuming {session.name} in {Path.cwd()}{describe_flags(options)}.")
         return _drive(Setup(options, terminal).show_notices(), options, terminal, session, None)
@@ -82,15 +92,34 @@ def _drive(
     if prompt is not None:  # what is given for one resumption, such as a looser mode, is not kept
         note_command(session, options)
     only_tools = getattr(options, "only_tools", None)  # what a caller of the server chose for the run
+    work = _answer(agent, only_tools, prompt, _shower(options, terminal), session=session, **more)
+    return _conclude(work, session, terminal)
+
+
+def _submit(
+    setup: Setup, options: Namespace, terminal: Terminal, given: Session | str | None, prompt: str | None, **more: Any
+) -> int:
+    """A question that nobody is there to answer waits, since that holds no worker."""
+    from ferrule.cli.remote import answer, choice_for, cluster_for
+
+    choice, cluster = choice_for(options), cluster_for(setup, options)
+    session = given if isinstance(given, Session) else cluster.store.session(given)
+    approve = partial(ask_approval, terminal) if terminal.watched and not options.ask_later else None
+    work = answer(cluster, choice, prompt, _shower(options, terminal), session=session, approve=approve, **more)
+    return _conclude(work, session, terminal)
+
+
+def _conclude(work: Coroutine[Any, Any, None], session: Session, terminal: Terminal) -> int:
     try:
-        threads.wait_for(_answer(agent, only_tools, prompt, _shower(options, terminal), session=session, **more))
+        threads.wait_for(work)
     except ApprovalPending as pending:
         for question in pending.questions:
             show_question(terminal, question)
         command = f"ferrule sessions resume {shlex.quote(session.name)}"
         terminal.note(f"{pending} To go on: {command} --approve, or --reject REASON")
         return WAITING
-    except (KeyboardInterrupt, LimitError, ModelError):
+    except (KeyboardInterrupt, LimitError, ModelError) as error:
+        session = getattr(error, "session", None) or session
         if terminal.watched and session._journal and not session.finished and session.usage.requests:
             terminal.note(f"To go on: ferrule sessions resume {shlex.quote(session.name)}")
         raise

@@ -9,6 +9,10 @@ import secrets
 import signal
 import socket
 from argparse import Namespace
+from collections.abc import AsyncGenerator
+from contextlib import nullcontext
+from dataclasses import replace
+from typing import TYPE_CHECKING
 from urllib.parse import quote
 
 import ferrule.threads as threads
@@ -17,11 +21,16 @@ from ferrule.cli.recording import command_of
 from ferrule.cli.setup import Setup
 from ferrule.cli.terminal import YELLOW, Terminal
 from ferrule.errors import ConfigError
+from ferrule.events import Event
+from ferrule.jobs import Job
 from ferrule.redaction import remember
 from ferrule.server.app import create_app
 from ferrule.server.listening import Server, listen
-from ferrule.server.site import Site
+from ferrule.server.site import Site, Workers
 from ferrule.sessions import open_store
+
+if TYPE_CHECKING:
+    from ferrule.cluster import Cluster
 
 _SHORTEST_TOKEN = 8
 
@@ -37,14 +46,39 @@ def serve(options: Namespace, terminal: Terminal) -> int:
         host.command = command_of(options)
         for_mcp = with_all_default_tools(setup, options, host.default)
         site = Site(host, store, options.max_runs, is_one_agent=bool(options.agent), for_mcp=for_mcp)
+        cluster = _join(site, setup, options) if options.temporal is not None else None
         app = create_app(site, token, hosts=[options.host, *options.allow_host], origins=options.allow_origin)
         server = Server(app, site, options.drain)
         logging.getLogger("uvicorn").handlers = logging.getLogger("ferrule").handlers  # which hide keys
         for stop in (signal.SIGINT, signal.SIGTERM):
             signal.signal(stop, lambda *_: server.stop())
-        _announce(listener, None if given else token, terminal)
-        threads.wait_for(server.serve([listener]))
+
+        async def run() -> None:
+            async with cluster or nullcontext():
+                _announce(listener, None if given else token, terminal)
+                await server.serve([listener])
+
+        threads.wait_for(run())
     return 0
+
+
+def _join(site: Site, setup: Setup, options: Namespace) -> Cluster:
+    """Have workers carry out the site's stored runs. They go on when the server stops."""
+    from ferrule.cli.remote import cluster_for
+
+    cluster = cluster_for(setup, options, site.store)
+
+    def runner(job: Job) -> AsyncGenerator[Event, None]:
+        if options.agent:  # the default one here, but not on every worker
+            job = replace(job, choice=replace(job.choice, agent=site.host.default.name))
+        return cluster.runner(job)
+
+    async def detach() -> None:
+        cluster.detach()
+
+    site.workers = Workers(runner, cluster.withdraw, cluster.lost_restrictions)
+    site.at_stop.append(detach)
+    return cluster
 
 
 def _take_token() -> str:

@@ -11,7 +11,7 @@ from ferrule.cli.hosted import build_host
 from ferrule.cli.recording import command_of
 from ferrule.cli.setup import Setup
 from ferrule.cli.terminal import Terminal
-from ferrule.cluster.connection import DEFAULT_QUEUE, address_of, connect, shared_store
+from ferrule.cluster.connection import address_of, connect, shared_store
 from ferrule.cluster.worker import work
 
 
@@ -20,7 +20,7 @@ def worker(options: Namespace, terminal: Terminal) -> int:
     settings, stop = setup.settings, asyncio.Event()
     address = address_of(options.temporal, settings)
     routed = setup.shelf.agent(options.agent).task_queue if options.agent else None
-    queue = options.task_queue or routed or settings.temporal.task_queue or DEFAULT_QUEUE
+    queue = options.task_queue or routed or settings.temporal.task_queue
     with shared_store(None, settings) as store:
         client = threads.wait_for(connect(address, settings))
         host = build_host(setup, options, terminal, approve=None)

@@ -14,7 +14,7 @@ import psycopg
 
 import ferrule.cluster.codec as codec
 from ferrule.cluster.ledger import Ledger, Row, State
-from ferrule.cluster.order import OrderedHost
+from ferrule.cluster.order import Order, OrderedHost, Rules
 from ferrule.cluster.takeover import Told
 from ferrule.cluster.tenure import Tenure
 from ferrule.errors import ApprovalPending, FerruleError, ModelError, StoreError
@@ -41,7 +41,7 @@ class Attempt:
     def __init__(self, host: Host, store: PostgresStore, row: Row, number: int, stops: Callable[[], bool]) -> None:
         self._row, self._number, self._stops = row, number, stops
         self._order, self._ledger = codec.read_order(row.request), Ledger(store)
-        self._host = OrderedHost(host, self._order)
+        self._host = host
         self._tenure = Tenure(store.fenced(row.holder, row.fence), row.session)
         self._told, self._earlier_usage = Told(), Usage()
         self._unsent: list[codec.Record] = []
@@ -91,7 +91,8 @@ class Attempt:
         return isinstance(error, HandedOver | LeaseLost) or is_outage(error)
 
     async def _work(self) -> DoneEvent:
-        async with aclosing(run_here(self._host, self._tenure, await self._take_over())) as events:
+        order = await self._take_over()
+        async with aclosing(run_here(OrderedHost(self._host, order), self._tenure, order.job)) as events:
             async for event in events:
                 if isinstance(event, DoneEvent):
                     done = event
@@ -104,8 +105,8 @@ class Attempt:
                     self._tell(event)
         return done
 
-    async def _take_over(self) -> Job:
-        """What is left of the job."""
+    async def _take_over(self) -> Order:
+        """What is left of the order."""
         job, row = self._order.job, self._row
         await in_thread(self._tenure.begin)
         session = await in_thread(partial(self._tenure.session, job.session))
@@ -118,7 +119,9 @@ class Attempt:
             async for event in self._told.missed(session, marks[1]):
                 self._tell(event)
         has_prompt = any(isinstance(one, UserMessage) and not one.automatic and one.text == job.prompt for one in added)
-        return Job(job.choice, job.session) if has_prompt else job
+        if job.prompt is not None and not has_prompt:
+            return self._order
+        return replace(self._order, job=Job(job.choice, job.session), rules=self._order.rules.beside(Rules.of(session)))
 
     def _recall(self) -> bool:
         """Read what earlier attempts at this turn sent, and say if there was any."""

@@ -15,7 +15,7 @@ from ferrule.agent_files.definition import AgentFile
 from ferrule.agent_files.shelf import Shelf, with_shipped
 from ferrule.calls.approvals import Approver
 from ferrule.catalog.settings import Settings, load_settings
-from ferrule.cluster.connection import DEFAULT_QUEUE, address_of, connect, shared_store
+from ferrule.cluster.connection import address_of, connect, shared_store
 from ferrule.cluster.dispatch import Dispatch
 from ferrule.cluster.order import Order, Rules
 from ferrule.cluster.takeover import Told
@@ -60,6 +60,7 @@ class Cluster:
         self._owns_store, self._task_queue, self._shelf = self.store is not store, task_queue, Shelf(self._settings)
         self._rules = Rules(read_mode(mode) if mode else None, list(_patterns(ask)), list(_patterns(deny)))
         self._connected: Dispatch | None = None
+        self._is_detached = False
 
     async def __aenter__(self) -> Self:
         dispatch = Dispatch(await connect(self.address, self._settings), self.store)
@@ -123,7 +124,7 @@ class Cluster:
                     if event := codec.as_event(record):
                         yield event
         except BaseException as error:
-            if not isinstance(error, Exception):  # a client that loses its servers leaves the job alone
+            if not (isinstance(error, Exception) or self._is_detached):  # a client's own failure spares the job
                 await dispatch.cancel(row)
             raise
         session = await in_thread(partial(self.store.session, row.session))
@@ -136,6 +137,15 @@ class Cluster:
         if row := await in_thread(partial(self._dispatch.ledger.live_on, session)):
             await self._dispatch.cancel(row)
 
+    def detach(self) -> None:
+        """From now on, closing a stream leaves its job to the workers."""
+        self._is_detached = True
+
+    def lost_restrictions(self, session: Session) -> list[str]:
+        """The rules of the session's last job that a new one from here would lack."""
+        both = self._rules.beside(Rules.of(session))
+        return [name for name in ("mode", "ask", "deny") if getattr(both, name) != getattr(self._rules, name)]
+
     @property
     def _dispatch(self) -> Dispatch:
         if not self._connected:
@@ -145,7 +155,7 @@ class Cluster:
     def _queue_for(self, agent: str) -> str:
         file = self._shelf.agents.get(agent) if agent else None
         routed = file.task_queue if isinstance(file, AgentFile) else None
-        return self._task_queue or routed or self._settings.temporal.task_queue or DEFAULT_QUEUE
+        return self._task_queue or routed or self._settings.temporal.task_queue
 
     async def _job(self, prompt: str | None, options: JobOptions) -> Job:
         if unknown := options.keys() - JobOptions.__annotations__.keys():

@@ -10,10 +10,8 @@ from temporalio.service import RPCError, RPCStatusCode, TLSConfig
 
 from ferrule.catalog.settings import Settings
 from ferrule.errors import ConfigError, FerruleError
-from ferrule.redaction import redact, remember
+from ferrule.redaction import redact
 from ferrule.sessions import PostgresStore, Store, open_store
-
-DEFAULT_QUEUE = "ferrule"
 
 
 def address_of(given: str | None, settings: Settings) -> str:
@@ -38,15 +36,13 @@ def shared_store(given: Store | str | os.PathLike[str] | None, settings: Setting
 
 async def connect(address: str, settings: Settings) -> Client:
     temporal = settings.temporal
-    remember(temporal.api_key or "")
+    api_key = temporal.api_key if temporal.address in (None, address) else None  # it belongs to its own server
     authority, cert, key = map(_contents, (temporal.tls_ca, temporal.tls_cert, temporal.tls_key))
     tls: TLSConfig | bool | None = temporal.tls
     if authority or cert or key:
         tls = TLSConfig(server_root_ca_cert=authority, client_cert=cert, client_private_key=key)
     try:
-        return await Client.connect(
-            address, namespace=temporal.namespace or "default", api_key=temporal.api_key or None, tls=tls
-        )
+        return await Client.connect(address, namespace=temporal.namespace, api_key=api_key, tls=tls)
     except (RuntimeError, ValueError) as error:
         raise FerruleError(
             f"Temporal cannot be reached at {address}. Start it, or check the address and the TLS settings. "

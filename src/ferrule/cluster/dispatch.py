@@ -55,7 +55,8 @@ class Dispatch:
                 await self._make_way(live)
             elif paused := known or live:
                 before = codec.read_order(paused.request)
-                again = replace(before, rules=order.rules, job=replace(before.job, choice=job.choice))
+                rules = order.rules.beside(before.rules)
+                again = replace(before, rules=rules, job=replace(before.job, choice=job.choice))
                 if row := await in_thread(partial(self.ledger.next_turn, paused, codec.pack_order(again))):
                     break
         return row
@@ -88,7 +89,8 @@ class Dispatch:
             while True:
                 reader = self.feeds.after(row.id, seen)
                 try:
-                    await asyncio.wait([reader, watcher], return_when=asyncio.FIRST_COMPLETED)
+                    either: list[asyncio.Future[Any]] = [reader, watcher]
+                    await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
                     if watcher.done():
                         watcher.result()
                     batches = await reader
@@ -123,7 +125,8 @@ class Dispatch:
         while True:
             try:
                 await self._handle(row).result()
-                await self.start((await in_thread(partial(self.ledger.get, row.id))) or row)
+                if now := await in_thread(partial(self.ledger.get, row.id)):
+                    await self.start(now)  # in case that was the workflow of an earlier turn
             except WorkflowFailureError as failure:
                 if isinstance(failure.cause, CancelledError):
                     return await self._end(row, "cancelled", {"type": "cancelled"})

@@ -11,6 +11,7 @@ from ferrule.errors import ConfigError
 from ferrule.hosting import Choice, Host
 from ferrule.jobs import Job
 from ferrule.permissions import Permissions, read_mode, tighter
+from ferrule.sessions import Session
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,6 +21,16 @@ class Rules:
     mode: str | None = None
     ask: list[str] = field(default_factory=list)
     deny: list[str] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, session: Session) -> Rules:
+        """Those of its last job."""
+        kept = session._notes.get("command", {}).get("cluster", {})
+        return cls(kept.get("mode"), kept.get("ask", []), kept.get("deny", []))
+
+    def beside(self, other: Rules) -> Rules:
+        mode = tighter(self.mode, other.mode) if self.mode and other.mode else self.mode or other.mode
+        return Rules(mode, list(dict.fromkeys(self.ask + other.ask)), list(dict.fromkeys(self.deny + other.deny)))
 
 
 @dataclass(frozen=True, slots=True)

@@ -39,8 +39,9 @@ class Told:
         messages, label = session.messages, {"agent": agent, "parent": parent}
         for message in messages[start:]:
             if isinstance(message, ToolResult):
-                result = message.id, message.name, message.ok, message.text, message.files, message.seconds
-                yield ToolResultEvent(*result, **label)
+                yield ToolResultEvent(
+                    message.id, message.name, message.ok, message.text, message.files, message.seconds, **label
+                )
             elif isinstance(message, AssistantMessage):
                 is_untold = message.calls and ("tool_call", parent, message.calls[0].id) not in self._seen
                 is_answer = not (parent or message.calls) and message is messages[-1]

@@ -16,7 +16,7 @@ from starlette.routing import Route
 import ferrule.server.views as views
 from ferrule.events import Answer
 from ferrule.hosting import DEFAULT_AGENT, Choice
-from ferrule.jobs import Job, Runner, choice_of, lost_restrictions, run_here
+from ferrule.jobs import Job, choice_of, lost_restrictions, run_here
 from ferrule.messages import File, UserMessage
 from ferrule.server.bodies import json_response, read_json
 from ferrule.server.errors import HttpError
@@ -27,8 +27,8 @@ from ferrule.sessions import Session
 from ferrule.threads import in_thread
 
 
-def routes(site: Site, runner: Runner | None = None) -> list[Route]:
-    api = _Api(site, Runs(site, runner or partial(run_here, site.host, site.store)))
+def routes(site: Site) -> list[Route]:
+    api = _Api(site, Runs(site, site.workers.runner if site.workers else partial(run_here, site.host, site.store)))
     return [
         Route("/openapi.json", api.document),
         Route("/api/agents", api.agents),
@@ -150,13 +150,18 @@ class _Api:
         if "tools" in body:
             choice = replace(choice, tools=None if body["tools"] is None else tuple(body["tools"]))
         await self._host.agent(choice)
-        if not body.get("agent") and (lost := await lost_restrictions(self._host, session, choice)):
+        if not body.get("agent") and (lost := await self._lost_restrictions(session, choice)):
             message = (
                 f"The session {session.name} ran with other flags than this server's ({', '.join(lost)}). "
                 "Name an agent to go on here, or use `ferrule sessions resume`."
             )
             raise HttpError(409, message, "other_flags", param="agent")
         return choice
+
+    async def _lost_restrictions(self, session: Session, choice: Choice) -> list[str]:
+        if self._site.workers and "cluster" in session._notes.get("command", {}):
+            return self._site.workers.lost_restrictions(session)
+        return await lost_restrictions(self._host, session, choice)
 
 
 def _file(given: dict[str, Any]) -> File:

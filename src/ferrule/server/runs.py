@@ -111,6 +111,8 @@ class Runs:
             if run.status == "waiting":
                 async with await self._session(run) as session:
                     Questions(session._notes).clear()
+                if workers := self._site.workers:
+                    await workers.withdraw(run.job.session)
                 self._end(run, "cancelled")
 
     def _take_slot(self) -> ExitStack:

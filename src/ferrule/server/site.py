@@ -9,10 +9,21 @@ from dataclasses import dataclass, field
 
 from ferrule.agent import Agent
 from ferrule.hosting import Host
+from ferrule.jobs import Runner
 from ferrule.server.errors import HttpError, cut_off
-from ferrule.sessions import Store
+from ferrule.sessions import Session, Store
 
 _TELLING_SECONDS = 0.1
+
+
+@dataclass(frozen=True, slots=True)
+class Workers:
+    """Other processes, which carry out the stored runs."""
+
+    runner: Runner
+    withdraw: Callable[[str], Awaitable[None]]
+    """Ends the job that waits on the session of this name."""
+    lost_restrictions: Callable[[Session], list[str]]
 
 
 @dataclass(eq=False)
@@ -24,6 +35,7 @@ class Site:
     """Whether the operator chose an agent with `-a`. MCP clients then get that agent, and not its tools."""
     for_mcp: Agent | None = None
     """The agent whose tools MCP clients get, if not the default one. The site closes it."""
+    workers: Workers | None = None
     running: int = 0
     is_draining: bool = False
     at_stop: list[Callable[[], Awaitable[None]]] = field(default_factory=list)
