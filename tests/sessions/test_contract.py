@@ -1,5 +1,6 @@
 """What every kind of store does."""
 
+import json
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import fields
 from types import MappingProxyType
@@ -197,7 +198,7 @@ def test_deleting_a_session_removes_its_members_and_no_others(store):
 
 def test_any_text_is_stored_as_it_is(store):
     odd = "\0 \udc80 '); -- %s %(a)s \\x00 {NULL} $$"
-    name, notes = "'; %s \\ $$ 图", {odd * 300: f'"{odd}"', "NULL": "null"}
+    name, notes = "'; %s \\ $$ 图", {odd * 300: json.dumps(odd, ensure_ascii=False), "NULL": "null"}
     write(store, name, [UserMessage(odd), AssistantMessage(odd, model=odd)], notes)
 
     assert store._read(name, 0)[1:] == ([UserMessage(odd), AssistantMessage(odd, model=odd)], notes)
