@@ -13,7 +13,7 @@ from ferrule.cluster.order import Order, Rules
 from ferrule.hosting import Choice
 from ferrule.jobs import Job
 from tests.cluster.support import act, effects, pid_in, script, until
-from tests.support import events_of
+from tests.support import events_of, save
 
 pytestmark = pytest.mark.real_program
 
@@ -47,6 +47,19 @@ async def test_a_killed_worker_is_replaced_in_a_call_and_in_a_reply(start, clust
     assert events[-1].usage.requests == 3
 
 
+async def test_a_team_member_is_taken_over_with_its_lead(start, cluster, tmp_path):
+    save(Path(os.environ["FERRULE_HOME"], "agents", "helper.md"), f"---\ntools: [{tmp_path}/work.py]\n---\nHelp.")
+    start("--heartbeat", 1, "--team", "helper", count=2)
+    task = {"agent_name": "helper", "instruction": script(act("a"), act("b", "never"), act("c"))}
+    run = asyncio.create_task(events_of(cluster, script(["call_agent", task])))
+    os.kill(await pid_in("pid-b"), signal.SIGKILL)
+
+    calls = [(one.agent, one.type) for one in await run if one.type.startswith("tool_")]
+
+    assert calls == [("", "tool_call"), *[("helper", "tool_call"), ("helper", "tool_result")] * 3, ("", "tool_result")]
+    assert effects() == ["a", "b", "c"]
+
+
 async def test_a_frozen_worker_can_do_nothing_when_it_wakes(start, cluster):
     workers = start("--heartbeat", 1, count=2)
     run = asyncio.create_task(events_of(cluster, script(act("a", "thaw"), act("b", "end"), act("c"))))
@@ -56,7 +69,7 @@ async def test_a_frozen_worker_can_do_nothing_when_it_wakes(start, cluster):
     await pid_in("pid-b")
     Path("thaw").touch()
     frozen.send_signal(signal.SIGCONT)
-    await until(lambda: "LeaseLost" in frozen.log.read_text() or Path("cancelled-a").exists())
+    await until(lambda: "Attempt 1 at the job" in frozen.log.read_text())
     Path("end").touch()
     events = await run
 

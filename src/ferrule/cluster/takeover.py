@@ -37,18 +37,21 @@ class Told:
     async def missed(self, session: Session, start: int, agent: str = "", parent: str = "") -> AsyncIterator[Event]:
         """The events of the messages from `start` on. Pass them through `is_news`."""
         messages, label = session.messages, {"agent": agent, "parent": parent}
+        path = f"{parent}/" if parent else ""  # as in `Scope.labelled`
         for message in messages[start:]:
             if isinstance(message, ToolResult):
                 yield ToolResultEvent(
-                    message.id, message.name, message.ok, message.text, message.files, message.seconds, **label
+                    path + message.id, message.name, message.ok, message.text, message.files, message.seconds, **label
                 )
             elif isinstance(message, AssistantMessage):
-                is_untold = message.calls and ("tool_call", parent, message.calls[0].id) not in self._seen
+                is_untold = message.calls and ("tool_call", parent, path + message.calls[0].id) not in self._seen
                 is_answer = not (parent or message.calls) and message is messages[-1]
                 if message.text and (is_untold or is_answer):
                     yield TextEvent(message.text, **label)
                 for call in message.calls:
-                    yield ToolCallEvent(call.id, call.name, call.arguments, call.repairs, call.dialect, **label)
-                    if (member := self._members.get(call.id)) and ("tool_result", parent, call.id) not in self._seen:
-                        async for event in self.missed(await session._child(call.id), 0, member, call.id):
+                    id = path + call.id
+                    yield ToolCallEvent(id, call.name, call.arguments, call.repairs, call.dialect, **label)
+                    if ("tool_result", parent, id) not in self._seen:  # a team member may have run in it
+                        member = self._members.get(id) or str(call.arguments.get("agent_name", call.name))
+                        async for event in self.missed(await session._child(call.id), 0, member, id):
                             yield event

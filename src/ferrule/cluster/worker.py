@@ -13,7 +13,7 @@ from typing import Any
 from temporalio import activity, workflow
 from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
 from temporalio.client import Client
-from temporalio.exceptions import ApplicationError
+from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 from temporalio.service import RPCError, RPCStatusCode
 from temporalio.worker import (
     Interceptor,
@@ -37,6 +37,8 @@ from ferrule.threads import in_thread
 log = logging.getLogger("ferrule")
 
 _SWEEP_SECONDS = 60
+_AT_ONCE = timedelta(milliseconds=100)
+_LOGGED = ApplicationErrorCategory.BENIGN  # or the SDK would add a traceback to our line
 
 
 async def work(
@@ -68,10 +70,11 @@ async def work(
         except (HandedOver, asyncio.CancelledError):
             if _is_cancelled():
                 raise asyncio.CancelledError from None
-            raise ApplicationError("Handed over.", next_retry_delay=timedelta(milliseconds=100)) from None
+            log.warning("Attempt %d at the job %s is handed over.", number, ticket.job)
+            raise ApplicationError("Handed over.", next_retry_delay=_AT_ONCE, category=_LOGGED) from None
         except Exception as error:  # its text stays out of the history
             log.warning("Attempt %d at the job %s ended with %s", number, ticket.job, describe(error))
-            raise ApplicationError("See the worker's log.", type=type(error).__name__) from None
+            raise ApplicationError("See the worker's log.", type=type(error).__name__, category=_LOGGED) from None
         finally:
             beating.cancel()
 
