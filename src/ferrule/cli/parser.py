@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, BooleanOptionalAction, Namespace
 from collections.abc import Callable
@@ -12,6 +13,7 @@ from ferrule.limits import Limits
 from ferrule.version import __version__
 
 _Options = Callable[[ArgumentParser], None]
+_LISTS = ("tools", "sessions", "agents", "models")
 _FINDS_ITS_CLUSTER = ("worker:worker", "run:resume")
 
 
@@ -123,6 +125,12 @@ def parse(arguments: list[str]) -> Namespace:
     first = next((word for word in arguments if word != "--debug"), "-")
     if first.startswith("-") and first not in ("-h", "--help", "--version"):
         arguments = ["chat", *arguments]
+    elif first == "help":
+        arguments = [*(word for word in arguments if word != "help"), "--help"]
+    elif first in _LISTS and arguments[1:2] == ["list"]:
+        arguments = [first, *arguments[2:]]
+    elif " " in first.strip() or not first.isascii():
+        root.error('a prompt goes after the command run, as in: ferrule run "What is 12345 + 67890?"')
     options, rest = root.parse_known_args(arguments)
     _take_late_positionals(options, rest)
     options.tools = [*options.tools, *getattr(options, "more_tools", ())]
@@ -195,7 +203,8 @@ def _team(parser: ArgumentParser) -> None:
 
 def _tools(parser: ArgumentParser, into: str = "tools") -> None:
     help = "a tool, toolset, file, folder or URL; may be repeated"
-    parser.add_argument("-t", "--tool", dest=into, action="append", default=SUPPRESS, metavar="TOOL", help=help)
+    add = parser.add_argument
+    add("-t", "--tool", dest=into, action="extend", type=_entries, default=SUPPRESS, metavar="TOOL", help=help)
 
 
 def _model(parser: ArgumentParser) -> None:
@@ -247,6 +256,12 @@ def _answer(parser: ArgumentParser) -> None:
 
 def _names(text: str) -> list[str]:
     return [name.strip() for name in text.split(",") if name.strip()]
+
+
+def _entries(text: str) -> list[str]:
+    """Commas part tools, except in a URL, a pattern's brackets or a file's own name."""
+    is_whole = "://" in text or "[" in text or os.path.exists(text)  # noqa: PTH110 - never raises
+    return [text] if is_whole else _names(text) or [text]
 
 
 def _between(least: int, most: int) -> Callable[[str], int]:

@@ -137,6 +137,8 @@ def call(options: Namespace, terminal: Terminal) -> int:
         terminal.answer(result.full_text or result.text)
     else:
         terminal.note(result.text, RED)
+        if options.arguments and not options.arguments.lstrip().startswith("{"):
+            terminal.note("""Give the arguments as one JSON object, as in '{"text": "hello"}'.""")
     keep_files(result.files, terminal)
     return 0 if result.ok else 1
 

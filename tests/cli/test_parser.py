@@ -1,0 +1,48 @@
+import re
+
+import pytest
+
+from ferrule.cli.parser import parse
+from tests.support import ROOT
+
+
+def printed(capsys, *arguments):
+    with pytest.raises(SystemExit):
+        parse(list(arguments))
+    return "".join(capsys.readouterr())
+
+
+@pytest.mark.parametrize("command", ["tools", "sessions", "agents", "models"])
+def test_the_word_list_may_be_added(command):
+    assert parse([command, "list", "--json"]) == parse([command, "--json"])
+
+
+@pytest.mark.parametrize("command", [[], ["tools", "call"]])
+def test_help_is_a_command_too(capsys, command):
+    assert printed(capsys, "help", *command) == printed(capsys, *command, "--help")
+
+
+@pytest.mark.parametrize("prompt", ["What is 2 + 2?", "你好"])
+def test_a_prompt_without_a_command_is_sent_to_run(capsys, prompt):
+    assert 'ferrule run "' in printed(capsys, prompt)
+
+
+def test_commas_part_tools_but_not_urls_patterns_or_file_names(tmp_path):
+    (file := tmp_path / "a,b.py").touch()
+    whole = ["http://localhost/mcp?tools=a,b", "tool_[a,b]", str(file)]
+
+    options = parse(["run", "-t", "shell, words.py", *(f"-t{one}" for one in whole)])
+
+    assert options.tools == ["shell", "words.py", *whole]
+
+
+def test_the_manual_lists_every_command(capsys):
+    def commands(*under):
+        return re.findall(r"^    (\w+)  ", printed(capsys, *under, "--help").partition("commands:")[2], re.MULTILINE)
+
+    rows = re.findall(r"^\| `ferrule (\w+)([^`]*)`", (ROOT / "docs/cli.md").read_text(encoding="utf-8"), re.MULTILINE)
+    listed = {(command, word) for command, rest in rows for word in ["", *re.findall(r"\w+", rest)]}
+    existing = {(command, word) for command in commands() for word in ["", *commands(command)]}
+
+    assert ("tools", "call") in existing
+    assert existing - listed == set()
