@@ -76,3 +76,13 @@ def test_the_skill_flag_adds_every_skill_to_an_agents_own(tmp_path):
     shown = json.loads(ferrule("agents", "one.md", "-t", "skill", "--json").stdout)
 
     assert (shown["skills"], shown["unavailable"]) == (["a", "b"], [])
+
+
+def test_a_bare_name_points_to_the_file_that_it_does_not_load(tmp_path):
+    save(tmp_path / "team/adder.md", "Add.")
+    save(tmp_path / "team/lead.md", "---\nteam: adder\n---\nLead.")
+
+    shown = json.loads(ferrule("agents", "team/lead.md", "--json").stdout)
+
+    assert shown["team"] == [] and "write adder.md" in shown["unavailable"][0]["reason"]
+    assert "write lead.md" in ferrule("agents", "lead", cwd=tmp_path / "team").stderr

@@ -52,7 +52,10 @@ class Shelf:
                 raise ConfigError(f"{path} is a folder. Give an agent's name, or the path of its .md file.")
             return read_agent(path)
         by_stem = {one.path.stem: one for one in self.agents.values() if isinstance(one, AgentFile)}
-        return self._usable("agent", text, by_stem | self.agents, "`ferrule agents` lists them.")
+        # A bare name never loads such a file, or an untrusted folder could stand in for a missing agent.
+        is_here = os.path.isfile((start or Path()) / f"{text}.md")  # noqa: PTH113 - never raises
+        remedy = f"For the file of that name, write {text}.md" if is_here else "`ferrule agents` lists them."
+        return self._usable("agent", text, by_stem | self.agents, remedy)
 
     def skill(self, name: str) -> Skill:
         return self._usable("skill", name, self.skills, f"Save it as {home() / 'skills' / name / 'SKILL.md'}.")

@@ -174,7 +174,7 @@ async def test_a_server_that_fails_is_explained_and_tried_again_later(tmp_path, 
 
 async def test_other_faults_at_the_start_are_explained(tmp_path):
     cases = [
-        (McpServer(command="no-such-program"), "cannot start no-such-program"),
+        (McpServer(command="no-such-program"), "no-such-program: No such file or directory. Install that program"),
         (McpServer(command="sh", cwd=tmp_path / "gone"), "is no folder"),
         (Scripted(tmp_path, silent=True).server(startup_timeout=0.3), "no answer in 0.3 s"),
         (Scripted(tmp_path, "a", endless=True).server(), "its list repeats"),

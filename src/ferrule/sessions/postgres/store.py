@@ -9,6 +9,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from ferrule.errors import ConfigError
+from ferrule.packages import install_remedy
 from ferrule.sessions.rows import DamagedSession, RowStore, restore
 from ferrule.sessions.store import SessionInfo, Store, Stored
 from ferrule.sessions.summary import Summary
@@ -43,9 +44,8 @@ class PostgresStore(RowStore):
         try:
             from ferrule.sessions.postgres.server import Server
         except ImportError as error:
-            raise ConfigError(
-                f"A store in PostgreSQL needs its driver ({error}). Install it with `pip install 'ferrule[postgres]'`."
-            ) from None
+            remedy = install_remedy(ModuleNotFoundError(name="ferrule[postgres]"))
+            raise ConfigError(f"A store in PostgreSQL needs its driver ({error}). {remedy}") from None
         if connections < 1:
             raise ConfigError("A store needs 1 or more connections.")
         self._server = Server(url, connections, patience)

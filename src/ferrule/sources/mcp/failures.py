@@ -9,6 +9,7 @@ from pydantic import ValidationError
 
 from ferrule.errors import FerruleError
 from ferrule.redaction import describe
+from ferrule.sources.mcp.guard import CANNOT_START
 from ferrule.sources.mcp.remote import HttpRoute
 from ferrule.sources.mcp.stdio import StdioRoute
 
@@ -38,6 +39,8 @@ def explain(error: BaseException, route: Route) -> str:
     if isinstance(error, OAuthError):
         return _explain_login(error)
     if isinstance(route, StdioRoute):
+        if (words := route.last_words()).startswith(CANNOT_START):
+            return f"{words}. Install that program, or give its full path as the command."
         cause = "it ended before it answered" if isinstance(error, ConnectionClosedError) else _summary(error)
         return f"{cause}. Check its command, args and env.{last_words(route)}"
     if route.status in (401, 403):

@@ -13,6 +13,7 @@ from contextlib import suppress
 
 POLL_SECONDS = 0.2
 GRACE_SECONDS = 0.5
+CANNOT_START = "cannot start the program"
 
 
 def guard(parent: int, command: list[str]) -> None:
@@ -20,7 +21,7 @@ def guard(parent: int, command: list[str]) -> None:
     try:
         server = subprocess.Popen(command)
     except OSError as error:
-        sys.exit(f"cannot start {command[0]}: {error.strerror}")
+        sys.exit(f"{CANNOT_START} {command[0]}: {error.strerror}")
     os.close(0)  # each side must see the other's end of the pipes close
     os.close(1)
     waiter = threading.Thread(target=server.wait)

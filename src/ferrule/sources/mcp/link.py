@@ -142,7 +142,7 @@ class Link:
             self.failure = ""
         except ServerUnavailable as error:
             self._connection, self.listing, self._failed_at = None, None, time.monotonic()
-            self.failure = without_secrets(f"The MCP server {self._name} is unavailable: {error}", self._server)
+            self.failure = without_secrets(f"The MCP server {self._name} failed: {error}", self._server)
         finally:
             if self._attempt is asyncio.current_task():
                 self._attempt = None
