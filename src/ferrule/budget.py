@@ -12,6 +12,8 @@ class Budget:
     def __init__(self, tokens: int | None, outer: Budget | None = None, call_id: str = "") -> None:
         self.usage = NO_USAGE
         self.in_calls: dict[str, Usage] = {}
+        self.carried = 0
+        """Tokens that the run used before it was taken over."""
         self._call_id = call_id
         self.is_limited: bool = tokens is not None or (outer is not None and outer.is_limited)
         self._tokens, self._outer, self._estimated = tokens, outer, 0
@@ -30,7 +32,7 @@ class Budget:
 
     def check(self) -> None:
         if self._is_over():
-            spent = self.usage.total_tokens + self._estimated
+            spent = self.usage.total_tokens + self._estimated + self.carried
             raise LimitError(
                 f"The run has used {spent:,} tokens, and its budget is {self._tokens:,}. "
                 "Raise token_budget, or resume the session to spend as much again."
@@ -39,4 +41,4 @@ class Budget:
             self._outer.check()
 
     def _is_over(self) -> bool:
-        return self._tokens is not None and self.usage.total_tokens + self._estimated >= self._tokens
+        return self._tokens is not None and self.usage.total_tokens + self._estimated + self.carried >= self._tokens

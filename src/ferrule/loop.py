@@ -44,7 +44,8 @@ class Run:
 
 async def run_loop(run: Run, prompt: UserMessage | None) -> AsyncGenerator[Event, None]:
     """Without a prompt, this finishes the session's last run."""
-    session, limits, steps, bad_outputs = run.session, run.scope.limits, 0, 0
+    session, limits, bad_outputs = run.session, run.scope.limits, 0
+    (steps, run.scope.budget.carried), session._spent = session._spent, (0, 0)
     calls = await _interrupted_calls(run, prompt)
     session._notes["workspace"] = run.workspace
     while True:
@@ -69,7 +70,7 @@ async def run_loop(run: Run, prompt: UserMessage | None) -> AsyncGenerator[Event
             yield RetractEvent("the output is not valid")
         await session._commit()
 
-        if steps == limits.max_steps:
+        if steps >= limits.max_steps:
             raise LimitError(f"No answer after {steps} steps. Raise max_steps, or give a smaller task.")
         run.scope.budget.check()
         offer, request = await _next_request(run, steps)

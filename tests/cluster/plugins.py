@@ -23,6 +23,9 @@ class Obedient(Model):
                 if word == "hang" and not Path("hung").exists():
                     Path("hung").write_text(str(os.getpid()))
                     await asyncio.sleep(60)
+        elif step[0] == "spell":
+            for letter in f"It is {os.environ[step[1]]}, yes":
+                yield TextEvent(letter)
         elif step[0] == "fail":
             with open("effects", "a") as file:
                 file.write(step[1] + "\\n")

@@ -113,6 +113,14 @@ async def test_errors_keep_their_type_and_history_holds_only_references(start, c
     assert effects().count("outage") == 3
 
 
+async def test_a_key_that_is_streamed_in_pieces_is_hidden(start, cluster):
+    start(env={"SOME_API_KEY": "sk-" + os.urandom(12).hex()})
+
+    *pieces, done = await events_of(cluster, script(["spell", "SOME_API_KEY"]))
+
+    assert "".join(one.text for one in pieces) == done.text == "It is [hidden], yes"
+
+
 async def test_a_client_can_only_restrict(start, cluster):
     start()
     async with Cluster(mode="full") as loose, Cluster(deny=["act"]) as strict:

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import ferrule.cluster.codec as codec
-from ferrule import AssistantMessage, ToolCall, ToolResult, UserMessage
+from ferrule import AssistantMessage, LimitError, ToolCall, ToolResult, UserMessage
 from ferrule.cluster.order import Order, Rules
 from ferrule.hosting import Choice
 from ferrule.jobs import Job
@@ -58,6 +58,43 @@ async def test_a_team_member_is_taken_over_with_its_lead(start, cluster, tmp_pat
 
     assert calls == [("", "tool_call"), *[("helper", "tool_call"), ("helper", "tool_result")] * 3, ("", "tool_result")]
     assert effects() == ["a", "b", "c"]
+
+
+@pytest.mark.parametrize("limit", ["max_steps=3", "token_budget=45"])
+async def test_a_takeover_does_not_renew_a_limit(start, cluster, limit):
+    start("--heartbeat", 1, "--limit", limit, count=2)
+    run = asyncio.create_task(cluster.run(script(act("a"), act("b", "never"), act("c"), act("d")), id=limit))
+    os.kill(await pid_in("pid-b"), signal.SIGKILL)
+
+    with pytest.raises(LimitError, match=r"after 3 steps|used 45 tokens"):
+        await run
+    assert effects() == ["a", "b", "c"]
+    assert (await cluster.run("The same job.", id=limit)).text == "All done. "
+
+
+async def test_a_takeover_does_not_renew_what_a_team_member_spent(start, cluster, tmp_path):
+    save(Path(os.environ["FERRULE_HOME"], "agents", "helper.md"), f"---\ntools: [{tmp_path}/work.py]\n---\nHelp.")
+    start("--heartbeat", 1, "--team", "helper", "--limit", "token_budget=60", count=2)
+    task = {"agent_name": "helper", "instruction": script(act("a"), act("b", "never"), act("c"), act("d"))}
+    run = asyncio.create_task(cluster.run(script(["call_agent", task])))
+    os.kill(await pid_in("pid-b"), signal.SIGKILL)
+
+    with pytest.raises(LimitError, match="used 60 tokens"):
+        await run
+    assert effects() == ["a", "b", "c"]
+
+
+async def test_a_run_outlasts_a_restart_of_the_database(start, cluster, postgres_process):
+    start("--heartbeat", 2)
+    run = asyncio.create_task(events_of(cluster, script(act("a", "go"), act("b"), "Done.")))
+    await pid_in("pid-a")
+    await asyncio.to_thread(postgres_process.stop)
+    Path("go").touch()
+    await asyncio.sleep(1)
+    await asyncio.to_thread(postgres_process.start)
+
+    assert outline(await run) == [*["tool_call", "tool_result"] * 2, "Done.", "done"]
+    assert effects() == ["a", "b"]
 
 
 async def test_a_frozen_worker_can_do_nothing_when_it_wakes(start, cluster):

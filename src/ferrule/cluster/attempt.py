@@ -15,6 +15,7 @@ import psycopg
 import ferrule.cluster.codec as codec
 from ferrule.cluster.ledger import Ledger, Row, State
 from ferrule.cluster.order import Order, OrderedHost, Rules
+from ferrule.cluster.pieces import Pieces
 from ferrule.cluster.takeover import Told
 from ferrule.cluster.tenure import Tenure
 from ferrule.errors import ApprovalPending, FerruleError, ModelError, StoreError
@@ -44,6 +45,8 @@ class Attempt:
         self._host = host
         self._tenure = Tenure(store.fenced(row.holder, row.fence), row.session)
         self._told, self._earlier_usage = Told(), Usage()
+        self._counted_from: int | None = None
+        self._pieces = Pieces(codec._hider)
         self._unsent: list[codec.Record] = []
         self._has_news, self._is_ending = asyncio.Event(), False
 
@@ -68,7 +71,7 @@ class Attempt:
             await asyncio.gather(work, sender, return_exceptions=True)
             await in_thread(self._tenure.close)  # before the last event, as a client may want the session at once
         sender.result()
-        await self._publish([*self._unsent, last], state)
+        await self._publish([*self._unsent, *map(codec.of_event, self._pieces.rest()), last], state)
         return state
 
     def _outcome(self, work: asyncio.Task[DoneEvent]) -> tuple[State, codec.Record]:
@@ -92,7 +95,8 @@ class Attempt:
 
     async def _work(self) -> DoneEvent:
         order = await self._take_over()
-        async with aclosing(run_here(OrderedHost(self._host, order), self._tenure, order.job)) as events:
+        host = OrderedHost(self._host, order)
+        async with aclosing(run_here(host, self._tenure, order.job, counted_from=self._counted_from)) as events:
             async for event in events:
                 if isinstance(event, DoneEvent):
                     done = event
@@ -121,6 +125,8 @@ class Attempt:
         has_prompt = any(isinstance(one, UserMessage) and not one.automatic and one.text == job.prompt for one in added)
         if job.prompt is not None and not has_prompt:
             return self._order
+        if self._number > 1 or len(session.messages) > marks[1]:
+            self._counted_from = marks[1]
         return replace(self._order, job=Job(job.choice, job.session), rules=self._order.rules.beside(Rules.of(session)))
 
     def _recall(self) -> bool:
@@ -134,7 +140,7 @@ class Attempt:
 
     def _tell(self, event: Event) -> None:
         if self._told.is_news(event):
-            self._unsent.append(codec.of_event(event))
+            self._unsent += map(codec.of_event, self._pieces.take(event))
             self._has_news.set()
 
     async def _send(self) -> None:
