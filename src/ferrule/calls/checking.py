@@ -36,6 +36,9 @@ def check(raw: RawCall, id: str, offer: Offer, scope: Scope, *, cut_off: bool = 
         raw = replace(raw, problem=CUT_OFF)  # otherwise no arguments mean {}
     tool, arguments, repairs, problem = fit_call(raw, offer.names, offer.shown, scope.limits.max_depth)
     call = ToolCall(id, tool.name if tool else storable_name(raw.name), arguments, repairs, raw.dialect, raw.opaque)
+    if scope.settings.repair is False and tool and not problem and (repairs or raw.dialect):
+        fault = "was written as text" if raw.dialect else "was malformed"
+        problem = f"{tool.name} did not run: the call {fault}. Make a tool call that fits {tool.signature()} exactly."
     if tool and tool is offer.caller and not problem:
         inner = RawCall(arguments["name"], arguments.get("arguments"), "", raw.opaque, None, repairs, raw.dialect)
         return check(inner, id, replace(offer, caller=None), scope)._replace(written=call)

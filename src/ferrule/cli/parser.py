@@ -41,6 +41,8 @@ def _build() -> ArgumentParser:
     run.add_argument("--attach", action="append", default=[], metavar="FILE", help="an image or other file")
     add("chat", "chat:chat", "Talk with the model. Plain `ferrule` does this too.", *agent, _session)
     add("batch", "batch:batch", "Answer many prompts from a file. Run it again to go on.", _batch, *agent, _cluster)
+    summary = "Measure whether models use your tools as a file of cases expects."
+    add("eval", "eval:evaluate", summary, _eval, _agent, _tools, _models, _permissions, _limits, _steps)
 
     sessions = add("sessions", "sessions:list_sessions", "List the stored conversations.")
     sessions.add_argument("--json", action="store_true", help="print the list as JSON")
@@ -164,6 +166,14 @@ def _batch(parser: ArgumentParser) -> None:
     add("--concurrency", type=_between(1, 1000), default=4, metavar="N", help="the most runs at once (default: 4)")
 
 
+def _eval(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("file", metavar="FILE", help="a YAML file of prompts, with the calls and answers that they should lead to")
+    add("--repeats", type=_between(1, 1000), default=1, metavar="N", help="the runs of each case (default: 1)")
+    add("--threshold", type=_percentage, default=0, metavar="PERCENT", help="fail if a model passes less, as in 90%%")
+    add("--json", action="store_true", help="print the scores and every run as JSON")
+
+
 def _serving(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("server").add_argument
     add("--host", default="127.0.0.1", help="the address to listen on (default: 127.0.0.1)")
@@ -210,6 +220,16 @@ def _tools(parser: ArgumentParser, into: str = "tools") -> None:
 def _model(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("model").add_argument
     add("-m", "--model", help="PROVIDER:MODEL (see `ferrule models`), or a,b to use b when a is down")
+    _model_options(add)
+
+
+def _models(parser: ArgumentParser) -> None:
+    add = parser.add_argument_group("model").add_argument
+    add("-m", "--model", dest="models", action="append", metavar="MODEL", help="PROVIDER:MODEL; may be repeated")
+    _model_options(add)
+
+
+def _model_options(add: Callable[..., object]) -> None:
     add("--base-url", metavar="URL", help="the model's server, such as http://localhost:8000/v1")
     add("--instructions", default="", metavar="TEXT", help="the system prompt")
     add("--temperature", type=float, metavar="T")
@@ -223,6 +243,7 @@ def _model(parser: ArgumentParser) -> None:
     add("--reasoning-prefilled", action=BooleanOptionalAction, help="replies begin inside the reasoning")
     add("--stop", action="append", metavar="TEXT", help="end a reply at this text")
     add("--guided", action=BooleanOptionalAction, help="hold an embedded model's calls to the schemas")
+    add("--repair", action=BooleanOptionalAction, help="accept calls that are malformed or written as text (default)")
 
 
 def _permissions(parser: ArgumentParser) -> None:
@@ -271,6 +292,15 @@ def _between(least: int, most: int) -> Callable[[str], int]:
         return int(text)
 
     return number
+
+
+def _percentage(text: str) -> float:
+    """A bare 0.9 or 1 may be meant as a share, and as a percentage it would let nearly anything pass."""
+    if re.fullmatch(r"\d+(\.\d+)?%?", text):
+        number = float(text.removesuffix("%"))
+        if number <= 100 and (text.endswith("%") or not 0 < number <= 1):
+            return number
+    raise ArgumentTypeError("give a percentage from 0% to 100%, as in 90%")
 
 
 def _hosts(text: str) -> list[str]:

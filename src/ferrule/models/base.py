@@ -34,6 +34,8 @@ class ModelSettings:
     """`auto`, `none`, `required` or a tool's name. The last two bind only a run's first step, or it could not end."""
     guided: bool | None = None
     """Whether a grammar holds an embedded model's calls to the tools' schemas."""
+    repair: bool | None = None
+    """With False, a call that needed repair or was written as text is refused."""
     dialect: str | None = None
     """List the tools in the prompt, in this dialect or, for `auto`, the family's. `native` reads no calls from text."""
     prompt_template: str | None = None
@@ -62,6 +64,9 @@ class ModelSettings:
             value = getattr(self, name)
             if value is not None and not (isinstance(value, int) and value > 0):
                 raise ConfigError(f"{name} must be a whole number of tokens from 1 up, not {value!r}.")
+
+
+NO_SETTINGS = ModelSettings()
 
 
 @dataclass(frozen=True, slots=True)

@@ -97,6 +97,7 @@ _MODEL_SETTINGS: _Readers = {
     "reasoning_effort": Entry.text,
     "tool_choice": Entry.text,
     "guided": Entry.flag,
+    "repair": Entry.flag,
     "dialect": Entry.text,
     "prompt_template": Entry.verbatim,
     "reasoning_prefilled": Entry.flag,

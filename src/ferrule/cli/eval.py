@@ -1,0 +1,88 @@
+"""`ferrule eval`."""
+
+from __future__ import annotations
+
+import json
+import shutil
+from argparse import Namespace
+from contextlib import AsyncExitStack, aclosing
+
+import ferrule.threads as threads
+from ferrule.agent import Agent
+from ferrule.cli.assembly import build_agent
+from ferrule.cli.batch.progress import progress_bar
+from ferrule.cli.setup import Setup
+from ferrule.cli.table import table
+from ferrule.cli.terminal import Terminal
+from ferrule.evals import report
+from ferrule.evals.running import run_suite
+from ferrule.evals.scoring import Trial, summarise
+from ferrule.evals.suite import Suite, read_suite
+from ferrule.home import expand_user
+from ferrule.redaction import redact
+from ferrule.tools import Toolset
+
+_Results = list[tuple[str, list[Trial]]]
+
+
+def evaluate(options: Namespace, terminal: Terminal) -> int:
+    suite = read_suite(expand_user(options.file))
+    declared = [Toolset("eval", suite.declared)] if suite.declared else []
+    options.tools = [*declared, *suite.named, *options.tools]
+    options.instructions = options.instructions or suite.instructions
+    setup, agents = Setup(options, terminal).show_notices(), []
+    # Only the default tools depend on the model. Otherwise a mistake in the file need not wait for a download.
+    prepares = not (options.tools or options.agent)
+    for name in dict.fromkeys(options.models or [None]):
+        options.model = name
+        agents.append(build_agent(setup, options, terminal, None, prepares=prepares))
+    results = threads.wait_for(_run(suite, agents, options.repeats, terminal))
+    if options.json:
+        models = [report.as_json(model, trials) for model, trials in results]
+        terminal.answer(redact(json.dumps({"version": 1, "models": models}, ensure_ascii=False)))
+    else:
+        _show(results, terminal)
+    complaints = [text for model, trials in results if (text := _complaint(model, trials, options.threshold))]
+    for complaint in complaints:
+        terminal.error(complaint)
+    return 1 if complaints else 0
+
+
+async def _run(suite: Suite, agents: list[Agent], repeats: int, terminal: Terminal) -> _Results:
+    results: _Results = []
+    async with AsyncExitStack() as stack:
+        for agent in agents:
+            await stack.enter_async_context(agent)
+        for agent in agents:
+            suite.check({tool.name: tool for tool in await agent.list_tools()})
+        failed = 0
+        with progress_bar(terminal, len(suite.cases) * repeats * len(agents), 0) as advance:
+            for agent in agents:
+                trials = []
+                async with aclosing(run_suite(suite, agent, repeats)) as running:
+                    async for trial in running:
+                        trials.append(trial)
+                        failed += trial.outcome != "passed"
+                        advance(failed)
+                results.append((agent.model.name, trials))
+    return results
+
+
+def _show(results: _Results, terminal: Terminal) -> None:
+    for model, trials in results:
+        for account in report.failures(model, trials):
+            terminal.answer(redact(account) + "\n")
+    rows = [report.row(model, trials) for model, trials in results]
+    if terminal.streams:
+        terminal.answer(table(report.HEAD, rows, max(shutil.get_terminal_size().columns, 110)))
+    else:  # a CI log needs the heads too
+        terminal.answer(table(report.HEAD, [report.HEAD, *rows], None))
+
+
+def _complaint(model: str, trials: list[Trial], threshold: float) -> str | None:
+    total = summarise(trials)
+    if total.errors:
+        return f"{model} gave an error in {total.errors} of {len(trials)} runs, so its score is incomplete."
+    if 100 * total.passed.count < threshold * total.passed.of:
+        return f"{model} passed {total.passed.count} of {total.passed.of} runs, which is below {threshold:g}%."
+    return None

@@ -1,0 +1,1 @@
+"""Measure whether a model uses tools as their author expects."""

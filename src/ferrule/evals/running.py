@@ -1,0 +1,102 @@
+"""Run the cases on one agent, with canned results in the place of real calls."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import AsyncGenerator, Mapping
+from contextlib import aclosing
+from typing import Any
+
+import ferrule.threads as threads
+from ferrule.agent import Agent
+from ferrule.errors import LimitError, ModelError
+from ferrule.evals.scoring import Call, Trial, has_right_arguments, has_right_tools, holds
+from ferrule.evals.suite import Case, Suite, canned
+from ferrule.events import DoneEvent, ToolCallEvent, ToolResultEvent
+from ferrule.messages import AssistantMessage
+from ferrule.redaction import redact
+from ferrule.sessions import Session
+from ferrule.toolbox import Offer, Toolbox
+from ferrule.tools import Context, Tool, Toolset
+from ferrule.tools.toolset import forwards
+from ferrule.yaml_file import Entry
+
+_LASTING = ("key", "quota", "not_found", "unreachable")
+
+
+class _Watched(Toolset):
+    """Stands for one tool of another toolset, and notes in `ran` the calls that reach it."""
+
+    def __init__(self, tool: Tool, owner: Toolset, result: Entry | None, ran: set[str]) -> None:
+        if result is not None:  # nothing will happen, so there is nothing to approve
+            tool = copy.copy(tool)
+            tool.needs_approval, tool.review, tool.preview = False, None, None
+        super().__init__(owner.name, [tool])
+        self.instructions = owner.instructions
+        self._tool, self._owner, self._result, self._ran = tool, owner, result, ran
+
+    async def call_tool(self, name: str, arguments: Mapping[str, Any], context: Context) -> Any:
+        self._ran.add(context.call_id)
+        if self._result is not None:
+            return canned(self._result)
+        if forwards(self._owner):
+            return await threads.call(self._owner.call_tool, name, arguments, context)
+        return await self._tool.run(arguments, context)
+
+
+async def run_suite(suite: Suite, agent: Agent, repeats: int) -> AsyncGenerator[Trial, None]:
+    """After an error that would only come again, such as a wrong key, the model is not asked any more."""
+    offer, lasting = await agent._toolbox.offer(), None
+    for case in suite.cases:
+        for _ in range(repeats):
+            try:
+                yield _unanswered(case, lasting) if lasting else await _trial(suite, case, agent, offer)
+            except ModelError as error:
+                lasting = error if error.kind in _LASTING else None
+                yield _unanswered(case, error)
+
+
+def _unanswered(case: Case, error: ModelError) -> Trial:
+    return Trial(case, "error", problem=redact(str(error)))
+
+
+async def _trial(suite: Suite, case: Case, agent: Agent, offer: Offer) -> Trial:
+    tools, results, session = offer.names.exact, suite.results | case.results, Session()
+    ran: set[str] = set()
+    names = dict.fromkeys(entry.text() for entry in case.tools) or tools
+    watched = [_Watched(tools[name], offer.owners[name], results.get(name), ran) for name in names]
+    agent = copy.copy(agent)
+    agent._toolbox = Toolbox(watched, agent._toolbox.permissions, {})
+    made: dict[str, ToolCallEvent] = {}
+    calls, answer, problem, tokens = [], "", "", None
+    try:
+        async with aclosing(agent.stream(case.prompt, session=session)) as events:
+            async for event in events:
+                if event.parent:
+                    continue
+                if isinstance(event, ToolCallEvent):
+                    made[event.id] = event
+                # What succeeds without reaching a tool is ferrule's own, such as tool search.
+                elif isinstance(event, ToolResultEvent) and (event.id in ran or not event.ok):
+                    call = made[event.id]
+                    calls.append(
+                        Call(call.name, call.arguments, call.repairs, call.dialect, call.id in ran, event.text)
+                    )
+                elif isinstance(event, DoneEvent):
+                    answer, tokens = event.text, event.usage.total_tokens
+    except LimitError as error:
+        problem = str(error)
+    replies = [message for message in session.messages if isinstance(message, AssistantMessage) and message.model]
+    scores = (
+        has_right_tools(case, calls),
+        has_right_arguments(case, calls, tools) if case.calls else None,
+        all(holds(answer, text) for text in case.answer) if case.answer else None,
+    )
+    if not (problem or answer.strip()):
+        problem = "The answer is empty."
+    if tokens is None:
+        tokens = sum(reply.usage.total_tokens for reply in replies)
+    has_failed = problem or False in scores
+    return Trial(
+        case, "failed" if has_failed else "passed", *scores, tuple(calls), answer, problem, len(replies), tokens
+    )
