@@ -6,6 +6,7 @@ import json
 import os
 from pathlib import Path
 
+from ferrule.atomic import replace_file
 from ferrule.errors import ConfigError
 
 PROJECT_FOLDER = ".ferrule"
@@ -67,22 +68,9 @@ def _record(workspace: Path, *, trusted: bool) -> None:
         store.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         with FileLock(store.with_suffix(".lock"), timeout=10):
             paths = _read() | {path} if trusted else _read() - {path}
-            _replace(store, json.dumps({"version": _VERSION, "workspaces": sorted(paths)}, indent=2) + "\n")
+            text = json.dumps({"version": _VERSION, "workspaces": sorted(paths)}, indent=2) + "\n"
+            replace_file(store, text.encode(), new_mode=0o600)
     except Timeout:
         raise ConfigError(f"Another ferrule is still writing {store}. Try again.") from None
     except OSError as error:
         raise ConfigError(f"{store} cannot be written: {error.strerror}. Set FERRULE_HOME to another folder.") from None
-
-
-def _replace(path: Path, text: str) -> None:
-    from tempfile import mkstemp
-
-    descriptor, draft = mkstemp(dir=path.parent, prefix=f"{path.name}.")  # only the owner can read it
-    try:
-        with os.fdopen(descriptor, "w", encoding="utf-8") as file:
-            file.write(text)
-            file.flush()
-            os.fsync(descriptor)
-        Path(draft).replace(path)
-    finally:
-        Path(draft).unlink(missing_ok=True)

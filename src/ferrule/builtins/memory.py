@@ -12,8 +12,9 @@ from hashlib import sha256
 from pathlib import Path
 from typing import NamedTuple
 
+from ferrule.atomic import replace_file
 from ferrule.builtins import Surroundings
-from ferrule.builtins.files.disk import load, printable, replace
+from ferrule.builtins.files.disk import load, printable
 from ferrule.builtins.no_settings import refuse_settings
 from ferrule.errors import ToolError
 from ferrule.home import home
@@ -61,7 +62,7 @@ def save_memory(context: Context, title: str, content: str) -> str:
         path = earlier[0].path if earlier else folder / f"{_file_name(_fold(title).replace(' ', '-'))}.md"
         while not earlier and path.exists():  # the user gave that file another title
             path = path.with_stem(f"{path.stem}-2")
-        replace(path.resolve(), f"# {title}\n\n{text}\n".encode(), new_mode=0o600)
+        replace_file(path.resolve(), f"# {title}\n\n{text}\n".encode(), new_mode=0o600)
     hidden = " A key in it was left out." if text.count(HIDDEN) > content.count(HIDDEN) else ""
     return f'{"Replaced" if earlier else "Saved"} the note "{title}".{hidden}'
 
@@ -158,7 +159,7 @@ def _locked(agent: str) -> Iterator[Path]:
         with FileLock(folder / ".lock", timeout=30, mode=0o600):
             _check_version(folder)
             if not (folder / ".version").exists():
-                replace(folder / ".version", b"%d\n" % VERSION, new_mode=0o600)
+                replace_file(folder / ".version", b"%d\n" % VERSION, new_mode=0o600)
             yield folder
 
 

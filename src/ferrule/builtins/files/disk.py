@@ -1,15 +1,11 @@
-"""Between bytes on disk and text: what kind of file this is, and how to replace it without harm."""
+"""Between bytes on disk and text: what kind of file this is, and how it is encoded."""
 
 from __future__ import annotations
 
 import codecs
-import errno
 import io
-import os
 import re
 import stat
-import sys
-from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -80,25 +76,3 @@ def load(path: Path) -> Document:
         return Document(data[len(encoding.mark) :].decode(encoding.name), encoding)
     except UnicodeDecodeError:
         raise NotText(f"{name} is not UTF-8 text. Convert it to UTF-8 first, for example with iconv.") from None
-
-
-def replace(path: Path, data: bytes, new_mode: int = 0o666) -> None:
-    """A reader sees the old content or the new, never a part. `path` is a real path."""
-    old = path.stat() if os.path.lexists(path) else None
-    if old and not (old.st_mode & 0o222 and os.access(path, os.W_OK)):  # renaming would get round this
-        raise PermissionError(errno.EACCES, "it is read-only")
-    draft = path.with_name(f".ferrule-{os.urandom(8).hex()}.tmp")
-    mode = 0o600 if old else new_mode
-    try:
-        with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
-            file.write(data)
-            file.flush()
-            if old and sys.platform != "win32":
-                for owner in ((-1, old.st_gid), (old.st_uid, -1)):
-                    with suppress(OSError):  # only root may give a file away
-                        os.fchown(file.fileno(), *owner)
-                os.fchmod(file.fileno(), stat.S_IMODE(old.st_mode))
-            os.fsync(file.fileno())
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)

@@ -11,6 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from ferrule.atomic import replace_file
 from ferrule.builtins import Surroundings
 from ferrule.builtins.files import changes, disk, patterns, reading
 from ferrule.builtins.files.approvals import Approvals
@@ -87,7 +88,7 @@ class FileManager(Toolset):
                     raise ToolError(f"Writing \ufffd would lose the characters that it stands for. {error}") from None
             data = before._replace(text=changes.rewritten(before.text, content)).encode()
             target.parent.mkdir(parents=True, exist_ok=True)
-            disk.replace(target, data)
+            replace_file(target, data)
             return f"{'Replaced' if existed else 'Created'} {guard.shown(target)} ({len(data):,} bytes)."
 
     def edit_file(self, context: Context, path: str, old_text: str, new_text: str, replace_all: bool = False) -> str:
@@ -102,7 +103,7 @@ class FileManager(Toolset):
         with _changing, self._reach(context, path, writing=True) as (guard, target):
             before = disk.load(target)
             text, count = changes.edited(before.text, old_text, new_text, replace_all)
-            disk.replace(target, before._replace(text=text).encode())
+            replace_file(target, before._replace(text=text).encode())
             return f"Edited {guard.shown(target)} in {count:,} place{'s' * (count > 1)}."
 
     def list_files(self, context: Context, path: str = ".", offset: int = 1, limit: int = 200) -> str:

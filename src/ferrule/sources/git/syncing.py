@@ -16,6 +16,7 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+from ferrule.atomic import replace_file
 from ferrule.redaction import redact
 from ferrule.sources.git import clones
 from ferrule.sources.git.command import DETACHED, Git, GitError, environment
@@ -147,9 +148,7 @@ def _digest(*parts: object) -> str:
 
 def _remember(record: Path, result: SyncResult) -> None:
     record.parent.mkdir(parents=True, exist_ok=True)
-    draft = record.with_suffix(f".{os.getpid()}-{threading.get_ident()}.tmp")
-    draft.write_text(json.dumps({"format": FORMAT} | asdict(result)), encoding="utf-8")
-    draft.replace(record)
+    replace_file(record, json.dumps({"format": FORMAT} | asdict(result)).encode())
 
 
 def _without_credentials(text: str, url: str) -> str:
