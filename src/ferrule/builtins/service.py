@@ -19,16 +19,16 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 from urllib.parse import unquote, urlsplit
 
 from ferrule.errors import ConfigError, ToolError
+from ferrule.fetching import read_body
 from ferrule.messages import File
 from ferrule.redaction import HIDDEN, redact
-from ferrule.version import __version__
+from ferrule.version import USER_AGENT
 
 if TYPE_CHECKING:
     import aiohttp
 
 log = logging.getLogger("ferrule")
 
-USER_AGENT = f"ferrule/{__version__}"
 Kind = Literal["key", "quota", "setup", "request", "busy", "outage", "silence"]
 """`busy` and `outage` are tried again. `silence` is a connection that failed or timed out."""
 Fields = Mapping[str, Any]
@@ -255,16 +255,6 @@ class Service:
         if data is None:
             raise self.error("request", f"the reply is over {self.max_bytes:,} bytes", unsure or "Ask for less.")
         return Response(self, reply.status, reply.headers, data, reply.charset)
-
-
-async def read_body(reply: aiohttp.ClientResponse, limit: int) -> bytes | None:
-    """The decompressed body, or None as soon as it is past the limit."""
-    data = bytearray()
-    async for chunk in reply.content.iter_any():
-        data += chunk
-        if len(data) > limit:
-            return None
-    return bytes(data)
 
 
 def explain(error: Exception) -> str:

@@ -8,9 +8,10 @@ from typing import Any
 
 from ferrule.builtins.research.listing import PAGE, line, nothing_found, numbered, query_schema
 from ferrule.builtins.research.options import SETTINGS, ResearchOptions
-from ferrule.builtins.service import USER_AGENT, Fault, Kind, Response, Service
+from ferrule.builtins.service import Fault, Kind, Response, Service
 from ferrule.errors import ConfigError
 from ferrule.tools import Tool
+from ferrule.version import USER_AGENT
 
 _DESCRIPTION = (
     "Look up people, places, events and concepts on Wikipedia. Gives the URL and introduction of each matching "

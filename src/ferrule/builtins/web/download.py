@@ -13,15 +13,16 @@ import aiohttp
 from aiohttp.abc import AbstractResolver, ResolveResult
 from yarl import URL
 
-from ferrule.builtins.service import USER_AGENT, explain, read_body
+from ferrule.builtins.service import explain
 from ferrule.builtins.web.addresses import as_address, is_listed, is_private_host
 from ferrule.builtins.web.options import WebOptions
 from ferrule.errors import ConfigError, ToolError
+from ferrule.fetching import REDIRECTS, read_body
 from ferrule.models.transport import proxy_for
 from ferrule.threads import in_thread
+from ferrule.version import USER_AGENT
 
 MAX_REDIRECTS = 10
-_REDIRECTS = (301, 302, 303, 307, 308)
 _HEADERS = {"user-agent": f"Mozilla/5.0 (compatible; {USER_AGENT})", "accept": "text/html, text/markdown, */*;q=0.8"}
 
 
@@ -109,7 +110,7 @@ class Downloader:
             aiohttp.ClientSession(connector=connector, cookie_jar=cookies, timeout=aiohttp.ClientTimeout()) as session,
             session.get(url, headers=_HEADERS, proxy=proxy, allow_redirects=False) as reply,
         ):
-            if reply.status in _REDIRECTS and "location" in reply.headers:
+            if reply.status in REDIRECTS and "location" in reply.headers:
                 return parse_url(reply.headers["location"], url)
             if reply.status >= 300:
                 passing = reply.status in (408, 429) or reply.status >= 500

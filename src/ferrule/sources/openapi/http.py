@@ -11,16 +11,16 @@ import aiohttp
 from yarl import URL
 
 from ferrule.errors import ToolError
+from ferrule.fetching import REDIRECTS, read_body
 from ferrule.messages import File
 from ferrule.models import pool
 from ferrule.models.transport import proxy_for as proxy_for
 from ferrule.sources.openapi.credentials import Credential
-from ferrule.version import __version__
+from ferrule.version import USER_AGENT
 
 MAX_REDIRECTS = 5
-_REDIRECTS = (301, 302, 303, 307, 308)
 _TIMEOUT = aiohttp.ClientTimeout(sock_connect=20)  # the caller limits the whole
-_HEADERS = {"user-agent": f"ferrule/{__version__}", "accept": "application/json, */*;q=0.8"}
+_HEADERS = {"user-agent": USER_AGENT, "accept": "application/json, */*;q=0.8"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,7 +56,7 @@ class Client:
         try:
             for _ in range(MAX_REDIRECTS + 1):
                 async with await self._open(_signed(request, credentials)) as response:
-                    if response.status not in _REDIRECTS or "location" not in response.headers:
+                    if response.status not in REDIRECTS or "location" not in response.headers:
                         return await _read(response, request.url, limit)
                 moved = _redirected(request, response.status, response.headers["location"])
                 if not same_site(request.url, moved.url):
@@ -121,15 +121,12 @@ def _redirected(request: Request, status: int, location: str) -> Request:
 
 async def _read(response: aiohttp.ClientResponse, url: URL, limit: int) -> Reply:
     status_line = f"{response.status} {response.reason or ''}".strip()
-    data = bytearray()
-    async for chunk in response.content.iter_any():
-        data += chunk
-        if len(data) > limit:
-            raise ToolError(f"{label(url)} answered {status_line} with over {limit:,} bytes. Ask for less.")
+    if (data := await read_body(response, limit)) is None:
+        raise ToolError(f"{label(url)} answered {status_line} with over {limit:,} bytes. Ask for less.")
     disposition = response.content_disposition
     name = (disposition and disposition.filename) or url.name
     media_type = response.content_type if "content-type" in response.headers or b"\0" in data else "text/plain"
-    content = File(bytes(data), media_type, name.replace("\\", "/").rpartition("/")[2])
+    content = File(data, media_type, name.replace("\\", "/").rpartition("/")[2])
     return Reply(url, response.status, status_line, content, response.charset)
 
 
