@@ -41,6 +41,11 @@ _RANGES = (("minimum", "maximum"), ("minLength", "maxLength"), ("minItems", "max
 _MAX_INLINED_REFS = 1000
 
 
+def object_schema(properties: Mapping[str, Any], *required: str) -> Schema:
+    """A tool's parameters: these, and no others."""
+    return {"type": "object", "properties": properties, "required": [*required], "additionalProperties": False}
+
+
 def map_children(schema: Mapping[str, Any], change: Callable[[Any, str], Any]) -> Schema:
     """Copy a schema, passing each schema directly inside it, and its path, through `change`."""
     copy = dict(schema)

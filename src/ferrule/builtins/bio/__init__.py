@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from ferrule.builtins.bio import alphafold
 from ferrule.builtins.bio.blast import Blast
@@ -10,6 +10,7 @@ from ferrule.builtins.bio.options import BioOptions
 from ferrule.builtins.bio.queries import DATABASES, PROGRAMS
 from ferrule.builtins.options import read_options
 from ferrule.tools import Tool, Toolset
+from ferrule.tools.schema import object_schema
 
 if TYPE_CHECKING:
     from ferrule.builtins import Surroundings
@@ -46,7 +47,7 @@ class BioStruct(Toolset):
         fetch = Tool(
             "alphafold_fetch",
             _FETCH,
-            _schema(_FETCH_PARAMETERS, "uniprot_id"),
+            object_schema(_FETCH_PARAMETERS, "uniprot_id"),
             self._fetch,
             read_only=True,
             parameter_aliases={"accession": "uniprot_id"},
@@ -54,7 +55,7 @@ class BioStruct(Toolset):
         search = Tool(
             "seq_blast",
             _BLAST,
-            _schema(_BLAST_PARAMETERS),
+            object_schema(_BLAST_PARAMETERS),
             blast.search,
             read_only=True,
             timeout=blast.longest_call,
@@ -65,7 +66,3 @@ class BioStruct(Toolset):
 
     async def _fetch(self, uniprot_id: str) -> str:
         return await alphafold.fetch(self._options, uniprot_id.strip().upper())
-
-
-def _schema(properties: dict[str, Any], *required: str) -> dict[str, Any]:
-    return {"type": "object", "properties": properties, "required": [*required], "additionalProperties": False}

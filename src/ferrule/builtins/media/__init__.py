@@ -14,6 +14,7 @@ from ferrule.messages import File
 from ferrule.packages import install_remedy
 from ferrule.tools import Context, Tool, Toolset
 from ferrule.tools.concern import Concern
+from ferrule.tools.schema import object_schema
 from ferrule.tools.toolset import BUILT_IN, Unavailable
 
 if TYPE_CHECKING:
@@ -67,7 +68,7 @@ class Media(Toolset):
         def review(_: Mapping[str, Any], context: Context) -> Concern | None:
             return self._places.review(context, _FOLDER, writing=True)
 
-        schema = _schema(_DRAW_PARAMETERS, "prompt")
+        schema = object_schema(_DRAW_PARAMETERS, "prompt")
         return Tool(name, _DRAW, schema, draw, timeout=2 * self._options.timeout + 10, review=review)
 
     def _looker(self, name: str) -> Tool:
@@ -95,7 +96,7 @@ class Media(Toolset):
         return Tool(
             name,
             description,
-            _schema(_QUESTION_PARAMETERS, "query"),
+            object_schema(_QUESTION_PARAMETERS, "query"),
             function,
             read_only=True,
             timeout=2 * self._options.timeout + 10,
@@ -103,7 +104,3 @@ class Media(Toolset):
             parameter_aliases=_SPELLINGS,
             review=self._places.review_file,
         )
-
-
-def _schema(properties: Mapping[str, Any], required: str) -> dict[str, Any]:
-    return {"type": "object", "properties": properties, "required": [required], "additionalProperties": False}

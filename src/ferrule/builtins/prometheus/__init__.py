@@ -10,6 +10,7 @@ from ferrule.builtins.options import read_options
 from ferrule.builtins.prometheus.server import PrometheusOptions, Server
 from ferrule.errors import ToolError
 from ferrule.tools import Context, Tool, Toolset
+from ferrule.tools.schema import object_schema
 
 if TYPE_CHECKING:
     from ferrule.builtins import Surroundings
@@ -22,10 +23,6 @@ _RANGE = "The query is evaluated at each step of a span of time, so it must give
 
 def _text(description: str, longest: int, shortest: int = 0) -> dict[str, Any]:
     return {"type": "string", "minLength": shortest, "maxLength": longest, "description": description}
-
-
-def _parameters(*required: str, **properties: Any) -> dict[str, Any]:
-    return {"type": "object", "properties": properties, "required": list(required), "additionalProperties": False}
 
 
 _SPAN = {
@@ -43,9 +40,9 @@ class Prometheus(Toolset):
         self._options = read_options(PrometheusOptions, self.name, surroundings.settings)
         self._server = Server(self._options)
         make = partial(Tool, read_only=True, timeout=self._options.timeout + 120)
-        search = _parameters(search=_text("English keywords or a metric's name, such as memory.", 400))
-        promql = _parameters("query", query=_text("A PromQL expression.", 10_000, 1), **_SPAN)
-        question = _parameters("query", query=_text("The question, in English.", 4000, 1), **_SPAN)
+        search = object_schema({"search": _text("English keywords or a metric's name, such as memory.", 400)})
+        promql = object_schema({"query": _text("A PromQL expression.", 10_000, 1), **_SPAN}, "query")
+        question = object_schema({"query": _text("The question, in English.", 4000, 1), **_SPAN}, "query")
         tools = [
             make("prometheus_metrics", _FIND, search, self._find, parameter_aliases={"query": "search"}),
             make("prometheus_query", _RUN, promql, self._run, parameter_aliases={"promql": "query"}),

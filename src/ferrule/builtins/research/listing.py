@@ -3,13 +3,14 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from ferrule.tools.schema import object_schema
+
 PAGE = {"type": "integer", "minimum": 1, "maximum": 100, "default": 1, "description": "Which page of results."}
 
 
 def query_schema(description: str, **optional: Mapping[str, Any]) -> dict[str, Any]:
     query = {"type": "string", "pattern": r"\S", "maxLength": 300, "description": description}
-    properties = {"query": query, **optional}
-    return {"type": "object", "properties": properties, "required": ["query"], "additionalProperties": False}
+    return object_schema({"query": query, **optional}, "query")
 
 
 def line(text: str | None, limit: int | None = None) -> str:

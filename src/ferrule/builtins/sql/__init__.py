@@ -19,6 +19,7 @@ from ferrule.errors import ConfigError, ToolError
 from ferrule.packages import install_remedy
 from ferrule.threads import in_thread
 from ferrule.tools import Context, Tool, Toolset
+from ferrule.tools.schema import object_schema
 
 if TYPE_CHECKING:
     from ferrule.builtins import Surroundings
@@ -74,7 +75,7 @@ class Sql(Toolset):
         query = make(
             "sql_query",
             run,
-            _parameters("sql", sql=_SQL),
+            object_schema({"sql": _SQL}, "sql"),
             self._query,
             parameter_aliases={"query": "sql"},
             exclusive=options.writes,
@@ -82,8 +83,8 @@ class Sql(Toolset):
             preview=lambda arguments, context: str(arguments["sql"]),
         )
         query.may_write = options.writes
-        schema = make("sql_schema", show, _parameters(tables=_TABLES), self._show_schema)
-        text2sql = make("text2sql", ask, _parameters("query", query=_QUESTION), self._answer)
+        schema = make("sql_schema", show, object_schema({"tables": _TABLES}), self._show_schema)
+        text2sql = make("text2sql", ask, object_schema({"query": _QUESTION}, "query"), self._answer)
         super().__init__(tools=[schema, query, text2sql])
 
     async def _show_schema(self, context: Context, tables: Sequence[str] = ()) -> str:
@@ -146,7 +147,3 @@ class Sql(Toolset):
         return driver(
             self._address, context.workspace, options.timeout, writable, options.max_rows, options.max_cell_chars
         )
-
-
-def _parameters(*required: str, **properties: Any) -> dict[str, Any]:
-    return {"type": "object", "properties": properties, "required": list(required), "additionalProperties": False}

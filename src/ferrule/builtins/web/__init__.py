@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from ferrule.builtins.options import read_options
 from ferrule.builtins.web.engines import choose_engine
@@ -11,6 +11,7 @@ from ferrule.builtins.web.options import WebOptions
 from ferrule.errors import ConfigError
 from ferrule.messages import File
 from ferrule.tools import Context, Tool, Toolset
+from ferrule.tools.schema import object_schema
 from ferrule.tools.toolset import Unavailable
 
 if TYPE_CHECKING:
@@ -36,7 +37,10 @@ class Web(Toolset):
 
     def __init__(self, surroundings: Surroundings) -> None:
         self._options = read_options(WebOptions, self.name, surroundings.settings)
-        fetch_schema, search_schema = _schema(_FETCH_PARAMETERS, "url"), _schema(_SEARCH_PARAMETERS, "query")
+        fetch_schema, search_schema = (
+            object_schema(_FETCH_PARAMETERS, "url"),
+            object_schema(_SEARCH_PARAMETERS, "query"),
+        )
         tools = [Tool("web_fetch", _FETCH, fetch_schema, self._fetch, read_only=True, aliases=["url_reader"])]
         try:
             self._engine = choose_engine(self._options)
@@ -60,7 +64,3 @@ class Web(Toolset):
         from ferrule.builtins.web.reader import Reader
 
         return Reader(self._options)
-
-
-def _schema(properties: dict[str, Any], required: str) -> dict[str, Any]:
-    return {"type": "object", "properties": properties, "required": [required], "additionalProperties": False}
