@@ -14,13 +14,13 @@ from ferrule.messages import RawCall
 from ferrule.models.base import Part
 from ferrule.tools import Tool
 
-_NAME = re.compile("[A-Za-z][A-Za-z0-9_-]{0,63}")
+PORTABLE_NAME = re.compile("[A-Za-z][A-Za-z0-9_-]{0,63}")
 _ID = re.compile("[A-Za-z0-9_-]{1,40}")
 
 
 def portable_name(name: str) -> str:
     """It depends on the name alone, so that history stays the same when the tools change."""
-    if _NAME.fullmatch(name):
+    if PORTABLE_NAME.fullmatch(name):
         return name
     readable = re.sub("[^A-Za-z0-9_-]+", "_", name).lstrip("_-0123456789")[:55] or "tool"
     return f"{readable}_{digest(name)[:8]}"

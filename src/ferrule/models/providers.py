@@ -56,10 +56,11 @@ def _hosted(name: str, url: str, *keys: str, **quirks: Any) -> Provider:
     return Provider(name=name, base_url=url, key_variables=keys, needs_key=True, prices=prices, quirks=Quirks(**quirks))
 
 
+OPENAI_URL = "https://api.openai.com/v1"
 _OPENAI = Quirks(native_calls=True, max_tokens_key="max_completion_tokens", max_tools=128)
 _OPENAI_FACTS: dict[str, Any] = {
     "protocol": "responses",
-    "base_url": "https://api.openai.com/v1",
+    "base_url": OPENAI_URL,
     "url_variable": "OPENAI_BASE_URL",
     "key_variables": ("OPENAI_API_KEY",),
     "needs_key": True,

@@ -9,6 +9,8 @@ from typing import Any, Literal
 
 MCP_PARENTS = "FERRULE_MCP_PARENTS"
 """The variable by which a `ferrule mcp` knows that a copy of itself started it."""
+AUTH_KEYS = ("token", "api_key", "username", "password")
+"""What an OpenAPI source's `auth` may hold."""
 
 
 @dataclass(frozen=True, kw_only=True)

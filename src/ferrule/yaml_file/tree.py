@@ -10,9 +10,9 @@ from typing import Any
 import yaml
 
 from ferrule.errors import ConfigError
+from ferrule.limits import MAX_DEPTH
 from ferrule.yaml_file.entry import MAX_EXPANDED_CHARS, Entry, Source, shown
 
-MAX_DEPTH = 100
 _TOO_DEEP = f"This is nested more than {MAX_DEPTH} levels deep. Flatten it."
 _CHARS_PER_VALUE = 32  # what a value counts for besides its text, so that empty ones add up too
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)  # libyaml is many times faster, where PyYAML has it

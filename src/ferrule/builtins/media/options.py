@@ -10,8 +10,8 @@ from typing import Literal
 from ferrule.builtins.options import Url, option, read_options, secret
 from ferrule.builtins.service import Fault, Response, Service
 from ferrule.errors import ConfigError
+from ferrule.models.providers import OPENAI_URL
 
-OPENAI_URL = "https://api.openai.com/v1"
 Convention = Literal["xy1000", "yx1000", "pixels", "fractions"]
 
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 from ferrule.compat.jarvis.settings import Servers, read_server
-from ferrule.sources.specs import McpServer, OpenApiSource
+from ferrule.sources.specs import AUTH_KEYS, McpServer, OpenApiSource
 from ferrule.tools.toolset import Unavailable
 from ferrule.yaml_file import Entry, VariableError, closest, suggestion
 
@@ -22,7 +22,6 @@ _ALIASES = {"transport": "type", "transportType": "type", "enable": "enabled", "
 _HARMLESS = ("autoApprove", "alwaysAllow", "name", "description", "trust", "icon", "source", "gallery", "version")
 _OAUTH_KEYS = ("client_id", "client_secret", "scopes", "issuer", "redirect_uri")
 _API_KEYS = ("document", "base_url", "headers", "auth", "include", "exclude")
-_AUTH_KEYS = ("token", "api_key", "username", "password")
 
 
 def read_mcp_json(content: Entry) -> Servers:
@@ -107,7 +106,7 @@ def _api(name: str, entry: Entry) -> OpenApiSource:
         document=document if document.lower().startswith(("http://", "https://")) else str(fields["document"].path()),
         base_url=fields.get("base_url", empty).text() or None,
         headers=fields.get("headers", empty).headers(),
-        auth={key: value.header() for key, value in fields.get("auth", empty).fields(_AUTH_KEYS).items()},
+        auth={key: value.header() for key, value in fields.get("auth", empty).fields(AUTH_KEYS).items()},
         include=fields.get("include", empty).texts(),
         exclude=fields.get("exclude", empty).texts(),
     )

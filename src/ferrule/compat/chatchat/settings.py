@@ -10,9 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from ferrule.home import expand_user, is_trusted
+from ferrule.places import CHATCHAT_FILES
 from ferrule.yaml_file import Entry, Source, fold, parse, read, read_text, suggestion
 
-_TOOLS, _MODELS, _PROMPTS = "tool_settings.yaml", "model_settings.yaml", "prompt_settings.yaml"
+_TOOLS, _MODELS, _PROMPTS = CHATCHAT_FILES
 _MODEL_KEYS = ("DEFAULT_LLM_MODEL", "MODEL_PLATFORMS")
 _PLATFORM_KEYS = (
     *("platform_name", "platform_type", "api_base_url", "api_key"),
@@ -38,7 +39,7 @@ class ChatchatSettings:
 def load(variables: Mapping[str, str], workspace: Path, warnings: list[str]) -> ChatchatSettings:
     """A mistake is a warning, and costs only the file, platform or template that it is in."""
     root, needs_trust = _root(variables, workspace)
-    found = [root / name for name in (_TOOLS, _MODELS, _PROMPTS) if os.path.lexists(root / name)]
+    found = [root / name for name in CHATCHAT_FILES if os.path.lexists(root / name)]
     if found and needs_trust and not is_trusted(workspace):
         return ChatchatSettings(untrusted=found)
     if not needs_trust and not os.path.lexists(root):
@@ -61,7 +62,7 @@ def load(variables: Mapping[str, str], workspace: Path, warnings: list[str]) -> 
 
 def paths(variables: Mapping[str, str], workspace: Path) -> list[Path]:
     """The files that would be read, existing or not."""
-    return [_root(variables, workspace)[0] / name for name in (_TOOLS, _MODELS, _PROMPTS)]
+    return [_root(variables, workspace)[0] / name for name in CHATCHAT_FILES]
 
 
 def tool_config(name: str | None = None) -> dict[str, Any]:

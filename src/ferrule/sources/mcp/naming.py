@@ -8,11 +8,11 @@ from pathlib import PurePath
 from urllib.parse import unquote, urlsplit
 
 from ferrule.errors import ConfigError
-from ferrule.redaction import redact
+from ferrule.models.portable import PORTABLE_NAME
+from ferrule.redaction import HIDDEN, redact
 from ferrule.sources.specs import McpServer
 
 MAX_NAME_CHARS = 64
-_PORTABLE = re.compile(r"[A-Za-z][A-Za-z0-9_-]{0,63}")
 _KEY_IN_PATH = re.compile(r"[^/]{20,}")  # some hosts give each user a secret URL
 
 
@@ -39,7 +39,7 @@ def server_source(server: McpServer) -> str:
     if not valid:
         which = f"The MCP server {server.name}" if server.name else "An MCP server"
         raise ConfigError(f"{which} needs a command, or a url such as https://example.com/mcp.")
-    return redact(f"{url.scheme}://{url.netloc.rpartition('@')[2]}{_KEY_IN_PATH.sub('[hidden]', url.path)}")
+    return redact(f"{url.scheme}://{url.netloc.rpartition('@')[2]}{_KEY_IN_PATH.sub(HIDDEN, url.path)}")
 
 
 def without_secrets(text: str, server: McpServer) -> str:
@@ -53,7 +53,7 @@ def without_secrets(text: str, server: McpServer) -> str:
 def portable_names(names: Iterable[str]) -> dict[str, str]:
     """Map each name to one that every provider takes. A name that is fine already stays."""
     names = list(names)
-    mapped = {name: name for name in names if _PORTABLE.fullmatch(name)}
+    mapped = {name: name for name in names if PORTABLE_NAME.fullmatch(name)}
     taken, repeats = set(mapped), dict[str, int]()
     for name in sorted(set(names) - taken):  # the order of the server's list must not swap two names
         stem = re.sub(r"[^A-Za-z0-9_-]+", "_", name).strip("_")

@@ -10,9 +10,7 @@ from yarl import URL
 
 from ferrule.errors import ConfigError
 from ferrule.sources.openapi.document import Document, Json
-from ferrule.sources.specs import OpenApiSource
-
-_AUTH_KEYS = ("token", "api_key", "username", "password")
+from ferrule.sources.specs import AUTH_KEYS, OpenApiSource
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,7 +33,7 @@ class Credentials:
         self.secrets |= {word for header in self._headers for word in (header.value, header.value.rpartition(" ")[2])}
 
     def check(self) -> None:
-        if strays := sorted(self._auth.keys() - _AUTH_KEYS):
+        if strays := sorted(self._auth.keys() - AUTH_KEYS):
             raise ConfigError(f"auth has no setting {strays[0]!r}. Give token, api_key, or username and password.")
         if "password" in self._auth and "username" not in self._auth:
             raise ConfigError("auth has a password but no username. Give both.")
