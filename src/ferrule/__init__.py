@@ -1,27 +1,32 @@
 """ferrule joins any tool to any model."""
 
-from ferrule.agent import Agent, RunResult
-from ferrule.agent_files import load_agent
-from ferrule.brain import Brain
-from ferrule.catalog.models import load_model
-from ferrule.compat.agent_brain import BaseTool
-from ferrule.errors import (
-    ApprovalPending,
-    ConfigError,
-    FerruleError,
-    LimitError,
-    ModelError,
-    SchemaError,
-    StoreError,
-    ToolError,
-)
-from ferrule.events import Answer, Event
-from ferrule.limits import Limits
-from ferrule.messages import AssistantMessage, File, Message, ToolCall, ToolResult, Usage, UserMessage
-from ferrule.models import Model, ModelSettings
-from ferrule.sessions import Session
-from ferrule.tools import Context, Tool, Toolset, tool
+from importlib import import_module
+from typing import TYPE_CHECKING
+
 from ferrule.version import __version__
+
+if TYPE_CHECKING:
+    from ferrule.agent import Agent, RunResult
+    from ferrule.agent_files import load_agent
+    from ferrule.brain import Brain
+    from ferrule.catalog.models import load_model
+    from ferrule.compat.agent_brain import BaseTool
+    from ferrule.errors import (
+        ApprovalPending,
+        ConfigError,
+        FerruleError,
+        LimitError,
+        ModelError,
+        SchemaError,
+        StoreError,
+        ToolError,
+    )
+    from ferrule.events import Answer, Event
+    from ferrule.limits import Limits
+    from ferrule.messages import AssistantMessage, File, Message, ToolCall, ToolResult, Usage, UserMessage
+    from ferrule.models import Model, ModelSettings
+    from ferrule.sessions import Session
+    from ferrule.tools import Context, Tool, Toolset, tool
 
 __all__ = [
     "Agent",
@@ -57,3 +62,39 @@ __all__ = [
     "load_model",
     "tool",
 ]
+
+_HOMES = {
+    "agent": ("Agent", "RunResult"),
+    "agent_files": ("load_agent",),
+    "brain": ("Brain",),
+    "catalog.models": ("load_model",),
+    "compat.agent_brain": ("BaseTool",),
+    "errors": (
+        "ApprovalPending",
+        "ConfigError",
+        "FerruleError",
+        "LimitError",
+        "ModelError",
+        "SchemaError",
+        "StoreError",
+        "ToolError",
+    ),
+    "events": ("Answer", "Event"),
+    "limits": ("Limits",),
+    "messages": ("AssistantMessage", "File", "Message", "ToolCall", "ToolResult", "Usage", "UserMessage"),
+    "models": ("Model", "ModelSettings"),
+    "sessions": ("Session",),
+    "tools": ("Context", "Tool", "Toolset", "tool"),
+}
+
+if not TYPE_CHECKING:  # a type checker would take any misspelt name
+
+    def __getattr__(name: str) -> object:
+        """A name is imported at its first use, so that `ferrule --help` and a tool's file load only what they need."""
+        for module, names in _HOMES.items():
+            if name in names:
+                return globals().setdefault(name, getattr(import_module(f"ferrule.{module}"), name))
+        raise AttributeError(f"module 'ferrule' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})
