@@ -27,6 +27,7 @@ from ferrule.limits import Limits
 from ferrule.loop import Run, run_loop
 from ferrule.messages import AssistantMessage, File, FinishReason, Message, ToolResult, Usage, UserMessage
 from ferrule.models import Model, ModelSettings, RawCall
+from ferrule.models.base import NO_SETTINGS
 from ferrule.models.textual import TextualModel
 from ferrule.permissions import Permissions
 from ferrule.sessions import Session
@@ -104,7 +105,7 @@ class Agent(Generic[OutputT]):
         self.limits = limits or Limits()
         if max_steps is not None:
             self.limits = replace(self.limits, max_steps=max_steps)
-        self.settings = settings or ModelSettings()
+        self.settings = settings or NO_SETTINGS
         self.workspace = None if workspace is None else Path(workspace).expanduser().resolve()
         self._output = None if output is None else _output_for(output)
         toolsets = Resolver(self.workspace, self.limits).toolsets(_with_agents_as_tools(tools)) + _team_of(team)
@@ -226,7 +227,7 @@ class Agent(Generic[OutputT]):
             toolbox, given = toolbox.under(scope.permissions), {"deps": lead.deps, "attachments": lead.attachments}
         if lead and lead.model and not self._has_own_model:
             own = lead.model
-            if self.settings == ModelSettings():
+            if self.settings == NO_SETTINGS:
                 scope = replace(scope, settings=replace(lead._scope.settings, tool_choice=None))
         else:
             own = self.model

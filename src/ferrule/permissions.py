@@ -48,7 +48,7 @@ class Permissions:
 
     def refusal(self, tool: Tool) -> str | None:
         """Why the tool may not run at all."""
-        if _matches(tool, self._deny):
+        if self._deny and _matches(tool, self._deny):
             return "a deny rule forbids it"
         if self.mode == "read_only" and not tool.read_only:
             return "only read-only tools may run in read_only mode"

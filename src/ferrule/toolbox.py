@@ -49,6 +49,7 @@ class Toolbox:
         self.toolsets = tuple(toolsets)
         self.permissions = permissions
         self._use_when, self._warns = use_when, warns
+        self._is_fixed = all(type(toolset) is Toolset for toolset in self.toolsets)
         self._listings: list[_Listing] = []
         self._offer = Offer((), Names(()), {}, [])
         self._warned: set[Unavailable] = set()
@@ -60,6 +61,8 @@ class Toolbox:
         return other
 
     async def offer(self, *more: Toolset) -> Offer:
+        if self._is_fixed and not more and len(self._listings) == len(self.toolsets):
+            return self._offer
         listings = await list_each((*self.toolsets, *more))
         if listings != self._listings:
             self._listings, self._offer = listings, self._combine(listings)

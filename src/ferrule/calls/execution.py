@@ -12,6 +12,7 @@ from concurrent.futures import Future
 from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import ferrule.threads as threads
@@ -35,6 +36,7 @@ log = logging.getLogger("ferrule")
 NewContext = Callable[..., Context]
 """The run's context, given the keywords that differ for each call."""
 _UNWATCHED = nullcontext()
+_UNREAD = Context(workspace=Path())  # most tools take no context, and one is costly to make
 
 
 class Outcome(NamedTuple):
@@ -114,17 +116,12 @@ class Execution:
             self._settle(call.id, False, f"{call.name} did not run, since the session could not be stored.")
             return
         try:
-            context = self._new_context(
-                call_id=call.id,
-                on_progress=partial(self._report, valid),
-                set_timer=partial(self._set_timer, call.id),
-                _emit=partial(self._tell, call.id),
-                **({"approved": True} if valid.approved else {}),
-            )
+            is_forwarded = forwards(valid.toolset)
+            context = self._context_for(valid) if is_forwarded or tool._takes_context else _UNREAD
             # A tool that edits its arguments must not edit the history.
             arguments = {k: copy.deepcopy(v) if isinstance(v, dict | list) else v for k, v in call.arguments.items()}
             with self._around(call) if self._around else _UNWATCHED:
-                if forwards(valid.toolset):
+                if is_forwarded:
                     value = await threads.call(valid.toolset.call_tool, call.name, arguments, context)
                 else:
                     value = await tool.run(arguments, context)
@@ -140,6 +137,15 @@ class Execution:
             log.debug("%s raised", call.name, exc_info=True)
             lines = [f"{call.name} ran and failed with {describe(error)}", install_remedy(error)]
             self._settle(call.id, False, "\n".join(filter(None, lines)))
+
+    def _context_for(self, valid: Valid) -> Context:
+        return self._new_context(
+            call_id=valid.call.id,
+            on_progress=partial(self._report, valid),
+            set_timer=partial(self._set_timer, valid.call.id),
+            _emit=partial(self._tell, valid.call.id),
+            **({"approved": True} if valid.approved else {}),
+        )
 
     def _set_timer(self, id: str, ticking: bool) -> None:
         """Stop a call's clock, or start it afresh."""

@@ -8,7 +8,7 @@ from dataclasses import replace
 from ferrule.errors import ConfigError
 from ferrule.messages import AssistantMessage, Message
 from ferrule.models import chat, formats
-from ferrule.models.base import Part, Request
+from ferrule.models.base import NO_SETTINGS, Part, Request
 from ferrule.models.encoding import Json
 from ferrule.models.portable import nine_character_id, portable_id, portable_name
 from ferrule.models.tool_schemas import fitted
@@ -38,9 +38,10 @@ class ChatWire(Wire):
             body["stream_options"] = {"include_usage": True}
         if request.tools:
             body["tools"] = self.tools(request)
-        body |= chat.write_settings(
-            request.settings, has_tools=bool(request.tools), max_tokens_key=quirks.max_tokens_key
-        )
+        if request.settings is not NO_SETTINGS:
+            body |= chat.write_settings(
+                request.settings, has_tools=bool(request.tools), max_tokens_key=quirks.max_tokens_key
+            )
         if request.output_schema is not None:
             body["response_format"] = formats.response_format(request.output_schema)
         if quirks.cache and quirks.cache_marks and "claude" in self.target.model.lower():

@@ -40,7 +40,7 @@ class History:
     """One conversation in one model's wire format. A step pays only for the messages that are new."""
 
     def __init__(self) -> None:
-        self._seen: list[Message] = []
+        self._seen: tuple[Message, ...] = ()
         self._encoded = bytearray()
 
     @classmethod
@@ -54,15 +54,14 @@ class History:
         self, head: list[Json], messages: Sequence[Message], write: Callable[[Sequence[Message]], list[Json]]
     ) -> orjson.Fragment:
         """A JSON array: `head`, then what `write` makes of each turn."""
-        messages = list(messages)
-        if messages[: len(self._seen)] != self._seen:  # compares by identity first, so it is quick
-            self._seen, self._encoded = [], bytearray()
-        for turn in turns(messages[len(self._seen) :]):
-            for item in write(turn):
-                self._encoded += b"," + dumps(item) if self._encoded else dumps(item)
+        messages, known = tuple(messages), len(self._seen)
+        if messages[:known] != self._seen:  # compares by identity first, so it is quick
+            self._seen, self._encoded, known = (), bytearray(), 0
+        if items := [item for turn in turns(messages[known:]) for item in write(turn)]:
+            self._encoded += b",%b" % dumps(items)[1:-1] if self._encoded else dumps(items)[1:-1]
         self._seen = messages
-        items: list[bytes | bytearray] = [*map(dumps, head), self._encoded]
-        return orjson.Fragment(b"[%b]" % b",".join(filter(None, items)))
+        opening = dumps(head)[:-1] + b"," * bool(self._encoded) if head else b"["
+        return orjson.Fragment(b"".join((opening, self._encoded, b"]")))
 
 
 @lru_cache(maxsize=32)

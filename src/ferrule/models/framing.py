@@ -49,6 +49,8 @@ class Framer:
         if lines and not self.streamed:
             lines[0] = lines[0].removeprefix(codecs.BOM_UTF8)
         for line in lines:
+            if not (line or self._event):
+                continue
             if line.startswith(b"data:"):
                 payload = line[5:].strip()
                 if payload == b"[DONE]":

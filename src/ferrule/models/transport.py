@@ -11,6 +11,7 @@ import traceback
 import urllib.request
 from collections.abc import AsyncGenerator, Callable, Mapping
 from contextlib import suppress
+from functools import lru_cache
 from typing import Protocol
 
 import aiohttp
@@ -159,11 +160,15 @@ class Endpoint:
         )
 
     async def _post(self, body: bytes, limits: Limits) -> aiohttp.ClientResponse:
-        silence = limits.model_timeout
-        timeout = aiohttp.ClientTimeout(sock_connect=min(silence, 20), sock_read=silence)
+        timeout = _timeout(limits.model_timeout)
         # A redirect would turn the POST into a GET, or carry the conversation to another host.
         response = await (await pool.client()).post(
-            self._url, data=body, headers=self._headers, proxy=self._proxy, timeout=timeout, allow_redirects=False
+            self._url,
+            data=aiohttp.BytesPayload(body),
+            headers=self._headers,
+            proxy=self._proxy,
+            timeout=timeout,
+            allow_redirects=False,
         )
         self._reached = True
         return response
@@ -209,6 +214,11 @@ class Endpoint:
         return ModelError(
             message, error.kind, status=error.status, retry_after=error.retry_after, request_id=request_id
         )
+
+
+@lru_cache(maxsize=8)
+def _timeout(silence: float) -> aiohttp.ClientTimeout:
+    return aiohttp.ClientTimeout(sock_connect=min(silence, 20), sock_read=silence)
 
 
 def _secrets_in(headers: Mapping[str, str]) -> list[str]:

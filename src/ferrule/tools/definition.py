@@ -200,6 +200,10 @@ class Tool:
     def is_async(self) -> bool:
         return inspect.iscoroutinefunction(self.function) or inspect.isasyncgenfunction(self.function)
 
+    @property
+    def _takes_context(self) -> bool:
+        return bool(self._binding.contexts or self.prints_progress or type(self).run is not Tool.run)
+
     @cached_property
     def _validator(self) -> Validator:
         return compile_schema(self.parameters)
