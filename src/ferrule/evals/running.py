@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 from collections.abc import AsyncGenerator, Mapping
 from contextlib import aclosing
-from typing import Any
+from typing import Any, Literal
 
 import ferrule.threads as threads
 from ferrule.agent import Agent
@@ -78,10 +78,8 @@ async def _trial(suite: Suite, case: Case, agent: Agent, offer: Offer) -> Trial:
                     made[event.id] = event
                 # What succeeds without reaching a tool is ferrule's own, such as tool search.
                 elif isinstance(event, ToolResultEvent) and (event.id in ran or not event.ok):
-                    call = made[event.id]
-                    calls.append(
-                        Call(call.name, call.arguments, call.repairs, call.dialect, call.id in ran, event.text)
-                    )
+                    one = made[event.id]
+                    calls.append(Call(one.name, one.arguments, one.repairs, one.dialect, one.id in ran, event.text))
                 elif isinstance(event, DoneEvent):
                     answer, tokens = event.text, event.usage.total_tokens
     except LimitError as error:
@@ -96,7 +94,5 @@ async def _trial(suite: Suite, case: Case, agent: Agent, offer: Offer) -> Trial:
         problem = "The answer is empty."
     if tokens is None:
         tokens = sum(reply.usage.total_tokens for reply in replies)
-    has_failed = problem or False in scores
-    return Trial(
-        case, "failed" if has_failed else "passed", *scores, tuple(calls), answer, problem, len(replies), tokens
-    )
+    outcome: Literal["failed", "passed"] = "failed" if problem or False in scores else "passed"
+    return Trial(case, outcome, *scores, tuple(calls), answer, problem, len(replies), tokens)
