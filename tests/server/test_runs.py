@@ -302,7 +302,7 @@ async def test_usage_counts_what_came_before_each_approval(start):
     script = costing(100, call("add", a=1, b=2)), costing(20, call("add", a=3, b=4)), costing(3, "Done.")
     client = await start(*script, ask=["add"])
     run, _ = await client.run("waiting", prompt="Add.")
-    while (now := await client("GET /api/runs/{id}", id=run["id"]))["status"] != "done":
+    while (now := await client("GET /api/runs/{id}", id=run["id"]))["status"] not in ("done", "failed"):
         for question in now["questions"]:
             await client.answer(run, question, "yes")
 
