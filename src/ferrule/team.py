@@ -39,7 +39,7 @@ class Member:
         """Its session hangs on the call, so running the call again resumes it and repeats nothing."""
         if context.session is None or context._scope is None:
             raise ToolError(f"{self.name} can be called only from an agent's run.")
-        context.set_timer(False)  # its own steps and calls have their limits
+        context._set_timer(False)  # its own steps and calls have their limits
         try:
             agent = self._agent or await in_thread(self._built)
             session = await context.session._child(context.call_id)

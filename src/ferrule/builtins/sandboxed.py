@@ -48,7 +48,7 @@ class Sandboxed:
     async def run(self, context: Context, work: Callable[[float, threading.Event], T]) -> T:
         """Do blocking work in a thread. It is given its seconds, and an event that tells it to clean up and stop."""
         seconds = self._options.timeout or (context._scope.limits if context._scope else Limits()).tool_timeout
-        context.set_timer(False)  # the run's own timer would throw away what has been printed
+        context._set_timer(False)  # the run's own timer would throw away what has been printed
         cancelled = threading.Event()
         working = asyncio.ensure_future(in_thread(lambda: work(seconds, cancelled)))
         try:

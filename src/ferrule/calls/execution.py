@@ -78,7 +78,7 @@ class Execution:
             valid = self._waiting.popleft()
             running = self._running[valid.call.id] = _Running(valid, time.perf_counter())
             work: Coroutine[Any, Any, None] | None = self._execute(valid)
-            is_plain = not (valid.tool.is_async or valid.tool.prints_progress or forwards(valid.toolset))
+            is_plain = not (valid.tool.is_async or valid.tool._prints_progress or forwards(valid.toolset))
             if work and is_plain and not self._around:
                 work = threads.head_start(work)  # a quick function is done before it needs a task and a timer
             if work:
@@ -110,7 +110,7 @@ class Execution:
         call, tool = valid.call, valid.tool
         self._session._record(Started(call.id))
         try:
-            await self._session._commit(durable=tool.may_write or not tool.read_only)
+            await self._session._commit(durable=tool._may_write or not tool.read_only)
         except StoreError as error:
             self.failure = error
             self._settle(call.id, False, f"{call.name} did not run, since the session could not be stored.")
@@ -141,8 +141,8 @@ class Execution:
     def _context_for(self, valid: Valid) -> Context:
         return self._new_context(
             call_id=valid.call.id,
-            on_progress=partial(self._report, valid),
-            set_timer=partial(self._set_timer, valid.call.id),
+            _on_progress=partial(self._report, valid),
+            _set_timer=partial(self._set_timer, valid.call.id),
             _emit=partial(self._tell, valid.call.id),
             **({"approved": True} if valid.approved else {}),
         )

@@ -37,14 +37,14 @@ class Context:
     """What a run inside this call shares with this run."""
     _emit: Callable[[Any], object] | None = field(default=None, repr=False)
     _ask: Callable[..., Awaitable[str]] | None = field(default=None, repr=False)
-    on_progress: Callable[[str, float | None], object] | None = field(default=None, repr=False)
-    set_timer: Callable[[bool], object] = field(default_factory=lambda: bool, repr=False)
+    _on_progress: Callable[[str, float | None], object] | None = field(default=None, repr=False)
+    _set_timer: Callable[[bool], object] = field(default_factory=lambda: bool, repr=False)
     """For async code that queues before it works: False stops the call's time limit, and True starts it afresh."""
 
     def progress(self, text: str, fraction: float | None = None) -> None:
         """Tell the user how far the call is, from any thread. The model does not see it."""
-        if self.on_progress:
-            self.on_progress(text, fraction)
+        if self._on_progress:
+            self._on_progress(text, fraction)
 
     async def ask(
         self, prompt: str, *, instructions: str = "", files: Iterable[File] = (), model: Model | str | None = None

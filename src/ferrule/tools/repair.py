@@ -65,12 +65,13 @@ def _read_strictly(written: object, max_depth: int) -> dict[str, Any] | None:
     """Most calls are sound JSON, and need none of the slower reading."""
     if type(written) is not str:
         return None
+    written = written.strip(" \t\r\n")
     try:
-        value = _STRICT.decode(written)
+        value, end = _STRICT.raw_decode(written)
     except (ValueError, RecursionError):
         return None
     shallow = len(written) < 2 * max_depth or not _deeper_than(value, max_depth)
-    return value if type(value) is dict and shallow else None
+    return value if type(value) is dict and shallow and end == len(written) else None
 
 
 def _finite(text: str) -> float:
@@ -98,7 +99,7 @@ def _read_loosely(written: Any, tool: Tool | None) -> tuple[Any, list[str]]:
             repairs += ["decoded arguments that were sent as a string", *inner]
     if value is None or value == "":
         return {}, repairs
-    if isinstance(value, str) and tool and (key := tool.bare_parameter or _only_string_parameter(tool)):
+    if isinstance(value, str) and tool and (key := tool._bare_parameter or _only_string_parameter(tool)):
         return {key: str(value)}, [*repairs, f"{key}: took the bare value"]
     return value, repairs
 

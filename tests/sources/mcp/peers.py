@@ -44,7 +44,7 @@ async def call(toolset, name, arguments=None, on_progress=None):
     """The text and the files that the model would get."""
     tools = {tool.name: tool for tool in await toolset.list_tools()}
     assert name in tools, toolset.unavailable
-    return render(await tools[name].run(arguments or {}, Context(on_progress=on_progress)))
+    return render(await tools[name].run(arguments or {}, Context(_on_progress=on_progress)))
 
 
 async def reason(toolset):
