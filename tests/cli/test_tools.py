@@ -50,3 +50,11 @@ def test_a_typed_call_counts_as_approved_but_obeys_the_mode(tmp_path):
 def test_arguments_that_are_no_json_object_get_an_example():
     assert "as one JSON object" in ferrule("tools", "call", "calculate", "text=1+2").stderr
     assert "as one JSON object" not in ferrule("tools", "call", "calculate", '{"text": "1/0"}').stderr
+
+
+def test_a_call_stops_at_a_source_that_does_not_load(tmp_path):
+    (tmp_path / "shop.yaml").write_text("openapi: [")
+
+    done = ferrule("tools", "call", "get_item", "-t", tmp_path / "shop.yaml")
+
+    assert done.returncode == 2 and "shop.yaml" in done.stderr and "There is no tool" not in done.stderr

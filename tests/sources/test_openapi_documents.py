@@ -171,6 +171,8 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for 
         ('{"openapi": "4.0.0"}', "3.0 or 3.1"),
         ('{"openapi": "3.1.0"', "line 1"),
         ("openapi: 3.1.0\npaths: {\n  a: [}", "line 3"),
+        ("openapi: 3.1.0\ninfo:\n\ttitle: Shop", "shop.yaml: line 3 is not valid YAML"),
+        ("```yaml\nopenapi: 3.1.0\n```", "Remove the lines of backticks"),
         ("openapi: 3.1.0\npaths: 3", "where an object belongs"),
         ("openapi: 3.1.0\nx: !!bool perhaps", "not JSON or YAML"),
         ("openapi: 3.1.0", "no operation"),

@@ -111,7 +111,7 @@ def survey(setup: Setup, entries: list[str]) -> Survey:
 
 def call(options: Namespace, terminal: Terminal) -> int:
     setup = Setup(options, terminal).show_notices()
-    toolsets = setup.toolsets(options.tools)
+    toolsets = setup.named_tools()
 
     def is_missing() -> bool:
         listings = threads.wait_for(list_each(toolsets))

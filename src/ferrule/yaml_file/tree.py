@@ -19,7 +19,7 @@ _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)  # libyaml is many times
 _NULLS = ("", "~", "null", "Null", "NULL")
 _TAGS = {f"tag:yaml.org,2002:{name}" for name in ("str", "int", "float", "bool", "null", "seq", "map")}
 _HINTS = {
-    r"^ *\t": "Indent with spaces, not with a mix of tabs and spaces.",
+    r"^ *\t": "Indent with spaces, not with tabs.",
     "^```": "Remove the lines of backticks around the text.",
     r"[\[{].*(?<![\"'])\$\{": "Inside {…} or […], put a value that holds ${VARIABLE} in quotes.",
     r'"[A-Za-z]:\\': "Put a path with backslashes in single quotes.",
@@ -57,9 +57,13 @@ def _syntax_fault(error: yaml.MarkedYAMLError, text: str, source: Source) -> Con
     index = min(mark.line if mark else 0, len(lines) - 1)
     if "nesting depth" in (error.problem or ""):  # libyaml reads ahead, and may reach its own limit first
         return Entry(source, line=index + 1).fault(_TOO_DEEP)
-    hints = (hint for pattern, hint in _HINTS.items() if re.search(pattern, lines[index][:500]))
-    hint = next(hints, "Check the indentation, quotes and brackets here and just above.")
+    hint = syntax_hint(lines[index]) or "Check the indentation, quotes and brackets here and just above."
     return Entry(source, line=index + 1).fault(f"This is not valid YAML: {error.problem}. {hint}")
+
+
+def syntax_hint(line: str) -> str:
+    """What to change in a line that the parser refused, if it shows a common slip."""
+    return next((hint for pattern, hint in _HINTS.items() if re.search(pattern, line[:500])), "")
 
 
 class _Builder:

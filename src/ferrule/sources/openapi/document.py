@@ -30,6 +30,8 @@ class Document:
         try:
             text = data.decode("utf-8-sig")
             root = json.loads(text) if re.match(r'\s*\{\s*"', text) else _read_yaml(text)
+        except ConfigError:
+            raise
         except (ValueError, RecursionError) as error:
             raise ConfigError(f"it is not JSON or YAML in UTF-8 ({error}). Give the OpenAPI document itself.") from None
         if isinstance(root, dict) and "swagger" in root:
@@ -69,6 +71,8 @@ class Document:
 def _read_yaml(text: str) -> Any:
     import yaml
 
+    from ferrule.yaml_file.tree import syntax_hint
+
     class Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
         yaml_implicit_resolvers: Json = {}  # noqa: RUF012
 
@@ -83,6 +87,8 @@ def _read_yaml(text: str) -> Any:
     except (yaml.YAMLError, LookupError, AttributeError) as error:  # the last two come of wrong tags, as in `!!bool x`
         mark = getattr(error, "problem_mark", None)
         problem = getattr(error, "problem", None) or getattr(error, "reason", "unreadable")
+        if mark and (hint := syntax_hint("".join(text.split("\n")[mark.line : mark.line + 1]))):
+            raise ConfigError(f"line {mark.line + 1} is not valid YAML: {problem}. {hint}") from None
         raise ValueError(f"line {mark.line + 1}: {problem}" if mark else problem) from None
 
 
