@@ -33,8 +33,6 @@ from ferrule.tools.toolset import Group, Unavailable, placeholder
 if TYPE_CHECKING:
     from ferrule.catalog.settings import Settings
 
-__all__ = ["Library", "McpServer", "OpenApiSource", "files", "git_state", "mcp", "openapi"]
-
 log = logging.getLogger("ferrule")
 
 

@@ -79,19 +79,20 @@ class Resolver:
             # The calculator has no settings and touches no file.
             return SHIPPED[name].make(Surroundings()) if name == "calculate" else self._library.find_built_in(name)
         from ferrule.catalog import library
+        from ferrule.sources.specs import McpServer, OpenApiSource
 
         if path := _as_path(entry):
             if not path.exists():
                 raise ConfigError(f"There is no file or folder {path}.")
             if Path(name).suffix.lower() in _DOCUMENT_SUFFIXES:
-                return library.openapi(library.OpenApiSource(document=str(expand_user(name))))
+                return library.openapi(OpenApiSource(document=str(expand_user(name))))
             files = library.files(path, self._limits)
             self._protect(files.neighbours())
             return files
         url_path = name.partition("?")[0].split("/", 3)[-1] if _is_url(name) else ""
         if name.startswith("openapi:") or _DOCUMENT.search(url_path):
-            return library.openapi(library.OpenApiSource(document=name.removeprefix("openapi:")))
-        return library.mcp(library.McpServer(url=name)) if _is_url(name) else self._library.find(name)
+            return library.openapi(OpenApiSource(document=name.removeprefix("openapi:")))
+        return library.mcp(McpServer(url=name)) if _is_url(name) else self._library.find(name)
 
 
 def _is_url(name: str) -> bool:

@@ -1,6 +1,4 @@
 """Keep a long conversation inside the model's context. The session keeps its full history."""
 
-from ferrule.compaction.view import visible
-from ferrule.compaction.window import Window
-
-__all__ = ["Window", "visible"]
+from ferrule.compaction.view import visible as visible
+from ferrule.compaction.window import Window as Window

@@ -1,17 +1,12 @@
 """Settings files whose values know where they stand, so that a mistake can name its file, line and key."""
 
-from ferrule.yaml_file.entry import Entry, Source, VariableError, closest, fold, suggestion
-from ferrule.yaml_file.reading import parse, read, read_text, variable
-
-__all__ = [
-    "Entry",
-    "Source",
-    "VariableError",
-    "closest",
-    "fold",
-    "parse",
-    "read",
-    "read_text",
-    "suggestion",
-    "variable",
-]
+from ferrule.yaml_file.entry import Entry as Entry
+from ferrule.yaml_file.entry import Source as Source
+from ferrule.yaml_file.entry import VariableError as VariableError
+from ferrule.yaml_file.entry import closest as closest
+from ferrule.yaml_file.entry import fold as fold
+from ferrule.yaml_file.entry import suggestion as suggestion
+from ferrule.yaml_file.reading import parse as parse
+from ferrule.yaml_file.reading import read as read
+from ferrule.yaml_file.reading import read_text as read_text
+from ferrule.yaml_file.reading import variable as variable

@@ -1,5 +1,3 @@
 """`file_manager`: read, write, edit, list, find and search files."""
 
-from ferrule.builtins.files.toolset import FileManager
-
-__all__ = ["FileManager"]
+from ferrule.builtins.files.toolset import FileManager as FileManager

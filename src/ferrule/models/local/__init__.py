@@ -1,5 +1,4 @@
 """The embedded model: llama.cpp in this process, with weights from a file or the Hugging Face hub."""
 
-from ferrule.models.local.model import LocalModel, fallback_weights
-
-__all__ = ["LocalModel", "fallback_weights"]
+from ferrule.models.local.model import LocalModel as LocalModel
+from ferrule.models.local.model import fallback_weights as fallback_weights

@@ -1,5 +1,3 @@
 """Sessions in PostgreSQL, for many machines at once."""
 
-from ferrule.sessions.postgres.store import PostgresStore
-
-__all__ = ["PostgresStore"]
+from ferrule.sessions.postgres.store import PostgresStore as PostgresStore

@@ -5,9 +5,7 @@ a small question after worked examples, with a grammar that leaves only the answ
 """
 
 from ferrule.models.local.header import Header
-from ferrule.models.local.tiny.turn import reply
-
-__all__ = ["is_smollm2", "is_tiny", "reply"]
+from ferrule.models.local.tiny.turn import reply as reply
 
 
 def is_smollm2(header: Header) -> bool:
