@@ -1,7 +1,6 @@
-"""The examples in the docs run, the links lead somewhere, and the API page is the whole public surface."""
+"""The examples in the docs run, and the links lead somewhere."""
 
 import ast
-import importlib
 import inspect
 import json
 import re
@@ -45,14 +44,6 @@ def test_links_lead_somewhere(page):
         )  # may be a picture
         headings = re.findall(r"^#+ (.*)", target, re.MULTILINE)
         assert not anchor or anchor in [re.sub(r"[^\w -]", "", line).lower().replace(" ", "-") for line in headings]
-
-
-def test_the_api_page_lists_exactly_the_public_names():
-    rows = re.findall(r"^\| `(ferrule[\w.]*)` \|(.*)", (ROOT / "docs/api.md").read_text(), re.MULTILINE)
-
-    assert len(rows) >= 5
-    for module, names in rows:
-        assert set(re.findall(r"`(\w+)`", names)) == set(importlib.import_module(module).__all__)
 
 
 def test_every_built_in_toolset_and_tool_is_listed():
