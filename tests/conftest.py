@@ -51,6 +51,17 @@ def no_real_provider(monkeypatch, tmp_path_factory):
 
 
 @pytest.fixture
+def workspace(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+@pytest.fixture
+def quick_retries(monkeypatch):
+    monkeypatch.setattr("ferrule.models.transport.FIRST_DELAY", 0)
+
+
+@pytest.fixture
 def server(monkeypatch):
     with ScriptedServer() as server:
         monkeypatch.setenv("OPENAI_BASE_URL", server.url)

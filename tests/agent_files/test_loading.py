@@ -5,10 +5,7 @@ from ferrule.home import home, trust
 from ferrule.testing import ScriptedModel, call
 from tests.support import events_of, save
 
-
-@pytest.fixture(autouse=True)
-def workspace(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+pytestmark = pytest.mark.usefixtures("workspace")
 
 
 def agent_file(name, keys="", folder=None):

@@ -16,12 +16,6 @@ KEY = "k3y/with+odd=signs"
 
 
 @pytest.fixture
-def site():
-    with replaying() as site:
-        yield site
-
-
-@pytest.fixture
 def shop(site, request):
     """Named after the test, since a port that comes round again would inherit a pause."""
     return lambda **options: Service(request.node.name, f"{site.root}/v2", "tools.shop", **options)

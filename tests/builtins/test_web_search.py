@@ -7,7 +7,7 @@ import pytest
 from ferrule.builtins import SHIPPED, Surroundings
 from ferrule.builtins.web import Web
 from ferrule.compat.chatchat.builtin_settings import translate
-from tests.builtins.replay import answer, recorded, replaying, result
+from tests.builtins.replay import answer, recorded, result
 
 KEY = "search-key-5521"
 HITS = {"results": [{"title": f"T{n}", "url": f"https://a.example/{n}", "content": "x &amp;\ny"} for n in (1, 1, 2, 3)]}
@@ -17,12 +17,6 @@ HITS = {"results": [{"title": f"T{n}", "url": f"https://a.example/{n}", "content
 def no_real_engine(monkeypatch):
     for name in ("SEARXNG_URL", "BRAVE_API_KEY", "TAVILY_API_KEY"):
         monkeypatch.delenv(name, raising=False)
-
-
-@pytest.fixture
-def site():
-    with replaying() as site:
-        yield site
 
 
 async def searched(site, reply, settings, **arguments):

@@ -15,10 +15,7 @@ from ferrule.home import home, trust
 from tests.sources.mcp.peers import Scripted
 from tests.support import save
 
-
-@pytest.fixture(autouse=True)
-def workspace(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+pytestmark = pytest.mark.usefixtures("workspace")
 
 
 def says(word, name="word"):

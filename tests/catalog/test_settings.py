@@ -12,19 +12,9 @@ from ferrule.catalog.settings import load_settings
 from ferrule.catalog.settings.layer import KEYS
 from ferrule.home import home, trust
 from ferrule.sources.specs import McpServer, OpenApiSource
-from tests.support import ROOT
+from tests.support import ROOT, save
 
-
-@pytest.fixture(autouse=True)
-def workspace(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    return tmp_path
-
-
-def save(path, text):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(text, encoding="utf-8")
-    return path
+pytestmark = pytest.mark.usefixtures("workspace")
 
 
 def load(own="", project=None):

@@ -5,12 +5,9 @@ import pytest
 from ferrule.home import home
 from tests.support import calls, ferrule, save, says
 
+pytestmark = pytest.mark.usefixtures("workspace")
+
 THINKER = "---\ntoolsets: [think, nope]\nmodel: openai:own\ntemperature: 0.5\n---\nYou think."
-
-
-@pytest.fixture(autouse=True)
-def workspace(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
 
 
 def offered(body):

@@ -7,19 +7,15 @@ import pytest
 from pydantic import BaseModel, Field
 
 from ferrule import Agent, AssistantMessage, File, Limits, ModelError, ModelSettings, Session, Usage, UserMessage
-from ferrule.models import transport
 from ferrule.models.anthropic import MOST_PAUSES
 from ferrule.models.providers import PROVIDERS
 from ferrule.models.remote import RemoteModel
 from tests.support import Reply, add, event, refuses
 
+pytestmark = pytest.mark.usefixtures("quick_retries")
+
 BOUND = "messages.1.content.0: Invalid `signature` in `thinking` block. The block is bound to a different conversation."
 SEARCH = {"type": "server_tool_use", "id": "srvtoolu_1", "name": "web_search", "input": {"query": "x"}}
-
-
-@pytest.fixture(autouse=True)
-def quick_retries(monkeypatch):
-    monkeypatch.setattr(transport, "FIRST_DELAY", 0)
 
 
 def claude(server, name="m", path=""):

@@ -6,19 +6,15 @@ from dataclasses import replace
 import pytest
 
 from ferrule import Agent, File, Limits, ModelError, ModelSettings, Session, Usage, UserMessage
-from ferrule.models import transport
 from ferrule.models.encoding import dumps
 from ferrule.models.providers import PROVIDERS
 from ferrule.models.remote import RemoteModel
 from tests.support import Reply, add, event, refuses
 
+pytestmark = pytest.mark.usefixtures("quick_retries")
+
 REASONING = {"type": "reasoning", "id": "rs_1", "summary": [{"type": "summary_text", "text": "Hm."}]}
 SIGNED = REASONING | {"encrypted_content": "secret"}
-
-
-@pytest.fixture(autouse=True)
-def quick_retries(monkeypatch):
-    monkeypatch.setattr(transport, "FIRST_DELAY", 0)
 
 
 def gpt(server, name="m"):
