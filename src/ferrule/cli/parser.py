@@ -22,18 +22,7 @@ def _build() -> ArgumentParser:
     root.add_argument("--version", action="version", version=f"ferrule {__version__}")
     root.add_argument("--debug", action="store_true", help="show tracebacks, and each request to the model")
     root.set_defaults(command=None, tools=[])
-    commands = root.add_subparsers(title="commands", metavar="COMMAND")
-
-    def add(name: str, command: str, summary: str, *groups: _Options, under: object = commands) -> ArgumentParser:
-        assert isinstance(under, type(commands))
-        parser: ArgumentParser = under.add_parser(name, help=summary, description=summary, allow_abbrev=False)
-        parser.set_defaults(command=command)
-        parser.add_argument(
-            "--debug", action="store_true", default=SUPPRESS, help="show tracebacks, and each request to the model"
-        )
-        for group in groups:
-            group(parser)
-        return parser
+    add = _subcommands(root)
 
     agent = _agent, _tools, _model, _permissions, _limits, _steps
     run = add("run", "run:run", "Answer a prompt, calling tools as needed.", *agent, _answer, _session, _cluster)
@@ -44,62 +33,9 @@ def _build() -> ArgumentParser:
     summary = "Measure whether models use your tools as a file of cases expects."
     add("eval", "eval:evaluate", summary, _eval, _agent, _tools, _models, _permissions, _limits, _steps)
 
-    sessions = add("sessions", "sessions:list_sessions", "List the stored conversations.")
-    sessions.add_argument("--json", action="store_true", help="print the list as JSON")
-    sessions.add_argument("-n", "--last", type=int, metavar="N", help="only the latest N")
-    under = sessions.add_subparsers(title="commands", metavar="COMMAND")
-    show = add("show", "sessions:show", "Print a conversation.", under=under)
-    resume = add("resume", "run:resume", "Finish an interrupted run.", *agent, _answer, _cluster, under=under)
-    export = add("export", "sessions:export", "Write a conversation as Markdown or JSON Lines.", under=under)
-    resume.add_argument("name", nargs="?", metavar="NAME", help="default: the latest that is unfinished")
-    verdict = resume.add_mutually_exclusive_group().add_argument
-    verdict("--approve", action="store_true", help="say yes to what the run waits for")
-    verdict("--reject", metavar="REASON", help="say no to it, and tell the model why")
-    for one in (show, export):
-        one.add_argument("name", nargs="?", metavar="NAME", help="default: the latest")
-    export.add_argument("--format", type=str.lower, choices=["markdown", "md", "jsonl"], help="default: by the file")
-    export.add_argument("-o", "--output", metavar="FILE", help="default: standard output")
-    search = add("search", "sessions:search", "Find the conversations that hold these words.", under=under)
-    search.add_argument("words", nargs="+", metavar="WORD")
-    search.add_argument("--json", action="store_true", default=SUPPRESS, help="print the hits as JSON")
-    delete = add("delete", "sessions:delete", "Delete conversations for good.", under=under)
-    delete.add_argument("names", nargs="+", metavar="NAME")
-
-    tools = add("tools", "tools:list_tools", "List the tools.", _tools, _limits)
-    tools.add_argument("--json", action="store_true", help="print the list as JSON")
-    tool_commands = tools.add_subparsers(title="commands", metavar="COMMAND")
-    call = add("call", "tools:call", "Call one tool, with no model.", _permissions, _limits, under=tool_commands)
-    _tools(call, into="more_tools")  # argparse would let it replace what stood before the word `call`
-    call.add_argument("name", metavar="NAME")
-    call.add_argument("arguments", nargs="?", metavar="JSON", help="the arguments, as one JSON object")
-
-    new = add("new", "tools:new", "Write a tool file to start from.", under=tool_commands)
-    new.add_argument("name", metavar="NAME")
-    new.add_argument("--project", action="store_true", help="in this folder's .ferrule, and not in your home")
-    add("sync", "tools:sync", "Update the shared tool folders from git.", under=tool_commands)
-
-    find = add("search", "search:search", "Find the tools that fit some words.", _limits, under=tool_commands)
-    _tools(find, into="more_tools")
-    find.add_argument("words", nargs="+", metavar="WORD")
-    find.add_argument("-n", dest="limit_to", type=int, default=5, metavar="N", help="how many (default: 5)")
-    find.add_argument("--json", action="store_true", default=SUPPRESS, help="print the hits as JSON")
-
-    kb = add("kb", "kb:list_bases", "Index your documents, for a model to search.")
-    kb.add_argument("--json", action="store_true", help="print the list as JSON")
-    under = kb.add_subparsers(title="commands", metavar="COMMAND")
-    kb_add = add("add", "kb:add", "Index files and folders, or what has changed in them.", under=under)
-    kb_search = add("search", "kb:search", "Find the passages that fit some words.", under=under)
-    kb_list = add("list", "kb:list_bases", "List the knowledge bases.", under=under)
-    kb_remove = add("remove", "kb:remove", "Delete a knowledge base, or take paths out of it.", under=under)
-    for one in (kb_add, kb_search, kb_remove):
-        one.add_argument("name", metavar="NAME", help="the knowledge base")
-    for one in (kb_add, kb_remove):
-        one.add_argument("paths", nargs="*", default=[], metavar="PATH", help="default: all that it holds")
-    for one in (kb_search, kb_list):
-        one.add_argument("--json", action="store_true", default=SUPPRESS, help="print them as JSON")
-    kb_add.add_argument("--description", metavar="TEXT", help="what it holds, for the model to read")
-    kb_search.add_argument("words", nargs="+", metavar="WORD")
-    kb_search.add_argument("-n", dest="limit_to", type=int, default=5, metavar="N", help="how many (default: 5)")
+    _session_commands(add("sessions", "sessions:list_sessions", "List the stored conversations."), agent)
+    _tool_commands(add("tools", "tools:list_tools", "List the tools.", _tools, _limits))
+    _kb_commands(add("kb", "kb:list_bases", "Index your documents, for a model to search."))
 
     agents = add("agents", "agents:agents", "List the agents, or show one's tools.", _tools, _permissions, _limits)
     agents.add_argument("name", nargs="?", metavar="NAME", help="a name, or the path of a Markdown file")
@@ -120,6 +56,82 @@ def _build() -> ArgumentParser:
     trust.add_argument("folder", nargs="?", default=".", metavar="FOLDER")
     trust.add_argument("--remove", action="store_true", help="take the trust back")
     return root
+
+
+def _subcommands(parent: ArgumentParser) -> Callable[..., ArgumentParser]:
+    commands = parent.add_subparsers(title="commands", metavar="COMMAND")
+
+    def add(name: str, command: str, summary: str, *groups: _Options) -> ArgumentParser:
+        parser = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        parser.set_defaults(command=command)
+        parser.add_argument(
+            "--debug", action="store_true", default=SUPPRESS, help="show tracebacks, and each request to the model"
+        )
+        for group in groups:
+            group(parser)
+        return parser
+
+    return add
+
+
+def _session_commands(sessions: ArgumentParser, agent: tuple[_Options, ...]) -> None:
+    sessions.add_argument("--json", action="store_true", help="print the list as JSON")
+    sessions.add_argument("-n", "--last", type=int, metavar="N", help="only the latest N")
+    add = _subcommands(sessions)
+    show = add("show", "sessions:show", "Print a conversation.")
+    resume = add("resume", "run:resume", "Finish an interrupted run.", *agent, _answer, _cluster)
+    export = add("export", "sessions:export", "Write a conversation as Markdown or JSON Lines.")
+    resume.add_argument("name", nargs="?", metavar="NAME", help="default: the latest that is unfinished")
+    verdict = resume.add_mutually_exclusive_group().add_argument
+    verdict("--approve", action="store_true", help="say yes to what the run waits for")
+    verdict("--reject", metavar="REASON", help="say no to it, and tell the model why")
+    for one in (show, export):
+        one.add_argument("name", nargs="?", metavar="NAME", help="default: the latest")
+    export.add_argument("--format", type=str.lower, choices=["markdown", "md", "jsonl"], help="default: by the file")
+    export.add_argument("-o", "--output", metavar="FILE", help="default: standard output")
+    search = add("search", "sessions:search", "Find the conversations that hold these words.")
+    search.add_argument("words", nargs="+", metavar="WORD")
+    search.add_argument("--json", action="store_true", default=SUPPRESS, help="print the hits as JSON")
+    delete = add("delete", "sessions:delete", "Delete conversations for good.")
+    delete.add_argument("names", nargs="+", metavar="NAME")
+
+
+def _tool_commands(tools: ArgumentParser) -> None:
+    tools.add_argument("--json", action="store_true", help="print the list as JSON")
+    add = _subcommands(tools)
+    call = add("call", "tools:call", "Call one tool, with no model.", _permissions, _limits)
+    _tools(call, into="more_tools")  # argparse would let it replace what stood before the word `call`
+    call.add_argument("name", metavar="NAME")
+    call.add_argument("arguments", nargs="?", metavar="JSON", help="the arguments, as one JSON object")
+
+    new = add("new", "tools:new", "Write a tool file to start from.")
+    new.add_argument("name", metavar="NAME")
+    new.add_argument("--project", action="store_true", help="in this folder's .ferrule, and not in your home")
+    add("sync", "tools:sync", "Update the shared tool folders from git.")
+
+    find = add("search", "search:search", "Find the tools that fit some words.", _limits)
+    _tools(find, into="more_tools")
+    find.add_argument("words", nargs="+", metavar="WORD")
+    find.add_argument("-n", dest="limit_to", type=int, default=5, metavar="N", help="how many (default: 5)")
+    find.add_argument("--json", action="store_true", default=SUPPRESS, help="print the hits as JSON")
+
+
+def _kb_commands(kb: ArgumentParser) -> None:
+    kb.add_argument("--json", action="store_true", help="print the list as JSON")
+    add = _subcommands(kb)
+    kb_add = add("add", "kb:add", "Index files and folders, or what has changed in them.")
+    kb_search = add("search", "kb:search", "Find the passages that fit some words.")
+    kb_list = add("list", "kb:list_bases", "List the knowledge bases.")
+    kb_remove = add("remove", "kb:remove", "Delete a knowledge base, or take paths out of it.")
+    for one in (kb_add, kb_search, kb_remove):
+        one.add_argument("name", metavar="NAME", help="the knowledge base")
+    for one in (kb_add, kb_remove):
+        one.add_argument("paths", nargs="*", default=[], metavar="PATH", help="default: all that it holds")
+    for one in (kb_search, kb_list):
+        one.add_argument("--json", action="store_true", default=SUPPRESS, help="print them as JSON")
+    kb_add.add_argument("--description", metavar="TEXT", help="what it holds, for the model to read")
+    kb_search.add_argument("words", nargs="+", metavar="WORD")
+    kb_search.add_argument("-n", dest="limit_to", type=int, default=5, metavar="N", help="how many (default: 5)")
 
 
 def parse(arguments: list[str]) -> Namespace:
