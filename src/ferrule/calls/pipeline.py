@@ -51,13 +51,14 @@ class Pipeline:
             for one in calls:
                 yield ToolCallEvent(one.call.id, one.call.name, one.call.arguments, one.call.repairs, one.call.dialect)
             self._waits = False
-            for one in [one for one in self._valid.values() if self._needs_clearing(one)]:
+            for one in list(filter(self._needs_clearing, self._valid.values())):
                 async with aclosing(self._clear(one)) as questions:
                     async for question in questions:
                         yield question
             if not self._waits:
                 execution.start(list(self._valid.values()))
-            for id in [one.call.id for one in calls]:
+            for one in calls:
+                id = one.call.id
                 while execution.news or not (id in self._results or self._waits or id in execution.paused):
                     if execution.news:
                         if not isinstance(news := execution.news.popleft(), Future):

@@ -71,11 +71,15 @@ def write_turn(turn: Sequence[Message], model: str | None) -> list[Json]:
         return [{"role": "user", "content": _content(first.text, first.files)}]
     if isinstance(first, AssistantMessage):
         return [_write_assistant(first, own=first.model == model)]
-    results = [message for message in turn if isinstance(message, ToolResult)]
-    items: list[Json] = [{"role": "tool", "tool_call_id": result.id, "content": result.text} for result in results]
-    # A tool message holds only text, and nothing may come between a step's results.
-    if files := [file for result in results for file in result.files if file.is_image]:
-        items.append({"role": "user", "content": _content("The images that the tools returned:", files)})
+    items: list[Json] = []
+    images: list[File] = []
+    for result in turn:
+        assert isinstance(result, ToolResult)
+        items.append({"role": "tool", "tool_call_id": result.id, "content": result.text})
+        if result.files:
+            images += [file for file in result.files if file.is_image]
+    if images:  # a tool message holds only text, and nothing may come between a step's results
+        items.append({"role": "user", "content": _content("The images that the tools returned:", images)})
     return items
 
 
@@ -162,8 +166,9 @@ class ChatDecoder:
             if reason in ("error", "abort", "network_error", "insufficient_system_resource"):
                 raise error_in_stream({"error": choice.get("error") or f"the reply ended with {reason!r}"})
             self.ended, self._reason = True, _REASONS.get(reason, "stop")
-        delta = choice.get("delta") or choice.get("message") or {}
-        parts = self._read_extras(delta) if not delta.keys() <= _USUAL_KEYS else []
+        if not (delta := choice.get("delta") or choice.get("message")):
+            return []
+        parts = [] if delta.keys() <= _USUAL_KEYS else self._read_extras(delta)
         if content := delta.get("content") or delta.get("refusal"):
             if type(content) is str:
                 self.size += len(content)
@@ -180,10 +185,12 @@ class ChatDecoder:
             for draft in self._drafts
             if draft.name or draft.pieces or draft.whole
         ]
+        if not (self._reasoning or self._details):
+            return [*calls, Finish(self._reason, self._usage)]
         opaque: Json = {key: "".join(pieces) for key, pieces in self._reasoning.items()}
         if self._details:
             opaque["reasoning_details"] = _merge_details(self._details)
-        return [*calls, Finish(self._reason, self._usage, opaque or None)]
+        return [*calls, Finish(self._reason, self._usage, opaque)]
 
     def _read_extras(self, delta: Json) -> list[Part]:
         thought = ""
@@ -208,11 +215,18 @@ class ChatDecoder:
         return [*parts]
 
     def _read_fragment(self, fragment: Json) -> None:
-        function = fragment.get("function") or {}
-        id, name, arguments = str(fragment.get("id") or ""), function.get("name"), function.get("arguments")
-        index = fragment.get("index")
-        draft = self._by_index.get(index) or (self._drafts[-1] if index is None and self._drafts else None)
-        if draft is None or _starts_another(draft, id, name, arguments):
+        function, index = fragment.get("function") or {}, fragment.get("index")
+        arguments, draft = function.get("arguments"), self._by_index.get(index)
+        if draft and len(fragment) == 2 and len(function) == 1 and "index" in fragment and type(arguments) is str:
+            if arguments:  # most fragments are only more of the arguments
+                draft.pieces.append(arguments)
+                self.size += len(arguments)
+            return
+        id, name = str(fragment.get("id") or ""), function.get("name")
+        if index is None and self._drafts:
+            draft = draft or self._drafts[-1]
+        # Only a name can begin another call, since some servers give each fragment a new id.
+        if draft is None or (name and _starts_another(draft, id, name, arguments)):
             draft = self._by_index[index] = _Draft()
             self._drafts.append(draft)
             self.size += 1
@@ -235,8 +249,6 @@ class ChatDecoder:
 
 def _starts_another(draft: _Draft, id: str, name: object, arguments: object) -> bool:
     """Servers reuse an index, leave it out, and repeat ids and names, so no one sign is enough."""
-    if not name:
-        return False  # some servers give each fragment a new id
     if id and draft.id and id != draft.id:
         return True
     if draft.name and name != draft.name:

@@ -35,6 +35,7 @@ FIRST_DELAY, LONGEST_DELAY = 0.5, 8.0
 RETRIES_IF_NEVER_REACHED = 2  # such an address is more often mistyped than down
 _MAX_ERROR_BYTES, _MAX_DETAIL_CHARS = 65_536, 400
 _MAX_PAGES = 20
+_FAILURES = (ModelError, aiohttp.ClientError, OSError, ValueError, TypeError, LookupError, AttributeError)
 _PUBLIC_HEADER = re.compile("anthropic-(version|beta)|user-agent|accept|content-type|(http-)?referer|x-title")
 _SECRET_HEADER = re.compile("key|token|secret|auth|cookie|password")
 
@@ -95,11 +96,13 @@ class Endpoint:
                         for chunk in framer.feed(data):
                             for part in decoder.read(chunk):
                                 yield part
+                        if framer.done and response.content.is_eof():
+                            break
                 last_parts = _conclude(decoder, framer, limits)
             except Slip as slip:
                 last_parts = [*read_slip(slip.written, redact(str(slip), *self._secrets), request), Finish()]
-            except (ModelError, aiohttp.ClientError, OSError, ValueError, TypeError, LookupError, AttributeError) as e:
-                error = self._explain(e, limits, headers, mid_stream=framer.streamed)
+            except _FAILURES as failure:
+                error = self._explain(failure, limits, headers, mid_stream=framer.streamed)
             if last_parts is not None:
                 for part in last_parts:
                     yield part
@@ -117,7 +120,7 @@ class Endpoint:
         """Ask for the server's list of models, which shows whether the URL, the key and the name are right."""
         try:
             names = await self._listed(path)
-        except (ModelError, aiohttp.ClientError, OSError, ValueError, TypeError, LookupError, AttributeError) as error:
+        except _FAILURES as error:
             raise self._explain(error, Limits(model_timeout=15), {}, mid_stream=False) from None
         if names is None:
             return f"has a server at {self._label}, which lists no models"
