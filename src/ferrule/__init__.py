@@ -91,6 +91,8 @@ if not TYPE_CHECKING:  # a type checker would take any misspelt name
 
     def __getattr__(name: str) -> object:
         """A name is imported at its first use, so that `ferrule --help` and a tool's file load only what they need."""
+        if name in _HOMES:
+            return import_module(f"ferrule.{name}")
         for module, names in _HOMES.items():
             if name in names:
                 return globals().setdefault(name, getattr(import_module(f"ferrule.{module}"), name))
