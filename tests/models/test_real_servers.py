@@ -20,6 +20,7 @@ from ferrule import (
     UserMessage,
     load_model,
 )
+from ferrule.models import Request
 from ferrule.models.local.engine import import_engine
 from ferrule.models.providers import PROVIDERS
 from ferrule.models.remote import RemoteModel
@@ -135,11 +136,12 @@ async def test_each_protocol_reports_an_overflow(by_protocol):
 
 
 async def test_too_long_a_conversation_is_an_error_and_never_truncated(served):
-    agent = Agent(load_model(**served), settings=ModelSettings(context_size=1024, max_tokens=5))
-    session = Session([UserMessage("word " * 3000), AssistantMessage("ok")])
+    """The model is asked directly, since an agent would shorten the conversation first."""
+    messages = [UserMessage("word " * 3000), AssistantMessage("ok"), UserMessage("Hello?")]
+    request = Request(messages, settings=ModelSettings(context_size=1024, max_tokens=5))
 
     with pytest.raises(ModelError) as caught:
-        await agent.run("Hi", session=session)
+        [part async for part in load_model(**served).stream(request)]
 
     assert caught.value.kind == "overflow"
 
