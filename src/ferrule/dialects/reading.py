@@ -32,13 +32,14 @@ class Reading:
         self._held: list[str] = []
         self._held_size = self._retry_at = 0
 
-    def feed(self, chunk: str) -> list[Shown]:
+    def feed(self, chunk: str, event: TextEvent | None = None) -> list[Shown]:
+        """`event` holds the chunk. It is passed on if the text is plain, which is cheaper than making another."""
         self.chunks.append(chunk)
         live = self._live
         if self._held or live.at_line_start or live.glued_markers or self._syntax.trigger.search(chunk):
             self._scan(chunk)
         elif chunk:
-            live.out.say(chunk)
+            live.out.say(chunk, event)
         events, live.out.events = live.out.events, []
         return events
 

@@ -41,13 +41,13 @@ class Transcript:
         """Whether the prose holds this tag's opener, as with HTML's `<s>`."""
         return closer.startswith("</") and closer.replace("/", "", 1) in self._lead
 
-    def say(self, piece: str) -> None:
+    def say(self, piece: str, event: TextEvent | None = None) -> None:
         if self._lead_is_used and not piece.isspace():
             self._lead, self._lead_is_used = "", False
         self._lead = (self._lead + piece)[-_LEAD_CHARS:]
-        self._show(piece)
+        self._show(piece, event)
 
-    def _show(self, piece: str) -> None:
+    def _show(self, piece: str, event: TextEvent | None = None) -> None:
         if self.thinking or self._thought:
             self.reasoning.append(piece)
             self.events.append(ReasoningEvent(piece))
@@ -57,7 +57,7 @@ class Transcript:
                 self.is_blank = not piece.strip()
             if piece:
                 self.text.append(piece)
-                self.events.append(TextEvent(piece))
+                self.events.append(event if event and event.text is piece else TextEvent(piece))
 
     def take(self, block: Block, written: str, after: str, *, fenced: bool, ends_output: bool) -> None:
         """Decide whether a run of calls is made, or is only text."""

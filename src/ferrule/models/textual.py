@@ -116,7 +116,7 @@ class _Listener:
 
     def take(self, part: Part) -> Sequence[Part]:
         if isinstance(part, TextEvent):
-            return (self._reader or self._new_reader()).feed(part.text)
+            return (self._reader or self._new_reader()).feed(part.text, part)
         if isinstance(part, RawCall):
             self._native.append(part)
         elif isinstance(part, Finish):
