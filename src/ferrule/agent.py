@@ -126,11 +126,11 @@ class Agent(Generic[OutputT]):
         return self._stream(prompt, options, None)
 
     async def run(self, prompt: str, **options: Unpack[RunOptions]) -> RunResult[OutputT]:
-        return await self._result(prompt, options)
+        return await result_of(self._stream(prompt, options, None))
 
     async def resume(self, session: Session, *, deps: Any = None) -> RunResult[OutputT]:
         """Finish an interrupted run without repeating a side effect. A finished session just gives its answer."""
-        return await self._result(None, {"session": session, "deps": deps})
+        return await result_of(self._stream(None, {"session": session, "deps": deps}, None))
 
     def run_sync(self, prompt: str, **options: Unpack[RunOptions]) -> RunResult[OutputT]:
         """`run` for blocking code. It also works where an event loop is running, as in a notebook."""
@@ -183,15 +183,6 @@ class Agent(Generic[OutputT]):
         async with aclosing(Pipeline(session, scope, contexts, None).run([checked])) as events:
             async for event in events:
                 yield event
-
-    async def _result(self, prompt: str | None, options: RunOptions) -> RunResult[OutputT]:
-        async with aclosing(self._stream(prompt, options, None)) as events:
-            async for event in events:
-                last = event
-        assert isinstance(last, DoneEvent)
-        session, messages = last.session, tuple(last.session.messages)
-        results = tuple(one for one in messages[session._task_place() + 1 :] if isinstance(one, ToolResult))
-        return RunResult(last.text, messages, last.usage, results, session, last.finish_reason, last.output)
 
     async def _stream(
         self, prompt: str | None, options: RunOptions, lead: Context | None
@@ -274,6 +265,17 @@ class Agent(Generic[OutputT]):
             _ask=partial(ask_model, lambda: self.model),
             **given,
         )
+
+
+async def result_of(events: AsyncGenerator[Event, None]) -> RunResult[Any]:
+    """Follow a run to its end."""
+    async with aclosing(events):
+        async for event in events:
+            last = event
+    assert isinstance(last, DoneEvent)
+    session, messages = last.session, tuple(last.session.messages)
+    results = tuple(one for one in messages[session._task_place() + 1 :] if isinstance(one, ToolResult))
+    return RunResult(last.text, messages, last.usage, results, session, last.finish_reason, last.output)
 
 
 def _with_agents_as_tools(entries: Iterable[ToolEntry | Agent[Any]]) -> Iterable[ToolEntry]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from contextlib import AsyncExitStack, aclosing
+from contextlib import AsyncExitStack
 from dataclasses import replace
 from functools import partial
 
@@ -14,7 +14,7 @@ from ferrule.compaction.view import tokens_in_text
 from ferrule.errors import ConfigError, LimitError, ModelError, ToolError
 from ferrule.messages import UserMessage
 from ferrule.models import Model, ModelSettings, Request
-from ferrule.models.reply import Reply
+from ferrule.models.reply import whole_reply
 from ferrule.models.textual import TextualModel
 from ferrule.tools import Context
 
@@ -44,11 +44,9 @@ def _named(name: str, context: Context) -> Model:
 
 
 async def _answer(model: Model, request: Request, context: Context) -> str:
-    budget, reply = Budget(None, context._scope.budget, context.call_id), Reply(request.limits.max_reply_size)
+    budget = Budget(None, context._scope.budget, context.call_id)
     budget.check()
-    async with aclosing(TextualModel(model).stream(request)) as parts:
-        async for part in parts:
-            reply.take(part)
+    reply = await whole_reply(TextualModel(model), request)
     usage = reply.finish.usage
     budget.spend(usage, 0 if usage.total_tokens else tokens_in_text(request.messages[0].text + reply.text))
     if reply.finish.reason != "stop":

@@ -10,7 +10,7 @@ from typing import Any, Self, TypedDict, Unpack
 
 import ferrule.cluster.codec as codec
 import ferrule.threads as threads
-from ferrule.agent import RunResult, _session_and_files
+from ferrule.agent import RunResult, _session_and_files, result_of
 from ferrule.agent_files.definition import AgentFile
 from ferrule.agent_files.shelf import Shelf, with_shipped
 from ferrule.calls.approvals import Approver
@@ -20,10 +20,10 @@ from ferrule.cluster.dispatch import Dispatch
 from ferrule.cluster.order import Order, Rules
 from ferrule.cluster.takeover import Told
 from ferrule.errors import ApprovalPending, ConfigError, FerruleError
-from ferrule.events import DoneEvent, Event
+from ferrule.events import Event
 from ferrule.hosting import Choice
 from ferrule.jobs import Job, choice_of
-from ferrule.messages import File, ToolResult
+from ferrule.messages import File
 from ferrule.permissions import _patterns, read_mode
 from ferrule.sessions import Session, Store
 from ferrule.threads import in_thread
@@ -101,13 +101,7 @@ class Cluster:
                 job = Job(job.choice, session.name)
 
     async def run(self, prompt: str | None, **options: Unpack[JobOptions]) -> RunResult[Any]:
-        async with aclosing(self.stream(prompt, **options)) as events:
-            async for event in events:
-                last = event
-        assert isinstance(last, DoneEvent)
-        session, messages = last.session, tuple(last.session.messages)
-        results = tuple(one for one in messages[session._task_place() + 1 :] if isinstance(one, ToolResult))
-        return RunResult(last.text, messages, last.usage, results, session, last.finish_reason, last.output)
+        return await result_of(self.stream(prompt, **options))
 
     async def runner(self, job: Job, *, id: str | None = None) -> AsyncGenerator[Event, None]:
         """A `jobs.Runner`."""

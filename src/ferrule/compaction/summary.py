@@ -6,14 +6,13 @@ import json
 import logging
 from collections import deque
 from collections.abc import Iterable, Sequence
-from contextlib import aclosing
 
 from ferrule.budget import Budget
 from ferrule.compaction.view import tokens_in_text
 from ferrule.errors import ModelError
 from ferrule.messages import AssistantMessage, Message, ToolResult, Usage, UserMessage
 from ferrule.models import Model, ModelSettings, Request
-from ferrule.models.reply import Reply
+from ferrule.models.reply import whole_reply
 
 log = logging.getLogger("ferrule")
 
@@ -86,10 +85,7 @@ class Summariser:
         prompt = f"<notes>\n{notes}\n</notes>\n<new_part>\n{piece}\n</new_part>\nWrite the merged notes."
         instructions = INSTRUCTIONS.format(words=max(self.most_tokens // 3, 20))
         request = Request([UserMessage(prompt)], (), instructions, settings, self._request.limits)
-        reply = Reply(request.limits.max_reply_size)
-        async with aclosing(self._model.stream(request)) as parts:
-            async for part in parts:
-                reply.take(part)
+        reply = await whole_reply(self._model, request)
         usage = reply.finish.usage
         self.usage += usage
         self._budget.spend(usage, 0 if usage.total_tokens else tokens_in_text(prompt + reply.text))

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from contextlib import aclosing
+
 from ferrule.errors import ConfigError, ModelError
 from ferrule.events import Event, ReasoningEvent, RetractEvent, TextEvent
 from ferrule.messages import AssistantMessage, RawCall, ToolCall
-from ferrule.models.base import Finish, Part
+from ferrule.models.base import Finish, Model, Part, Request
 
 _PLAIN_FINISH = Finish()
 
@@ -57,3 +59,12 @@ class Reply:
         return AssistantMessage(
             text, calls, "".join(self._reasoning), finish.model or model, finish.usage, finish.opaque, finish.reason
         )
+
+
+async def whole_reply(model: Model, request: Request) -> Reply:
+    """For a request whose pieces nobody watches."""
+    reply = Reply(request.limits.max_reply_size)
+    async with aclosing(model.stream(request)) as parts:
+        async for part in parts:
+            reply.take(part)
+    return reply

@@ -27,7 +27,7 @@ from ferrule.models.failures import Slip, error_from_body
 from ferrule.models.framing import Framer
 from ferrule.models.slips import read_slip
 from ferrule.redaction import redact, remember
-from ferrule.version import __version__
+from ferrule.version import USER_AGENT
 
 log = logging.getLogger("ferrule")
 
@@ -67,7 +67,7 @@ class Endpoint:
         self._secrets = (key, base.password or "", *base.query.values(), *_secrets_in(headers))
         remember(key)
         remember(base.password or "")
-        self._headers = {"content-type": "application/json", "user-agent": f"ferrule/{__version__}"}
+        self._headers = {"content-type": "application/json", "user-agent": USER_AGENT}
         if not (key.isascii() and key.isprintable()):
             raise ConfigError(f"The key for {self._label} holds a character that no key has. {remedies['key']}")
         if key and key_header.lower() != "authorization":
