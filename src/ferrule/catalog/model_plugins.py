@@ -68,16 +68,12 @@ def _load(path: Path) -> list[ModelPlugin | Unavailable]:
     found: list[ModelPlugin | Unavailable] = [
         one._replace(source=source)
         if isinstance(one, Unavailable)
-        else ModelPlugin(one[0], source, partial(_platform, one[1]))
+        else ModelPlugin(one[0], source, partial(PlatformModel, one[1]))
         for one in platforms_in(module, path)
     ]
     for name, value in vars(module).items():
-        if (
-            inspect.isclass(value)
-            and issubclass(value, Model)
-            and value.__module__ == module.__name__
-            and name[0] != "_"
-        ):
+        is_model = inspect.isclass(value) and issubclass(value, Model)
+        if is_model and value.__module__ == module.__name__ and name[0] != "_":
             known_as = value.name if isinstance(value.name, str) and value.name != Model.name else path.stem
             if not inspect.isabstract(value):
                 found.append(ModelPlugin(known_as, source, value))
@@ -85,7 +81,3 @@ def _load(path: Path) -> list[ModelPlugin | Unavailable]:
                 found.append(Unavailable(known_as, f"{path}: {name} lacks the method stream. Add it.", source))
     reason = f"{path} defines no model. Subclass ferrule.Model, or Jarvis's BasePlatform."
     return found or [Unavailable(path.stem, reason, source, expected=True)]
-
-
-def _platform(platform: type, model: str | None = None) -> Model:
-    return PlatformModel(platform, model)

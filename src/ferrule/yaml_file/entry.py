@@ -74,6 +74,14 @@ class Entry:
     def warn(self, problem: str) -> None:
         self.source.warnings.append(str(self.fault(problem)))
 
+    @contextmanager
+    def blamed(self) -> Iterator[None]:
+        """Give this entry's place to a mistake that other code finds in its value."""
+        try:
+            yield
+        except ConfigError as error:
+            raise self.fault(str(error)) from None
+
     def verbatim(self) -> str:
         """The text with its outer white space."""
         if isinstance(self.value, list | dict):
@@ -104,6 +112,11 @@ class Entry:
         if not math.isfinite(number):
             raise self.fault("Give a number, such as 30 or 0.5, with no unit and no comma.")
         return int(number) if number.is_integer() else number
+
+    def choice(self, choices: Collection[str], aliases: Mapping[str, str] | None = None) -> str:
+        if (chosen := _by_fold(choices, aliases).get(fold(self.text()))) is None:
+            raise self.fault(f"Use one of: {', '.join(choices)}. {suggestion(self.text(), choices)}".strip())
+        return chosen
 
     def path(self) -> Path:
         return self.source.folder / expand_user(self.text())
@@ -168,7 +181,7 @@ class Entry:
         self, known: Collection[str], aliases: Mapping[str, str] | None = None
     ) -> tuple[dict[str, Entry], dict[str, Entry]]:
         """The known keys that have a value, and the unknown keys. Case, `_` and `-` make no difference."""
-        names = {fold(name): name for name in known} | {fold(alias): name for alias, name in (aliases or {}).items()}
+        names = _by_fold(known, aliases)
         found: dict[str, Entry] = {}
         unknown: dict[str, Entry] = {}
         for written, entry in self.mapping().items():
@@ -180,9 +193,9 @@ class Entry:
                 found[name] = entry
         return found, unknown
 
-    def fields(self, known: Collection[str]) -> dict[str, Entry]:
-        """The same, where an unknown key is a mistake."""
-        found, unknown = self.sort(known)
+    def fields(self, known: Collection[str], aliases: Mapping[str, str] | None = None) -> dict[str, Entry]:
+        """As `sort`, where an unknown key is a mistake."""
+        found, unknown = self.sort(known, aliases)
         for name, entry in unknown.items():
             raise entry.unknown(closest(name, known), known)
         return found
@@ -231,6 +244,10 @@ def fold(key: str) -> str:
     return key.translate(_SEPARATORS).casefold()
 
 
+def _by_fold(names: Iterable[str], aliases: Mapping[str, str] | None = None) -> dict[str, str]:
+    return {fold(name): name for name in names} | {fold(alias): name for alias, name in (aliases or {}).items()}
+
+
 def shown(key: str) -> str:
     """A key for a message. Where a space is missing, as in `{token:abc}`, the value has become part of it."""
     return re.sub(r"(?s)([:=\n]).+", r"\1…", key)[:80].replace("\n", " ")
@@ -243,7 +260,7 @@ def suggestion(written: str, known: Iterable[str], likeness: float = 0.7) -> str
 def closest(written: str, known: Iterable[str], likeness: float = 0.7) -> str | None:
     from difflib import get_close_matches
 
-    names = {fold(name): name for name in known}
+    names = _by_fold(known)
     word = fold(re.split("[:=]", written[:80])[0])
     # difflib takes `modle` for `mode`, so swapped letters come first.
     swapped = [name for name in names if sorted(name) == sorted(word)]

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from ferrule.errors import ConfigError
 from ferrule.redaction import remember
 from ferrule.sessions.opening import is_url
 from ferrule.yaml_file import Entry
@@ -35,10 +34,8 @@ TEMPORAL_KEYS: Mapping[str, Callable[[Entry], Any]] = {
 
 def read_store(entry: Entry) -> str:
     text = entry.text()
-    try:
+    with entry.blamed():
         is_remote = is_url(text)
-    except ConfigError as error:
-        raise entry.fault(str(error)) from None
     if is_remote and ("password=" in text or ":" in text.partition("://")[2].rpartition("@")[0]):
         remember(text)
     return text if is_remote else str(entry.path())

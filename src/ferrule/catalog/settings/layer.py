@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
 from dataclasses import dataclass, field, fields, replace
 from functools import partial
 from pathlib import Path
@@ -17,8 +16,7 @@ from ferrule.catalog.settings.groups import GroupSpec, read_groups
 from ferrule.catalog.settings.providers import read_provider
 from ferrule.catalog.settings.result import Settings
 from ferrule.catalog.settings.servers import read_apis, read_each, read_mcp_servers
-from ferrule.compat.jarvis.settings import Servers, read_servers
-from ferrule.errors import ConfigError
+from ferrule.compat.jarvis.servers import Servers, read_servers
 from ferrule.limits import Limits
 from ferrule.models.base import SAMPLING_SETTINGS, ModelSettings
 from ferrule.models.providers import Provider, canonical
@@ -33,7 +31,7 @@ _LIMITS = tuple(limit.name for limit in fields(Limits))
 
 def _mode(entry: Entry) -> str:
     text = entry.text()
-    with _blaming(entry):
+    with entry.blamed():
         return Permissions(text).mode
 
 
@@ -214,16 +212,8 @@ def _section(section: Entry) -> dict[str, Any]:
 
 
 def _checked(owner: Callable[..., object], key: str, value: Any, entry: Entry) -> Any:
-    with _blaming(entry):
+    with entry.blamed():
         return getattr(owner(**{key: value}), key)
-
-
-@contextmanager
-def _blaming(entry: Entry) -> Iterator[None]:
-    try:
-        yield
-    except ConfigError as error:
-        raise entry.fault(str(error)) from None
 
 
 def _template(entry: Entry, templates: Mapping[str, str]) -> str:
@@ -234,7 +224,7 @@ def _template(entry: Entry, templates: Mapping[str, str]) -> str:
     if "\n" in name or "{" in name:
         return text
     if os.path.lexists(entry.path()):
-        with _blaming(entry):
+        with entry.blamed():
             return read_text(entry.path()) or ""
     if " " in name and not re.fullmatch(r"\.\w+", Path(name).suffix):
         return text

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
 from dataclasses import fields, replace
 from typing import Any, get_args, get_type_hints
 
 from ferrule.models.providers import PROVIDERS, Protocol, Provider, Quirks, canonical, moved, origin
 from ferrule.redaction import remember
-from ferrule.yaml_file import Entry, closest, fold, suggestion
+from ferrule.yaml_file import Entry, suggestion
 
 _KEYS = ("protocol", "base_url", "key_variable", "api_key", "key_header", "headers", "body", "quirks", "prices")
 _ALIASES = {"url": "base_url", "api_key_env": "key_variable", "extra_body": "body", "extra_headers": "headers"}
@@ -20,9 +19,7 @@ _SECRET_HEADER = re.compile("key|token|secret|auth|password|cookie|signature|cre
 def read_provider(name: str, entry: Entry) -> Provider:
     if not re.fullmatch(r"\w[\w.-]*", name) or canonical(name) == "local":
         raise entry.fault("Name a provider with letters, digits and hyphens, and not `local`.")
-    given, unknown = ({"base_url": entry}, {}) if isinstance(entry.value, str) else entry.sort(_KEYS, _ALIASES)
-    for key, other in unknown.items():
-        raise other.unknown(closest(key, _KEYS), _KEYS)
+    given = {"base_url": entry} if isinstance(entry.value, str) else entry.fields(_KEYS, _ALIASES)
     given = {key: one for key, one in given.items() if one and (not isinstance(one.value, str) or one.text())}
     provider = PROVIDERS.get(canonical(name)) or Provider(name=name.lower())
     if "base_url" in given:
@@ -31,8 +28,7 @@ def read_provider(name: str, entry: Entry) -> Provider:
         raise entry.fault(f"A new provider needs a base_url. {suggestion(name, PROVIDERS) or 'Add one.'}")
     changes: dict[str, Any] = _key(given)
     if "protocol" in given:
-        word = fold(given["protocol"].text())
-        changes["protocol"] = _choice(given["protocol"], _PROTOCOLS.get(word, word), get_args(Protocol))
+        changes["protocol"] = given["protocol"].choice(get_args(Protocol), _PROTOCOLS)
         changes["protocol_is_set"] = True
     if "headers" in given:
         changes["headers"] = _headers(given["headers"])
@@ -94,16 +90,9 @@ def _quirks(section: Entry) -> dict[str, Any]:
         if kinds[name] is bool:
             quirks[name] = entry.flag()
         elif int not in (kinds[name], *get_args(kinds[name])):
-            quirks[name] = _choice(entry, entry.text(), get_args(kinds[name]))
+            quirks[name] = entry.choice(get_args(kinds[name]))
         elif isinstance(number := entry.number(), int) and number >= 0:
             quirks[name] = number
         else:
             raise entry.fault("Give a whole number from 0 up.")
     return quirks
-
-
-def _choice(entry: Entry, word: str, choices: Sequence[str]) -> str:
-    for choice in choices:
-        if fold(choice) == fold(word):
-            return choice
-    raise entry.fault(f"Give one of: {', '.join(choices)}.")

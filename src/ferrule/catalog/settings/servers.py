@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any, TypeVar
 
-from ferrule.compat.jarvis.settings import Servers, read_server
+from ferrule.compat.jarvis.servers import Servers, read_server
 from ferrule.sources.specs import AUTH_KEYS, McpServer, OpenApiSource
 from ferrule.tools.toolset import Unavailable
 from ferrule.yaml_file import Entry, VariableError, closest, suggestion
