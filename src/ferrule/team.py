@@ -16,6 +16,8 @@ from ferrule.events import ApprovalEvent, DoneEvent, Event
 from ferrule.threads import in_thread
 from ferrule.tools import Context, Tool, Toolset
 from ferrule.tools.names import fold
+from ferrule.tools.schema import object_schema
+from ferrule.tools.toolset import BUILT_IN
 
 if TYPE_CHECKING:
     from ferrule.agent import Agent
@@ -36,7 +38,7 @@ class Member:
         return cls(agent.name, agent.description, lambda: agent)
 
     async def answer(self, instruction: str, context: Context) -> str:
-        """Its session hangs on the call, so running the call again resumes it and repeats nothing."""
+        """Its session is kept under the id of the call, so a second try resumes it and repeats nothing."""
         if context.session is None or context._scope is None:
             raise ToolError(f"{self.name} can be called only from an agent's run.")
         context._set_timer(False)  # its own steps and calls have their limits
@@ -69,7 +71,7 @@ class Member:
 class Team(Toolset):
     """Hand work to other agents."""
 
-    name, source = "team", "built-in"
+    name, source = "team", BUILT_IN
 
     def __init__(self, members: Iterable[Member]) -> None:
         self._members: dict[str, Member] = {}
@@ -82,7 +84,7 @@ class Team(Toolset):
         call_agent = Tool(
             "call_agent",
             "Have a member of your team do a task, and get its answer. Calls in one reply run at the same time.",
-            _requiring(agent_name=names, instruction=_INSTRUCTION),
+            object_schema({"agent_name": names, "instruction": _INSTRUCTION}, "agent_name", "instruction"),
             self._call,
             read_only=True,
             parameter_aliases={"agent": "agent_name", "name": "agent_name", "task": "instruction"},
@@ -115,7 +117,8 @@ class AgentTool(Toolset):
         self._member = member
         name = re.sub(r"[^\w-]+", "_", member.name)
         description = member.description or f"Have the agent {member.name} do a task, and get its answer."
-        super().__init__(name, [Tool(name, description, _requiring(instruction=_INSTRUCTION), call, read_only=True)])
+        schema = object_schema({"instruction": _INSTRUCTION}, "instruction")
+        super().__init__(name, [Tool(name, description, schema, call, read_only=True)])
 
     async def aclose(self) -> None:
         await self._member.aclose()
@@ -132,7 +135,3 @@ async def reported(events: AsyncGenerator[Event, None], scope: Scope, lead: Cont
                 lead._emit(seen := Future[None]())
                 await asyncio.wrap_future(seen)
             yield event
-
-
-def _requiring(**properties: dict[str, str]) -> dict[str, Any]:
-    return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}

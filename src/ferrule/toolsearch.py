@@ -14,6 +14,7 @@ from ferrule.toolbox import Offer
 from ferrule.tools import Tool, Toolset
 from ferrule.tools.index import ToolIndex
 from ferrule.tools.names import Names
+from ferrule.tools.schema import object_schema
 
 FIRST_TOOLS, MOST_HITS = 8, 20
 
@@ -72,11 +73,10 @@ def _pair(tools: tuple[Tool, ...], search_name: str, call_name: str) -> tuple[To
         function=search,
         read_only=True,
     )
-    properties = {"name": {"type": "string"}, "arguments": {"type": "object"}}
     caller = Tool(
         call_name,
         f"Call a tool that {search_name} found, with arguments that fit its parameters.",
-        {"type": "object", "properties": properties, "required": ["name"], "additionalProperties": False},
+        object_schema({"name": {"type": "string"}, "arguments": {"type": "object"}}, "name"),
         call,
         read_only=True,  # the tool that it names is the one that is judged
     )

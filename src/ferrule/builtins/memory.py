@@ -8,6 +8,7 @@ import sqlite3
 import unicodedata
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from functools import partial
 from hashlib import sha256
 from pathlib import Path
 from typing import NamedTuple
@@ -15,7 +16,7 @@ from typing import NamedTuple
 from ferrule.atomic import replace_file
 from ferrule.builtins import Surroundings
 from ferrule.builtins.files.disk import load, printable
-from ferrule.builtins.no_settings import refuse_settings
+from ferrule.builtins.options import refuse_settings
 from ferrule.errors import ToolError
 from ferrule.home import home
 from ferrule.redaction import HIDDEN, redact
@@ -34,8 +35,7 @@ _KEY = re.compile(
     r"|-----BEGIN [A-Z ]*PRIVATE KEY-----[\s\S]*?(?:-----END [A-Z ]*-----|\Z)",
     re.ASCII,
 )
-_UNSPACED = re.compile("[\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]+")
-_FILLER = re.compile("a|an|and|are|do|does|for|i|in|is|it|my|of|on|the|to|what|[的了是吗呢]")
+_FILLERS = "a an and are do does for i in is it my of on the to what 的 了 是 吗 呢"
 _DEVICE = re.compile(r"con|prn|aux|nul|com\d|lpt\d")  # no file on Windows can have these names
 
 
@@ -108,7 +108,7 @@ class Memory(Toolset):
     name = "memory"
 
     def __init__(self, surroundings: Surroundings) -> None:
-        refuse_settings(self.name, surroundings)
+        refuse_settings(self.name, surroundings.settings)
         title = dict.fromkeys(("name", "key"), "title")
         content = dict.fromkeys(("text", "note", "value"), "content")
         query = dict.fromkeys(("text", "q", "keywords"), "query")
@@ -210,24 +210,18 @@ def _shortened(note: Note) -> str:
     return f"{text[:MAX_NOTE_CHARS]}\n[The rest is in {printable(str(note.path))}]"
 
 
-def _words(text: str) -> list[str]:
-    """Chinese has no spaces, so each character and each pair of neighbours counts as a word."""
-
-    def spaced(run: re.Match[str]) -> str:
-        return f" {' '.join([*run[0], *(run[0][at : at + 2] for at in range(len(run[0]) - 1))])} "
-
-    return re.findall(r"[^\W_]+", _UNSPACED.sub(spaced, _fold(text)))
-
-
 def _ranked(notes: list[Note], query: str) -> list[Note]:
     """The index is made anew each time, so that it cannot disagree with files that were edited by hand."""
-    words = list(dict.fromkeys(_words(query)))[:200]
-    words = [word for word in words if not _FILLER.fullmatch(word)] or words
+    from ferrule.ranking.terms import terms
+
+    words_in = partial(terms, common=True)  # common words such as "like" and "need" are what notes are about
+    words, fillers = list(dict.fromkeys(words_in(query)))[:200], words_in(_FILLERS)
+    words = [word for word in words if word not in fillers] or words
     if not (notes and words):
         return []
-    rows = ((at, " ".join(_words(note.title)), " ".join(_words(note.text))) for at, note in enumerate(notes))
+    rows = ((at, " ".join(words_in(note.title)), " ".join(words_in(note.text))) for at, note in enumerate(notes))
     with closing(sqlite3.connect(":memory:")) as index:
-        index.execute("CREATE VIRTUAL TABLE notes USING fts5(title, text, tokenize=porter)")
+        index.execute("CREATE VIRTUAL TABLE notes USING fts5(title, text, tokenize=ascii)")
         index.executemany("INSERT INTO notes (rowid, title, text) VALUES (?, ?, ?)", rows)
         any_word = " OR ".join(f'"{word}"' for word in words)
         found = index.execute("SELECT rowid FROM notes WHERE notes MATCH ? ORDER BY bm25(notes, 3, 1)", [any_word])

@@ -16,7 +16,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar, get_args, ge
 from urllib.parse import urlsplit
 
 from ferrule import redaction
-from ferrule.yaml_file import Entry, Source, fold, suggestion
+from ferrule.errors import ConfigError
+from ferrule.yaml_file import Entry, Source
 
 if TYPE_CHECKING:
     from _typeshed import DataclassInstance
@@ -56,6 +57,12 @@ def read_options(kind: type[Options], toolset: str, settings: Mapping[str, Any])
     return kind(**values)
 
 
+def refuse_settings(toolset: str, settings: Mapping[str, Any]) -> None:
+    """For a toolset that has nothing to set."""
+    if keys := ", ".join(map(str, settings)):
+        raise ConfigError(f"tools.{toolset} takes no settings. Remove {keys}.")
+
+
 def _entry(value: Any, source: Source, key: str = "") -> Entry:
     """Everything goes back to text, so that `5` and a `${VARIABLE}` that holds 5 are read alike."""
     if isinstance(value, Mapping):
@@ -69,7 +76,7 @@ def _read(entry: Entry, kind: Any) -> Any:
     if NoneType in get_args(kind):
         (kind,) = set(get_args(kind)) - {NoneType}
     if get_origin(kind) is Literal:
-        return _choice(entry, get_args(kind))
+        return entry.choice(get_args(kind))
     return _READERS[kind if kind == Url else get_origin(kind) or kind](entry)
 
 
@@ -79,13 +86,6 @@ def _bounded(value: T, entry: Entry, rules: Mapping[str, Any]) -> T:
         bounds = [f"at {word} {bound:,}" for word, bound in (("least", least), ("most", most)) if bound is not None]
         raise entry.fault(f"Give {' and '.join(bounds)}.")
     return value
-
-
-def _choice(entry: Entry, choices: tuple[str, ...]) -> str:
-    for choice in choices:
-        if fold(choice) == fold(entry.text()):
-            return choice
-    raise entry.fault(f"Use one of: {', '.join(choices)}. {suggestion(entry.text(), choices)}".strip())
 
 
 def _whole(entry: Entry) -> int:

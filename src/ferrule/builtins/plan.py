@@ -3,25 +3,16 @@
 from __future__ import annotations
 
 from ferrule.builtins import Surroundings
-from ferrule.builtins.no_settings import refuse_settings
+from ferrule.builtins.options import refuse_settings
 from ferrule.tools import Context, Tool, Toolset
+from ferrule.tools.schema import object_schema
 
 _MARKS = {"pending": "[ ]", "in_progress": "[>]", "completed": "[x]"}
 _STEP = {
-    "type": "object",
-    "properties": {
-        "step": {"type": "string", "pattern": r"\S", "maxLength": 400, "description": "What to do, in a line."},
-        "status": {"type": "string", "enum": list(_MARKS), "default": "pending"},
-    },
-    "required": ["step"],
-    "additionalProperties": False,
+    "step": {"type": "string", "pattern": r"\S", "maxLength": 400, "description": "What to do, in a line."},
+    "status": {"type": "string", "enum": list(_MARKS), "default": "pending"},
 }
-_PARAMETERS = {
-    "type": "object",
-    "properties": {"steps": {"type": "array", "items": _STEP, "maxItems": 50, "description": "All steps, in order."}},
-    "required": ["steps"],
-    "additionalProperties": False,
-}
+_STEPS = {"type": "array", "items": object_schema(_STEP, "step"), "maxItems": 50, "description": "All steps, in order."}
 
 
 async def update_plan(context: Context, steps: list[dict[str, str]]) -> str:
@@ -39,11 +30,11 @@ class Plan(Toolset):
     name = "plan"
 
     def __init__(self, surroundings: Surroundings) -> None:
-        refuse_settings(self.name, surroundings)
+        refuse_settings(self.name, surroundings.settings)
         update = Tool(
             description="Show the user your checklist for a task of several steps. "
             "Send the whole list again whenever a step starts or ends.",
-            parameters=_PARAMETERS,
+            parameters=object_schema({"steps": _STEPS}, "steps"),
             function=update_plan,
             read_only=True,
             parameter_aliases=dict.fromkeys(("plan", "todos", "items", "tasks"), "steps"),

@@ -15,6 +15,7 @@ from ferrule.messages import File
 from ferrule.threads import in_thread
 from ferrule.tools import Context, Tool, Toolset
 from ferrule.tools.output import NO_OUTPUT
+from ferrule.tools.schema import object_schema
 
 if TYPE_CHECKING:
     from ferrule.sandbox.interpreter import Interpreter, Result
@@ -23,12 +24,7 @@ MAX_INTERPRETERS = 8
 """Past this many sessions, the one that has been idle longest loses its variables."""
 
 _FENCED = re.compile(r"```(?:python3?|py)?[ \t\r]*\n(.*)```", re.DOTALL | re.IGNORECASE)
-_PARAMETERS = {
-    "type": "object",
-    "properties": {"code": {"type": "string", "minLength": 1, "description": "The Python code."}},
-    "required": ["code"],
-    "additionalProperties": False,
-}
+_CODE = {"type": "string", "minLength": 1, "description": "The Python code."}
 
 
 class PythonInterpreter(Toolset):
@@ -46,7 +42,7 @@ class PythonInterpreter(Toolset):
             "run_python_code",
             "Run Python in the workspace. You get what it prints, the value of its last expression, "
             "and its matplotlib figures. Variables and imports are kept between calls.",
-            _PARAMETERS,
+            object_schema({"code": _CODE}, "code"),
             self._run_python_code,
             exclusive=True,
             aliases=["python"],

@@ -18,6 +18,7 @@ from dataclasses import KW_ONLY, dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 from urllib.parse import unquote, urlsplit
 
+from ferrule.builtins.charsets import decode
 from ferrule.errors import ConfigError, ToolError
 from ferrule.fetching import read_body
 from ferrule.messages import File
@@ -74,10 +75,7 @@ class Response:
     charset: str | None
 
     def text(self) -> str:
-        try:
-            return self.data.decode(self.charset or "utf-8", "replace").removeprefix("\ufeff")
-        except (LookupError, ValueError):
-            return self.data.decode("utf-8-sig", "replace")
+        return decode(self.data, self.charset or "utf-8", markup=False)
 
     def json(self) -> Any:
         try:

@@ -13,16 +13,12 @@ from ferrule.builtins.sandboxed import Sandboxed
 from ferrule.errors import ToolError
 from ferrule.tools import Context, Tool, Toolset
 from ferrule.tools.output import NO_OUTPUT
+from ferrule.tools.schema import object_schema
 
 MAX_COMMAND_BYTES = 100_000
 """Linux takes 128 KiB in one argument."""
 
-_PARAMETERS = {
-    "type": "object",
-    "properties": {"command": {"type": "string", "minLength": 1, "description": "The command, such as: ls -l"}},
-    "required": ["command"],
-    "additionalProperties": False,
-}
+_COMMAND = {"type": "string", "minLength": 1, "description": "The command, such as: ls -l"}
 
 
 class Shell(Toolset):
@@ -36,7 +32,7 @@ class Shell(Toolset):
             "shell",
             "Run a bash command in the workspace and get its output. "
             "Each call is a new shell, and background jobs end with it.",
-            _PARAMETERS,
+            object_schema({"command": _COMMAND}, "command"),
             self._shell,
             exclusive=True,  # it could swap a path that another call has just checked
             parameter_aliases=dict.fromkeys(("query", "cmd", "script"), "command"),

@@ -1,7 +1,7 @@
 """`think`: room to reason between calls, for models that have none of their own."""
 
 from ferrule.builtins import Surroundings
-from ferrule.builtins.no_settings import refuse_settings
+from ferrule.builtins.options import refuse_settings
 from ferrule.tools import Tool, Toolset
 
 
@@ -20,6 +20,6 @@ class Think(Toolset):
     name = "think"
 
     def __init__(self, surroundings: Surroundings) -> None:
-        refuse_settings(self.name, surroundings)
+        refuse_settings(self.name, surroundings.settings)
         spellings = dict.fromkeys(("thoughts", "text", "note", "content"), "thought")
         super().__init__(tools=[Tool(function=think, read_only=True, parameter_aliases=spellings)])

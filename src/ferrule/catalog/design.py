@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from ferrule.builtins.listing import first_few
 from ferrule.tools import Tool
 
 MOST_TOOLS = 6
@@ -24,9 +25,11 @@ def weaknesses(tools: Sequence[Tool]) -> Iterator[str]:
     """One remark of each kind for a whole toolset, since a server may have hundreds of tools."""
     yield from too_many(len(tools))
     if bare := [tool.name for tool in tools if not tool.description.strip()]:
-        yield f"no description: {_some(bare)}. Say what each does and when to use it, as in a docstring."
+        named = first_few(bare, _MOST_NAMED)
+        yield f"no description: {named}. Say what each does and when to use it, as in a docstring."
     if loose := [fault for tool in tools for fault in _loose(tool.parameters, tool.name, is_top=True)]:
-        yield f"loose schema: {_some(loose)}. Give exact types, such as list[str], so that wrong arguments are caught."
+        named = first_few(loose, _MOST_NAMED)
+        yield f"loose schema: {named}. Give exact types, such as list[str], so that wrong arguments are caught."
 
 
 def _loose(schema: Any, path: str, *, is_top: bool = False) -> Iterator[str]:
@@ -44,8 +47,3 @@ def _loose(schema: Any, path: str, *, is_top: bool = False) -> Iterator[str]:
         yield from _loose(inner, f"{path}.{name}")
     for choice in (*schema.get("anyOf", ()), *schema.get("oneOf", ())) if not kinds else ():
         yield from _loose(choice, path)
-
-
-def _some(names: list[str]) -> str:
-    more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
-    return ", ".join(names[:_MOST_NAMED]) + more

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from ferrule.builtins.bio.options import SETTINGS, BioOptions
+from ferrule.builtins.listing import first_few
 from ferrule.builtins.service import Fault, Response, Service
 from ferrule.redaction import redact
 
@@ -68,5 +69,4 @@ def _summary(entry: Entry) -> list[str]:
 
 
 def _listed(heading: str, items: list[str]) -> list[str]:
-    more = f" and {len(items) - _MOST_OTHERS} more" if len(items) > _MOST_OTHERS else ""
-    return [f"{heading}: {', '.join(items[:_MOST_OTHERS])}{more}"] if items else []
+    return [f"{heading}: {first_few(items, _MOST_OTHERS)}"] if items else []

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import re
 from pathlib import Path
 from typing import TextIO
 
 from ferrule.builtins.files.disk import HEAD_BYTES, as_text, open_file, printable
+from ferrule.builtins.images import image_type
 from ferrule.errors import ToolError
 from ferrule.messages import File
 
@@ -15,15 +15,14 @@ PAGE_CHARS = 28_000
 MAX_IMAGE_BYTES = 5_000_000
 """Some providers refuse a larger one, and with it every later request of the conversation."""
 _BLOCK_CHARS = 1 << 16
-_IMAGE = re.compile(rb"(?P<png>\x89PNG\r\n)|(?P<jpeg>\xff\xd8\xff)|(?P<gif>GIF8[79]a)|(?P<webp>RIFF(?s:....)WEBP)")
 
 
 def read(path: Path, name: str, offset: int, limit: int, column: int) -> str | File:
     with open_file(path) as file:
-        if image := _IMAGE.match(file.peek(HEAD_BYTES)):
+        if media_type := image_type(file.peek(HEAD_BYTES)):
             if len(data := file.read(MAX_IMAGE_BYTES + 1)) > MAX_IMAGE_BYTES:
                 raise ToolError(f"{name} is an image of over {MAX_IMAGE_BYTES // 10**6} MB. Read a smaller copy.")
-            return File(data, f"image/{image.lastgroup}", printable(path.name))
+            return File(data, media_type, printable(path.name))
         if not (text := as_text(file)):
             size = path.stat().st_size
             raise ToolError(

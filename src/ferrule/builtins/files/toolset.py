@@ -17,7 +17,7 @@ from ferrule.builtins.files import changes, disk, patterns, reading
 from ferrule.builtins.files.approvals import Approvals
 from ferrule.builtins.files.browsing import Browser
 from ferrule.builtins.files.guard import Guard
-from ferrule.builtins.no_settings import refuse_settings
+from ferrule.builtins.options import refuse_settings
 from ferrule.errors import ToolError
 from ferrule.messages import File
 from ferrule.tools import Context, Tool, Toolset
@@ -45,7 +45,7 @@ class FileManager(Toolset):
     name = "file_manager"
 
     def __init__(self, surroundings: Surroundings) -> None:
-        refuse_settings(self.name, surroundings)
+        refuse_settings(self.name, surroundings.settings)
         self._surroundings = surroundings
         self._approvals = Approvals(surroundings)
         tools = [

@@ -12,6 +12,7 @@ from ferrule.builtins.options import option, read_options
 from ferrule.errors import ConfigError, StoreError, ToolError
 from ferrule.redaction import redact
 from ferrule.tools import Tool, Toolset
+from ferrule.tools.schema import object_schema
 from ferrule.tools.toolset import BUILT_IN, Unavailable
 
 if TYPE_CHECKING:
@@ -49,12 +50,7 @@ class Knowledge(Toolset):
 
     def _tool(self, bases: list[str]) -> Tool:
         database = {"type": "string", "enum": bases, "description": "Which knowledge base."}
-        schema = {
-            "type": "object",
-            "properties": {"database": database, "query": _QUERY},
-            "required": ["database", "query"],
-            "additionalProperties": False,
-        }
+        schema = object_schema({"database": database, "query": _QUERY}, "database", "query")
         return Tool(_NAME, "\n".join([_DESCRIPTION, *map(_listed, bases)]), schema, self._search, read_only=True)
 
     def _search(self, database: str, query: str) -> str:

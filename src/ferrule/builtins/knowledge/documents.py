@@ -8,8 +8,9 @@ from functools import cache
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
+from ferrule.builtins.charsets import decode
 from ferrule.builtins.knowledge.store import Passage
-from ferrule.builtins.web.charsets import decode
+from ferrule.builtins.listing import first_few
 from ferrule.redaction import describe
 
 if TYPE_CHECKING:
@@ -138,8 +139,7 @@ def _pdf(data: bytes, warn: Callable[[str], None]) -> Iterable[Passage]:
     except Exception as error:  # a damaged file can make the library raise anything
         raise Unreadable(f"It is not a sound PDF ({describe(error)}). Export it again.") from None
     if scans := [str(page.number) for page in pages if page.is_picture]:
-        more = f" and {len(scans) - _PAGES_NAMED:,} more" if len(scans) > _PAGES_NAMED else ""
-        named = f"page{'s' * (len(scans) > 1)} {', '.join(scans[:_PAGES_NAMED])}{more}"
+        named = f"page{'s' * (len(scans) > 1)} {first_few(scans, _PAGES_NAMED)}"
         warn(f"There is a picture and little or no text on {named}. If that is a scan, run OCR on the file.")
     return [Passage(page.text, place=f"page {page.number}") for page in pages]
 

@@ -239,14 +239,12 @@ def _locked(path: Path) -> Iterator[None]:
             level.mkdir(mode=0o700, parents=True, exist_ok=True)
         lock = FileLock(path.with_suffix(".lock"), mode=0o600)
         try:
-            lock.acquire(blocking=False)
+            held = lock.acquire(blocking=False)
         except Timeout:
             log.warning("Waiting for another ferrule, which is changing %s.", path.stem)
-            lock.acquire()
-        try:
+            held = lock.acquire()
+        with held:
             yield
-        finally:
-            lock.release()
 
 
 @contextmanager

@@ -6,11 +6,13 @@ import re
 from functools import partial
 from typing import Any
 
+from ferrule.builtins.listing import PAGE, numbered
 from ferrule.builtins.places.amap import records
 from ferrule.builtins.places.options import PlacesOptions
 from ferrule.builtins.places.wording import coordinates, facts, no_such_place
 from ferrule.errors import ToolError
 from ferrule.tools import Tool
+from ferrule.tools.schema import object_schema
 
 _DESCRIPTION = (
     "Find a place in China on Amap (高德地图), or with types the nearest places of a kind around it. "
@@ -18,27 +20,17 @@ _DESCRIPTION = (
 )
 _PHRASE = {"type": "string", "maxLength": 80}
 _PARAMETERS = {
-    "type": "object",
-    "properties": {
-        "location": _PHRASE | {"pattern": r"\S", "description": "A full name, an address, or longitude,latitude."},
-        "types": _PHRASE | {"description": "One kind of place, such as 医院, or Amap's six-digit type codes."},
-        "city": _PHRASE | {"description": "Look for location only in this city, such as 北京."},
-        "radius": {"type": "integer", "minimum": 1, "maximum": 50_000, "default": 5000, "description": "In metres."},
-        "page": {
-            "type": "integer",
-            "minimum": 1,
-            "maximum": 100,
-            "default": 1,
-            "description": "Which page of results.",
-        },
-    },
-    "required": ["location"],
-    "additionalProperties": False,
+    "location": _PHRASE | {"pattern": r"\S", "description": "A full name, an address, or longitude,latitude."},
+    "types": _PHRASE | {"description": "One kind of place, such as 医院, or Amap's six-digit type codes."},
+    "city": _PHRASE | {"description": "Look for location only in this city, such as 北京."},
+    "radius": {"type": "integer", "minimum": 1, "maximum": 50_000, "default": 5000, "description": "In metres."},
+    "page": PAGE,
 }
 
 
 def amap_poi_tool(options: PlacesOptions) -> Tool:
-    return Tool("amap_poi_search", _DESCRIPTION, _PARAMETERS, partial(_search, options), read_only=True)
+    schema = object_schema(_PARAMETERS, "location")
+    return Tool("amap_poi_search", _DESCRIPTION, schema, partial(_search, options), read_only=True)
 
 
 async def _search(
@@ -79,13 +71,14 @@ def _kind(types: str) -> dict[str, str | None]:
 
 
 def _written(places: list[dict[str, Any]], first: int) -> str:
-    entries = []
-    for number, place in enumerate(places, first):
-        lines = [
-            f"{number}. {facts(place, '{name}', '{type}', '{distance} m away')}",
-            facts(place, "{cityname}", "{adname}", "{address}", "at {location}"),
-            facts(place.get("business") or {}, "phone {tel}", "rated {rating}", "open {opentime_today}"),
-            facts(place, "https://www.amap.com/place/{id}"),
-        ]
-        entries.append("\n".join(filter(None, lines)))
-    return "\n\n".join([*entries, "Coordinates are longitude,latitude in GCJ-02, some hundreds of metres off GPS."])
+    remark = "Coordinates are longitude,latitude in GCJ-02, some hundreds of metres off GPS."
+    return f"{numbered(map(_lines, places), first)}\n\n{remark}"
+
+
+def _lines(place: dict[str, Any]) -> list[str]:
+    return [
+        facts(place, "{name}", "{type}", "{distance} m away"),
+        facts(place, "{cityname}", "{adname}", "{address}", "at {location}"),
+        facts(place.get("business") or {}, "phone {tel}", "rated {rating}", "open {opentime_today}"),
+        facts(place, "https://www.amap.com/place/{id}"),
+    ]

@@ -10,15 +10,13 @@ from ferrule.builtins.places.amap import records
 from ferrule.builtins.places.options import PlacesOptions
 from ferrule.builtins.places.wording import facts, no_such_place
 from ferrule.tools import Tool
+from ferrule.tools.schema import object_schema
 
 _DESCRIPTION = "Get the weather now and for four days from Amap (高德地图). Use it only for places in China."
 _CITY = "A Chinese name, such as 长沙 or 海淀区, or a six-digit adcode."
-_PARAMETERS = {
-    "type": "object",
-    "properties": {"city": {"type": "string", "pattern": r"\S", "maxLength": 80, "description": _CITY}},
-    "required": ["city"],
-    "additionalProperties": False,
-}
+_PARAMETERS = object_schema(
+    {"city": {"type": "string", "pattern": r"\S", "maxLength": 80, "description": _CITY}}, "city"
+)
 _NOW = "{weather}", "{temperature} °C", "humidity {humidity} %", "wind {winddirection} force {windpower}"
 _DAILY = (
     "{dayweather} by day",

@@ -7,8 +7,8 @@ from functools import partial
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
+from ferrule.builtins.listing import PAGE, first_few, line, nothing_found, numbered, query_schema
 from ferrule.builtins.research.arxiv_query import paper_ids, search_query
-from ferrule.builtins.research.listing import PAGE, line, nothing_found, numbered, query_schema
 from ferrule.builtins.research.options import SETTINGS, ResearchOptions
 from ferrule.builtins.service import Fault, Response, Service
 from ferrule.errors import ToolError
@@ -99,12 +99,11 @@ def _read(response: Response) -> tuple[list[Element], int]:
 
 def _lines(paper: Element, abstract_chars: int | None = None) -> list[str]:
     authors = [line(name.text) for name in paper.findall("author/name", _NAMES)]
-    more = f" and {len(authors) - _AUTHORS_SHOWN} more" if len(authors) > _AUTHORS_SHOWN else ""
     categories = [category.get("term", "") for category in paper.findall("arxiv:primary_category", _NAMES)]
     name, doi = _text(paper, "id").partition("/abs/")[2], _text(paper, "arxiv:doi")
     return [
         f"{_text(paper, 'title')} ({', '.join([_text(paper, 'published')[:10], *categories])})",
-        ", ".join(authors[:_AUTHORS_SHOWN]) + more,
+        first_few(authors, _AUTHORS_SHOWN),
         f"https://arxiv.org/abs/{name} (PDF: https://arxiv.org/pdf/{name})",
         doi and f"DOI: {doi}",
         line(_text(paper, "summary"), abstract_chars),

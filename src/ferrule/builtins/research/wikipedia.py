@@ -6,7 +6,7 @@ import re
 from functools import partial
 from typing import Any
 
-from ferrule.builtins.research.listing import PAGE, line, nothing_found, numbered, query_schema
+from ferrule.builtins.listing import PAGE, line, nothing_found, numbered, query_schema
 from ferrule.builtins.research.options import SETTINGS, ResearchOptions
 from ferrule.builtins.service import Fault, Kind, Response, Service
 from ferrule.errors import ConfigError

@@ -6,7 +6,7 @@ import re
 from functools import partial
 from urllib.parse import urlencode
 
-from ferrule.builtins.research.listing import line, query_schema
+from ferrule.builtins.listing import line, query_schema
 from ferrule.builtins.research.options import SETTINGS, ResearchOptions
 from ferrule.builtins.service import Fault, Response, Service
 from ferrule.tools import Tool

@@ -8,7 +8,7 @@ import re
 from functools import partial
 from typing import Any, NamedTuple
 
-from ferrule.builtins.research.listing import line, nothing_found, numbered, query_schema
+from ferrule.builtins.listing import line, nothing_found, numbered, query_schema
 from ferrule.builtins.research.options import SETTINGS, ResearchOptions
 from ferrule.builtins.service import Fault, Kind, Response, Service
 from ferrule.threads import in_thread

@@ -12,7 +12,7 @@ from ferrule.errors import ConfigError
 from ferrule.messages import File
 from ferrule.tools import Context, Tool, Toolset
 from ferrule.tools.schema import object_schema
-from ferrule.tools.toolset import Unavailable
+from ferrule.tools.toolset import BUILT_IN, Unavailable
 
 if TYPE_CHECKING:
     from ferrule.builtins import Surroundings
@@ -37,18 +37,15 @@ class Web(Toolset):
 
     def __init__(self, surroundings: Surroundings) -> None:
         self._options = read_options(WebOptions, self.name, surroundings.settings)
-        fetch_schema, search_schema = (
-            object_schema(_FETCH_PARAMETERS, "url"),
-            object_schema(_SEARCH_PARAMETERS, "query"),
-        )
+        fetch_schema = object_schema(_FETCH_PARAMETERS, "url")
         tools = [Tool("web_fetch", _FETCH, fetch_schema, self._fetch, read_only=True, aliases=["url_reader"])]
         try:
             self._engine = choose_engine(self._options)
         except ConfigError as error:
-            self.unavailable = (Unavailable("web_search", str(error), "built-in"),)
+            self.unavailable = (Unavailable("web_search", str(error), BUILT_IN),)
         else:
-            aliases = ["search_internet"]
-            tools.insert(0, Tool("web_search", _SEARCH, search_schema, self._search, read_only=True, aliases=aliases))
+            schema, aliases = object_schema(_SEARCH_PARAMETERS, "query"), ["search_internet"]
+            tools.insert(0, Tool("web_search", _SEARCH, schema, self._search, read_only=True, aliases=aliases))
         super().__init__(tools=tools)
 
     async def _search(self, query: str, recency: str | None = None) -> str:

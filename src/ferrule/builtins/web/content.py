@@ -5,29 +5,22 @@ from __future__ import annotations
 import re
 import time
 
-from ferrule.builtins.web.charsets import decode
+from ferrule.builtins.charsets import decode
+from ferrule.builtins.images import image_type
 from ferrule.builtins.web.download import Download, shown
 from ferrule.errors import ToolError
 from ferrule.messages import File
 from ferrule.packages import install_remedy
 from ferrule.redaction import describe
 
-# By their first bytes, since servers mislabel files and a provider refuses a whole request for one wrong picture.
-_IMAGES = {
-    "image/png": rb"\x89PNG\r\n",
-    "image/jpeg": rb"\xff\xd8\xff",
-    "image/gif": rb"GIF8[79]a",
-    "image/webp": rb"(?s)RIFF.{4}WEBP",
-}
 _UNLABELLED = "application/octet-stream"
 
 
 def readable(download: Download, deadline: float) -> str | File:
     """This blocks. `deadline` is on the monotonic clock."""
     url, data, media_type = shown(download.url), download.data, download.media_type
-    for image_type, start in _IMAGES.items():
-        if re.match(start, data):
-            return File(data, image_type, re.sub(r"[^\w.-]", "_", download.url.name).strip(".")[-100:] or "image")
+    if kind := image_type(data):
+        return File(data, kind, re.sub(r"[^\w.-]", "_", download.url.name).strip(".")[-100:] or "image")
     if data.startswith(b"%PDF-"):
         return _pdf_text(data, url, deadline)
     looks_like_html = re.search(rb"(?i)<(!doctype html|html)", data[:200]) is not None

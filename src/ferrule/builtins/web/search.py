@@ -7,6 +7,7 @@ import re
 from collections.abc import Awaitable, Callable
 from typing import Any, NamedTuple
 
+from ferrule.builtins.listing import line, nothing_found, numbered
 from ferrule.builtins.service import Fault, Response, Service
 from ferrule.builtins.web.options import WebOptions
 from ferrule.errors import ToolError
@@ -24,24 +25,22 @@ class Hit(NamedTuple):
 
 
 async def search(engine: str, options: WebOptions, query: str, recency: str | None) -> str:
-    if not (query := " ".join(query.split())):
+    if not (query := line(query)):
         raise ToolError("The query is empty. Give a few keywords.")
     hits: dict[str, Hit] = {}
     for hit in await _ENGINES[engine](options, query, recency):
         hits.setdefault(hit.url, hit)
-    if not hits:
-        return f"The search worked and found nothing. Try other or fewer words{', or no recency' if recency else ''}."
-    return "\n\n".join(_written(number, hit) for number, hit in enumerate([*hits.values()][: options.max_results], 1))
+    found = numbered(map(_lines, [*hits.values()][: options.max_results]))
+    return found or nothing_found(f"Try other or fewer words{', or no recency' if recency else ''}.")
 
 
-def _written(number: int, hit: Hit) -> str:
-    heading = f"{number}. {_line(hit.title, _TITLE_CHARS)}" + (f" ({_line(hit.date[:10], 10)})" if hit.date else "")
-    return "\n".join(filter(None, [heading, "%20".join(hit.url.split()), _line(hit.snippet, _SNIPPET_CHARS)]))
+def _lines(hit: Hit) -> list[str]:
+    heading = (_plain(hit.title, _TITLE_CHARS) or "Untitled") + (f" ({line(hit.date[:10])})" if hit.date else "")
+    return [heading, "%20".join(hit.url.split()), _plain(hit.snippet, _SNIPPET_CHARS)]
 
 
-def _line(text: str, limit: int) -> str:
-    text = " ".join(html.unescape(re.sub("</?strong>", "", text)).split())
-    return text if len(text) <= limit else f"{text[:limit]}…"
+def _plain(text: str, limit: int) -> str:
+    return line(html.unescape(re.sub("</?strong>", "", text)), limit)
 
 
 def _hits(service: Service, results: Any, *keys: str) -> list[Hit]:

@@ -1,6 +1,6 @@
-"""What the research tools have in common: a query going in, and a numbered list coming out."""
+"""What the tools that search have in common: a query going in, and a numbered list coming out."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from ferrule.tools.schema import object_schema
@@ -21,6 +21,10 @@ def line(text: str | None, limit: int | None = None) -> str:
 def numbered(entries: Iterable[Iterable[str]], first: int = 1) -> str:
     """An entry is its lines, of which the empty ones are left out."""
     return "\n\n".join(f"{number}. " + "\n".join(filter(None, lines)) for number, lines in enumerate(entries, first))
+
+
+def first_few(names: Sequence[str], most: int) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
 
 
 def nothing_found(advice: str, page: int = 1) -> str:
