@@ -57,6 +57,23 @@ def test_a_server_starts_in_the_workspace_only_if_that_is_trusted_or_named(tmp_p
     assert "the workspace ran" in reasons()["plain"]
 
 
+def test_trust_is_advised_only_for_a_program_that_it_could_help_to_find(tmp_path):
+    save(tmp_path / "serve", "#!/bin/sh\n")
+    (tmp_path / "serve").chmod(0o755)
+    servers(missing={"command": "no-such-program"}, here={"command": "./serve"})
+
+    reasons = {one.name: one.reason for one, _ in survey(setup(), []).unavailable}
+
+    assert "Install that program" in reasons["missing"] and "ferrule trust" not in reasons["missing"]
+    assert "ferrule trust" in reasons["here"]
+
+
+def test_a_document_in_an_unknown_users_home_is_reported():
+    found = survey(setup(), ["openapi:~no-such-user/api.json"])
+
+    assert "Check the path" in {one.name: one.reason for one, _ in found.unavailable}["api"]
+
+
 async def test_a_bare_name_is_never_a_folder(tmp_path):
     save(tmp_path / "kit/word.py", says("hi"))
 

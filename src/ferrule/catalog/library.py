@@ -131,7 +131,7 @@ def files(path: Path, limits: Limits) -> ToolFiles:
 def mcp(server: McpServer, open_url: Callable[[str], object] | None = None) -> Toolset:
     from ferrule.sources.mcp import McpToolset
 
-    return _renaming(McpToolset(server, token_dir=home() / "tokens", open_url=open_url))
+    return McpToolset(server, token_dir=home() / "tokens", open_url=open_url)
 
 
 def _placed(server: McpServer, workspace: Path) -> McpServer:
@@ -147,12 +147,7 @@ def _placed(server: McpServer, workspace: Path) -> McpServer:
 def openapi(source: OpenApiSource) -> Toolset:
     from ferrule.sources.openapi import OpenApiToolset
 
-    return _renaming(OpenApiToolset(source))
-
-
-def _renaming(toolset: Toolset) -> Toolset:
-    toolset.renames_on_clash = True
-    return toolset
+    return OpenApiToolset(source)
 
 
 def git_state() -> Path:

@@ -56,9 +56,8 @@ class Lister:
             except ValidationError as error:
                 self._faults[name] = f"{first_fault(error).removeprefix('tools.0.')}."
             else:
-                self._faults[name] = (
-                    "its x-mcp-header is not valid."  # the one reason for which the SDK may yet drop it
-                )
+                # The SDK may still drop the tool, for this one reason. `read` forgets it for those that stay.
+                self._faults[name] = "its x-mcp-header is not valid."
                 kept.append(entry)
         return result | {"tools": kept}
 

@@ -36,14 +36,8 @@ class StdioRoute:
             raise ConfigError(f"its cwd, {server.cwd}, is no folder. Correct it in the settings.")
         command = [server.command or "", *server.args]
         if sys.platform != "win32":  # there, the SDK's job object does the guard's work
-            command = [
-                sys.executable,
-                "-I",
-                "-S",
-                str(Path(__file__).with_name("guard.py")),
-                str(os.getpid()),
-                *command,
-            ]
+            guard = Path(__file__).with_name("guard.py")
+            command = [sys.executable, "-I", "-S", str(guard), str(os.getpid()), *command]
         env = {**server.env, **({MCP_PARENTS: os.environ[MCP_PARENTS]} if MCP_PARENTS in os.environ else {})}
         parameters = StdioServerParameters(command=command[0], args=command[1:], env=env, cwd=server.cwd)
         reading, writing = os.pipe()

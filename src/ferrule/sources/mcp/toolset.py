@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shutil
 import weakref
 from collections.abc import Awaitable, Callable
 from pathlib import Path
@@ -19,8 +20,6 @@ if TYPE_CHECKING:
     from ferrule.sources.mcp.link import Link
     from ferrule.sources.mcp.listing import Listing
 
-_KEPT_AWAY = "\nIt starts outside this folder. If it needs the folder, run `ferrule trust`, or set its cwd."
-
 
 class McpToolset(Toolset):
     """The tools of one MCP server, which is contacted when they are first listed.
@@ -28,6 +27,8 @@ class McpToolset(Toolset):
     OAuth tokens are kept under `token_dir`, or else in memory. `open_url` shows a login page to the user; without it,
     a server that wants a new login is unavailable.
     """
+
+    renames_on_clash = True
 
     def __init__(
         self, server: McpServer, *, token_dir: Path | None = None, open_url: Callable[[str], object] | None = None
@@ -46,8 +47,7 @@ class McpToolset(Toolset):
         if not (link and link.is_current and link.listing is self._listing):
             link = await background.run(self._update())
         if failure := link.failure:
-            failure += _KEPT_AWAY if self._server.kept_away else ""
-            self.unavailable = [Unavailable(self.name, failure, self.source)]
+            self.unavailable = [Unavailable(self.name, failure + _trust_advice(self._server), self.source)]
             return ()
         self.unavailable = self._left_out
         return self._tools
@@ -85,3 +85,10 @@ class McpToolset(Toolset):
 
     async def _close(self) -> None:
         await self._linked().close()
+
+
+def _trust_advice(server: McpServer) -> str:
+    """Starting in this folder would not help a program that cannot be found from here either."""
+    if server.kept_away and shutil.which(server.command or "", path=server.env.get("PATH")):
+        return "\nIt starts outside this folder. If it needs the folder, run `ferrule trust`, or set its cwd."
+    return ""

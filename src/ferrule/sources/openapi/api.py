@@ -16,7 +16,7 @@ from ferrule.redaction import describe, redact
 from ferrule.sources.openapi.credentials import Credential, Credentials
 from ferrule.sources.openapi.document import Document, Json
 from ferrule.sources.openapi.encoding import build_request
-from ferrule.sources.openapi.http import Client, Reply, same_site
+from ferrule.sources.openapi.http import Reply, same_site, send
 from ferrule.sources.openapi.operations import METHODS, VARIABLE, Namer, read_operation, tool_name
 from ferrule.sources.openapi.schemas import Schemas
 from ferrule.sources.specs import OpenApiSource
@@ -33,11 +33,8 @@ _TEXT = re.compile(
 class Api:
     """`faults` says what was left out and why, by the operation's name, or under "" for the whole."""
 
-    def __init__(
-        self, source: OpenApiSource, document: Document, url: URL | None, credentials: Credentials, client: Client
-    ) -> None:
-        self._source, self._document, self._url = source, document, url
-        self._credentials, self._client = credentials, client
+    def __init__(self, source: OpenApiSource, document: Document, url: URL | None, credentials: Credentials) -> None:
+        self._source, self._document, self._url, self._credentials = source, document, url, credentials
         self._schemas, self._names = Schemas(document), Namer()
         self._paths = {
             path: item for path, item in document.follow(document.root.get("paths")).items() if path[:1] == "/"
@@ -86,12 +83,12 @@ class Api:
         credentials = [*self._login(server), *self._credentials.for_operation(self._document, spec)]
         supplied = {(credential.place, credential.name.lower()) for credential in credentials}
         operation = read_operation(self._document, self._schemas, method, path, item, supplied)
-        paths, client, secrets = self._paths, self._client, self._credentials.secrets
+        paths, secrets = self._paths, self._credentials.secrets
 
         async def call(**arguments: Any) -> str | File:
             try:
                 request = build_request(operation, server, arguments, paths)
-                return _result(await client.send(request, credentials, MAX_REPLY_BYTES))
+                return _result(await send(request, credentials, MAX_REPLY_BYTES))
             except ToolError as error:
                 raise ToolError(redact(str(error), *secrets)[:MAX_ERROR_CHARS]) from None
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -14,7 +13,7 @@ from ferrule.errors import ToolError
 from ferrule.fetching import REDIRECTS, read_body
 from ferrule.messages import File
 from ferrule.models import pool
-from ferrule.models.transport import proxy_for as proxy_for
+from ferrule.models.transport import proxy_for
 from ferrule.sources.openapi.credentials import Credential
 from ferrule.version import USER_AGENT
 
@@ -46,39 +45,36 @@ class Reply:
             raise ToolError(f"The API answered {self.status_line} in the unknown charset {self.charset}.") from None
 
 
-class Client:
-    def __init__(self) -> None:
-        self.proxy_for = functools.lru_cache(maxsize=32)(proxy_for)
+async def send(request: Request, credentials: Sequence[Credential], limit: int) -> Reply:
+    """Any status is a reply. No reply is a `ToolError`."""
+    first = request
+    try:
+        for _ in range(MAX_REDIRECTS + 1):
+            async with await _open(_signed(request, credentials)) as response:
+                if response.status not in REDIRECTS or "location" not in response.headers:
+                    return await _read(response, request.url, limit)
+            moved = _redirected(request, response.status, response.headers["location"])
+            if not same_site(request.url, moved.url):
+                if moved.method not in ("GET", "HEAD") or moved.body:
+                    raise ToolError(f"The API has moved to {label(moved.url)}. If that is right, set base_url.")
+                moved, credentials = Request(moved.method, _without_keys(moved.url, credentials)), ()
+            request = moved
+    except (aiohttp.ClientError, OSError, ValueError) as error:
+        raise ToolError(_explain(error, request.url, changes=first.method != "GET")) from None
+    raise ToolError(f"{label(first.url)} redirected more than {MAX_REDIRECTS} times. Check the URL and auth.")
 
-    async def send(self, request: Request, credentials: Sequence[Credential], limit: int) -> Reply:
-        """Any status is a reply. No reply is a `ToolError`."""
-        first = request
-        try:
-            for _ in range(MAX_REDIRECTS + 1):
-                async with await self._open(_signed(request, credentials)) as response:
-                    if response.status not in REDIRECTS or "location" not in response.headers:
-                        return await _read(response, request.url, limit)
-                moved = _redirected(request, response.status, response.headers["location"])
-                if not same_site(request.url, moved.url):
-                    if moved.method not in ("GET", "HEAD") or moved.body:
-                        raise ToolError(f"The API has moved to {label(moved.url)}. If that is right, set base_url.")
-                    moved, credentials = Request(moved.method, _without_keys(moved.url, credentials)), ()
-                request = moved
-        except (aiohttp.ClientError, OSError, ValueError) as error:
-            raise ToolError(_explain(error, request.url, changes=first.method != "GET")) from None
-        raise ToolError(f"{label(first.url)} redirected more than {MAX_REDIRECTS} times. Check the URL and auth.")
 
-    async def _open(self, request: Request) -> aiohttp.ClientResponse:
-        return await (await pool.client()).request(
-            request.method,
-            request.url,
-            headers=_HEADERS | request.headers,
-            data=request.body,
-            proxy=self.proxy_for(request.url.origin()),
-            timeout=_TIMEOUT,
-            allow_redirects=False,
-            skip_auto_headers=("content-type",),
-        )
+async def _open(request: Request) -> aiohttp.ClientResponse:
+    return await (await pool.client()).request(
+        request.method,
+        request.url,
+        headers=_HEADERS | request.headers,
+        data=request.body,
+        proxy=proxy_for(request.url),
+        timeout=_TIMEOUT,
+        allow_redirects=False,
+        skip_auto_headers=("content-type",),
+    )
 
 
 def label(url: URL) -> str:

@@ -12,6 +12,7 @@ from typing import Any
 from ferrule.errors import ConfigError
 from ferrule.sources.openapi.document import Document, Json
 from ferrule.sources.openapi.schemas import Schemas, is_file
+from ferrule.tools.schema import object_schema
 
 METHODS = ("get", "put", "post", "delete", "options", "head", "patch", "trace")
 FORM, MULTIPART = "application/x-www-form-urlencoded", "multipart/form-data"
@@ -100,8 +101,7 @@ def read_operation(
         operation.slots[name], properties[name] = slot, schema
         if needed:
             required.append(name)
-    whole = {"type": "object", "properties": properties, "required": required, "additionalProperties": False}
-    operation.parameters = schemas.standalone(whole)
+    operation.parameters = schemas.standalone(object_schema(properties, *required))
     return operation
 
 

@@ -6,16 +6,16 @@ import asyncio
 import re
 import time
 from collections.abc import Sequence
-from pathlib import Path
 
 from yarl import URL
 
 from ferrule.errors import ConfigError, FerruleError
+from ferrule.home import expand_user
 from ferrule.redaction import redact
 from ferrule.sources.openapi.api import Api, http_url
 from ferrule.sources.openapi.credentials import Credentials
 from ferrule.sources.openapi.document import MAX_DOCUMENT_BYTES, Document
-from ferrule.sources.openapi.http import Client, Request, label, same_site
+from ferrule.sources.openapi.http import Request, label, same_site, send
 from ferrule.sources.openapi.operations import portable
 from ferrule.sources.specs import OpenApiSource
 from ferrule.threads import in_thread
@@ -30,8 +30,10 @@ _NOT_A_URL = "it is not an HTTP URL. Give one such as https://host/openapi.json.
 class OpenApiToolset(Toolset):
     """A tool for each operation. The document is read once; one that could not be read is tried again later."""
 
+    renames_on_clash = True
+
     def __init__(self, source: OpenApiSource) -> None:
-        self._settings, self._credentials, self._client = source, Credentials(source), Client()
+        self._settings, self._credentials = source, Credentials(source)
         self._is_url = bool(re.match(r"\s*https?://", source.document, re.IGNORECASE))
         if self._is_url:
             try:
@@ -40,7 +42,7 @@ class OpenApiToolset(Toolset):
             except ConfigError:
                 self.source, name = "an invalid URL", ""
         else:
-            self._path = Path(source.document).expanduser().absolute()
+            self._path = expand_user(source.document).absolute()
             self.source, name = source.document, self._path.stem
         self.name = source.name or portable(name) or "openapi"
         self._tools: tuple[Tool, ...] = ()
@@ -59,7 +61,7 @@ class OpenApiToolset(Toolset):
         try:
             self._credentials.check()
             data, url = await self._fetch() if self._is_url else (await in_thread(self._read), None)
-            api = await in_thread(lambda: Api(self._settings, Document(data), url, self._credentials, self._client))
+            api = await in_thread(lambda: Api(self._settings, Document(data), url, self._credentials))
         except FerruleError as error:
             faults, self._next_try = [("", str(error))], time.monotonic() + RETRY_SECONDS
         else:
@@ -89,9 +91,9 @@ class OpenApiToolset(Toolset):
         keys = self._credentials.without_schemes() if not base or same_site(url, base) else []
         try:
             async with asyncio.timeout(FETCH_SECONDS):
-                reply = await self._client.send(request, login, MAX_DOCUMENT_BYTES)
+                reply = await send(request, login, MAX_DOCUMENT_BYTES)
                 if reply.status in (401, 403) and keys:
-                    reply = await self._client.send(request, [*login, *keys], MAX_DOCUMENT_BYTES)
+                    reply = await send(request, [*login, *keys], MAX_DOCUMENT_BYTES)
         except TimeoutError:
             raise ConfigError(f"it did not arrive in {FETCH_SECONDS} s. Check the URL, or save it as a file.") from None
         if reply.status != 200:
