@@ -5,10 +5,10 @@ A model that was asked for loads or raises. One that is merely possible never fa
 
 from __future__ import annotations
 
+import asyncio
 import logging
 import os
 import threading
-from concurrent.futures import Future
 from functools import cache
 from importlib import metadata
 from importlib.util import find_spec
@@ -18,6 +18,7 @@ from ferrule.errors import ConfigError
 from ferrule.home import expand_user
 from ferrule.packages import install_remedy
 from ferrule.ranking.embeddings import MODEL_FILE, TOKENIZER_FILE, Embedder
+from ferrule.threads import in_thread, wait_for
 
 log = logging.getLogger("ferrule")
 
@@ -50,7 +51,8 @@ def _if_at_hand() -> Embedder | None:
         return None
     try:
         if not _cached(DEFAULT_MODEL):
-            _download_in_background().result(PATIENCE_SECONDS)
+            # A slow download goes on in its thread, for the next process to find.
+            wait_for(asyncio.wait_for(in_thread(lambda: _download(DEFAULT_MODEL)), PATIENCE_SECONDS))
         return _load(DEFAULT_MODEL)
     except TimeoutError:
         reason = f"{DEFAULT_MODEL} is still downloading. Set FERRULE_EMBEDDINGS=on to wait for it."
@@ -107,16 +109,3 @@ def _download(repo: str) -> Path:
         raise ConfigError(
             f"Could not download {repo}: {cause}. Check the name and the connection, or give a model's folder."
         ) from error
-
-
-def _download_in_background() -> Future[Path]:
-    download: Future[Path] = Future()
-
-    def work() -> None:
-        try:
-            download.set_result(_download(DEFAULT_MODEL))
-        except ConfigError as error:
-            download.set_exception(error)
-
-    threading.Thread(target=work, name="ferrule-download", daemon=True).start()  # it must not delay the exit
-    return download

@@ -129,6 +129,13 @@ def test_recursive_schema_nests_to_any_depth():
     assert not language.admits({"kids": [{"kids": [3]}]})
 
 
+def test_a_reference_with_escapes_is_followed():
+    language = Language({"$ref": "#/$defs/Page%5Bint%5D", "$defs": {"Page[int]": {"type": "integer"}}})
+
+    assert language.admits(1)
+    assert not language.admits("one")
+
+
 def test_all_of_needs_the_keys_of_every_branch():
     branches = [{"properties": {key: {"type": "integer"}}, "required": [key]} for key in "ab"]
     language = Language({"allOf": branches})

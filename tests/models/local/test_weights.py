@@ -157,6 +157,7 @@ def test_split_model_gives_all_parts_and_a_projector_is_no_model():
         ("acme/other", "converts only"),
         ("acme/climber", "unusable"),
         ("models/missing.gguf", "no model file at"),
+        ("~no-such-user/m.gguf", "no model file at"),
         ("qwen3", "OWNER/REPO"),
     ],
 )

@@ -9,6 +9,8 @@ import math
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from ferrule.tools.schema import look_up
+
 MAX_COUNT = 200
 """The engine refuses a grammar that spells out very long repetitions, so larger bounds are left to validation."""
 MAX_DIGITS = 20
@@ -83,22 +85,14 @@ class Grammar:
         return self._rule(either(self._typed(kind, schema) for kind in ([kinds] if isinstance(kinds, str) else kinds)))
 
     def _resolve(self, schema: Any) -> Any:
-        if not (isinstance(schema, Mapping) and "$ref" in schema):
-            return schema
-        target = self._root
-        try:
-            for step in schema["$ref"].split("/")[1:]:
-                target = target[int(step) if isinstance(target, list) else step.replace("~1", "/").replace("~0", "~")]
-        except (LookupError, TypeError, ValueError):
-            return {}
-        return target
+        return look_up(schema["$ref"], self._root) if isinstance(schema, Mapping) and "$ref" in schema else schema
 
     def _reference(self, pointer: str, entered: tuple[str, ...]) -> str:
         if pointer in entered:
             return "any"
         if pointer not in self._references:
             name = self._references[pointer] = self._rule("any")  # named first, as it may refer to itself
-            self._rules[name] = self._value(self._resolve({"$ref": pointer}), (*entered, pointer))
+            self._rules[name] = self._value(look_up(pointer, self._root), (*entered, pointer))
         return self._references[pointer]
 
     def _typed(self, kind: str, schema: Mapping[str, Any]) -> str:

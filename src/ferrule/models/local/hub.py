@@ -107,14 +107,12 @@ def locked(repo: str) -> Iterator[None]:
     path.parent.mkdir(parents=True, exist_ok=True)
     lock = filelock.FileLock(path)
     try:
-        lock.acquire(timeout=1)
+        held = lock.acquire(timeout=1)
     except filelock.Timeout:
         Console(stderr=True).out(f"Waiting for another download of {repo}", highlight=False)
-        lock.acquire()
-    try:
+        held = lock.acquire()
+    with held:
         yield
-    finally:
-        lock.release()
 
 
 def _transfer(file: RemoteFile, partial: Path) -> Iterator[int]:

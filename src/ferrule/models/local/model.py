@@ -6,6 +6,7 @@ from contextlib import aclosing
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from ferrule.home import expand_user
 from ferrule.models.base import Model, ModelSettings, Part, Request
 from ferrule.models.chat import chat_body
 from ferrule.models.local import guided, tiny
@@ -50,7 +51,7 @@ class LocalModel(Model):
 
     async def check(self) -> str:
         import_engine()
-        if self._source.lower().endswith(".gguf") and Path(self._source).expanduser().is_file():
+        if self._source.lower().endswith(".gguf") and expand_user(self._source).is_file():
             await self._ready()
             return "is ready"
         return "has its engine; the weights are fetched on first use"

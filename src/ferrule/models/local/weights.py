@@ -1,15 +1,17 @@
 """Turn what follows `local:` into a GGUF file on disk. The cache comes first, so what ran once runs offline."""
 
+import asyncio
 import logging
 import re
 import threading
 from collections.abc import Callable
-from concurrent.futures import Future
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from ferrule.errors import ConfigError
+from ferrule.home import expand_user
 from ferrule.models.local import hub
+from ferrule.threads import in_thread, wait_for
 
 DEFAULT = "openbmb/MiniCPM5-2B-GGUF"
 FALLBACK = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -61,7 +63,7 @@ class Fetcher:
             return FALLBACK, path
 
     def _named(self, source: str) -> Path:
-        path = Path(source).expanduser()
+        path = expand_user(source)
         if path.is_file():
             return path.absolute()
         match = _SOURCE.fullmatch(source)
@@ -144,16 +146,8 @@ def _cached(repo: str, choice: str) -> Path | None:
 
 def _describe_default(seconds: float | None) -> hub.RemoteFile:
     """Ask in a thread that can be left behind, since no time-out covers a name look-up that hangs."""
-    answer: Future[hub.RemoteFile] = Future()
-
-    def ask() -> None:
-        try:
-            answer.set_result(hub.describe(DEFAULT, DEFAULT_FILE, REVISIONS[DEFAULT]))
-        except Exception as error:
-            answer.set_exception(error)
-
-    threading.Thread(target=ask, name="ferrule-hub", daemon=True).start()
+    asking = in_thread(lambda: hub.describe(DEFAULT, DEFAULT_FILE, REVISIONS[DEFAULT]))
     try:
-        return answer.result(seconds)
+        return wait_for(asyncio.wait_for(asking, seconds))
     except TimeoutError:
         raise hub.HubError(DEFAULT, "the hub is out of reach", "") from None
