@@ -10,11 +10,9 @@ from functools import partial
 import ferrule.threads as threads
 from ferrule.budget import Budget
 from ferrule.catalog.models import choose_model
-from ferrule.compaction.view import tokens_in_text
 from ferrule.errors import ConfigError, LimitError, ModelError, ToolError
 from ferrule.messages import UserMessage
 from ferrule.models import Model, ModelSettings, Request
-from ferrule.models.reply import whole_reply
 from ferrule.models.textual import TextualModel
 from ferrule.tools import Context
 
@@ -44,11 +42,11 @@ def _named(name: str, context: Context) -> Model:
 
 
 async def _answer(model: Model, request: Request, context: Context) -> str:
+    from ferrule.compaction.summary import charged_reply
+
     budget = Budget(None, context._scope.budget, context.call_id)
     budget.check()
-    reply = await whole_reply(TextualModel(model), request)
-    usage = reply.finish.usage
-    budget.spend(usage, 0 if usage.total_tokens else tokens_in_text(request.messages[0].text + reply.text))
+    reply = await charged_reply(TextualModel(model), request, budget)
     if reply.finish.reason != "stop":
         cause = "content filter" if reply.finish.reason == "filter" else "token limit. Raise max_tokens"
         raise ModelError(f"Its reply was cut short by the {cause}.")

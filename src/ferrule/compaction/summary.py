@@ -12,7 +12,7 @@ from ferrule.compaction.view import tokens_in_text
 from ferrule.errors import ModelError
 from ferrule.messages import AssistantMessage, Message, ToolResult, Usage, UserMessage
 from ferrule.models import Model, ModelSettings, Request
-from ferrule.models.reply import whole_reply
+from ferrule.models.reply import Reply, whole_reply
 
 log = logging.getLogger("ferrule")
 
@@ -85,11 +85,17 @@ class Summariser:
         prompt = f"<notes>\n{notes}\n</notes>\n<new_part>\n{piece}\n</new_part>\nWrite the merged notes."
         instructions = INSTRUCTIONS.format(words=max(self.most_tokens // 3, 20))
         request = Request([UserMessage(prompt)], (), instructions, settings, self._request.limits)
-        reply = await whole_reply(self._model, request)
-        usage = reply.finish.usage
-        self.usage += usage
-        self._budget.spend(usage, 0 if usage.total_tokens else tokens_in_text(prompt + reply.text))
+        reply = await charged_reply(self._model, request, self._budget)
+        self.usage += reply.finish.usage
         return reply.text.strip()
+
+
+async def charged_reply(model: Model, request: Request, budget: Budget) -> Reply:
+    """For one question outside the conversation. Tokens that the provider did not count are estimated."""
+    reply = await whole_reply(model, request)
+    usage = reply.finish.usage
+    budget.spend(usage, 0 if usage.total_tokens else tokens_in_text(request.messages[0].text + reply.text))
+    return reply
 
 
 def clipped(text: str, tokens: int) -> str:

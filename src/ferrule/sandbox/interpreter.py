@@ -58,7 +58,7 @@ class Interpreter:
             result = self._converse(process, code, seconds, cancelled, context.progress)
             if cancelled.is_set() and (lines or not self._process):  # nobody reads this result
                 self._loss = "Python was restarted after a call was stopped."
-            return result._replace(text="\n".join(filter(None, [*lines, result.text])))
+            return result._replace(text=_lines(*lines, result.text))
 
     def close(self) -> None:
         if process := self._process:
@@ -119,7 +119,7 @@ class Interpreter:
 
 
 def _read(line: bytes | None) -> tuple[bool, list[File], str]:
-    """The model's code could have written this."""
+    """The kernel's reply. The model's code could have written it, so nothing in it is taken on trust."""
     try:
         reply = json.loads(line or b"")
         images = [base64.b64decode(figure) for figure in reply["figures"]]

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import logging
-import re
-import shlex
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -13,8 +11,9 @@ from ferrule import places
 from ferrule.errors import ToolError
 from ferrule.home import expand_user
 from ferrule.sandbox import survey
-from ferrule.sandbox.bubblewrap import HOME, Access, probe, wrap
+from ferrule.sandbox.bubblewrap import probe, wrap
 from ferrule.sandbox.environment import variables
+from ferrule.sandbox.hints import hint_for
 from ferrule.sandbox.layout import Layout, lay_out
 from ferrule.sandbox.options import Options
 from ferrule.sandbox.process import Process
@@ -28,14 +27,6 @@ _UNSEARCHED = (
     "the workspace could not be searched in full for key files (the limits are "
     f"{survey.MAX_NAMES:,} names and {survey.MAX_SECRETS} key files), so some may be readable"
 )
-_OFFLINE = re.compile("Network is unreachable|name resolution|Could not (resolve|connect)|Connection refused|EAI_AGAIN")
-_UNREADABLE = re.compile("Permission denied|unsupported file type|can only add regular files")
-_UNWRITABLE = re.compile("Read-only file system|Device or resource busy")
-_OUT_OF_MEMORY = re.compile("MemoryError|Cannot allocate memory|bad_alloc|out of memory|cannot allocate vector")
-_MISSING = re.compile(
-    r"[ '\u2018](/[^:'\u2019\n]{1,200})['\u2019]?: No such file|No such file or directory: '(/.{1,200})'"
-)
-_NAMES_IN_HINT = 10
 _BUBBLEWRAP_PROCESSES = 2
 
 
@@ -80,34 +71,7 @@ class Runner:
         return Process(job | {"variables": variables(options, confined=bool(layout))}, workspace, options, talks=talks)
 
     def hint(self, output: str, layout: Layout | None) -> str:
-        """What a model should know when the sandbox may be why a call failed, so that it stops trying."""
-        if not layout:
-            return ""
-        if _UNREADABLE.search(output) and (names := [name for name in layout.hidden_names() if name in output]):
-            left_out = shlex.join(f":!{name}" for name in names[:_NAMES_IN_HINT])
-            return (
-                f"The sandbox hides what may hold keys: {', '.join(names[:_NAMES_IN_HINT])}. It is unchanged. "
-                f"With git, leave it out, as in: git add -A -- {left_out}\n"
-                f"The user can show it with the setting tools.{self._toolset}.readable."
-            )
-        if "not a git repository" in output and _repository_is_outside(layout.workspace):
-            return (
-                "The workspace's git repository lies outside it, where the sandbox cannot see. Do not run git init. "
-                "The user can run git, or start ferrule at the top of the main checkout."
-            )
-        if _UNWRITABLE.search(output):
-            return "The sandbox lets you write only to /tmp and the workspace, less settings, tools and git's setup."
-        if _OUT_OF_MEMORY.search(output):
-            limit, setting = f"{self._options.memory_mb:,} MB", f"tools.{self._toolset}.memory_mb"
-            return f"The sandbox allows {limit} of memory. The user can raise that with the setting {setting}."
-        if any(_is_out_of_sight(Path(a or b), layout) for a, b in _MISSING.findall(output)):
-            return (
-                "Such a file may exist, but the sandbox shows only the workspace and system programs. "
-                f"The user can show more with the setting tools.{self._toolset}.readable."
-            )
-        if not self._options.network and _OFFLINE.search(output):
-            return f"The sandbox has no network. The user can allow it with the setting tools.{self._toolset}.network."
-        return ""
+        return hint_for(output, layout, self._options, f"tools.{self._toolset}") if layout else ""
 
     def _unconfined(self, why: str) -> Layout | None:
         if not self._has_warned:
@@ -128,14 +92,3 @@ def workspace_of(context: Context) -> Path:
 
 def _holds_home(workspace: Path) -> bool:
     return places.real("~", workspace).is_relative_to(workspace)
-
-
-def _repository_is_outside(workspace: Path) -> bool:
-    """As for a folder deep in a checkout, a linked worktree or a submodule."""
-    own = workspace / ".git"
-    return own.is_file() or (not own.is_dir() and any((above / ".git").exists() for above in workspace.parents))
-
-
-def _is_out_of_sight(path: Path, layout: Layout) -> bool:
-    """By its name alone, so that the hint tells nothing about the machine's files."""
-    return layout.access(path) is Access.HIDDEN and (path.is_relative_to(HOME) or not path.is_relative_to("/tmp"))

@@ -7,6 +7,7 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
+from ferrule.limits import MAX_DEPTH
 from ferrule.messages import AssistantMessage, Message, RawCall, ToolCall, ToolResult
 from ferrule.redaction import redact
 
@@ -48,7 +49,7 @@ def clean(text: str) -> str:
 
 def _redacted(value: object, depth: int = 0) -> object:
     """Text by text, since JSON's escapes would hide a key from the search."""
-    if depth > 100:
+    if depth > MAX_DEPTH:
         return "..."
     if isinstance(value, Mapping):
         return {clean(str(key)): _redacted(member, depth + 1) for key, member in value.items()}
