@@ -9,6 +9,8 @@ from ferrule.builtins import Surroundings
 from ferrule.builtins.drafting import bare_query
 from ferrule.builtins.sql import Sql
 from ferrule.builtins.sql.address import Address, read_address
+from ferrule.builtins.sql.connection import Rows
+from ferrule.builtins.sql.schema import Schema
 from ferrule.testing import ScriptedModel, call
 from tests.builtins.replay import result
 from tests.support import free_port
@@ -64,7 +66,11 @@ async def test_ordinary_reads_are_not_mistaken_for_writes(database):
         "postgres": ["SELECT 'infinity'::date, ARRAY[1], '{}'::jsonb ? 'a'", "EXPLAIN (ANALYZE) SELECT 1"],
         "mysql": ["SHOW TABLES", "DESCRIBE orders", "SELECT `id` FROM `orders` LIMIT 1, 1"],
     }
+    own["sqlite"] += ["PRAGMA database_list", "PRAGMA main.user_version", "PRAGMA integrity_check(5)"]
+    own["postgres"] += ["SHOW timezone", "EXPLAIN (SELECT 1)", "SELECT 'a' LIKE 'nextval%'"]
+    own["mysql"] += ["SHOW KEYS FROM orders", "EXPLAIN `orders`", "EXPLAIN EXTENDED SELECT 1"]
     for sql in [
+        "SELECT upload_file, budget_lock FROM (SELECT 1 AS upload_file, 2 AS budget_lock) t",
         "SELECT name FROM customers WHERE name LIKE 'A%'",
         "SELECT 'DELETE FROM orders; --' AS last_update, replace('a', 'a', 'b')",
         "WITH big AS (SELECT * FROM orders) SELECT id FROM big UNION SELECT 7",
@@ -78,6 +84,21 @@ async def test_a_full_text_table_can_be_searched(sqlite):
     sqlite.admin("CREATE VIRTUAL TABLE notes USING fts5(body)", "INSERT INTO notes VALUES ('green tea')")
 
     assert await text(sqlite.toolset(), "SELECT body FROM notes WHERE notes MATCH 'tea'") == "body\ngreen tea\n(1 row)"
+    assert (await result(sqlite.toolset(), "sql_schema")).text.count("CREATE") == 3
+
+
+async def test_a_view_shows_its_columns_and_a_broken_one_hides_nothing(sqlite):
+    sqlite.admin("CREATE VIEW sales AS SELECT * FROM orders", "CREATE VIEW broken AS SELECT * FROM gone")
+
+    schema = await result(sqlite.toolset(tables="sales"), "sql_schema")
+
+    assert schema.text == "-- Columns: id, customer, total\nCREATE VIEW sales AS SELECT * FROM orders;"
+
+
+async def test_a_blob_is_given_by_its_size(database):
+    blob = {"sqlite": "zeroblob(99)", "postgres": "repeat('a', 99)::bytea", "mysql": "BINARY repeat('a', 99)"}
+
+    assert await text(database.toolset(), f"SELECT {blob[database.dialect]} AS b") == "b\n[99 bytes]\n(1 row)"
 
 
 async def test_nothing_found_is_not_a_failure(database):
@@ -109,6 +130,49 @@ async def test_cancelling_stops_the_query_on_the_server(database):
     with pytest.raises(asyncio.CancelledError):
         await task
     await until(lambda: not is_running(database))
+
+
+async def test_a_lost_connection_is_not_blamed_on_the_query(served):
+    task = asyncio.create_task(text(served.toolset(), SLOW[served.dialect]))
+    await until(lambda: is_running(served))
+
+    if served.dialect == "postgres":
+        served.admin(RUNNING["postgres"].replace("SELECT 1", "SELECT pg_terminate_backend(pid)"))
+    else:
+        served.admin(f"KILL {served.admin(RUNNING['mysql'].replace('SELECT 1', 'SELECT id'))[0][0]}")
+
+    assert (await task).startswith("The connection to the database was lost")
+
+
+async def test_a_key_of_two_columns_stays_one_key(database):
+    database.admin(
+        "CREATE TABLE seats (b INTEGER, a INTEGER, PRIMARY KEY (a, b))",
+        "CREATE TABLE tickets (x INTEGER, y INTEGER, FOREIGN KEY (x, y) REFERENCES seats (a, b))",
+    )
+
+    schema = (await result(database.toolset(), "sql_schema")).text.replace("`", "").replace(" (", "(")
+
+    assert "PRIMARY KEY(a, b)" in schema and "FOREIGN KEY(x, y) REFERENCES seats(a, b)" in schema
+
+
+@pytest.mark.real_program
+async def test_tables_that_differ_in_case_keep_their_own_columns(mysql):
+    if mysql.admin("SELECT @@lower_case_table_names") != [(0,)]:
+        pytest.skip("this file system has no such tables")
+    mysql.admin("CREATE TABLE Orders (x TEXT)")
+
+    assert (await result(mysql.toolset(), "sql_schema", tables=["Orders"])).text == (
+        "CREATE TABLE `Orders` (\n  `x` text\n);"
+    )
+
+
+def test_a_table_is_found_without_its_schema_and_in_a_chinese_sentence():
+    names = ['"订单"', "users", "sales.leads", "old.leads", "lead"]
+    schema = Schema(Rows(rows=[[name, ""] for name in names]), (), {})
+
+    assert schema.find(["Leads"]) == schema.named_in("leads") == ["sales.leads", "old.leads"]
+    assert schema.named_in("sales.leads, public.users") == ["users", "sales.leads"]
+    assert schema.named_in("需要订单和users表") == ['"订单"', "users"]
 
 
 async def test_the_schema_has_columns_keys_and_comments(database):
@@ -168,7 +232,9 @@ async def test_a_large_schema_is_narrowed_first(sqlite):
     assert (await result(sqlite.toolset(), "sql_schema")).text.startswith("There are 7 tables.")
 
 
-@pytest.mark.parametrize("query", ["SELECT `a`\nFROM `b`", "query:latency:p99", "answer:total", "up"])
+@pytest.mark.parametrize(
+    "query", ["SELECT `a`\nFROM `b`", "SELECT\n sql::text,\n\n answer::int", "query:latency:p99", "answer:total", "up"]
+)
 @pytest.mark.parametrize(
     "reply",
     [
@@ -181,10 +247,26 @@ async def test_a_large_schema_is_narrowed_first(sqlite):
         "**PromQL:** {}\n\nExplanation: so.",
         "SQL：{}",
         "{}\nAnswer: three",
+        "Here is the query:\n\n{}\n\nThis query counts them.",
+        "{};\nThe result is a count.",
+        "查询语句如下：\n{}；\n\n该查询返回数量。",
+        "SQL查询：{}",
+        "The table:\n```\nid|name\n```\nThe query:\n``` sqlite\n{}\n```",
+        "```{}\n```",
+        "~~~sql\n{}\n~~~",
+        "<sql>{}</sql>",
+        "sql\n{}",
     ],
 )
 def test_a_query_is_taken_out_of_its_wrapping(reply, query):
     assert bare_query(reply.format(query)) == query
+
+
+@pytest.mark.parametrize(
+    "reply", ["Sure! The query is `sum(up)`, which adds.", '```json\n{"query": "sum(up)"}\n```', '"sum(up)"']
+)
+def test_a_query_is_taken_out_of_a_sentence_or_json(reply):
+    assert bare_query(reply) == "sum(up)"
 
 
 @pytest.mark.parametrize(
@@ -193,6 +275,8 @@ def test_a_query_is_taken_out_of_its_wrapping(reply, query):
         ("SQLite+aiosqlite:////data/a%20b.db?cache=shared", Address("sqlite", "/data/a b.db")),
         ("postgres://u:p%40@[::1]:6/d?sslmode=a", Address("postgres", "d", "::1", 6, "u", "p@", {"sslmode": "a"})),
         ("mysql+pymysql://u:a@b#c/?@h/d?charset=gbk", Address("mysql", "d", "h", None, "u", "a@b#c/?")),
+        ("postgres://u@h:6/d?password=p@ss", Address("postgres", "d", "h", 6, "u", "p@ss")),
+        ("postgres://u:p@h/d?user=me@x", Address("postgres", "d", "h", None, "u", "p", {"user": "me@x"})),
     ],
 )
 def test_urls_are_read_as_people_write_them(url, address):

@@ -35,6 +35,8 @@ CONNECTION_STOPS = {
         "ATTACH '{folder}/new.db' AS new",
         "VACUUM INTO '{folder}/new.db'",
         "PRAGMA user_version = 7",
+        "PRAGMA user_version(7)",
+        "PRAGMA journal_mode /* */ = WAL",
         "PRAGMA query_only = OFF",
         "CREATE TEMP TABLE copied (a)",
         "SELECT load_extension('{folder}/none')",
@@ -50,6 +52,7 @@ CONNECTION_STOPS = {
         "SELECT * FROM orders FOR UPDATE",
         "SELECT set_config('transaction_read_only', 'off', true)",
         "SET TRANSACTION READ WRITE",
+        "SHOW timezone; DELETE FROM orders",
     ],
     "mysql": [
         *COMMON,
@@ -137,6 +140,11 @@ async def test_reading_a_file_in_mysql_is_stopped_by_the_parser_and_by_the_accou
     sql = f"SELECT LOAD_FILE('{mysql.folder}/note')"
 
     assert "it holds LOAD_FILE" in (await result(mysql.toolset(), "sql_query", sql=sql)).text
+    for gap in (" ", "/**/", " -- a\n", "#a\n"):
+        assert (
+            "it holds LOAD_FILE"
+            in (await result(mysql.toolset(), "sql_query", sql=sql.replace("(", f"{gap}(", 1))).text
+        )
     assert (await unparsed(mysql, sql, mysql.reader_url)).rows == [[None]]
     assert (await unparsed(mysql, sql)).rows == [["0x6869"]]
 

@@ -10,9 +10,10 @@ from ferrule import redaction
 from ferrule.errors import ConfigError
 
 _DIALECTS = {"sqlite": "sqlite", "postgresql": "postgres", "postgres": "postgres", "mysql": "mysql", "mariadb": "mysql"}
-# Not urlsplit: people leave #, / and @ in a password as they are.
+# Not urlsplit: people leave #, / and @ in a password as they are, and @ in some parameters.
 _SERVER = re.compile(
-    r"(?:(?P<user>[^:/]*)(?::(?P<password>.*))?@)?(?:\[(?P<ipv6>[^\]]+)\]|(?P<host>[^/:?@]*))(?::(?P<port>\d{1,5}))?"
+    r"(?:(?P<user>[^:/?]*)(?::(?P<password>(?:(?![?&](?:user|password|application_name)=).)*))?@)?"
+    r"(?:\[(?P<ipv6>[^\]]+)\]|(?P<host>[^/:?@]*))(?::(?P<port>\d{1,5}))?"
     r"(?:/(?P<database>[^?]*))?(?:\?(?P<query>.*))?"
 )
 _MYSQL_PARAMETERS = ("unix_socket", "ssl_ca", "ssl_cert", "ssl_key", "ssl_verify_cert", "ssl_verify_identity")

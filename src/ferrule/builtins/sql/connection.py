@@ -20,6 +20,7 @@ from ferrule.threads import in_thread
 
 CONNECT_SECONDS = 10
 _INTERRUPTS = 20
+_UNSURE = "Check what it changed before you repeat it."
 
 
 @dataclass(slots=True)
@@ -61,6 +62,10 @@ class Connection(ABC):
     def _interrupt(self) -> None:
         """Called from another thread."""
 
+    def _is_lost(self) -> bool:
+        """Whether the error just raised ended the connection."""
+        return False
+
     @property
     def _server_milliseconds(self) -> int:
         """The server's own limit, for when ferrule dies. It comes second, as MySQL's may pass for a result."""
@@ -74,7 +79,7 @@ class Connection(ABC):
         except TimeoutError:
             if self._driver is None:
                 raise self._unreachable(f"no answer in {self.timeout:g} s") from None
-            advice = "Check what it changed before you repeat it." if self.writable else "Ask for less work."
+            advice = _UNSURE if self.writable else "Ask for less work."
             raise QueryError(f"The query was stopped after {self.timeout:g} s (tools.sql.timeout). {advice}") from None
         finally:
             if not self._finished.is_set():
@@ -95,6 +100,9 @@ class Connection(ABC):
                 self._driver.commit()
             return rows
         except self.errors as error:
+            if self._is_lost():
+                advice = _UNSURE if self.writable else "Try once more, and tell the user if it fails again."
+                raise ToolError(f"The connection to the database was lost: {self._explain(error)}. {advice}") from None
             raise QueryError(f"The database refused the query: {self._explain(error)}") from None
         finally:
             with self._closing, suppress(*self.errors):
@@ -132,4 +140,4 @@ class Connection(ABC):
 
     def _unreachable(self, why: str) -> ToolError:
         why = " ".join((why.replace(self.address.password, HIDDEN) if self.address.password else why).split())
-        return ToolError(f"Cannot open the database: {why.rstrip('.')}. Tell the user to check tools.sql.url.")
+        return ToolError(f"Cannot open the database: {why.rstrip('.')}. Tell the user to check it and tools.sql.url.")

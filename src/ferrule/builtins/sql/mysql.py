@@ -14,6 +14,7 @@ from ferrule.builtins.sql.connection import CONNECT_SECONDS, Connection, Rows
 
 class Driver(Connection):
     errors = (pymysql.Error, OSError, UnicodeError)
+    # Names are compared as bytes, since `orders` and `Orders` can be two tables.
     schema_query = """
         SELECT t.table_name, CONCAT(
             IF(t.table_comment IN ('', 'VIEW'), '', CONCAT('-- ', t.table_comment, '\n')),
@@ -21,18 +22,23 @@ class Driver(Connection):
             CONCAT_WS(',\n  ', c.body, k.body), '\n)')
         FROM information_schema.tables t
         JOIN (
-          SELECT table_name AS name, GROUP_CONCAT('`', column_name, '` ', column_type,
-              IF(is_nullable = 'NO', ' NOT NULL', ''), IF(column_key = 'PRI', ' PRIMARY KEY', ''),
+          SELECT HEX(table_name) AS owner, GROUP_CONCAT('`', column_name, '` ', column_type,
+              IF(is_nullable = 'NO', ' NOT NULL', ''),
               IF(column_comment = '', '', CONCAT(' /* ', column_comment, ' */'))
               ORDER BY ordinal_position SEPARATOR ',\n  ') AS body
-          FROM information_schema.columns WHERE table_schema = DATABASE() GROUP BY table_name
-        ) c ON c.name = t.table_name
+          FROM information_schema.columns WHERE table_schema = DATABASE() GROUP BY owner
+        ) c ON c.owner = HEX(t.table_name)
         LEFT JOIN (
-          SELECT table_name AS name, GROUP_CONCAT('FOREIGN KEY (`', column_name, '`) REFERENCES `',
-              referenced_table_name, '` (`', referenced_column_name, '`)' SEPARATOR ',\n  ') AS body
-          FROM information_schema.key_column_usage
-          WHERE table_schema = DATABASE() AND referenced_table_name IS NOT NULL GROUP BY table_name
-        ) k ON k.name = t.table_name
+          SELECT owner, GROUP_CONCAT(line ORDER BY line DESC SEPARATOR ',\n  ') AS body FROM (
+            SELECT HEX(table_name) AS owner, CONCAT(IF(constraint_name = 'PRIMARY', 'PRIMARY', 'FOREIGN'), ' KEY (',
+                GROUP_CONCAT('`', column_name, '`' ORDER BY ordinal_position SEPARATOR ', '), ')',
+                IFNULL(CONCAT(' REFERENCES `', MAX(referenced_table_name), '` (', GROUP_CONCAT(
+                  '`', referenced_column_name, '`' ORDER BY ordinal_position SEPARATOR ', '), ')'), '')) AS line
+            FROM information_schema.key_column_usage
+            WHERE table_schema = DATABASE() AND (constraint_name = 'PRIMARY' OR referenced_table_name IS NOT NULL)
+            GROUP BY owner, constraint_name
+          ) each_key GROUP BY owner
+        ) k ON k.owner = HEX(t.table_name)
         WHERE t.table_schema = DATABASE() ORDER BY 1"""
 
     def _connect(self, **more: Any) -> Any:
@@ -79,6 +85,9 @@ class Driver(Connection):
     def _interrupt(self) -> None:
         with closing(self._connect(read_timeout=CONNECT_SECONDS)) as other:
             other.query(f"KILL QUERY {self._driver.thread_id()}")
+
+    def _is_lost(self) -> bool:
+        return not self._driver.open
 
     def _explain(self, error: Exception) -> str:
         return str(error.args[-1]) if isinstance(error, pymysql.Error) and error.args else str(error)

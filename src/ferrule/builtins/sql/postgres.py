@@ -7,7 +7,7 @@ from typing import Any
 
 import psycopg
 from psycopg.adapt import AdaptersMap
-from psycopg.types.string import TextLoader
+from psycopg.types.string import ByteaLoader, TextLoader
 
 from ferrule.builtins.sql.connection import CONNECT_SECONDS, Connection, Rows
 
@@ -37,6 +37,7 @@ class Driver(Connection):
         # Values stay as the server spells them. Python has no date for 'infinity', nor an interval of months.
         as_text = AdaptersMap(types=psycopg.postgres.types)
         as_text.register_loader(0, TextLoader)
+        as_text.register_loader("bytea", ByteaLoader)
         at = self.address
         given = {"host": at.host, "port": at.port, "user": at.user, "password": at.password, "dbname": at.database}
         settings: dict[str, Any] = {"connect_timeout": CONNECT_SECONDS, "application_name": "ferrule"}
@@ -59,6 +60,9 @@ class Driver(Connection):
                 rows = self._take(stream)
         rows.columns = [column.name for column in cursor.description or ()]
         return rows
+
+    def _is_lost(self) -> bool:
+        return bool(self._driver.broken)
 
     def _interrupt(self) -> None:
         self._driver.cancel_safe(timeout=CONNECT_SECONDS)

@@ -15,7 +15,9 @@ MOST_CHARS = 12_000
 class Schema:
     def __init__(self, rows: Rows, only: Iterable[str], comments: Mapping[str, str]) -> None:
         self._definitions = {str(name): str(definition) for name, definition in rows.rows}
-        self._comments = {name: text for given, text in comments.items() for name in self._matches(given)}
+        self._comments = {
+            name: " ".join(text.split()) for given, text in comments.items() for name in self._matches(given)
+        }
         if only:
             kept = self.find(only, "Tell the user to correct tools.sql.tables.")
             self._definitions = {name: self._definitions[name] for name in kept}
@@ -31,8 +33,14 @@ class Schema:
         return list(dict.fromkeys(names))
 
     def named_in(self, text: str) -> list[str]:
+        """With or without their schemas. Only ASCII continues a name, as Chinese puts no space after one."""
         plain = _plain(text)
-        return [name for name in self.names if re.search(rf"(?<!\w){re.escape(_plain(name))}(?!\w)", plain)]
+
+        def is_named(name: str) -> bool:
+            whole, bare = re.escape(name), re.escape(name.rpartition(".")[2])
+            return bool(re.search(rf"(?:(?<!\w){whole}|(?<![\w.]){bare})(?!\w)", plain, re.ASCII))
+
+        return [name for name in self.names if is_named(_plain(name))]
 
     def define(self, names: Iterable[str]) -> str:
         return "\n".join(
@@ -51,7 +59,8 @@ class Schema:
         if given in self._definitions:
             return [given]
         plain = _plain(given).removeprefix("public.")
-        return [name for name in self._definitions if _plain(name) == plain]
+        whole = [name for name in self._definitions if _plain(name) == plain]
+        return whole or [name for name in self._definitions if _plain(name).endswith(f".{plain}")]
 
 
 def _plain(name: str) -> str:

@@ -5,18 +5,22 @@ from __future__ import annotations
 import sqlite3
 
 from ferrule.builtins.sql.connection import Connection, Rows
-from ferrule.builtins.sql.statement import READ_PRAGMAS
+from ferrule.builtins.sql.statement import is_reading_pragma
 from ferrule.places import real
 
 _LONGEST_VALUE = 100_000_000
-_FULL_TEXT_PRAGMAS = ("data_version", "page_size")  # which FTS tables ask by themselves
 
 
 class Driver(Connection):
     errors = (sqlite3.Error, OSError, UnicodeError)
+    # Without the tables in which a full-text or spatial index keeps its own data.
     schema_query = r"""
-        SELECT name, sql FROM sqlite_master
-        WHERE type IN ('table', 'view') AND name NOT LIKE 'sqlite\_%' ESCAPE '\' ORDER BY name"""
+        SELECT name, CASE type WHEN 'view' THEN columns_note(name) ELSE '' END || sql FROM sqlite_master
+        WHERE type IN ('table', 'view') AND name NOT LIKE 'sqlite\_%' ESCAPE '\' AND name NOT IN (
+          SELECT name || '_' || column1 FROM sqlite_master, (VALUES ('config'), ('content'), ('data'), ('docsize'),
+            ('idx'), ('segdir'), ('segments'), ('stat'), ('node'), ('parent'), ('rowid'))
+          WHERE sql LIKE 'CREATE VIRTUAL TABLE%' AND instr(sql, name || '_' || column1) = 0)
+        ORDER BY name"""
 
     def _open(self) -> None:
         path = real(self.address.database, self.workspace)
@@ -28,12 +32,21 @@ class Driver(Connection):
         self._driver.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, _LONGEST_VALUE)
         self._driver.execute("PRAGMA foreign_keys = ON" if self.writable else "PRAGMA query_only = ON")
         self._driver.execute("PRAGMA schema_version").close()  # fails if the file is no database
+        self._driver.create_function("columns_note", 1, self._columns_note)
         self._driver.set_authorizer(self._authorize)
 
-    def _authorize(self, action: int, name: str | None, *_: object) -> int:
+    def _columns_note(self, view: str) -> str:
+        """`SELECT *` names none. In SQL, one view of a table that is gone would fail the whole schema."""
+        try:
+            columns = self._driver.execute("SELECT name FROM pragma_table_info(?)", (view,)).fetchall()
+        except sqlite3.Error:
+            return ""
+        return f"-- Columns: {', '.join(name for (name,) in columns)}\n"
+
+    def _authorize(self, action: int, name: str | None, value: str | None, *_: object) -> int:
         """ATTACH, and VACUUM INTO through it, create files even on a read-only connection."""
         if action == sqlite3.SQLITE_PRAGMA and not self.writable:
-            is_allowed = str(name).lower() in (*READ_PRAGMAS, *_FULL_TEXT_PRAGMAS)
+            is_allowed = is_reading_pragma(str(name), has_value=value is not None)
         else:
             is_allowed = action != sqlite3.SQLITE_ATTACH
         return sqlite3.SQLITE_OK if is_allowed else sqlite3.SQLITE_DENY
