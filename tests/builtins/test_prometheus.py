@@ -6,7 +6,7 @@ from urllib.request import ProxyHandler, build_opener
 
 import pytest
 
-from ferrule import Agent
+from ferrule import Agent, ToolError
 from ferrule.builtins import Surroundings
 from ferrule.builtins.prometheus import Prometheus
 from ferrule.builtins.prometheus.promql import metrics_in, moment
@@ -54,6 +54,9 @@ async def test_a_real_server_is_searched_and_queried(url):
     assert "(The first 2 of " in await text('{job="self"}')
     assert "found no series" in await text('sum by (job) (rate(up{job="other"}[5m] offset 1h))')
     assert await text("go_gorutines") == "There is no metric go_gorutines. Did you mean go_goroutines?"
+    assert "found no series" in await text('ALERTS{alertstate="firing"}')
+    assert await text("time()", time="1700000000") == "1700000000"
+    assert "go_memstats" in (await result(at(url), "prometheus_metrics", search="mem")).text
     assert "parse error" in await text("sum(up")
     assert "no Prometheus API" in (await result(at(f"{url}/other"), "prometheus_query", query="up")).text
 
@@ -63,6 +66,15 @@ async def test_a_real_server_is_searched_and_queried(url):
     assert run.tool_results[0].text == "Query:\ncount(go_goroutines)\n\nResult:\n{} 1"
     assert "go_goroutines (gauge)" in model.requests[1].instructions
     assert "There is no metric go_gorutines" in model.requests[2].messages[0].text
+
+
+@real
+async def test_a_question_in_chinese_is_grounded_too(url):
+    model = ScriptedModel([call("text2promql", query="用了多少内存？"), "resident memory", "up", "Done."])
+
+    run = await Agent(model, tools=[at(url)]).run("Go.")
+
+    assert run.tool_results[0].ok and "labels:\nprocess_resident_memory_bytes" in model.requests[2].instructions
 
 
 @pytest.mark.parametrize(
@@ -105,3 +117,10 @@ def test_times_and_metric_names_are_read():
 
     assert [moment(text, 0) for text in times] == [0, -5400, -172800, 0, 86400, 1700000000]
     assert metrics_in(query) == ["a:b", "f", "g"]
+    assert [moment(text, 0) for text in ("1 Hour ago", "now()-30min", "now-1.5h")] == [-3600, -1800, -5400]
+
+
+@pytest.mark.parametrize("text", ["now-1M", "1 month ago", "now-5ms", "now+1h"])
+def test_a_month_is_not_taken_for_a_minute(text):
+    with pytest.raises(ToolError, match="is no time"):
+        moment(text, 0)

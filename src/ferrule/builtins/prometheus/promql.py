@@ -11,6 +11,9 @@ from typing import Any
 from ferrule.errors import ToolError
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800, "y": 31536000}
+# A capital M is left out: to Grafana it is a month.
+_UNIT = "s(?:ec(?:ond)?s?)?|(?-i:m)|min(?:ute)?s?|h(?:ours?|rs?)?|d(?:ays?)?|w(?:eeks?)?|y(?:ears?)?"
+_DURATION = rf"(\d+(?:\.\d+)?)({_UNIT})"
 _NO_METRICS = re.compile(
     r"""#.*|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|`[^`]*`"""
     r"|\b(?:by|without|on|ignoring|group_left|group_right)\s*\([^()]*\)",
@@ -21,8 +24,9 @@ _KEYWORD = re.compile("and|or|unless|offset|bool|atan2|group_left|group_right|in
 
 def moment(text: str, now: float) -> float:
     """Prometheus takes no relative times, which are what models write."""
-    if ago := re.fullmatch(r"(?:now)?-?((?:\d+[smhdwy])*)(?:ago)?", text.replace(" ", "").lower()):
-        return now - sum(int(count) * _SECONDS[unit] for count, unit in re.findall(r"(\d+)(\w)", ago[1]))
+    if ago := re.fullmatch(rf"(?:now(?:\(\))?)?-?((?:{_DURATION})*)(?:ago)?", text.replace(" ", ""), re.IGNORECASE):
+        parts = re.finditer(_DURATION, ago[1].lower())
+        return now - sum(float(part[1]) * _SECONDS[part[2][0]] for part in parts)
     if re.fullmatch(r"\d{9,10}(\.\d+)?", text):
         return float(text)
     try:

@@ -22,6 +22,7 @@ from ferrule.threads import in_thread
 from ferrule.yaml_file import suggestion
 
 _LISTED, _WITH_LABELS, _LABEL_VALUES, _SAMPLED_SERIES = 30, 5, 8, 200
+_ALERTS = ("ALERTS", "ALERTS_FOR_STATE")  # which exist only once an alert has been raised
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,11 +78,11 @@ class Server:
         text = render(body["data"], self._options.max_series, self._options.max_points)
         if not text:
             # A misspelt metric is no error to Prometheus.
-            known = await self._get("label/__name__/values")
+            known = [*await self._get("label/__name__/values"), *_ALERTS]
             if unknown := [name for name in metrics_in(promql) if name not in known]:
                 hint = await in_thread(lambda: suggestion(unknown[0], known))
                 raise QueryError(f"There is no metric {unknown[0]}. {hint or 'Use one that the server has.'}")
-            text = "The query ran and found no series. Check its label values and its time."
+            text = "The query ran and found no series. If you expected some, check its label values and its time."
         return "\n".join([text, *(f"Warning: {warning}" for warning in body.get("warnings", ()))])
 
     async def metrics(self, words: str, *, fill: bool = False) -> str:
@@ -140,7 +141,8 @@ def _ranked(about: Mapping[str, str], words: str) -> list[str]:
     index = BM25(Counter(terms(f"{name} {name} {text}")) for name, text in about.items())
     scores = dict(zip(about, index.scores(terms(words)).tolist(), strict=True))
     scores |= {name: float("inf") for name in words.split() if name in about}
-    return sorted((name for name in about if scores[name] > 0), key=lambda name: -scores[name])
+    found = sorted((name for name in about if scores[name] > 0), key=lambda name: -scores[name])
+    return found or [name for name in about if words.lower() in name.lower()]
 
 
 def _diagnose(response: Response) -> Fault | None:
