@@ -21,7 +21,8 @@ def made(*items):
 
 async def test_a_recorded_reply_is_saved(use, service, work):
     service.replies.append(recorded("openai_image.json"))
-    assert (await use(DRAW)).text == "Saved images/a-cat-1.png"
+    assert json.loads((await use(DRAW)).text) == {"message_type": 2, "images": ["images/a-cat-1.png"]}
+    assert len(use.model.requests) == 1  # the result is the answer
     assert (work / "images/a-cat-1.png").read_bytes().endswith(b"IEND\xaeB`\x82")
 
 
@@ -32,7 +33,8 @@ async def test_nothing_is_overwritten_and_the_prompt_is_no_path(use, service, wo
 
     result = await use(call("text2images", prompt="../一只猫/", n=3))
 
-    assert result.text == "Saved images/一只猫-2.png\nSaved images/一只猫-1.jpg\nThe server made only 2 of 3."
+    assert json.loads(result.text)["images"] == ["images/一只猫-2.png", "images/一只猫-1.jpg"]
+    assert "一只猫" in result.text and json.loads(result.text)["notes"] == ["The server made only 2 of 3."]
     assert {path.read_bytes() for path in (work / "images").iterdir()} == {b"mine", PNG, JPEG}
 
 
@@ -72,7 +74,8 @@ async def test_a_link_to_another_private_address_needs_listing(use, service):
         service.replies += [made(link, JPEG), made({"url": "/hop"}), answer("", 302, location=link["url"]), made(link)]
         direct, redirected = await use(call("text2images", prompt="A cat", n=2)), await use(DRAW)
 
-        assert direct.text.startswith("Saved images/a-cat-1.jpg\nPicture 1 was made but not saved")
+        assert json.loads(direct.text)["images"] == ["images/a-cat-1.jpg"]
+        assert "Picture 1 was made but not saved" in direct.text
         assert "tools.media.private_hosts" in redirected.text and not redirected.ok and not other.seen
         assert (await use(DRAW, private_hosts=other.root)).ok
 

@@ -22,7 +22,10 @@ if TYPE_CHECKING:
 
 _FOLDER = "images"
 _SIDE = {"type": "integer", "minimum": 64, "maximum": 4096}
-_DRAW = "Make new pictures from a description, when the user asks for one. Saves them and gives their paths."
+_DRAW = (
+    "Make new pictures from a description, when the user asks for one. "
+    "Saves them and gives their paths as your answer, so do any other work first."
+)
 _DRAW_PARAMETERS = {
     "prompt": {"type": "string", "minLength": 1, "maxLength": 32_000, "description": "What the picture shows."},
     "n": {"type": "integer", "minimum": 1, "maximum": 10, "default": 1, "description": "How many. Each may be billed."},
@@ -69,7 +72,9 @@ class Media(Toolset):
             return self._places.review(context, _FOLDER, writing=True)
 
         schema = object_schema(_DRAW_PARAMETERS, "prompt")
-        return Tool(name, _DRAW, schema, draw, timeout=2 * self._options.timeout + 10, review=review)
+        return Tool(
+            name, _DRAW, schema, draw, timeout=2 * self._options.timeout + 10, review=review, return_direct=True
+        )
 
     def _looker(self, name: str) -> Tool:
         if not find_spec("PIL"):

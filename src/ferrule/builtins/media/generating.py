@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import base64
+import json
 import math
 import re
 from contextlib import suppress
@@ -24,12 +25,13 @@ from ferrule.threads import in_thread
 _GPT_SHAPES = {"1024x1024": 1, "1536x1024": 3 / 2, "1024x1536": 2 / 3}
 _ENDINGS = {"png": rb"\x89PNG\r\n", "jpg": rb"\xff\xd8\xff", "webp": rb"(?s)RIFF.{4}WEBP", "gif": rb"GIF8[79]a"}
 _MAX_BYTES = 50_000_000
+_IMAGE_MESSAGE = 2  # Chatchat's MsgType.IMAGE
 
 
 async def generate(
     server: Service, options: MediaOptions, prompt: str, n: int, size: str, folder: Path, shown: str
 ) -> str:
-    """`shown` is the folder as the model knows it."""
+    """The paths, in the JSON of Chatchat's tool. `shown` is the folder as the model knows it."""
     sent = _offered_size(options.image_model, size)
     request = {"model": options.image_model, "prompt": prompt, "n": n, "size": sent}
     body = (await server.post("images/generations", json=request)).json()
@@ -43,7 +45,7 @@ async def generate(
         try:
             if isinstance(outcome, ToolError):
                 raise outcome
-            saved.append(f"Saved {shown}/{await in_thread(partial(_save, folder, stem, outcome))}")
+            saved.append(f"{shown}/{await in_thread(partial(_save, folder, stem, outcome))}")
         except (ToolError, OSError) as error:
             notes.append(f"Picture {number} was made but not saved: {error}")
     if not saved:
@@ -52,7 +54,8 @@ async def generate(
         notes.append(f"The server made only {len(items)} of {n}.")
     if sent != size:
         notes.append(f"{options.image_model} does not make {size}, so the size is {sent}.")
-    return "\n".join(saved + notes)
+    result = {"message_type": _IMAGE_MESSAGE, "images": saved} | ({"notes": notes} if notes else {})
+    return json.dumps(result, ensure_ascii=False, indent=2)
 
 
 def _offered_size(model: str, size: str) -> str:
