@@ -1,8 +1,12 @@
 import json
+import signal
+import subprocess
+import sys
+import threading
 
 import pytest
 
-from tests.support import calls, ferrule, refuses, save, says
+from tests.support import Reply, calls, ferrule, refuses, save, says
 
 SUITE = """
 tools: [pay.py]
@@ -21,10 +25,11 @@ def file(tmp_path):
     return save(tmp_path / "pay.yaml", SUITE)
 
 
-def test_each_model_gets_a_row_and_one_below_the_threshold_fails(server, file):
+@pytest.mark.parametrize("models", [["openai:a", "-m", "openai:b"], ["openai:a, openai:b"]])
+def test_each_model_gets_a_row_and_one_below_the_threshold_fails(server, file, models):
     server.replies += [calls("pay", who="Ann"), says("Paid."), calls("pay", who="Bob"), says("Paid.")]
 
-    done = ferrule("eval", file, "-m", "openai:a", "-m", "openai:b", "--threshold", "100%")
+    done = ferrule("eval", file, "-m", *models, "--threshold", "100%")
 
     assert done.stdout.splitlines() == [
         "FAILED openai:b, line 5: wrong arguments",
@@ -50,6 +55,21 @@ def test_json_tells_an_error_from_a_wrong_answer(server, file, second, outcome, 
     [model] = json.loads(done.stdout)["models"]
     assert [trial["outcome"] for trial in model["trials"]] == ["passed", outcome]
     assert (done.returncode, model["errors"]) == (status, status)
+
+
+def test_ctrl_c_shows_the_runs_that_had_finished(server, file):
+    server.replies += [calls("pay", who="Ann"), says("Paid.")]
+    is_stuck = threading.Event()
+    server.fallback = lambda _: is_stuck.set() or Reply([600.0])
+    command = [sys.executable, "-m", "ferrule", "eval", file, "-m", "openai:a,openai:b", "--repeats", "2", "--json"]
+
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+        assert is_stuck.wait(60)
+        process.send_signal(signal.SIGINT)
+        shown = json.loads(process.communicate(timeout=60)[0])
+
+    assert (process.returncode, shown["complete"]) == (130, False)
+    assert [model["passed"] for model in shown["models"]] == [{"count": 1, "of": 1}]
 
 
 def test_a_missing_tool_stops_it_before_any_request(server, file):

@@ -22,9 +22,9 @@ def test_help_is_a_command_too(capsys, command):
     assert printed(capsys, "help", *command) == printed(capsys, *command, "--help")
 
 
-@pytest.mark.parametrize("prompt", ["What is 2 + 2?", "你好"])
+@pytest.mark.parametrize("prompt", [["What is 2 + 2?"], ["你好"], ["-t", "web", "Will it rain?"]])
 def test_a_prompt_without_a_command_is_sent_to_run(capsys, prompt):
-    assert 'ferrule run "' in printed(capsys, prompt)
+    assert 'ferrule run "' in printed(capsys, *prompt)
 
 
 def test_commas_part_tools_but_not_urls_patterns_or_file_names(tmp_path):

@@ -1,9 +1,12 @@
+from dataclasses import dataclass
+
 import pytest
 
 from ferrule import Agent, ConfigError, ModelError, ModelSettings, tool
 from ferrule.evals.running import run_suite
-from ferrule.evals.scoring import Share, holds, summarise
+from ferrule.evals.scoring import Share, summarise
 from ferrule.evals.suite import read_suite
+from ferrule.evals.texts import holds
 from ferrule.models import RawCall
 from ferrule.testing import ScriptedModel, call
 from tests.support import ROOT, save
@@ -11,14 +14,24 @@ from tests.support import ROOT, save
 AS_TEXT = '<tool_call>{"name": "double", "arguments": {"n": 4}}</tool_call>'
 
 
+@dataclass
+class Bank:
+    city: str
+    branch: int = 1
+
+
 @tool(needs_approval=True)
-def pay(who: str, cents: int = 100, urgent: bool = False, tags: list[str] | None = None) -> str:
+def pay(
+    who: str, cents: int = 100, urgent: bool = False, tags: list[str] | None = None, banks: list[Bank] | None = None
+) -> str:
     """Pay someone."""
     raise AssertionError("it really ran")
 
 
 def double(n: int) -> int:
     """Double a number."""
+    if n < 0:
+        raise ValueError("it is negative")
     return 2 * n
 
 
@@ -57,7 +70,16 @@ async def test_a_case_has_its_own_tools_and_results(run):
         ("[pay: {who: no, urgent: no}]", [call("pay", who="No", urgent=False)], (True, True)),
         ("[pay: {tags: 'a, b'}]", [call("pay", who="x", tags=["a", "b"])], (True, True)),
         ("[pay: {tags: [a]}]", [call("pay", who="x", tags=["a", "b"])], (True, False)),
-        ("[pay: {cents: true}]", [call("pay", who="x", cents=1)], (True, False)),
+        ("[pay: {who: Zürich}]", [call("pay", who="Zu\u0308rich")], (True, True)),
+        ("[pay: {cents: '5'}]", [call("pay", who="x", cents=5)], (True, True)),
+        ("[pay: {banks: [{city: a}]}]", [call("pay", who="x", banks=[{"city": "a", "branch": 1}])], (True, True)),
+        ("[pay: {banks: [{city: a, branch: 1}]}]", [call("pay", who="x", banks=[{"city": "a"}])], (True, True)),
+        ("[pay: {banks: [{city: a}]}]", [call("pay", who="x", banks=[{"city": "a", "branch": 2}])], (True, False)),
+        ("[pay: {banks: [{city: a, branch: true}]}]", [call("pay", who="x", banks=[{"city": "a"}])], (True, False)),
+        ("double", [call("double", n=-1)], (True, False)),
+        ("[double: {n: 1}]", [call("double", n=-1), call("double", n=1)], (True, True)),
+        ("[double: {n: -1}]", [call("double", n=-1)], (True, True)),
+        ("[none]", [], (True, None)),
         ("[pay: {cents: 5}]", [call("pay", who="x")], (True, False)),
         ("[pay, pay: {who: a}]", [call("pay", who="a"), call("pay", who="b")], (True, True)),
         ("[pay: {who: a}, pay: {who: a}]", [call("pay", who="a"), call("pay", who="b")], (True, False)),
@@ -81,6 +103,21 @@ async def test_calls_are_scored(run, expected, made, scores):
     [
         *[(answer, "5", True) for answer in ("It is 5.", "5.0", "5kg", "3-5", "是5个")],
         *[(answer, "5", False) for answer in ("15", "-5", "5.2", "0.5", "5,000")],
+        *[(answer, "5", True) for answer in ("2,5,7", "\uff15", "Well...5", "__5__")],
+        *[(answer, "5", False) for answer in ("\u22125", "是-5", "or .5", "2,5", "2⁵")],
+        *[(answer, "80235", True) for answer in ("It is 80,235.", "**80,235.00**")],
+        *[(answer, "2.5", is_held) for answer, is_held in (("2.50", True), ("2.501", False), ("2.55", False))],
+        *[(answer, "-5", is_held) for answer, is_held in (("\u22125", True), ("10-5", False), ("5", False))],
+        ("80235", "80,235", True),
+        ("1,080,235", "80235", False),
+        ("50", "5", False),
+        ("It is **4** degrees", "4 degrees", True),
+        ("2*3*4", "234", False),
+        ("I can\u2019t", "can't", True),
+        ("Noël", "no", False),
+        ("Это неправда", "правда", False),
+        ("Это ПРАВДА.", "правда", True),
+        ("它是Oslo的", "oslo", True),
         ("I know", "no", False),
         ("NEW\nYork.", "new york", True),
         ("今天北京下雨", "北京", True),
@@ -106,6 +143,21 @@ async def test_without_repair_only_a_sound_call_runs(run, made, repair):
     assert summarise([trial]).needed_repair == Share(1, 2)
 
 
+@pytest.mark.parametrize("nothing", ["[]", "none"])
+async def test_a_case_may_offer_no_tool(run, nothing):
+    [trial] = await run(f"calls: none, tools: {nothing}", [lambda request: f"{len(request.tools)} tools"])
+
+    assert trial.answer == "0 tools"
+
+
+async def test_a_model_that_stays_down_is_given_up(run):
+    down = ModelError("busy", "outage")
+
+    trials = await run("calls: none", [*[down] * 19, "ok", *[down] * 19, "ok", *[down] * 20, "not asked"], repeats=61)
+
+    assert [trial.outcome for trial in trials] == (["error"] * 19 + ["passed"]) * 2 + ["error"] * 21
+
+
 async def test_a_model_error_is_no_wrong_answer_but_a_run_without_end_is(run):
     script = [ModelError("busy", "outage"), "ok", call("double", n=1), ModelError("bad key", "key"), "not asked"]
 
@@ -123,6 +175,9 @@ async def test_a_model_error_is_no_wrong_answer_but_a_run_without_end_is(run):
         ("calls: none, results: {duoble: 1}", "Did you mean double"),
         ("calls: [pay: {whom: a}]", "no such argument"),
         ("calls: {pay: {}, double: {}}", "one item of a list"),
+        ("calls: double(n=1)", "one item of a list"),
+        ("calls: [pay: {cents: true}]", "No call can have a value of this type"),
+        ("calls: [pay: {who: [a, b]}]", "No call can have a value of this type"),
         ("answer: x", "calls: none"),
         ("calls: none, anwser: x", "Did you mean answer"),
     ],

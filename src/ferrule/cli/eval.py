@@ -36,20 +36,23 @@ def evaluate(options: Namespace, terminal: Terminal) -> int:
     for name in dict.fromkeys(options.models or [None]):
         options.model = name
         agents.append(build_agent(setup, options, terminal, None, prepares=prepares))
-    results = threads.wait_for(_run(suite, agents, options.repeats, terminal))
-    if options.json:
-        models = [report.as_json(model, trials) for model, trials in results]
-        terminal.answer(redact(json.dumps({"version": 1, "models": models}, ensure_ascii=False)))
-    else:
-        _show(results, terminal)
+    results: _Results = []
+    show = _show_json if options.json else _show
+    try:
+        threads.wait_for(_run(suite, agents, options.repeats, terminal, results))
+    except KeyboardInterrupt:
+        if finished := [(model, trials) for model, trials in results if trials]:
+            show(finished, terminal, is_complete=False)
+        raise
+    show(results, terminal, is_complete=True)
     complaints = [text for model, trials in results if (text := _complaint(model, trials, options.threshold))]
     for complaint in complaints:
         terminal.error(complaint)
     return 1 if complaints else 0
 
 
-async def _run(suite: Suite, agents: list[Agent], repeats: int, terminal: Terminal) -> _Results:
-    results: _Results = []
+async def _run(suite: Suite, agents: list[Agent], repeats: int, terminal: Terminal, results: _Results) -> None:
+    """Adds to `results` as it goes, so that Ctrl-C loses no finished run."""
     async with AsyncExitStack() as stack:
         for agent in agents:
             await stack.enter_async_context(agent)
@@ -58,17 +61,21 @@ async def _run(suite: Suite, agents: list[Agent], repeats: int, terminal: Termin
         failed = 0
         with progress_bar(terminal, len(suite.cases) * repeats * len(agents), 0) as advance:
             for agent in agents:
-                trials = []
+                trials: list[Trial] = []
+                results.append((agent.model.name, trials))
                 async with aclosing(run_suite(suite, agent, repeats)) as running:
                     async for trial in running:
                         trials.append(trial)
                         failed += trial.outcome != "passed"
                         advance(failed)
-                results.append((agent.model.name, trials))
-    return results
 
 
-def _show(results: _Results, terminal: Terminal) -> None:
+def _show_json(results: _Results, terminal: Terminal, *, is_complete: bool) -> None:
+    models = [report.as_json(model, trials) for model, trials in results]
+    terminal.answer(redact(json.dumps({"version": 1, "complete": is_complete, "models": models}, ensure_ascii=False)))
+
+
+def _show(results: _Results, terminal: Terminal, *, is_complete: bool) -> None:
     for model, trials in results:
         for account in report.failures(model, trials):
             terminal.answer(redact(account) + "\n")
@@ -77,6 +84,8 @@ def _show(results: _Results, terminal: Terminal) -> None:
         terminal.answer(table(report.HEAD, rows, max(shutil.get_terminal_size().columns, 110)))
     else:  # a CI log needs the heads too
         terminal.answer(table(report.HEAD, [report.HEAD, *rows], None))
+    if not is_complete:
+        terminal.note("These are only the runs that had finished.")
 
 
 def _complaint(model: str, trials: list[Trial], threshold: float) -> str | None:

@@ -15,6 +15,7 @@ from ferrule.version import __version__
 _Options = Callable[[ArgumentParser], None]
 _LISTS = ("tools", "sessions", "agents", "models")
 _FINDS_ITS_CLUSTER = ("worker:worker", "run:resume")
+_PROMPT_NEEDS_RUN = 'a prompt goes after the command run, as in: ferrule run "What is 12345 + 67890?"'
 
 
 def _build() -> ArgumentParser:
@@ -144,12 +145,14 @@ def parse(arguments: list[str]) -> Namespace:
     elif first in _LISTS and arguments[1:2] == ["list"]:
         arguments = [first, *arguments[2:]]
     elif " " in first.strip() or not first.isascii():
-        root.error('a prompt goes after the command run, as in: ferrule run "What is 12345 + 67890?"')
+        root.error(_PROMPT_NEEDS_RUN)
     options, rest = root.parse_known_args(arguments)
     _take_late_positionals(options, rest)
     options.tools = [*options.tools, *getattr(options, "more_tools", ())]
     if getattr(options, "task_queue", None) and not (options.temporal or options.command in _FINDS_ITS_CLUSTER):
         root.error("--task-queue needs --temporal ADDRESS")
+    if rest and options.command == "chat:chat" and not any(word.startswith("-") for word in rest):
+        root.error(_PROMPT_NEEDS_RUN)
     if rest:
         root.error(f"unrecognized arguments: {' '.join(rest)}")
     return options
@@ -237,7 +240,8 @@ def _model(parser: ArgumentParser) -> None:
 
 def _models(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("model").add_argument
-    add("-m", "--model", dest="models", action="append", metavar="MODEL", help="PROVIDER:MODEL; may be repeated")
+    help = "PROVIDER:MODEL; repeat it, or write a,b, to compare several"
+    add("-m", "--model", dest="models", action="extend", type=_names, metavar="MODEL", help=help)
     _model_options(add)
 
 

@@ -31,8 +31,12 @@ def failures(model: str, trials: Sequence[Trial]) -> Iterator[str]:
     accounts = Counter("\n".join(_account(model, trial)) for trial in trials if trial.outcome == "failed")
     for account, times in accounts.items():
         yield account + (f"\n  ({times} times)" if times > 1 else "")
-    for problem, times in Counter(trial.problem for trial in trials if trial.outcome == "error").items():
-        yield f"ERROR {model}, in {times} of {len(trials)} runs: {problem}"
+    lines: dict[str, list[int]] = {}
+    for trial in trials:
+        if trial.outcome == "error":
+            lines.setdefault(trial.problem, []).append(trial.case.line)
+    for problem, met in lines.items():
+        yield f"ERROR {model}, in {len(met)} of {len(trials)} runs, first at line {met[0]}: {problem}"
 
 
 def _account(model: str, trial: Trial) -> Iterator[str]:

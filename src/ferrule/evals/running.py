@@ -10,8 +10,9 @@ from typing import Any, Literal
 import ferrule.threads as threads
 from ferrule.agent import Agent
 from ferrule.errors import LimitError, ModelError
-from ferrule.evals.scoring import Call, Trial, has_right_arguments, has_right_tools, holds
+from ferrule.evals.scoring import Call, Trial, has_right_arguments, has_right_tools
 from ferrule.evals.suite import Case, Suite, canned
+from ferrule.evals.texts import holds
 from ferrule.events import DoneEvent, ToolCallEvent, ToolResultEvent
 from ferrule.messages import AssistantMessage
 from ferrule.redaction import redact
@@ -22,6 +23,7 @@ from ferrule.tools.toolset import forwards
 from ferrule.yaml_file import Entry
 
 _LASTING = ("key", "quota", "not_found", "unreachable")
+_MOST_ERRORS_IN_A_ROW = 20
 
 
 class _Watched(Toolset):
@@ -46,13 +48,15 @@ class _Watched(Toolset):
 
 async def run_suite(suite: Suite, agent: Agent, repeats: int) -> AsyncGenerator[Trial, None]:
     """After an error that would only come again, such as a wrong key, the model is not asked any more."""
-    offer, lasting = await agent._toolbox.offer(), None
+    offer, lasting, errors = await agent._toolbox.offer(), None, 0
     for case in suite.cases:
         for _ in range(repeats):
             try:
                 yield _unanswered(case, lasting) if lasting else await _trial(suite, case, agent, offer)
+                errors = 0
             except ModelError as error:
-                lasting = error if error.kind in _LASTING else None
+                errors += 1
+                lasting = error if error.kind in _LASTING or errors >= _MOST_ERRORS_IN_A_ROW else None
                 yield _unanswered(case, error)
 
 
@@ -63,7 +67,7 @@ def _unanswered(case: Case, error: ModelError) -> Trial:
 async def _trial(suite: Suite, case: Case, agent: Agent, offer: Offer) -> Trial:
     tools, results, session = offer.names.exact, suite.results | case.results, Session()
     ran: set[str] = set()
-    names = dict.fromkeys(entry.text() for entry in case.tools) or tools
+    names = list(tools if case.tools is None else dict.fromkeys(entry.text() for entry in case.tools))
     watched = [_Watched(tools[name], offer.owners[name], results.get(name), ran) for name in names]
     agent = copy.copy(agent)
     agent._toolbox = Toolbox(watched, agent._toolbox.permissions, {})
@@ -79,7 +83,8 @@ async def _trial(suite: Suite, case: Case, agent: Agent, offer: Offer) -> Trial:
                 # What succeeds without reaching a tool is ferrule's own, such as tool search.
                 elif isinstance(event, ToolResultEvent) and (event.id in ran or not event.ok):
                     one = made[event.id]
-                    calls.append(Call(one.name, one.arguments, one.repairs, one.dialect, one.id in ran, event.text))
+                    ending = one.id in ran, event.ok, event.text
+                    calls.append(Call(one.name, one.arguments, one.repairs, one.dialect, *ending))
                 elif isinstance(event, DoneEvent):
                     answer, tokens = event.text, event.usage.total_tokens
     except LimitError as error:

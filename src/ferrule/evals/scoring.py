@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from ferrule.evals.suite import Case, Expected
+from ferrule.evals.values import has_members
 from ferrule.tools import Tool
-from ferrule.yaml_file import Entry
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,6 +18,7 @@ class Call:
     repairs: tuple[str, ...]
     dialect: str | None
     ran: bool
+    ok: bool
     result: str
 
 
@@ -82,8 +82,12 @@ def has_right_tools(case: Case, calls: Sequence[Call]) -> bool:
 
 
 def has_right_arguments(case: Case, calls: Sequence[Call], tools: Mapping[str, Tool]) -> bool:
-    """Whether the calls that ran pair off with the expected ones, in any order."""
-    ran = [call for call in calls if call.ran]
+    """Whether the calls that ran pair off with the expected ones, in any order.
+
+    A call that failed counts only if the case asks for its very arguments, since the fault is then the tool's.
+    """
+    exact = [expected for expected in case.calls if expected.arguments]
+    ran = [call for call in calls if call.ran and (call.ok or any(_fits(one, call, tools[call.name]) for one in exact))]
     partners: dict[int, Expected] = {}
 
     def pair(expected: Expected, tried: set[int]) -> bool:
@@ -99,38 +103,5 @@ def has_right_arguments(case: Case, calls: Sequence[Call], tools: Mapping[str, T
 
 
 def _fits(expected: Expected, call: Call, tool: Tool) -> bool:
-    properties = tool.parameters.get("properties", {})
-    defaults = {name: schema.get("default") for name, schema in properties.items() if isinstance(schema, dict)}
-    given = defaults | call.arguments
-    return call.name == expected.tool.text() and all(
-        _equals(entry, given.get(name)) for name, entry in expected.arguments.items()
-    )
-
-
-def _equals(expected: Entry, value: object) -> bool:
-    if isinstance(value, list):
-        items = expected.split() if isinstance(expected.value, str) else expected.items()
-        return len(items) == len(value) and all(map(_equals, items, value))
-    if isinstance(value, dict) and isinstance(expected.value, dict):
-        members = expected.mapping()
-        return members.keys() == value.keys() and all(_equals(members[key], value[key]) for key in value)
-    if isinstance(value, str):
-        return isinstance(expected.value, str) and _folded(expected.text()) == _folded(value)
-    plain = expected.plain()
-    return bool(plain == value) and isinstance(plain, bool) == isinstance(value, bool)
-
-
-def holds(answer: str, text: str) -> bool:
-    """`5` is not in `15`, `-5` or `5.2`, nor `no` in `know`. Scripts without spaces match anywhere."""
-    text = _folded(text)
-    start = r"(?<![0-9])(?<![0-9][.,])(?<!(?<!\w)-)" if text[0].isdigit() else _if_letter(text[0], "(?<![a-z])")
-    end = r"(?![0-9]|,[0-9]|\.0*[1-9])" if text[-1].isdigit() else _if_letter(text[-1], "(?![a-z])")
-    return re.search(start + re.escape(text) + end, _folded(answer)) is not None
-
-
-def _if_letter(edge: str, guard: str) -> str:
-    return guard if "a" <= edge <= "z" else ""
-
-
-def _folded(text: str) -> str:
-    return " ".join(text.casefold().split())
+    schema = tool.parameters
+    return call.name == expected.tool.text() and has_members(expected.arguments, call.arguments, schema, schema)

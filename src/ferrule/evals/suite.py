@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from ferrule.catalog.tools import _as_path
 from ferrule.errors import ConfigError, SchemaError
+from ferrule.evals.values import could_equal
 from ferrule.tools import Tool
 from ferrule.yaml_file import Entry, Source, read, suggestion
 
@@ -26,8 +27,8 @@ class Case:
     calls: tuple[Expected, ...]
     answer: tuple[str, ...]
     """Texts that the answer must hold."""
-    tools: tuple[Entry, ...]
-    """The only ones to offer. If empty, all are."""
+    tools: tuple[Entry, ...] | None
+    """The only ones to offer. With None, all are."""
     results: dict[str, Entry]
     line: int
 
@@ -46,7 +47,7 @@ class Suite:
         for name, entry in self.results.items():
             _find(entry.literal(name), tools)
         for case in self.cases:
-            offered = {entry.text(): _find(entry, tools) for entry in case.tools} or tools
+            offered = tools if case.tools is None else {entry.text(): _find(entry, tools) for entry in case.tools}
             for name, entry in case.results.items():
                 _find(entry.literal(name), offered)
             for call in case.calls:
@@ -54,8 +55,10 @@ class Suite:
 
 
 def read_suite(path: Path) -> Suite:
-    if (root := read(path, Source(str(path), path.parent))) is None:
-        raise ConfigError(f"There is no file {path}. Check its path.")
+    if path.is_dir() or (root := read(path, Source(str(path), path.parent))) is None:
+        raise ConfigError(f"There is no file {path}. Give the path of one eval file.")
+    if isinstance(root.value, list):
+        raise root.fault("Put the line `cases:` above this list.")
     fields = _fields(root, "instructions", "tools", "results", "cases")
     if not fields["cases"]:
         raise root.fault("There is no case. List some under `cases`, each with a `prompt` and `calls`.")
@@ -104,16 +107,21 @@ def _case(entry: Entry) -> Case:
         raise entry.fault("Give this case a `prompt`.")
     if (calls := fields["calls"]).value is None:
         raise entry.fault("List the `calls` that this case expects, or write `calls: none`.")
-    is_none = isinstance(calls.value, str) and calls.text().lower() == "none"
-    expected = () if is_none else tuple(map(_expected, calls.split()))
+    expected = tuple(map(_expected, _listed(calls)))
+    tools = None if fields["tools"].value is None else tuple(_listed(fields["tools"]))
     answer = tuple(text for item in fields["answer"].items() if (text := item.text()))
-    return Case(prompt, expected, answer, tuple(fields["tools"].split()), fields["results"].mapping(), entry.line)
+    return Case(prompt, expected, answer, tools, fields["results"].mapping(), entry.line)
+
+
+def _listed(entry: Entry) -> list[Entry]:
+    items = entry.split()
+    return [] if [str(item.value).lower() for item in items] == ["none"] else items
 
 
 def _expected(entry: Entry) -> Expected:
-    if isinstance(entry.value, str):
+    if isinstance(entry.value, str) and "(" not in entry.value:
         return Expected(entry, {})
-    if len(call := entry.mapping()) != 1:
+    if isinstance(entry.value, str) or len(call := entry.mapping()) != 1:
         raise entry.fault("Write each call as one item of a list, as in `- get_weather: {city: Oslo}`.")
     [(name, arguments)] = call.items()
     return Expected(entry.literal(name), arguments.mapping())
@@ -122,7 +130,7 @@ def _expected(entry: Entry) -> Expected:
 def _find(name: Entry, tools: Mapping[str, Tool]) -> Tool:
     if tool := tools.get(name.text()):
         return tool
-    remedy = suggestion(name.text(), tools) or "Add it under `tools`, or with -t."
+    remedy = suggestion(name.text(), tools) or "Add it under `tools` or with -t, and see that no permission forbids it."
     raise name.fault(f"No tool named {name.text()!r} is on offer. {remedy}")
 
 
@@ -131,3 +139,5 @@ def _check_arguments(call: Expected, tool: Tool) -> None:
     for name, entry in call.arguments.items():
         if name not in known and not tool.parameters.get("additionalProperties"):
             raise entry.fault(f"There is no such argument. The tool is {tool.signature()}.")
+        if not could_equal(entry, known.get(name), tool.parameters):
+            raise entry.fault(f"No call can have a value of this type. The tool is {tool.signature()}.")
