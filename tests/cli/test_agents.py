@@ -53,6 +53,33 @@ def test_a_session_keeps_its_agent_and_its_team_in_another_folder(server, tmp_pa
     assert second["messages"][0] == first["messages"][0]
 
 
+@pytest.mark.parametrize("command", ["run", "chat"])
+def test_a_session_keeps_its_restrictions_until_a_mode_is_given_anew(server, command):
+    server.fallback = lambda _: says("ok")
+    common = "-s", "s", "-m", "openai:m", "-t", "think,calculate,write_file"
+
+    ferrule("run", "Go.", *common, "--mode", "Read-Only", "--deny", "calc*", "--ask", "think")
+    done = ferrule(command, *common, input="Again.\n")
+    ferrule(command, *common, "--mode", "auto", "--deny", "think", input="Write.\n")
+
+    assert [offered(body) for body in server.bodies] == [["think"], ["think"], ["write_file"]]
+    assert "This session keeps its --mode read_only --ask think --deny 'calc*'." in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("first", "setting"), [(["--mode", "full"], ""), (["--allow", "launch"], ""), (["--mode", "auto"], "FULL")]
+)
+def test_a_session_goes_on_under_the_tighter_permissions(server, tmp_path, first, setting):
+    source = "from ferrule import tool\n@tool(needs_approval=True)\ndef launch(): return 'launched'\n"
+    common = "-s", "s", "-m", "openai:m", "-t", save(tmp_path / "launch.py", source)
+    server.replies += [says("ok"), calls("launch"), says("ok")]
+
+    ferrule("run", "Go.", *common, *first)
+    ferrule("run", "Again.", *common, env={"FERRULE_MODE": setting})
+
+    assert "did not run" in server.bodies[-1]["messages"][-1]["content"]
+
+
 def test_a_lead_with_no_file_delegates_and_another_agent_replaces_its_team(server):
     ask = calls("call_agent", agent_name="reviewer", instruction="Look.")
     server.replies += [ask, says("Fine."), says("All is well."), says("ok")]

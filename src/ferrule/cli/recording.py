@@ -4,10 +4,14 @@ from __future__ import annotations
 
 import os
 import re
+import shlex
 from argparse import Namespace
 from pathlib import Path
 
+from ferrule.cli.setup import Setup
+from ferrule.cli.terminal import Terminal
 from ferrule.errors import ConfigError
+from ferrule.permissions import read_mode
 from ferrule.redaction import HIDDEN
 from ferrule.sessions import Session
 
@@ -74,6 +78,24 @@ def recall_command(session: Session, options: Namespace) -> None:
             if name in _FLAGS and HIDDEN in str(value):
                 raise ConfigError(f"The run's {_FLAGS[name]} was not stored, as it may hold a key. Give it again.")
             setattr(options, name, value)
+
+
+def keep_restrictions(session: Session, options: Namespace, setup: Setup, terminal: Terminal) -> None:
+    """A conversation loses none by a forgotten flag, and keeps nothing that loosens."""
+    flags = session._notes.get("command", {}).get("flags", {})
+    kept = []
+    if "mode" in flags and not options.mode:
+        mode = read_mode(flags["mode"])
+        if mode == "read_only" or (mode, setup.settings.mode) == ("auto", "full"):
+            options.mode = mode
+            kept += ["--mode", mode]
+    for rule in ("ask", "deny"):
+        given = getattr(options, rule)
+        earlier = [pattern for pattern in flags.get(rule, ()) if pattern not in given]
+        setattr(options, rule, [*earlier, *given])
+        kept += [word for pattern in earlier for word in (f"--{rule}", pattern)]
+    if kept:
+        terminal.note(f"This session keeps its {shlex.join(kept)}.")
 
 
 def _server_variables() -> list[str]:

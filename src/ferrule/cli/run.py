@@ -19,7 +19,7 @@ from ferrule.cli.approval import ask_approval, show_question
 from ferrule.cli.assembly import build_agent, keep_agent
 from ferrule.cli.attachments import attachment
 from ferrule.cli.display import Display
-from ferrule.cli.recording import describe_flags, note_command, recall_command, recorded_flag
+from ferrule.cli.recording import describe_flags, keep_restrictions, note_command, recall_command, recorded_flag
 from ferrule.cli.sessions import configured_store, find_session
 from ferrule.cli.setup import Setup
 from ferrule.cli.terminal import Terminal
@@ -42,10 +42,11 @@ def run(options: Namespace, terminal: Terminal) -> int:
     if options.tools and len(options.prompt) > 1 and options.prompt[-1].endswith(".py"):
         terminal.note(f"{options.prompt[-1]} was taken as part of the prompt. Each tool file needs its own -t.")
     files = [attachment(expand_user(path)) for path in options.attach]
-    if options.temporal is not None:
-        return _submit(setup, options, terminal, options.session, prompt, attachments=files)
     with open_store(setup.settings.store, flush=True) as store:
         session = Session() if options.no_record else store.session(options.session)
+        keep_restrictions(session, options, setup, terminal)
+        if options.temporal is not None:
+            return _submit(setup, options, terminal, options.session, prompt, attachments=files)
         keep_agent(session, options)
         return _drive(setup, options, terminal, session, prompt, attachments=files)
 

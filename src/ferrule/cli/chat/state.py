@@ -11,7 +11,7 @@ from ferrule.catalog.models import known_providers
 from ferrule.cli.assembly import build_agent, chosen_model, keep_agent
 from ferrule.cli.attachments import attachment, mentioned_paths, with_texts
 from ferrule.cli.chat.views import Show, View
-from ferrule.cli.recording import note_command
+from ferrule.cli.recording import keep_restrictions, note_command
 from ferrule.cli.setup import Setup
 from ferrule.cli.terminal import Terminal
 from ferrule.messages import File
@@ -31,6 +31,7 @@ class Chat:
         self._hold = AsyncExitStack()
         self._take(self._open(options.session))  # first, so that a session in use does not wait for a download
         try:
+            keep_restrictions(self.session, options, self._setup, terminal)
             keep_agent(self.session, options)
             self.agent = build_agent(self._setup, options, terminal, self._approve, chosen_model(self._setup, options))
         except BaseException:
