@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import os
 from pathlib import Path
 
@@ -12,6 +13,21 @@ from ferrule.catalog.settings import Settings
 from ferrule.errors import ConfigError, FerruleError
 from ferrule.redaction import redact
 from ferrule.sessions import PostgresStore, Store, open_store
+
+log = logging.getLogger("ferrule")
+
+# Temporal's client gives no code, only a dump of its Rust values.
+_CAUSES = {
+    "ConnectionRefused": "Nothing listens there. Start it, or check the port.",
+    "dns error": "The host's name is unknown. Check its spelling.",
+    "invalid target URL": "Give it as HOST:PORT.",
+    "InvalidContentType": "It does not speak TLS. Set temporal.tls to false, or check the port.",
+    "InvalidCertificate": "Its certificate is not trusted for this name. Check the address and temporal.tls_ca.",
+    "PrivateKey": "Give temporal.tls_key as a PEM file.",
+    "client cert": "Give both temporal.tls_cert and temporal.tls_key.",
+    "Unauthenticated": "It wants a valid temporal.api_key.",
+}
+_OTHERWISE = "Check the host, that the port is its gRPC port (7233 by default), and the settings for TLS and the key."
 
 
 def address_of(given: str | None, settings: Settings) -> str:
@@ -44,10 +60,9 @@ async def connect(address: str, settings: Settings) -> Client:
     try:
         return await Client.connect(address, namespace=temporal.namespace, api_key=api_key, tls=tls)
     except (RuntimeError, ValueError) as error:
-        raise FerruleError(
-            f"Temporal cannot be reached at {address}. Start it, or check the address and the TLS settings. "
-            f"The cause: {redact(str(error))}"
-        ) from None
+        log.debug("%s", redact(str(error)))
+        cause = next((words for sign, words in _CAUSES.items() if sign in str(error)), _OTHERWISE)
+        raise FerruleError(f"Temporal cannot be reached at {address}. {cause}") from None
 
 
 def is_passing(error: RPCError) -> bool:
