@@ -36,6 +36,13 @@ class Choice:
     tools: tuple[str, ...] | None = None
     """Some of the agent's own."""
 
+    @classmethod
+    def read(cls, kept: Mapping[str, Any]) -> Choice:
+        return cls(kept["agent"], kept["model"], None if kept["tools"] is None else tuple(kept["tools"]))
+
+    def as_json(self) -> dict[str, Any]:
+        return {"agent": self.agent, "model": self.model, "tools": None if self.tools is None else list(self.tools)}
+
 
 class Listed(NamedTuple):
     description: str
@@ -82,7 +89,7 @@ class Host:
             flags |= {"model": choice.model} | ({} if self._url_of(choice.model) else {"base_url": None})
         elif not choice.model and agent.model is not self.default.model:
             flags |= {"model": None, "base_url": None}
-        flags["only_tools"] = None if choice.tools is None else list(choice.tools)
+        flags["only_tools"] = choice.as_json()["tools"]
         return self.command | {"flags": {name: value for name, value in flags.items() if value is not None}}
 
     def own_models(self) -> Sequence[Model]:

@@ -3,16 +3,36 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import aclosing
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
 
+from ferrule.agent import Agent
+from ferrule.errors import ApprovalPending
 from ferrule.events import Answer, Event
 from ferrule.hosting import Choice, Host
 from ferrule.messages import AssistantMessage, File, UserMessage
 from ferrule.sessions import Session, Store
 from ferrule.threads import in_thread
+
+if TYPE_CHECKING:
+    from ferrule.output import Output
+
+
+@dataclass(frozen=True, slots=True)
+class Terms:
+    """What a chat completion's request adds to an agent. Its caller cannot be asked for an approval."""
+
+    instructions: str
+    settings: dict[str, Any]
+    output: Output | None
+
+    def laid_over(self, shared: Agent) -> Agent:
+        agent = copy.copy(shared)
+        agent.instructions = "\n\n".join(filter(None, (shared.instructions, self.instructions)))
+        agent.settings, agent._output = replace(shared.settings, **self.settings), self.output or shared._output
+        return agent
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,23 +42,33 @@ class Job:
     prompt: str | None = None
     """None resumes the session."""
     files: tuple[File, ...] = ()
+    terms: Terms | None = None
 
 
 Runner = Callable[[Job], AsyncGenerator[Event, None]]
 """Closing the stream cancels the job. One that needs a yes raises `ApprovalPending`, and holds nothing meanwhile."""
 
 
-async def run_here(
-    host: Host, store: Store, job: Job, *, counted_from: int | None = None
-) -> AsyncGenerator[Event, None]:
-    """The session's messages from the place `counted_from` on count against this run's limits."""
+class JobWaits(ApprovalPending):
+    """From a runner that can tell when somebody else answers the job, or ends it."""
+
+    sequel: Callable[[], Awaitable[AsyncGenerator[Event, None]]]
+    """Waits for that, and gives the job's further events as the runner would."""
+
+
+async def run_here(host: Host, store: Store, job: Job, *, is_taken_over: bool = False) -> AsyncGenerator[Event, None]:
+    """Limits go on counting after a takeover, and in an open step, as after an approval. Other resumes renew them."""
     agent = copy.copy(await host.agent(job.choice))
-    agent._approve = _later
+    if job.terms:
+        agent = job.terms.laid_over(agent)
+    else:
+        agent._approve = _later
     session = await in_thread(lambda: store.session(job.session))
-    if counted_from is not None:
-        await _carry_over(session, counted_from)
-    chosen = {"agent": job.choice.agent, "model": job.choice.model, "tools": _listed(job.choice.tools)}
-    session._notes["command"] = await host.command_for(job.choice) | {"choice": chosen}
+    if job.prompt is None and (is_taken_over or session.open_calls()):
+        await _carry_over(session, max(session._task_place(), session._notes.get("limits_renewed", 0)))
+    elif job.prompt is None:
+        session._notes["limits_renewed"] = len(session.messages)
+    session._notes["command"] = await host.command_for(job.choice) | {"choice": job.choice.as_json()}
     async with aclosing(agent.stream(job.prompt, session=session, attachments=job.files)) as events:
         async for event in events:
             yield event
@@ -47,7 +77,7 @@ async def run_here(
 def choice_of(session: Session) -> Choice:
     """What its last run had. Of a run at the command line, only the agent is a choice."""
     if chosen := session._notes.get("command", {}).get("choice"):
-        return Choice(chosen["agent"], chosen["model"], None if chosen["tools"] is None else tuple(chosen["tools"]))
+        return Choice.read(chosen)
     return Choice(_flags(session).get("agent", ""))
 
 
@@ -70,10 +100,6 @@ async def _carry_over(session: Session, start: int) -> int:
 def _flags(session: Session) -> dict[str, Any]:
     flags: dict[str, Any] = session._notes.get("command", {}).get("flags", {})
     return flags
-
-
-def _listed(tools: tuple[str, ...] | None) -> list[str] | None:
-    return None if tools is None else list(tools)
 
 
 async def _later(_: object) -> Answer:

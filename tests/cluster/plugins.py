@@ -26,6 +26,9 @@ class Obedient(Model):
         elif step[0] == "spell":
             for letter in f"It is {os.environ[step[1]]}, yes":
                 yield TextEvent(letter)
+        elif step[0] == "recite":
+            texts, settings = [one.text for one in request.messages[:-1]], request.settings
+            yield TextEvent(json.dumps([request.instructions, texts, settings.temperature, settings.stop]))
         elif step[0] == "fail":
             with open("effects", "a") as file:
                 file.write(step[1] + "\\n")

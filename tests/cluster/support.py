@@ -111,7 +111,7 @@ async def pid_in(name):
 
 
 def handle_of(cluster, id):
-    return cluster._dispatch._client.get_workflow_handle(f"ferrule-{id}")
+    return cluster._dispatch._client.get_workflow_handle(f"ferrule-{id}{cluster._dispatch.ledger.tag}")
 
 
 def states(cluster):

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from ferrule import Agent, ApprovalPending, ConfigError, FerruleError, File, ModelError
+from ferrule import Agent, ApprovalPending, ConfigError, FerruleError, File, LimitError, ModelError
 from ferrule.cluster import Cluster
 from ferrule.cluster.ledger import Ledger
 from ferrule.hosting import NotOffered
@@ -71,6 +71,58 @@ async def test_a_wait_for_approval_holds_no_worker(start, cluster):
     result = await cluster.run(script("Never mind."), session="overruled")
     assert "did not run" in result.messages[2].text
     assert (effects(), states(cluster)[-2:]) == (["a", "paid 5"], ["cancelled", "done"])
+
+
+@pytest.mark.parametrize("limit", ["max_steps=3", "token_budget=45"])
+async def test_an_approval_does_not_renew_a_limit(start, cluster, limit):
+    start("--limit", limit)
+    prompt = script(*(["pay", {"amount": amount}] for amount in range(8)))
+
+    for given, paid in ((prompt, 3), (None, 6)):
+        with pytest.raises(LimitError, match=r"after 3 steps|used 45 tokens"):
+            await cluster.run(given, session="s", approve=lambda question: True)
+        assert len(effects()) == paid
+
+
+async def test_two_stores_share_a_namespace_a_queue_and_an_id(start, cluster, postgres_process):
+    with postgres_process.database() as url:
+        own, foreign = start(), start(env={"FERRULE_STORE": url})
+        with pytest.raises(ApprovalPending):
+            await cluster.run(script(PAY), session="same", id="same")
+
+        async with Cluster(store=url) as other, asyncio.timeout(20):
+            await other.run(script(act("a")), session="same", id="same")
+            await cluster.run(script(act("b")))
+
+        assert (await pid_in("pid-a"), await pid_in("pid-b")) == (foreign.pid, own.pid)
+        assert "Attempt" not in own.log.read_text() + foreign.log.read_text()
+        assert states(cluster) == ["waiting", "done"]
+
+
+async def test_a_store_of_the_first_format_keeps_its_names_in_temporal(start, cluster):
+    with cluster.store.connection() as connection:
+        connection.execute("DROP TABLE ferrule_jobs_format; CREATE TABLE ferrule_jobs_format AS SELECT 1 AS version")
+    start()
+
+    async with Cluster() as older:
+        await older.run(script(), id="older")
+        workflow = await handle_of(older, "older").describe()
+
+    assert (workflow.id, workflow.task_queue) == ("ferrule-older", os.environ["FERRULE_TEMPORAL_TASK_QUEUE"])
+
+
+async def test_full_workers_are_not_said_to_be_missing(start, cluster, caplog, monkeypatch):
+    start("--slots", 1)
+    first = asyncio.create_task(cluster.run(script(act("a", "go"))))
+    await pid_in("pid-a")
+    monkeypatch.setattr("ferrule.cluster.dispatch._NOTE_SECONDS", 2)
+    second = asyncio.create_task(cluster.run(script(act("b"))))
+
+    await until(lambda: "the run" in caplog.text)
+    Path("go").touch()
+    await asyncio.gather(first, second)
+
+    assert ("are full" in caplog.text, "No worker" in caplog.text) == (True, False)
 
 
 async def test_closing_the_stream_cancels_the_tool(start, cluster):

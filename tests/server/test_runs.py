@@ -310,6 +310,19 @@ async def test_usage_counts_what_came_before_each_approval(start):
     assert (usage["input_tokens"], usage["output_tokens"], usage["requests"]) == (123, 3, 3)
 
 
+async def test_an_approval_does_not_renew_the_limit_on_steps(start):
+    client = await start(*[call("add", a=number, b=1) for number in range(5)], "Done.", ask=["add"], max_steps=2)
+
+    for body, asked in (({"prompt": "Add."}, 2), ({}, 4), ({"prompt": "Again."}, 6)):
+        run, _ = await client.run("waiting", session="s", **body)
+        while (now := await client("GET /api/runs/{id}", id=run["id"]))["status"] not in ("done", "failed"):
+            for question in now["questions"]:
+                await client.answer(run, question, "yes")
+
+        assert len(client.requests) == asked
+        assert now["status"] == "done" if asked == 6 else now["error"]["code"] == "limit_reached"
+
+
 async def test_a_prompt_of_ferrules_own_is_marked(start):
     client = await start("Five.", '{"n": 5}', output={"type": "object", "required": ["n"]})
     run, _ = await client.run(prompt="Count.")

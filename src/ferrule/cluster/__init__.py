@@ -3,10 +3,10 @@
 from importlib.util import find_spec
 
 from ferrule.errors import ConfigError
-from ferrule.packages import install_remedy
+from ferrule.packages import how_to_install
 
 if not (find_spec("temporalio") and find_spec("psycopg")):
-    raise ConfigError(f"A cluster needs an extra. {install_remedy(ModuleNotFoundError(name='ferrule[cluster]'))}")
+    raise ConfigError(f"A cluster needs an extra. {how_to_install('ferrule[cluster]')}")
 
 from ferrule.cluster.client import Cluster
 

@@ -21,7 +21,7 @@ from ferrule.cluster.tenure import Tenure
 from ferrule.errors import ApprovalPending, FerruleError, ModelError, StoreError
 from ferrule.events import DoneEvent, Event, RetractEvent
 from ferrule.hosting import Host
-from ferrule.jobs import Job, run_here
+from ferrule.jobs import run_here
 from ferrule.messages import Usage, UserMessage
 from ferrule.sessions import PostgresStore
 from ferrule.sessions.store import LeaseLost
@@ -45,7 +45,6 @@ class Attempt:
         self._host = host
         self._tenure = Tenure(store.fenced(row.holder, row.fence), row.session)
         self._told, self._earlier_usage = Told(), Usage()
-        self._counted_from: int | None = None
         self._pieces = Pieces(codec._hider)
         self._unsent: list[codec.Record] = []
         self._has_news, self._is_ending = asyncio.Event(), False
@@ -94,9 +93,9 @@ class Attempt:
         return isinstance(error, HandedOver | LeaseLost) or is_outage(error)
 
     async def _work(self) -> DoneEvent:
-        order = await self._take_over()
+        order, is_taken_over = await self._take_over()
         host = OrderedHost(self._host, order)
-        async with aclosing(run_here(host, self._tenure, order.job, counted_from=self._counted_from)) as events:
+        async with aclosing(run_here(host, self._tenure, order.job, is_taken_over=is_taken_over)) as events:
             async for event in events:
                 if isinstance(event, DoneEvent):
                     done = event
@@ -109,8 +108,8 @@ class Attempt:
                     self._tell(event)
         return done
 
-    async def _take_over(self) -> Order:
-        """What is left of the order."""
+    async def _take_over(self) -> tuple[Order, bool]:
+        """What is left of the order, and whether an earlier attempt at this turn stored anything."""
         job, row = self._order.job, self._row
         await in_thread(self._tenure.begin)
         session = await in_thread(partial(self._tenure.session, job.session))
@@ -118,16 +117,16 @@ class Attempt:
             raise LeaseLost("Another worker has taken the run over.")
         added = session.messages[marks[0] :]
         self._earlier_usage = sum((one.usage for one in added if not isinstance(one, UserMessage)), Usage())
-        if await in_thread(self._recall) or len(session.messages) > marks[1]:
+        has_begun = len(session.messages) > marks[1]
+        if await in_thread(self._recall) or has_begun:
             self._tell(RetractEvent("the run was interrupted, and goes on"))
             async for event in self._told.missed(session, marks[1]):
                 self._tell(event)
         has_prompt = any(isinstance(one, UserMessage) and not one.automatic and one.text == job.prompt for one in added)
         if job.prompt is not None and not has_prompt:
-            return self._order
-        if self._number > 1 or len(session.messages) > marks[1]:
-            self._counted_from = marks[1]
-        return replace(self._order, job=Job(job.choice, job.session), rules=self._order.rules.beside(Rules.of(session)))
+            return self._order, has_begun
+        rules = self._order.rules.beside(Rules.of(session))
+        return replace(self._order, job=replace(job, prompt=None, files=()), rules=rules), has_begun
 
     def _recall(self) -> bool:
         """Read what earlier attempts at this turn sent, and say if there was any."""

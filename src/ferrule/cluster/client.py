@@ -17,12 +17,13 @@ from ferrule.calls.approvals import Approver
 from ferrule.catalog.settings import Settings, load_settings
 from ferrule.cluster.connection import address_of, connect, shared_store
 from ferrule.cluster.dispatch import Dispatch
+from ferrule.cluster.ledger import Row
 from ferrule.cluster.order import Order, Rules
 from ferrule.cluster.takeover import Told
 from ferrule.errors import ApprovalPending, ConfigError, FerruleError
 from ferrule.events import Event
 from ferrule.hosting import Choice
-from ferrule.jobs import Job, choice_of
+from ferrule.jobs import Job, JobWaits, choice_of
 from ferrule.messages import File
 from ferrule.permissions import _patterns, read_mode
 from ferrule.sessions import Session, Store
@@ -107,24 +108,11 @@ class Cluster:
         """A `jobs.Runner`."""
         if id is not None and not (0 < len(id) <= _LONGEST_ID and id.isprintable()):
             raise ConfigError(f"A job's id is 1 to {_LONGEST_ID} printable characters.")
-        dispatch, order = self._dispatch, Order(job, self._rules, self.address, self._queue_for(job.choice.agent))
-        row = await dispatch.enter(id or os.urandom(12).hex(), order)
-        try:
-            await dispatch.start(row)
-            async with aclosing(dispatch.follow(row)) as records:
-                async for record in records:
-                    if record["type"] in ("done", "waiting", "error", "cancelled"):
-                        break
-                    if event := codec.as_event(record):
-                        yield event
-        except BaseException as error:
-            if not (isinstance(error, Exception) or self._is_detached):  # a client's own failure spares the job
-                await dispatch.cancel(row)
-            raise
-        session = await in_thread(partial(self.store.session, row.session))
-        if record["type"] != "done":
-            raise _failure(record, session)
-        yield codec.as_done(record, session)
+        order = Order(job, self._rules, self.address, self._queue_for(job.choice.agent))
+        row = await self._dispatch.enter(id or os.urandom(12).hex(), order)
+        async with aclosing(self._follow(row)) as events:
+            async for event in events:
+                yield event
 
     async def withdraw(self, session: str) -> None:
         """Cancel the session's job, if it has one that runs or waits."""
@@ -145,6 +133,42 @@ class Cluster:
         if not self._connected:
             raise ConfigError("The cluster is not connected. Use it as in: async with Cluster() as cluster")
         return self._connected
+
+    async def _follow(self, row: Row) -> AsyncGenerator[Event, None]:
+        dispatch = self._dispatch
+        try:
+            await dispatch.start(row)
+            async with aclosing(dispatch.follow(row)) as records:
+                async for batch, record in records:
+                    if record["type"] in ("done", "waiting", "error", "cancelled"):
+                        row = row._replace(first_batch=batch)
+                        break
+                    if event := codec.as_event(record):
+                        yield event
+        except BaseException as error:
+            if not (isinstance(error, Exception) or self._is_detached):  # a client's own failure spares the job
+                await dispatch.cancel(row)
+            raise
+        session = await in_thread(partial(self.store.session, row.session))
+        if record["type"] != "done":
+            failure = self._failure(record, row, session)
+            failure.session = session
+            raise failure
+        yield codec.as_done(record, session)
+
+    def _failure(self, record: codec.Record, row: Row, session: Session) -> FerruleError:
+        if record["type"] == "error":
+            return codec.as_error(record)
+        if record["type"] == "cancelled":
+            return FerruleError("The run was cancelled from elsewhere. Its session can be resumed.")
+        waits = JobWaits(session.questions)
+        waits.sequel = partial(self._sequel, row)
+        return waits
+
+    async def _sequel(self, row: Row) -> AsyncGenerator[Event, None]:
+        await self._dispatch.feeds.after(row.id, row.first_batch)
+        now = await in_thread(partial(self._dispatch.ledger.get, row.id))
+        return self._follow((now or row)._replace(first_batch=row.first_batch))
 
     def _queue_for(self, agent: str) -> str:
         file = self._shelf.agents.get(agent) if agent else None
@@ -171,14 +195,3 @@ class Cluster:
             before.tools if tools is None else tuple(tools),
         )
         return Job(choice, session.name, prompt, _session_and_files(attachments=options.get("attachments", ()))[1])
-
-
-def _failure(record: codec.Record, session: Session) -> FerruleError:
-    if record["type"] == "waiting":
-        error: FerruleError = ApprovalPending(session.questions)
-    elif record["type"] == "error":
-        error = codec.as_error(record)
-    else:
-        error = FerruleError("The run was cancelled from elsewhere. Its session can be resumed.")
-    error.session = session
-    return error

@@ -12,8 +12,9 @@ from ferrule.errors import ConfigError, FerruleError, LimitError, ModelError, Sc
 from ferrule.event_json import as_fields, encode
 from ferrule.events import DoneEvent, Event
 from ferrule.hosting import Choice, NotOffered
-from ferrule.jobs import Job
+from ferrule.jobs import Job, Terms
 from ferrule.messages import File
+from ferrule.output import Output
 from ferrule.redaction import describe
 from ferrule.sessions import Session
 from ferrule.sessions.codec import _counts, _usage
@@ -37,16 +38,23 @@ def pack(value: object) -> bytes:
 
 def pack_order(order: Order) -> bytes:
     job, where = order.job, {"address": order.address, "task_queue": order.task_queue}
-    asked = {"choice": asdict(job.choice), "session": job.session, "prompt": job.prompt, "files": job.files}
+    asked = {"choice": job.choice.as_json(), "session": job.session, "prompt": job.prompt, "files": job.files}
+    if terms := job.terms:
+        schema = terms.output.schema if terms.output else None
+        asked["terms"] = {"instructions": terms.instructions, "settings": terms.settings, "schema": schema}
     return pack(asked | where | {"rules": asdict(order.rules)})
 
 
 def read_order(body: bytes) -> Order:
     record = json.loads(body)
-    chosen = record["choice"]
-    choice = Choice(chosen["agent"], chosen["model"], None if chosen["tools"] is None else tuple(chosen["tools"]))
-    job = Job(choice, record["session"], record["prompt"], _files(record["files"]))
+    terms = _terms(record["terms"]) if "terms" in record else None
+    job = Job(Choice.read(record["choice"]), record["session"], record["prompt"], _files(record["files"]), terms)
     return Order(job, Rules(**record["rules"]), record["address"], record["task_queue"])
+
+
+def queue_of(body: bytes) -> str:
+    """Without decoding the order's files or compiling its schema."""
+    return str(json.loads(body)["task_queue"])
 
 
 def of_event(event: Event) -> Record:
@@ -79,6 +87,11 @@ def of_error(error: Exception) -> Record:
 
 def as_error(record: Record) -> FerruleError:
     return _ERRORS.get(record["class"], FerruleError)(record["message"], **record["details"])
+
+
+def _terms(record: Record) -> Terms:
+    settings = {name: tuple(one) if isinstance(one, list) else one for name, one in record["settings"].items()}
+    return Terms(record["instructions"], settings, None if record["schema"] is None else Output(record["schema"]))
 
 
 def _files(records: list[Record]) -> tuple[File, ...]:

@@ -33,6 +33,8 @@ log = logging.getLogger("ferrule")
 _NOTE_SECONDS = 5
 _CANCEL_SECONDS = 5
 _LONGEST_OUTAGE = 120
+_FULL = "The workers of the task queue %s are full, so the run waits. For more at once, add a worker or raise --slots."
+_NO_WORKER = "No worker has taken the run yet, so it waits. Start one with this store: ferrule worker --task-queue %s"
 
 
 class Dispatch:
@@ -63,14 +65,14 @@ class Dispatch:
 
     async def start(self, row: Row) -> None:
         """Asking twice does no harm, so this outlasts a server that restarts."""
-        queue, began = codec.read_order(row.request).task_queue, time.monotonic()
+        queue, began = codec.queue_of(row.request), time.monotonic()
         while row.state in ("queued", "running"):
             try:
                 await self._client.start_workflow(
                     JobWorkflow.run,
                     Ticket(row.id, row.turn),
                     id=self._handle(row).id,
-                    task_queue=queue,
+                    task_queue=queue + self.ledger.tag,
                     start_signal="go",
                     start_signal_args=[row.turn],
                 )
@@ -82,8 +84,8 @@ class Dispatch:
                     raise refusal(error) from None
                 await asyncio.sleep(1)
 
-    async def follow(self, row: Row) -> AsyncGenerator[codec.Record, None]:
-        """From the turn's first event on, without end."""
+    async def follow(self, row: Row) -> AsyncGenerator[tuple[int, codec.Record], None]:
+        """From the turn's first event on, without end. Each comes with the number of its batch."""
         watcher, seen = asyncio.create_task(self._watch(row)), row.first_batch
         try:
             while True:
@@ -96,10 +98,10 @@ class Dispatch:
                     batches = await reader
                 finally:
                     reader.cancel()
-                seen += len(batches)
                 for batch in batches:
+                    seen += 1
                     for record in json.loads(batch):
-                        yield record
+                        yield seen, record
         finally:
             watcher.cancel()
 
@@ -115,13 +117,8 @@ class Dispatch:
     async def _watch(self, row: Row) -> None:
         """A workflow can end with no worker there to say so."""
         await asyncio.sleep(_NOTE_SECONDS)  # most runs are over by then, and cost Temporal no question
-        queue = codec.read_order(row.request).task_queue
-        with suppress(StoreError):
-            now = None if queue in self._noted else await in_thread(partial(self.ledger.get, row.id))
-            if now and now.state == "queued" and queue not in self._noted:
-                self._noted.add(queue)
-                note = "No worker has taken the run yet, so it waits. Unless all are busy, start one with this store"
-                log.warning("%s: ferrule worker --task-queue %s", note, queue)
+        with suppress(StoreError, RPCError):
+            await self._say_why_it_waits(row)
         while True:
             try:
                 await self._handle(row).result()
@@ -137,6 +134,18 @@ class Dispatch:
                 if not is_passing(error):
                     raise refusal(error) from None
             await asyncio.sleep(1)
+
+    async def _say_why_it_waits(self, row: Row) -> None:
+        """Once for each queue."""
+        queue = codec.queue_of(row.request)
+        now = None if queue in self._noted else await in_thread(partial(self.ledger.get, row.id))
+        if not now or now.state != "queued":
+            return
+        # Even a full worker runs the workflow's code, which asks for the activity.
+        is_seen = (await self._handle(row).describe()).raw_description.pending_activities
+        if queue not in self._noted:
+            self._noted.add(queue)
+            log.warning(_FULL if is_seen else _NO_WORKER, queue)
 
     async def _make_way(self, live: Row) -> None:
         """As on one machine, a new prompt ends a run that waits."""
@@ -173,4 +182,4 @@ class Dispatch:
         await in_thread(end)
 
     def _handle(self, row: Row) -> WorkflowHandle[Any, Any]:
-        return self._client.get_workflow_handle(f"ferrule-{row.id}")
+        return self._client.get_workflow_handle(f"ferrule-{row.id}{self.ledger.tag}")

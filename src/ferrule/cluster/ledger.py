@@ -17,13 +17,14 @@ from ferrule.sessions import PostgresStore
 
 State = Literal["queued", "running", "waiting", "done", "failed", "cancelled"]
 
-VERSION = 1
+VERSION = 2
 KEPT_HOURS = 24
 _LIVE = "state IN ('queued', 'running', 'waiting')"
 _COLUMNS = "id, holder, session, state, turn, fence, first_batch, request, now() - updated > interval '1 minute'"
 _SCHEMA = f"""
 SELECT pg_advisory_xact_lock(hashtext('ferrule_jobs'));
-CREATE TABLE IF NOT EXISTS ferrule_jobs_format AS SELECT {VERSION} AS version;
+CREATE TABLE IF NOT EXISTS ferrule_jobs_format AS SELECT {VERSION} AS version,
+    '@' || left(gen_random_uuid()::text, 8) AS tag;
 CREATE TABLE IF NOT EXISTS ferrule_jobs (
     id text PRIMARY KEY, session text NOT NULL, request bytea NOT NULL, state text NOT NULL DEFAULT 'queued',
     holder text NOT NULL DEFAULT gen_random_uuid(),
@@ -54,12 +55,16 @@ class Row(NamedTuple):
 class Ledger:
     def __init__(self, store: PostgresStore) -> None:
         self._store = store
+        self.tag = ""
+        """It ends the store's task queues and workflow ids, so that stores can share a namespace. Format 1 has none."""
 
     def prepare(self) -> None:
         if self._query("SELECT to_regclass('ferrule_jobs_format')") == [(None,)]:
             self._query(_SCHEMA)
-        if self._query("SELECT version FROM ferrule_jobs_format")[0][0] > VERSION:
+        [(version, *rest)] = self._query("SELECT * FROM ferrule_jobs_format")
+        if version > VERSION:
             raise StoreError("The store's jobs were written by a newer ferrule. Upgrade this one.")
+        self.tag = rest[0] if rest else ""
 
     def add(self, id: str, session: str, request: bytes) -> Row | None:
         """None if the id is taken, or the session has a job that has not ended."""
@@ -73,10 +78,12 @@ class Ledger:
         return self._row(f"SELECT {_COLUMNS} FROM ferrule_jobs WHERE session = %s AND {_LIVE}", session)
 
     def next_turn(self, row: Row, request: bytes) -> Row | None:
-        """None if someone else was first."""
+        """None if someone else was first. An empty batch tells the job's followers."""
         return self._row(
-            "UPDATE ferrule_jobs SET state = 'queued', turn = turn + 1, attempt = 0, first_batch = batches, "
-            f"turn_message = NULL, request = %s, updated = now() WHERE id = %s AND turn = %s RETURNING {_COLUMNS}",
+            "WITH job AS (UPDATE ferrule_jobs SET state = 'queued', turn = turn + 1, attempt = 0, "
+            "batches = batches + 1, first_batch = batches + 1, turn_message = NULL, request = %s, updated = now() "
+            "WHERE id = %s AND turn = %s RETURNING *), "
+            f"told AS (INSERT INTO ferrule_job_events SELECT id, batches, '[]' FROM job) SELECT {_COLUMNS} FROM job",
             *(request, row.id, row.turn),
         )
 

@@ -80,7 +80,7 @@ async def work(
 
     worker = Worker(
         client,
-        task_queue=task_queue,
+        task_queue=task_queue + ledger.tag,
         workflows=[JobWorkflow],
         activities=[turn],
         interceptors=[_HeartbeatTimeout(timedelta(seconds=heartbeat))],

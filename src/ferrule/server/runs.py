@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import asyncio
 import os
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, aclosing, contextmanager
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator
+from contextlib import ExitStack, aclosing, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-from ferrule.errors import ApprovalPending
+from ferrule.errors import ApprovalPending, StoreError
 from ferrule.event_json import as_fields
-from ferrule.events import Answer, ApprovalEvent
-from ferrule.jobs import Job, Runner
+from ferrule.events import Answer, ApprovalEvent, Event
+from ferrule.jobs import Job, JobWaits, Runner
 from ferrule.messages import NO_USAGE, Usage
 from ferrule.server.errors import HttpError, as_http, body_of
 from ferrule.server.feed import Feed
@@ -40,6 +40,8 @@ class Run:
     """Before it last waited."""
     feed: Feed = field(default_factory=Feed)
     task: asyncio.Task[None] | None = None
+    watcher: asyncio.Task[None] | None = None
+    """While it waits, for an answer from elsewhere."""
     open_calls: set[tuple[str, str]] = field(default_factory=set)
     turn: asyncio.Lock = field(default_factory=asyncio.Lock)
     """Answers and cancellations take turns."""
@@ -49,6 +51,8 @@ class Run:
         return named | {"questions": [as_fields(one) for one in self.questions], "error": self.error}
 
     def report(self, status: Status, questions: tuple[ApprovalEvent, ...] = ()) -> None:
+        if self.watcher and status != "waiting":
+            self.watcher.cancel()
         self.status, self.questions = status, questions
         self.feed.add({"type": "status"} | self.fields())
 
@@ -83,7 +87,7 @@ class Runs:
 
     def start(self, job: Job, first_message: int) -> Run:
         run = Run(job, first_message)
-        self._launch(run, self._take_slot())
+        self._launch(run, self._take_slot(), self._runner(job))
         self._runs[run.id] = self.live[job.session] = run
         return run
 
@@ -100,8 +104,7 @@ class Runs:
                 if session.questions:
                     run.report("waiting", session.questions)
                 else:
-                    self._waiting.take(run)
-                    self._launch(run, slot.pop_all())
+                    self._launch(run, slot.pop_all(), self._runner(run.job))
 
     async def cancel(self, run: Run) -> None:
         async with run.turn:
@@ -123,14 +126,21 @@ class Runs:
     async def _session(self, run: Run) -> Session:
         return await in_thread(lambda: self._site.store.session(run.job.session))
 
-    def _launch(self, run: Run, slot: ExitStack) -> None:
+    async def _watch(self, run: Run, sequel: Callable[[], Awaitable[AsyncGenerator[Event, None]]]) -> None:
+        with suppress(StoreError):
+            events = await sequel()
+            async with run.turn:
+                self._launch(run, ExitStack(), events)  # it has gone on, so it cannot be refused a slot
+
+    def _launch(self, run: Run, slot: ExitStack, events: AsyncGenerator[Event, None]) -> None:
+        self._waiting.take(run)
         run.report("running")
-        run.task = asyncio.create_task(self._work(run))
+        run.task = asyncio.create_task(self._work(run, events))
         # A task that is cancelled before its first step would run no `finally`.
         run.task.add_done_callback(lambda task: self._conclude(run, task, slot))
 
-    async def _work(self, run: Run) -> None:
-        async with aclosing(self._runner(run.job)) as events:
+    async def _work(self, run: Run, events: AsyncGenerator[Event, None]) -> None:
+        async with aclosing(events):
             async for event in events:
                 if event.type == "approval":  # it is sent once the run waits, so that no answer comes too early
                     continue
@@ -154,6 +164,8 @@ class Runs:
             for question in error.questions:
                 run.feed.add(as_fields(question))
             run.report("waiting", error.questions)
+            if isinstance(error, JobWaits):
+                run.watcher = asyncio.create_task(self._watch(run, error.sequel))
             self._waiting.put(run)
         else:
             run.error = body_of(as_http(error))["error"] if error else None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass, field
@@ -13,12 +14,12 @@ from ferrule.jobs import Runner
 from ferrule.server.errors import HttpError, cut_off
 from ferrule.sessions import Session, Store
 
-_TELLING_SECONDS = 0.1
+_TELLING_SECONDS, _WITHDRAWING_SECONDS = 0.1, 6
 
 
 @dataclass(frozen=True, slots=True)
 class Workers:
-    """Other processes, which carry out the stored runs."""
+    """Other processes, which carry out the stored runs and the agents' completions."""
 
     runner: Runner
     withdraw: Callable[[str], Awaitable[None]]
@@ -75,8 +76,12 @@ class Site:
     async def cut_off(self) -> None:
         for deadline in self._deadlines:
             deadline.reschedule(0)
-        if self._deadlines:
-            await asyncio.sleep(_TELLING_SECONDS)  # an MCP call's result needs its stream, which ends next
+        # An MCP call's result needs its stream, which ends next, and a worker hears of a cancellation late.
+        until = time.monotonic() + (_WITHDRAWING_SECONDS if self.workers else 0)
+        while self._deadlines:
+            await asyncio.sleep(_TELLING_SECONDS)
+            if time.monotonic() > until:
+                break
         for end in self.at_stop:
             await end()
 

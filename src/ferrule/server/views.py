@@ -55,7 +55,7 @@ def of_session(session: Session) -> _Fields:
 
 
 def of_choice(choice: Choice) -> _Fields:
-    return {"agent": choice.agent or DEFAULT_AGENT, "model": choice.model, "tools": choice.tools}
+    return choice.as_json() | {"agent": choice.agent or DEFAULT_AGENT}
 
 
 def of_message(message: Message) -> _Fields:

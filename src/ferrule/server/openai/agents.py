@@ -2,34 +2,39 @@
 
 from __future__ import annotations
 
-import copy
-from contextlib import aclosing
+import os
+from collections.abc import AsyncGenerator
+from contextlib import aclosing, suppress
 
-from ferrule.agent import Agent
-from ferrule.events import DoneEvent, ReasoningEvent, RetractEvent, TextEvent, ToolCallEvent
+from ferrule.errors import StoreError
+from ferrule.events import DoneEvent, Event, ReasoningEvent, RetractEvent, TextEvent, ToolCallEvent
+from ferrule.hosting import Choice
+from ferrule.jobs import Job, Runner, Terms
 from ferrule.messages import AssistantMessage, Message, UserMessage
 from ferrule.models.reply import Reply
-from ferrule.output import Output
 from ferrule.server.openai.body import Body, invalid
 from ferrule.server.openai.outbox import Outbox
-from ferrule.sessions import Session
+from ferrule.server.site import Site
+from ferrule.sessions import Session, Store
+from ferrule.threads import in_thread
 
 
-async def run_agent(
-    shared: Agent, body: Body, instructions: str, messages: list[Message], output: Output | None, outbox: Outbox
-) -> AssistantMessage:
+async def run_agent(site: Site, body: Body, terms: Terms, messages: list[Message], outbox: Outbox) -> AssistantMessage:
     """Chat front ends send their own tools with every request, so those are left out and not refused."""
     if body.choice()[0] == "required":
         raise invalid("tool_choice", "an agent calls only its own tools. For yours, name a model as provider:model.")
     if not isinstance(prompt := messages[-1], UserMessage):
         raise invalid("messages", "an agent answers the user. End with a user message.")
-    agent = copy.copy(shared)
-    agent.instructions = "\n\n".join(filter(None, (shared.instructions, instructions)))
-    agent.settings, agent._output = body.laid_over(shared.settings), output or shared._output
+    agent = terms.laid_over(await site.host.agent(choice := Choice(body.model)))
     outbox.holds_text = agent._output is not None
+    if site.workers:
+        job = Job(choice, f"completion-{os.urandom(12).hex()}", prompt.text, prompt.files, terms)
+        events = _submitted(site.workers.runner, site.store, job, messages[:-1])
+    else:
+        events = agent.stream(prompt.text, session=Session(messages[:-1]), attachments=prompt.files)
 
     step, thoughts = Reply(agent.limits.max_reply_size), []
-    async with aclosing(agent.stream(prompt.text, session=Session(messages[:-1]), attachments=prompt.files)) as events:
+    async with aclosing(events):
         async for event in events:
             if event.agent:
                 continue
@@ -43,3 +48,17 @@ async def run_agent(
                 step = Reply(agent.limits.max_reply_size)
     assert isinstance(event, DoneEvent)
     return AssistantMessage(event.text, (), "\n\n".join(thoughts), usage=event.usage, finish_reason=event.finish_reason)
+
+
+async def _submitted(runner: Runner, store: Store, job: Job, history: list[Message]) -> AsyncGenerator[Event, None]:
+    """Workers need the conversation in the store, and it is there only for as long."""
+    try:
+        async with await in_thread(lambda: store.session(job.session)) as session:
+            for message in history:
+                session.append(message)
+        async with aclosing(runner(job)) as events:
+            async for event in events:
+                yield event
+    finally:
+        with suppress(StoreError):  # the caller's answer or error matters more
+            await in_thread(lambda: store.delete(job.session))

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, Field, ValidationError
 
-from ferrule.models import ModelSettings
 from ferrule.models.base import SAMPLING_SETTINGS
 from ferrule.server.errors import HttpError
 from ferrule.tools.faults import path_text
@@ -112,12 +110,12 @@ class Body(BaseModel, allow_inf_nan=False):
     logprobs: bool | None = None
     functions: Any = None
 
-    def laid_over(self, settings: ModelSettings) -> ModelSettings:
-        """The operator's settings, with those that the caller gave."""
+    def settings(self) -> dict[str, Any]:
+        """The fields of `ModelSettings` that the caller gave."""
         given = {name: getattr(self, name) for name in (*SAMPLING_SETTINGS, "reasoning_effort")}
         given["max_tokens"] = self.max_completion_tokens or self.max_tokens
         given["stop"] = tuple(filter(None, self.stop or ())) or None
-        return replace(settings, **{name: value for name, value in given.items() if value is not None})
+        return {name: value for name, value in given.items() if value is not None}
 
     def choice(self) -> tuple[str, str | None]:
         """`auto`, `none` or `required`, and the one tool that is required, if any."""

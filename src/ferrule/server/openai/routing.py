@@ -11,7 +11,8 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
 import ferrule.models as models
-from ferrule.hosting import Choice, NotOffered
+from ferrule.hosting import NotOffered
+from ferrule.jobs import Terms
 from ferrule.messages import AssistantMessage
 from ferrule.models.encoding import Json
 from ferrule.server.bodies import read_json
@@ -60,10 +61,10 @@ class _Api:
             instructions, messages = read_history(body.messages, self._originals)
             output = await self._schemas.output(body)
             if body.model in self._host.listed:
-                agent = await self._host.agent(Choice(body.model))
-                return await run_agent(agent, body, instructions, messages, output, outbox)
+                return await run_agent(self._site, body, Terms(instructions, body.settings(), output), messages, outbox)
             model, tools, default = await self._model(body.model), await self._schemas.tools(body), self._host.default
-            request = models.Request(messages, tools, instructions, body.laid_over(default.settings), default.limits)
+            settings = replace(default.settings, **body.settings())
+            request = models.Request(messages, tools, instructions, settings, default.limits)
             reply = await ask(model, request, body, output, outbox)
             return replace(reply, calls=self._originals.hand_out(reply))
 
