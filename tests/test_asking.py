@@ -1,9 +1,10 @@
 import pytest
 
 from ferrule import Agent, Context, File, LimitError, Limits, ModelError, ModelSettings, ToolError, Usage
+from ferrule.home import home
 from ferrule.models import Finish
 from ferrule.testing import ScriptedModel, call
-from tests.support import says
+from tests.support import save, says
 
 
 async def twice(context: Context) -> str:
@@ -48,6 +49,32 @@ async def test_another_model_is_found_by_name(server):
     server.replies.append(says("seen"))
     assert (await Agent(tools=[other]).call_tool("other")).text == "seen"
     assert server.bodies[0]["model"] == "seer"
+
+
+async def test_a_named_model_is_built_once_and_closed_with_the_agent():
+    log = home() / "log"
+    plugin = f"""
+from ferrule.testing import ScriptedModel
+
+class Seer(ScriptedModel):
+    name = "seer"
+
+    def __init__(self):
+        super().__init__(["first", "second"])
+
+    async def aclose(self):
+        with open({str(log)!r}, "a") as file:
+            file.write("closed")
+"""
+    save(home() / "models" / "seer.py", plugin)
+
+    async def other(context: Context) -> str:
+        """Ask another model."""
+        return await context.ask("hello", model="seer")
+
+    async with Agent(tools=[other]) as agent:
+        assert [(await agent.call_tool("other")).text for _ in range(2)] == ["first", "second"]
+    assert log.read_text() == "closed"
 
 
 async def test_a_bare_context_cannot_ask():

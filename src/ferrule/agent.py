@@ -23,6 +23,7 @@ from ferrule.catalog.tools import Resolver, ToolEntry
 from ferrule.compaction import Window
 from ferrule.errors import ConfigError, FerruleError
 from ferrule.events import DoneEvent, Event, ToolProgressEvent
+from ferrule.home import expand_user
 from ferrule.limits import Limits
 from ferrule.loop import Run, run_loop
 from ferrule.messages import AssistantMessage, File, FinishReason, Message, ToolResult, Usage, UserMessage
@@ -99,6 +100,7 @@ class Agent(Generic[OutputT]):
         if not (tool_search is None or (type(tool_search) is int and tool_search >= 0)):
             raise ConfigError(f"tool_search is the most tools to offer whole, such as 30, not {tool_search!r}.")
         self._has_own_model = bool(model)
+        self._asked_models: dict[str, Model] = {}
         if model not in (None, ""):
             self.model = model if isinstance(model, Model) else load_model(model)
         self.name, self.description, self.instructions = name, description, instructions
@@ -106,7 +108,7 @@ class Agent(Generic[OutputT]):
         if max_steps is not None:
             self.limits = replace(self.limits, max_steps=max_steps)
         self.settings = settings or NO_SETTINGS
-        self.workspace = None if workspace is None else Path(workspace).expanduser().resolve()
+        self.workspace = None if workspace is None else expand_user(workspace).resolve()
         self._output = None if output is None else _output_for(output)
         toolsets = Resolver(self.workspace, self.limits).toolsets(_with_agents_as_tools(tools)) + _team_of(team)
         self._toolbox = Toolbox(toolsets, Permissions(mode, allow, ask, deny), use_when or {})
@@ -163,7 +165,7 @@ class Agent(Generic[OutputT]):
         try:
             await Group(self._toolbox.toolsets).aclose()
         finally:
-            if model := vars(self).get("model"):
+            for model in filter(None, [vars(self).get("model"), *self._asked_models.values()]):
                 await model.aclose()
 
     async def __aenter__(self) -> Self:
@@ -262,7 +264,7 @@ class Agent(Generic[OutputT]):
             mode=mode,
             approved=mode == "full",
             _scope=scope,
-            _ask=partial(ask_model, lambda: self.model),
+            _ask=partial(ask_model, lambda: self.model, self._asked_models),
             **given,
         )
 

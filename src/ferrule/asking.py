@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from contextlib import AsyncExitStack
 from dataclasses import replace
 from functools import partial
 
@@ -18,24 +17,27 @@ from ferrule.tools import Context
 
 
 async def ask_model(
-    fallback: Callable[[], Model], context: Context, question: UserMessage, instructions: str, model: Model | str | None
+    fallback: Callable[[], Model],
+    named: dict[str, Model],
+    context: Context,
+    question: UserMessage,
+    instructions: str,
+    model: Model | str | None,
 ) -> str:
-    """`fallback` gives the model for a call that is made outside any run."""
+    """`fallback` gives the model for a call outside any run. `named` keeps the others, for the agent to close."""
     try:
-        async with AsyncExitStack() as held:
-            settings = ModelSettings()
-            if not model:
-                model, settings = context.model or await threads.in_thread(fallback), context._scope.settings
-            elif isinstance(model, str):
-                model = await threads.in_thread(partial(_named, model, context))
-                held.push_async_callback(model.aclose)
-            settings = replace(settings, tool_choice=None, guided=False, prompt_template=None, stop=None)
-            return await _answer(model, Request([question], (), instructions, settings, context._scope.limits), context)
+        settings = ModelSettings()
+        if not model:
+            model, settings = context.model or await threads.in_thread(fallback), context._scope.settings
+        elif isinstance(model, str):
+            model = named.get(model) or named.setdefault(model, await threads.in_thread(partial(_load, model, context)))
+        settings = replace(settings, tool_choice=None, guided=False, prompt_template=None, stop=None)
+        return await _answer(model, Request([question], (), instructions, settings, context._scope.limits), context)
     except (ConfigError, LimitError, ModelError) as error:
         raise ToolError(f"The model that this tool asks gave no answer: {error}") from None
 
 
-def _named(name: str, context: Context) -> Model:
+def _load(name: str, context: Context) -> Model:
     from ferrule.catalog.settings import load_settings
 
     return choose_model(load_settings(context.workspace), name, None, None, None)

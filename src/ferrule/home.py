@@ -19,7 +19,7 @@ def home() -> Path:
     return expand_user(os.environ.get("FERRULE_HOME", "").strip() or f"~/{PROJECT_FOLDER}").absolute()
 
 
-def expand_user(path: str) -> Path:
+def expand_user(path: str | os.PathLike[str]) -> Path:
     """Unlike `Path.expanduser`, this does not raise for an unknown user or in a container that has no home."""
     return Path(os.path.expanduser(path))  # noqa: PTH111
 

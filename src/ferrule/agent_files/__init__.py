@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import os
-from pathlib import Path
 from typing import Any
 
 from ferrule.agent import Agent
+from ferrule.home import expand_user
 from ferrule.limits import Limits
 
 
@@ -22,7 +22,7 @@ def load_agent(name_or_path: str | os.PathLike[str], **options: Any) -> Agent:
     from ferrule.catalog.settings import load_settings
 
     workspace = options.get("workspace")
-    settings = with_shipped(load_settings(Path(workspace).expanduser() if workspace else None))
+    settings = with_shipped(load_settings(expand_user(workspace) if workspace else None))
     shelf, limits = Shelf(settings), options.get("limits") or Limits(**settings.limits)  # type: ignore[arg-type]
     file = shelf.agent(name_or_path)
     return Builder(settings, shelf, Library(settings, limits), limits).lead(file, options)
