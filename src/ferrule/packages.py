@@ -31,12 +31,15 @@ _PACKAGES = {
 
 
 def install_remedy(error: BaseException) -> str | None:
-    """For a missing package, the command that installs it into this very interpreter."""
+    """What to do, if the error is that of a missing package."""
     if not isinstance(error, ModuleNotFoundError) or not error.name or "." in error.name:
         return None
-    if error.name in sys.stdlib_module_names:
-        return None
-    package = _PACKAGES.get(error.name, error.name.replace("_", "-"))
+    return None if error.name in sys.stdlib_module_names else how_to_install(error.name)
+
+
+def how_to_install(name: str) -> str:
+    """The command that installs a module's package, or an extra, into this very interpreter."""
+    package = _PACKAGES.get(name, name.replace("_", "-"))
     if importlib.util.find_spec("pip") or not shutil.which("uv"):
         command = [sys.executable, "-m", "pip", "install", package]
     else:

@@ -144,3 +144,24 @@ class Model(ABC):
 
     async def aclose(self) -> None:  # noqa: B027 - most models hold nothing
         """Free what the model holds. It may be used again afterwards."""
+
+
+class WrapperModel(Model):
+    """Another model in all but its stream. It does not own that model, so it does not close it."""
+
+    def __init__(self, inner: Model) -> None:
+        self.inner = inner
+
+    @property
+    def name(self) -> str:  # type: ignore[override]
+        return self.inner.name
+
+    @property
+    def profile(self) -> Profile:
+        return self.inner.profile
+
+    def is_guided(self, settings: ModelSettings) -> bool:
+        return self.inner.is_guided(settings)
+
+    async def prepare(self) -> None:
+        await self.inner.prepare()

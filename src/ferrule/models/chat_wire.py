@@ -23,8 +23,7 @@ class ChatWire(Wire):
         return self.target.url, "/chat/completions"
 
     def send(self, request: Request) -> AsyncGenerator[Part, None]:
-        parts, schema = super().send(request), request.output_schema
-        return formats.unwrapped(parts) if schema is not None and formats.needs_wrapping(schema) else parts
+        return formats.unwrapped(super().send(request), request.output_schema)
 
     def write_body(self, request: Request) -> Json:
         quirks = self.quirks

@@ -61,8 +61,12 @@ def response_format(schema: Mapping[str, Any]) -> Json:
     return {"type": "json_schema", "json_schema": {"name": "answer", "schema": sent, "strict": _is_strict(sent)}}
 
 
-async def unwrapped(parts: AsyncGenerator[Part, None]) -> AsyncGenerator[Part, None]:
-    """The reply to a wrapped schema, with the value alone as its text."""
+def unwrapped(parts: AsyncGenerator[Part, None], schema: Mapping[str, Any] | None) -> AsyncGenerator[Part, None]:
+    """The reply, with the value alone as its text if the schema was sent wrapped."""
+    return _value_alone(parts) if schema is not None and needs_wrapping(schema) else parts
+
+
+async def _value_alone(parts: AsyncGenerator[Part, None]) -> AsyncGenerator[Part, None]:
     pieces: list[str] = []
     async with aclosing(parts):
         async for part in parts:

@@ -38,8 +38,7 @@ class SignedWire(Wire):
         return super().send(request)
 
     def send(self, request: Request) -> AsyncGenerator[Part, None]:
-        parts, schema = self._send_until_taken(request), request.output_schema
-        return formats.unwrapped(parts) if schema is not None and formats.needs_wrapping(schema) else parts
+        return formats.unwrapped(self._send_until_taken(request), request.output_schema)
 
     def own(self, message: Message) -> Mapping[str, Any]:
         if isinstance(message, AssistantMessage) and message.opaque and message.model == self.target.name:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from ferrule.errors import ModelError
 from ferrule.events import ReasoningEvent, RetractEvent, TextEvent
 from ferrule.messages import RawCall
-from ferrule.models.base import Finish, Model, ModelSettings, Part, Profile, Request
+from ferrule.models.base import Finish, Model, Part, Request, WrapperModel
 from ferrule.models.portable import real_names, under_both_names
 from ferrule.tools.repair import fit_call
 
@@ -25,24 +25,7 @@ log = logging.getLogger("ferrule")
 _ALWAYS_THINKS = re.compile(r"deepseek-r1|qwq|-thinking|minimax-m2", re.IGNORECASE)
 
 
-class TextualModel(Model):
-    def __init__(self, inner: Model) -> None:
-        self.inner = inner
-
-    @property
-    def name(self) -> str:  # type: ignore[override]
-        return self.inner.name
-
-    @property
-    def profile(self) -> Profile:
-        return self.inner.profile
-
-    def is_guided(self, settings: ModelSettings) -> bool:
-        return self.inner.is_guided(settings)
-
-    async def prepare(self) -> None:
-        await self.inner.prepare()
-
+class TextualModel(WrapperModel):
     def stream(self, request: Request) -> AsyncGenerator[Part, None]:
         settings = request.settings
         if self.inner._reads_own_text:

@@ -16,7 +16,7 @@ from pathlib import Path
 
 from ferrule.errors import ConfigError
 from ferrule.home import expand_user
-from ferrule.packages import install_remedy
+from ferrule.packages import how_to_install
 from ferrule.ranking.embeddings import MODEL_FILE, TOKENIZER_FILE, Embedder
 from ferrule.threads import in_thread, wait_for
 
@@ -64,7 +64,7 @@ def _if_at_hand() -> Embedder | None:
 
 @cache
 def _load(model: str) -> Embedder:
-    remedy = install_remedy(ModuleNotFoundError(name="ferrule[embeddings]"))
+    remedy = how_to_install("ferrule[embeddings]")
     if not _is_installed():
         raise ConfigError(f"Searching by meaning needs the extra `embeddings`. {remedy}")
     folder = expand_user(model)

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
-from ferrule.packages import install_remedy
+from ferrule.packages import how_to_install
 from ferrule.redaction import describe
 
 if TYPE_CHECKING:
@@ -29,7 +29,7 @@ def exporting() -> Iterator[None]:
     try:
         provider = _install()
     except ImportError:
-        remedy = install_remedy(ModuleNotFoundError(name="ferrule[tracing]"))
+        remedy = how_to_install("ferrule[tracing]")
         log.warning("An OTLP endpoint is set, but no traces are sent without the extra `tracing`. %s", remedy)
     except ValueError as error:
         log.warning("No traces are sent (%s). Check the OTEL_ variables.", describe(error))

@@ -18,7 +18,8 @@ from opentelemetry.trace import Span, SpanKind, StatusCode
 from ferrule.errors import ModelError
 from ferrule.events import DoneEvent, Event, ReasoningEvent, RetractEvent, TextEvent, ToolCallEvent, ToolResultEvent
 from ferrule.messages import RawCall, ToolCall, Usage, UserMessage
-from ferrule.models import Finish, Model, ModelSettings, Part, Profile, Request
+from ferrule.models import Finish, Model, Part, Request
+from ferrule.models.base import WrapperModel
 from ferrule.sessions import Session
 from ferrule.tracing import content
 from ferrule.version import __version__
@@ -175,26 +176,12 @@ class RunTrace:
             span.set_status(StatusCode.ERROR, content.clean(text) if self._captures else None)
 
 
-class _TracedModel(Model):
+class _TracedModel(WrapperModel):
     def __init__(self, inner: Model, run: RunTrace) -> None:
         self.inner, self._run = inner, run
 
-    @property
-    def name(self) -> str:  # type: ignore[override]
-        return self.inner.name
-
-    @property
-    def profile(self) -> Profile:
-        return self.inner.profile
-
     def stream(self, request: Request) -> AsyncGenerator[Part, None]:
         return self._run._chat(self.inner, request)
-
-    def is_guided(self, settings: ModelSettings) -> bool:
-        return self.inner.is_guided(settings)
-
-    async def prepare(self) -> None:
-        await self.inner.prepare()
 
 
 def _current(span: Span) -> AbstractContextManager[Span]:

@@ -11,7 +11,7 @@ from ferrule.builtins.media.options import MediaOptions, choose_server, default_
 from ferrule.builtins.options import read_options
 from ferrule.errors import ConfigError
 from ferrule.messages import File
-from ferrule.packages import install_remedy
+from ferrule.packages import how_to_install
 from ferrule.tools import Context, Tool, Toolset
 from ferrule.tools.concern import Concern
 from ferrule.tools.schema import object_schema
@@ -78,7 +78,7 @@ class Media(Toolset):
 
     def _looker(self, name: str) -> Tool:
         if not find_spec("PIL"):
-            raise ConfigError(f"It needs the package pillow. {install_remedy(ModuleNotFoundError(name='PIL'))}")
+            raise ConfigError(f"It needs the package pillow. {how_to_install('PIL')}")
 
         async def look(context: Context, query: str, path: str = "") -> str | list[str | File]:
             from ferrule.builtins.media.looking import answer

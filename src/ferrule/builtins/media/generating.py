@@ -15,6 +15,7 @@ from typing import Any
 
 from yarl import URL
 
+from ferrule.builtins.images import image_type
 from ferrule.builtins.media.options import MediaOptions
 from ferrule.builtins.service import Service
 from ferrule.builtins.web.download import Downloader, parse_url
@@ -23,7 +24,6 @@ from ferrule.errors import ToolError
 from ferrule.threads import in_thread
 
 _GPT_SHAPES = {"1024x1024": 1, "1536x1024": 3 / 2, "1024x1536": 2 / 3}
-_ENDINGS = {"png": rb"\x89PNG\r\n", "jpg": rb"\xff\xd8\xff", "webp": rb"(?s)RIFF.{4}WEBP", "gif": rb"GIF8[79]a"}
 _MAX_BYTES = 50_000_000
 _IMAGE_MESSAGE = 2  # Chatchat's MsgType.IMAGE
 
@@ -91,9 +91,9 @@ async def _download(link: str, server: URL, options: MediaOptions) -> bytes:
 
 
 def _save(folder: Path, stem: str, data: bytes) -> str:
-    ending = next((ending for ending, start in _ENDINGS.items() if re.match(start, data)), None)
-    if not ending:
+    if not (media_type := image_type(data)):
         raise ToolError("what the server sent is not PNG, JPEG, WebP or GIF.")
+    ending = media_type.removeprefix("image/").replace("jpeg", "jpg")
     numbers = count(1)
     while True:
         path = folder / f"{stem}-{next(numbers)}.{ending}"

@@ -11,7 +11,7 @@ from ferrule.builtins.research.options import ResearchOptions
 from ferrule.builtins.research.wikipedia import wikipedia_tool
 from ferrule.builtins.research.wolfram import wolfram_tool
 from ferrule.builtins.research.youtube import youtube_tool
-from ferrule.packages import install_remedy
+from ferrule.packages import how_to_install
 from ferrule.tools import Toolset
 from ferrule.tools.toolset import BUILT_IN, Unavailable
 
@@ -36,7 +36,7 @@ class Research(Toolset):
         else:
             remedies["search_youtube"] = (
                 "It needs a key (tools.research.youtube_key or YOUTUBE_API_KEY) or the package yt-dlp. "
-                f"{install_remedy(ModuleNotFoundError(name='yt_dlp'))}"
+                f"{how_to_install('yt_dlp')}"
             )
         self.unavailable = [Unavailable(name, remedy, BUILT_IN, expected=True) for name, remedy in remedies.items()]
         super().__init__(tools=tools)

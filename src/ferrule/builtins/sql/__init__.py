@@ -16,7 +16,7 @@ from ferrule.builtins.sql.connection import Connection
 from ferrule.builtins.sql.results import receipt, table
 from ferrule.builtins.sql.schema import Schema
 from ferrule.errors import ConfigError, ToolError
-from ferrule.packages import install_remedy
+from ferrule.packages import how_to_install
 from ferrule.threads import in_thread
 from ferrule.tools import Context, Tool, Toolset
 from ferrule.tools.schema import object_schema
@@ -65,7 +65,7 @@ class Sql(Toolset):
         self._address = read_address(options.url)
         self._title, package = _DATABASES[self._address.dialect]
         if not find_spec(package):
-            raise ConfigError(f"{self._title} needs {package}. {install_remedy(ModuleNotFoundError(name=package))}")
+            raise ConfigError(f"{self._title} needs {package}. {how_to_install(package)}")
         writes = "A statement that writes needs the user's approval." if options.writes else "It cannot write."
         # Longer than the query's own limit, whose message says more.
         make = partial(Tool, read_only=True, timeout=options.timeout + 120)

@@ -24,7 +24,7 @@ def choose_engine(options: WebOptions) -> str:
     if engine == "brave" and not options.brave_api_key:
         raise ConfigError("Brave needs a key. Set tools.web.brave_api_key or BRAVE_API_KEY.")
     if engine == "duckduckgo" and not find_spec("ddgs"):
-        from ferrule.packages import install_remedy
+        from ferrule.packages import how_to_install
 
-        raise ConfigError(f"DuckDuckGo needs the package ddgs. {install_remedy(ModuleNotFoundError(name='ddgs'))}")
+        raise ConfigError(f"DuckDuckGo needs the package ddgs. {how_to_install('ddgs')}")
     return engine

@@ -9,7 +9,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from ferrule.errors import ConfigError
-from ferrule.packages import install_remedy
+from ferrule.packages import how_to_install
 from ferrule.sessions.rows import DamagedSession, RowStore, restore
 from ferrule.sessions.store import SessionInfo, Store, Stored
 from ferrule.sessions.summary import Summary
@@ -44,7 +44,7 @@ class PostgresStore(RowStore):
         try:
             from ferrule.sessions.postgres.server import Server
         except ImportError as error:
-            remedy = install_remedy(ModuleNotFoundError(name="ferrule[postgres]"))
+            remedy = how_to_install("ferrule[postgres]")
             raise ConfigError(f"A store in PostgreSQL needs its driver ({error}). {remedy}") from None
         if connections < 1:
             raise ConfigError("A store needs 1 or more connections.")
