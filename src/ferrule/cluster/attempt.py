@@ -10,15 +10,13 @@ from contextlib import aclosing, suppress
 from dataclasses import replace
 from functools import partial
 
-import psycopg
-
 import ferrule.cluster.codec as codec
-from ferrule.cluster.ledger import Ledger, Row, State
+from ferrule.cluster.ledger import Ledger, Row, State, is_outage
 from ferrule.cluster.order import Order, OrderedHost, Rules
 from ferrule.cluster.pieces import Pieces
 from ferrule.cluster.takeover import Told
 from ferrule.cluster.tenure import Tenure
-from ferrule.errors import ApprovalPending, FerruleError, ModelError, StoreError
+from ferrule.errors import ApprovalPending, FerruleError, ModelError
 from ferrule.events import DoneEvent, Event, RetractEvent
 from ferrule.hosting import Host
 from ferrule.jobs import run_here
@@ -32,6 +30,7 @@ log = logging.getLogger("ferrule")
 _BATCH_SECONDS = 0.05
 _MODEL_ATTEMPTS = 3
 _PASSING = ("rate_limit", "unreachable", "outage")
+_TAKEN_OVER = "Another worker has taken the run over."
 
 
 class HandedOver(FerruleError):
@@ -114,7 +113,7 @@ class Attempt:
         await in_thread(self._tenure.begin)
         session = await in_thread(partial(self._tenure.session, job.session))
         if not (marks := await in_thread(partial(self._ledger.mark, row, len(session.messages)))):
-            raise LeaseLost("Another worker has taken the run over.")
+            raise LeaseLost(_TAKEN_OVER)
         added = session.messages[marks[0] :]
         self._earlier_usage = sum((one.usage for one in added if not isinstance(one, UserMessage)), Usage())
         has_begun = len(session.messages) > marks[1]
@@ -153,10 +152,4 @@ class Attempt:
 
     async def _publish(self, records: list[codec.Record], state: State) -> None:
         if not await in_thread(lambda: self._ledger.publish(self._row, codec.pack(records), state)):
-            raise LeaseLost("Another worker has taken the run over.")
-
-
-def is_outage(error: Exception) -> bool:
-    """Whether the database could not be reached, as opposed to refusing what it was given."""
-    cause = (error.__cause__ or error.__context__) if isinstance(error, StoreError) else error
-    return isinstance(cause, psycopg.OperationalError | psycopg.errors.IdleInTransactionSessionTimeout)
+            raise LeaseLost(_TAKEN_OVER)

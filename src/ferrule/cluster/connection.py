@@ -38,7 +38,7 @@ def address_of(given: str | None, settings: Settings) -> str:
     return address
 
 
-def shared_store(given: Store | str | os.PathLike[str] | None, settings: Settings) -> PostgresStore:
+def shared_store(given: Store | str | None, settings: Settings) -> PostgresStore:
     store = given or settings.store
     if isinstance(store, str) and "://" in store:
         store = open_store(store, flush=True)

@@ -25,7 +25,7 @@ from ferrule.cluster.order import Order
 from ferrule.cluster.workflow import JobWorkflow, Ticket
 from ferrule.errors import FerruleError, StoreError
 from ferrule.sessions import PostgresStore
-from ferrule.sessions.store import LeaseLost, SessionInUse
+from ferrule.sessions.store import LeaseLost, SessionInUse, in_use
 from ferrule.threads import in_thread
 
 log = logging.getLogger("ferrule")
@@ -152,7 +152,7 @@ class Dispatch:
         if live.state == "waiting":
             await self.cancel(live)
         elif await self._is_alive(live):
-            raise SessionInUse(f"The session {live.session} is in use by another run. Wait for it, or use another.")
+            raise in_use(live.session)
         else:
             await self._give_up(live)
 

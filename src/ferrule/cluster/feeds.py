@@ -6,8 +6,7 @@ import asyncio
 import time
 from functools import partial
 
-from ferrule.cluster.attempt import is_outage
-from ferrule.cluster.ledger import Ledger
+from ferrule.cluster.ledger import Ledger, is_outage
 from ferrule.threads import in_thread
 
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.02, 0.2

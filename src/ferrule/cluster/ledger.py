@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
-from psycopg import ClientCursor, Error
+import psycopg
 
 from ferrule.errors import StoreError
 from ferrule.sessions import PostgresStore
@@ -154,6 +154,12 @@ class Ledger:
     def _query(self, sql: str, *values: object) -> list[Any]:
         with self._store.connection() as connection:
             try:  # bound here, the values travel with the statement in one message
-                return ClientCursor(connection).execute(sql, values).fetchall()
-            except Error as error:
+                return psycopg.ClientCursor(connection).execute(sql, values).fetchall()
+            except psycopg.Error as error:
                 raise self._store._server._explain(error) from error
+
+
+def is_outage(error: Exception) -> bool:
+    """Whether the database could not be reached, as opposed to refusing what it was given."""
+    cause = (error.__cause__ or error.__context__) if isinstance(error, StoreError) else error
+    return isinstance(cause, psycopg.OperationalError | psycopg.errors.IdleInTransactionSessionTimeout)

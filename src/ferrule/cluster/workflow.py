@@ -14,11 +14,10 @@ from temporalio.common import RetryPolicy
 from temporalio.exceptions import ApplicationError
 
 ACTIVITY = "ferrule.turn"
-MOST_ATTEMPTS = 25
-LONGEST_WAIT = timedelta(days=90)
+_LONGEST_WAIT = timedelta(days=90)
 """An answer that comes later begins the workflow anew, so this only bounds what abandoned jobs cost."""
 _LONGEST_TURN = timedelta(days=365)  # Temporal wants one. The agent's own limits are what ends a run.
-_RETRIES = RetryPolicy(timedelta(seconds=1), 1.5, timedelta(seconds=60), MOST_ATTEMPTS)
+_RETRIES = RetryPolicy(timedelta(seconds=1), 1.5, timedelta(seconds=60), maximum_attempts=25)
 
 
 @dataclass(frozen=True)
@@ -53,7 +52,7 @@ class JobWorkflow:
             )
             if state == "waiting" and workflow.cancellation_reason() is None:
                 try:
-                    await workflow.wait_condition(lambda: self._wanted > self._done, timeout=LONGEST_WAIT)
+                    await workflow.wait_condition(lambda: self._wanted > self._done, timeout=_LONGEST_WAIT)
                 except TimeoutError:
                     break
         if state == "failed":

@@ -10,7 +10,7 @@ from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
 from starlette.requests import Request
 from starlette.responses import Response
-from starlette.routing import BaseRoute, Route
+from starlette.routing import Route
 
 import ferrule.server.api as api
 import ferrule.server.page as page
@@ -31,7 +31,7 @@ def create_app(site: Site, token: str, *, hosts: Iterable[str] = (), origins: It
     async def health(_: Request) -> Response:
         return json_response({"status": "draining"}, 503) if site.is_draining else json_response({"status": "ok"})
 
-    routes: list[BaseRoute] = [Route("/health", health), *page.routes(), *openai_routes(site), *api.routes(site)]
+    routes = [Route("/health", health), Route("/", page.show), *openai_routes(site), *api.routes(site)]
     routes.append(Route("/mcp", mcp := McpRoute(site)))
 
     @asynccontextmanager
@@ -43,7 +43,7 @@ def create_app(site: Site, token: str, *, hosts: Iterable[str] = (), origins: It
 
     app = Starlette(
         routes=routes,
-        middleware=[Middleware(Guard, token, hosts, origins, login=page.response)],
+        middleware=[Middleware(Guard, token, hosts, origins)],
         exception_handlers={FerruleError: _refuse, HTTPException: _refuse},
         lifespan=lifespan,
     )

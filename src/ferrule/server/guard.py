@@ -7,13 +7,14 @@ import hashlib
 import hmac
 import ipaddress
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from functools import lru_cache
 
 from starlette.requests import ClientDisconnect
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+import ferrule.server.page as page
 from ferrule.server.errors import HttpError, as_http, cut_off, response_to
 
 MAX_BODY_BYTES = 32 * 2**20
@@ -31,19 +32,10 @@ _NAME_AND_PORT = re.compile(r"(?:\[([0-9a-f:.]+)\]|([a-z0-9_.-]+?)\.?)(?::\d+)?"
 
 
 class Guard:
-    """`login` makes the page with a given status: a browser must load it before it can send the token."""
-
-    def __init__(
-        self,
-        app: ASGIApp,
-        token: str,
-        hosts: Iterable[str],
-        origins: Iterable[str],
-        login: Callable[[int], Response] | None,
-    ) -> None:
-        self._app, self._login = app, login
+    def __init__(self, app: ASGIApp, token: str, hosts: Iterable[str], origins: Iterable[str]) -> None:
+        self._app = app
         self._digest = hashlib.sha256(token.encode()).digest()
-        self._hosts = {"localhost", *map(host_name, hosts)} - {""}
+        self._hosts = {"localhost", *map(_host_name, hosts)} - {""}
         self._origins = {origin.lower().rstrip("/") for origin in origins}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -78,8 +70,8 @@ class Guard:
             if route[0] == "OPTIONS" and headers.get(b"origin", "").lower() in self._origins:
                 return _preflight(headers)  # browsers send these without the token
             if not self._has_token(headers):
-                if route == ("GET", "/") and self._login:
-                    return self._login(401)
+                if route == ("GET", "/"):  # a browser must load the page before it can send the token
+                    return page.response(401)
                 message = "Send the token as `Authorization: Bearer TOKEN`: FERRULE_TOKEN, or the one printed at start."
                 raise HttpError(401, message, "invalid_api_key")
             if int(headers.get(b"content-length", 0)) > MAX_BODY_BYTES:
@@ -89,7 +81,7 @@ class Guard:
     def _check_addresses(self, headers: dict[bytes, str]) -> None:
         """A foreign page can point its own name at this server, but not an IP address."""
         host, origin = headers.get(b"host", "").lower(), headers.get(b"origin")
-        name = host_name(host)
+        name = _host_name(host)
         if name not in self._hosts and not _is_address(name):
             raise HttpError(403, f"The host {host[:200]!r} is not allowed. Add it with --allow-host.", "wrong_host")
         if origin is None or origin.lower() in self._origins or origin.lower() in (f"http://{host}", f"https://{host}"):
@@ -112,7 +104,7 @@ class Guard:
         ]
 
 
-def host_name(host: str) -> str:
+def _host_name(host: str) -> str:
     """Without the port. Empty if it is no host."""
     found = _NAME_AND_PORT.fullmatch(host.lower())
     return found[1] or found[2] if found else ""

@@ -9,7 +9,6 @@ from importlib.resources import files
 
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
-from starlette.routing import Route
 
 # The scripts share one module's scope, and run in this order.
 _SCRIPTS = (
@@ -19,11 +18,8 @@ _SCRIPTS = (
 _STYLES = ("base", "layout", "chat", "tools")
 
 
-def routes() -> list[Route]:
-    async def page(request: Request) -> Response:
-        return response(200)
-
-    return [Route("/", page)]
+async def show(_: Request) -> Response:
+    return response(200)
 
 
 def response(status: int) -> Response:

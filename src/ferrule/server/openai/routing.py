@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 
 from starlette.requests import Request
-from starlette.responses import JSONResponse, Response
+from starlette.responses import Response
 from starlette.routing import Route
 
 import ferrule.models as models
@@ -15,7 +15,7 @@ from ferrule.hosting import NotOffered
 from ferrule.jobs import Terms
 from ferrule.messages import AssistantMessage
 from ferrule.models.encoding import Json
-from ferrule.server.bodies import read_json
+from ferrule.server.bodies import json_response, read_json
 from ferrule.server.errors import HttpError
 from ferrule.server.openai.agents import run_agent
 from ferrule.server.openai.body import Body, read_body
@@ -45,12 +45,12 @@ class _Api:
 
     async def list_models(self, _: Request) -> Response:
         names = dict.fromkeys([*self._host.listed, *self._own_models])
-        return JSONResponse({"object": "list", "data": [self._card(name) for name in names]})
+        return json_response({"object": "list", "data": [self._card(name) for name in names]})
 
     async def show_model(self, request: Request) -> Response:
         if (name := request.path_params["name"]) not in self._host.listed:
             await self._model(name)
-        return JSONResponse(self._card(name))
+        return json_response(self._card(name))
 
     async def complete(self, request: Request) -> Response:
         body = read_body(await read_json(request))
