@@ -9,6 +9,7 @@ from ferrule import (
     AssistantMessage,
     ConfigError,
     Context,
+    LimitError,
     Session,
     ToolCall,
     UserMessage,
@@ -18,6 +19,7 @@ from ferrule.events import TextEvent
 from ferrule.models import Finish, RawCall
 from ferrule.sessions import SqliteStore
 from ferrule.testing import ScriptedModel, call
+from tests.support import add
 
 
 class Shop:
@@ -231,3 +233,16 @@ async def test_a_commit_that_is_overtaken_brings_back_no_older_state(store, monk
     await session._let_go("run", commit=False)
 
     assert store.session("a").state == {"step": "new"}
+
+
+async def test_an_approval_does_not_renew_the_limit_on_steps():
+    model, session = ScriptedModel([call("add", a=number, b=1) for number in range(5)]), Session()
+    agent = Agent(model, tools=[add], ask=["add"], approve=lambda question: Answer.LATER, max_steps=2)
+
+    for work in (agent.run("Add.", session=session), agent.resume(session)):
+        with pytest.raises(ApprovalPending):
+            await work
+        session.answer(session.questions[0].id, True)
+
+    with pytest.raises(LimitError, match="after 2 steps"):
+        await agent.resume(session)

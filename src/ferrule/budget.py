@@ -13,7 +13,7 @@ class Budget:
         self.usage = NO_USAGE
         self.in_calls: dict[str, Usage] = {}
         self.carried = 0
-        """Tokens that the run used before it was taken over."""
+        """Tokens that the run used before it was resumed."""
         self._call_id = call_id
         self.is_limited: bool = tokens is not None or (outer is not None and outer.is_limited)
         self._tokens, self._outer, self._estimated = tokens, outer, 0

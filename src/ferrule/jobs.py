@@ -12,7 +12,7 @@ from ferrule.agent import Agent
 from ferrule.errors import ApprovalPending
 from ferrule.events import Answer, Event
 from ferrule.hosting import Choice, Host
-from ferrule.messages import AssistantMessage, File, UserMessage
+from ferrule.messages import File
 from ferrule.sessions import Session, Store
 from ferrule.threads import in_thread
 
@@ -57,17 +57,13 @@ class JobWaits(ApprovalPending):
 
 
 async def run_here(host: Host, store: Store, job: Job, *, is_taken_over: bool = False) -> AsyncGenerator[Event, None]:
-    """Limits go on counting after a takeover, and in an open step, as after an approval. Other resumes renew them."""
     agent = copy.copy(await host.agent(job.choice))
     if job.terms:
         agent = job.terms.laid_over(agent)
     else:
         agent._approve = _later
     session = await in_thread(lambda: store.session(job.session))
-    if job.prompt is None and (is_taken_over or session.open_calls()):
-        await _carry_over(session, max(session._task_place(), session._notes.get("limits_renewed", 0)))
-    elif job.prompt is None:
-        session._notes["limits_renewed"] = len(session.messages)
+    session._is_taken_over = is_taken_over
     session._notes["command"] = await host.command_for(job.choice) | {"choice": job.choice.as_json()}
     async with aclosing(agent.stream(job.prompt, session=session, attachments=job.files)) as events:
         async for event in events:
@@ -85,16 +81,6 @@ async def lost_restrictions(host: Host, session: Session, choice: Choice) -> lis
     """The flags that held the session's last run in check, and that this host would not give it."""
     before, now = _flags(session), (await host.command_for(choice))["flags"]
     return [name for name in ("agent", "tools", "mode", "ask", "deny") if before.get(name) not in (None, now.get(name))]
-
-
-async def _carry_over(session: Session, start: int) -> int:
-    """Tell the next run, and each team member that is still at work, what it has spent. Gives the tokens."""
-    added = session.messages[start:]
-    tokens = sum(one.usage.total_tokens for one in added if not isinstance(one, UserMessage))
-    for call in session.open_calls():
-        tokens += await _carry_over(await session._child(call.id), 0)
-    session._spent = sum(isinstance(one, AssistantMessage) for one in added), tokens
-    return tokens
 
 
 def _flags(session: Session) -> dict[str, Any]:

@@ -45,7 +45,10 @@ class Run:
 async def run_loop(run: Run, prompt: UserMessage | None) -> AsyncGenerator[Event, None]:
     """Without a prompt, this finishes the session's last run."""
     session, limits, bad_outputs = run.session, run.scope.limits, 0
-    (steps, run.scope.budget.carried), session._spent = session._spent, (0, 0)
+    # Limits go on counting after a takeover, and in an open step, as after an approval. Other resumes renew them.
+    if not (prompt or session._is_taken_over or run.scope.parent or session.open_calls()):
+        session._notes["limits_renewed"] = len(session._messages)
+    steps, run.scope.budget.carried = (0, 0) if prompt else await _spent(session)
     calls = await _interrupted_calls(run, prompt)
     session._notes["workspace"] = run.workspace
     while True:
@@ -92,6 +95,15 @@ async def run_loop(run: Run, prompt: UserMessage | None) -> AsyncGenerator[Event
             yield shortened
             continue
         calls, steps = _record_reply(run, request, reply, offer), steps + 1
+
+
+async def _spent(session: Session) -> tuple[int, int]:
+    """Steps and tokens. Those include the tokens of team members that are still at work."""
+    added = session._messages[max(session._task_place(), session._notes.get("limits_renewed", 0)) :]
+    tokens = sum(one.usage.total_tokens for one in added if not isinstance(one, UserMessage))
+    for call in session.open_calls():
+        tokens += (await _spent(await session._child(call.id)))[1]
+    return sum(isinstance(one, AssistantMessage) for one in added), tokens
 
 
 async def _offer(run: Run) -> Offer:

@@ -42,8 +42,8 @@ class Session:
         """Each call's place in its step."""
         self._started: set[str] = set()
         self._children: dict[str, Session] = {}
-        self._spent = 0, 0
-        """The steps and tokens with which its next run begins, after a takeover."""
+        self._is_taken_over = False
+        """Whether its next run goes on with a lost worker's."""
         self._has_cut_result = False
         self._compaction: Compaction | None = None
         self._compacted_at = 0
