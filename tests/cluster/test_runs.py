@@ -99,18 +99,6 @@ async def test_two_stores_share_a_namespace_a_queue_and_an_id(start, cluster, po
         assert states(cluster) == ["waiting", "done"]
 
 
-async def test_a_store_of_the_first_format_keeps_its_names_in_temporal(start, cluster):
-    with cluster.store.connection() as connection:
-        connection.execute("DROP TABLE ferrule_jobs_format; CREATE TABLE ferrule_jobs_format AS SELECT 1 AS version")
-    start()
-
-    async with Cluster() as older:
-        await older.run(script(), id="older")
-        workflow = await handle_of(older, "older").describe()
-
-    assert (workflow.id, workflow.task_queue) == ("ferrule-older", os.environ["FERRULE_TEMPORAL_TASK_QUEUE"])
-
-
 async def test_full_workers_are_not_said_to_be_missing(start, cluster, caplog, monkeypatch):
     start("--slots", 1)
     first = asyncio.create_task(cluster.run(script(act("a", "go"))))

@@ -20,7 +20,7 @@ from ferrule.catalog.library import Library
 from ferrule.catalog.models import Confirm, choose_model
 from ferrule.catalog.selection import RemoteSelection
 from ferrule.catalog.settings import Settings
-from ferrule.catalog.tools import Resolver, _as_path
+from ferrule.catalog.tools import Resolver, as_path
 from ferrule.errors import ConfigError
 from ferrule.home import expand_user
 from ferrule.limits import Limits
@@ -141,7 +141,7 @@ class Builder:
                     plan.members.extend(self._agents(entry.text(), file.path.parent, file))
                 except ConfigError as error:
                     plan.problems.append(_problem(entry, str(error)))
-            for entry in (one for one in (*file.toolsets, *file.tools) if _as_path(one.text())):
+            for entry in (one for one in (*file.toolsets, *file.tools) if as_path(one.text())):
                 plan.tool_files[entry.text()] = self._resolve(entry, file.path.parent / expand_user(entry.text()))
             waiting += plan.members
 

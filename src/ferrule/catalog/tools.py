@@ -44,11 +44,11 @@ class Resolver:
         if isinstance(entries, str) or not isinstance(entries, Iterable):
             raise ConfigError("tools must be a list, as in tools=[add].")
         entries = list(entries)
-        self._protect(filter(None, map(_as_path, entries)))
+        self._protect(filter(None, map(as_path, entries)))
         loose: dict[tuple[str, int], Tool] = {}
         toolsets: dict[object, Toolset] = {}
         for entry in entries:  # the same one may be given twice
-            key = _as_path(entry) or (entry if isinstance(entry, str) else id(entry))
+            key = as_path(entry) or (entry if isinstance(entry, str) else id(entry))
             found = toolsets.get(key) or self._resolve(entry)
             if isinstance(found, Toolset):
                 toolsets[key] = found
@@ -81,7 +81,7 @@ class Resolver:
         from ferrule.catalog import library
         from ferrule.sources.specs import McpServer, OpenApiSource
 
-        if path := _as_path(entry):
+        if path := as_path(entry):
             if not path.exists():
                 raise ConfigError(f"There is no file or folder {path}.")
             if Path(name).suffix.lower() in _DOCUMENT_SUFFIXES:
@@ -99,7 +99,7 @@ def _is_url(name: str) -> bool:
     return name.lower().startswith(("http://", "https://"))
 
 
-def _as_path(entry: object) -> Path | None:
+def as_path(entry: object) -> Path | None:
     """A bare name is never a folder, or a mistake in it would run whatever the workspace keeps under that name."""
     if isinstance(entry, str):
         has_slash = "/" in entry or os.sep in entry or entry in (".", "..")

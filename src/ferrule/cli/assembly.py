@@ -12,6 +12,7 @@ from ferrule.agent import Agent
 from ferrule.calls.approvals import Approver
 from ferrule.cli.setup import Setup
 from ferrule.cli.terminal import Terminal
+from ferrule.home import expand_user
 from ferrule.models import Model
 from ferrule.permissions import Permissions
 from ferrule.sessions import Session
@@ -89,7 +90,7 @@ def keep_agent(session: Session, options: Namespace) -> None:
 
     def anchored(name: str) -> str:
         is_path = Path(name).name != name or name.lower().endswith(".md")
-        return str(Path(command["folder"], Path(name).expanduser())) if is_path else name
+        return str(Path(command["folder"], expand_user(name))) if is_path else name
 
     if agent := command["flags"].get("agent"):
         options.agent = anchored(agent)

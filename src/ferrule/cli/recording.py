@@ -11,6 +11,7 @@ from pathlib import Path
 from ferrule.cli.setup import Setup
 from ferrule.cli.terminal import Terminal
 from ferrule.errors import ConfigError
+from ferrule.models.providers import PROVIDERS
 from ferrule.permissions import read_mode
 from ferrule.redaction import HIDDEN
 from ferrule.sessions import Session
@@ -19,13 +20,7 @@ _NOT_THE_AGENTS = {"command", "debug", "json", "prompt", "attach", "session", "n
 _NOT_THE_AGENTS |= {"approve", "reject", "ask_later", "host", "port", "allow_host", "allow_origin", "max_runs", "drain"}
 _NOT_THE_AGENTS |= {"temporal", "task_queue", "slots", "heartbeat"}
 _MAY_HOLD_A_KEY = re.compile(r"^https?://(?:[^/]*@|.*\?)", re.IGNORECASE)
-_SERVER_VARIABLES = (
-    "OPENAI_BASE_URL",
-    "ANTHROPIC_BASE_URL",
-    "GOOGLE_GEMINI_BASE_URL",
-    "OLLAMA_HOST",
-    "AZURE_OPENAI_ENDPOINT",
-)
+_SERVER_VARIABLES = sorted({provider.url_variable for provider in PROVIDERS.values()} - {""})
 _FLAGS = {"tools": "-t", "base_url": "--base-url"}
 
 

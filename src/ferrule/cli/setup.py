@@ -7,7 +7,6 @@ from argparse import Namespace
 from collections.abc import Callable, Iterable
 from dataclasses import fields
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import ferrule.threads as threads
@@ -18,7 +17,7 @@ from ferrule.catalog.settings import load_settings
 from ferrule.catalog.tools import Resolver
 from ferrule.cli.terminal import YELLOW, Terminal
 from ferrule.errors import ConfigError
-from ferrule.home import home
+from ferrule.home import expand_user, home
 from ferrule.limits import Limits
 from ferrule.models import Model, ModelSettings
 from ferrule.toolbox import list_each
@@ -113,7 +112,7 @@ async def _require_tools(toolsets: list[Toolset]) -> None:
 
 def _text_of(path: str) -> str:
     try:
-        text = Path(path).expanduser().read_text(encoding="utf-8-sig")
+        text = expand_user(path).read_text(encoding="utf-8-sig")
     except OSError as error:
         raise ConfigError(f"Cannot read the prompt template {path}: {error.strerror}.") from None
     except UnicodeDecodeError:

@@ -1,7 +1,6 @@
 """`ferrule trust`."""
 
 from argparse import Namespace
-from pathlib import Path
 
 import ferrule.home as home
 from ferrule.cli.terminal import Terminal
@@ -9,7 +8,7 @@ from ferrule.errors import ConfigError
 
 
 def trust(options: Namespace, terminal: Terminal) -> int:
-    folder = Path(options.folder).expanduser().resolve()
+    folder = home.expand_user(options.folder).resolve()
     if options.remove:
         home.distrust(folder)
         terminal.answer(f"{folder} is no longer trusted.")

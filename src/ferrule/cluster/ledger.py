@@ -17,7 +17,7 @@ from ferrule.sessions import PostgresStore
 
 State = Literal["queued", "running", "waiting", "done", "failed", "cancelled"]
 
-VERSION = 2
+VERSION = 1
 KEPT_HOURS = 24
 _LIVE = "state IN ('queued', 'running', 'waiting')"
 _COLUMNS = "id, holder, session, state, turn, fence, first_batch, request, now() - updated > interval '1 minute'"
@@ -56,15 +56,14 @@ class Ledger:
     def __init__(self, store: PostgresStore) -> None:
         self._store = store
         self.tag = ""
-        """It ends the store's task queues and workflow ids, so that stores can share a namespace. Format 1 has none."""
+        """It ends the store's task queues and workflow ids, so that stores can share a namespace."""
 
     def prepare(self) -> None:
         if self._query("SELECT to_regclass('ferrule_jobs_format')") == [(None,)]:
             self._query(_SCHEMA)
-        [(version, *rest)] = self._query("SELECT * FROM ferrule_jobs_format")
+        [(version, self.tag)] = self._query("SELECT version, tag FROM ferrule_jobs_format")
         if version > VERSION:
             raise StoreError("The store's jobs were written by a newer ferrule. Upgrade this one.")
-        self.tag = rest[0] if rest else ""
 
     def add(self, id: str, session: str, request: bytes) -> Row | None:
         """None if the id is taken, or the session has a job that has not ended."""

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ferrule.catalog.tools import _as_path
+from ferrule.catalog.tools import as_path
 from ferrule.errors import ConfigError, SchemaError
 from ferrule.evals.values import could_equal
 from ferrule.tools import Tool
@@ -66,7 +66,7 @@ def read_suite(path: Path) -> Suite:
     declared: dict[str, Tool] = {}
     for entry in fields["tools"].split():
         if not isinstance(entry.value, dict):
-            named.append(str(entry.path()) if _as_path(entry.text()) else entry.text())
+            named.append(str(entry.path()) if as_path(entry.text()) else entry.text())
             continue
         tool = _declared(entry)
         if declared.setdefault(tool.name, tool) is not tool:
