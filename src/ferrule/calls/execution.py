@@ -35,6 +35,7 @@ log = logging.getLogger("ferrule")
 
 NewContext = Callable[..., Context]
 """The run's context, given the keywords that differ for each call."""
+_MUTABLE = (dict, list)
 _UNWATCHED = nullcontext()
 _UNREAD = Context(workspace=Path())  # most tools take no context, and one is costly to make
 
@@ -119,7 +120,7 @@ class Execution:
             is_forwarded = forwards(valid.toolset)
             context = self._context_for(valid) if is_forwarded or tool._takes_context else _UNREAD
             # A tool that edits its arguments must not edit the history.
-            arguments = {k: copy.deepcopy(v) if isinstance(v, dict | list) else v for k, v in call.arguments.items()}
+            arguments = {k: copy.deepcopy(v) if isinstance(v, _MUTABLE) else v for k, v in call.arguments.items()}
             with self._around(call) if self._around else _UNWATCHED:
                 if is_forwarded:
                     value = await threads.call(valid.toolset.call_tool, call.name, arguments, context)

@@ -7,6 +7,8 @@ import re
 import time
 from collections.abc import Iterator
 
+import orjson
+
 from ferrule.models.encoding import Json, loads, loads_exactly
 
 _OBJECT_ARGUMENTS = re.compile(rb'"(?:arguments|args|input)"\s*:\s*\{')
@@ -41,16 +43,26 @@ class Framer:
 
     def feed(self, data: bytes) -> Iterator[Json]:
         """Raises ValueError for an event that is not JSON: going on without it could change a call's arguments."""
-        *lines, rest = data.split(b"\n")
-        if lines and self._line:
-            lines[0] = bytes(self._line) + lines[0]
-            self._line.clear()
-        self._line += rest
-        if lines and not self.streamed:
-            lines[0] = lines[0].removeprefix(codecs.BOM_UTF8)
+        if b"\n" not in data:
+            self._line += data
+            return
+        if self._line:
+            data = bytes(self._line) + data
+        lines = (data if self.streamed else data.removeprefix(codecs.BOM_UTF8)).split(b"\n")
+        self._line[:] = lines.pop()
+        may_round = _OBJECT_ARGUMENTS.search(data)
         for line in lines:
             if not (line or self._event):
                 continue
+            if line[:7] == b"data: {" and not (may_round or self._event or self._failing):
+                try:  # nearly every line is this, so it goes straight to the parser
+                    chunk = orjson.loads(line[6:])
+                except ValueError:
+                    pass
+                else:
+                    self.streamed = True
+                    yield chunk
+                    continue
             if line.startswith(b"data:"):
                 payload = line[5:].strip()
                 if payload == b"[DONE]":
