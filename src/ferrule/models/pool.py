@@ -14,12 +14,18 @@ _pools: dict[asyncio.AbstractEventLoop, tuple[aiohttp.ClientSession, AsyncGenera
 async def client() -> aiohttp.ClientSession:
     loop = asyncio.get_running_loop()
     if loop not in _pools:
+        _keep_read_buffers_on_the_heap()
         # No cap on connections, or runs would queue. Cookies would cross from one run to another.
         session = aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0), cookie_jar=aiohttp.DummyCookieJar())
         keeper = _close_at_shutdown(loop, session)
         _pools[loop] = session, keeper
         await anext(keeper)
     return _pools[loop][0]
+
+
+def _keep_read_buffers_on_the_heap() -> None:
+    """asyncio allocates 256 KiB for each read. glibc maps and unmaps a block that big, until a bigger one was freed."""
+    bytes(2**20)
 
 
 async def _close_at_shutdown(
