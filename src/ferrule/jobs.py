@@ -57,10 +57,11 @@ class JobWaits(ApprovalPending):
 
 
 async def run_here(host: Host, store: Store, job: Job, *, is_taken_over: bool = False) -> AsyncGenerator[Event, None]:
-    agent = copy.copy(await host.agent(job.choice))
+    shared = await host.agent(job.choice)
     if job.terms:
-        agent = job.terms.laid_over(agent)
+        agent = job.terms.laid_over(shared)
     else:
+        agent = copy.copy(shared)
         agent._approve = _later
     session = await in_thread(lambda: store.session(job.session))
     session._is_taken_over = is_taken_over

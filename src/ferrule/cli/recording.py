@@ -7,6 +7,7 @@ import re
 import shlex
 from argparse import Namespace
 from pathlib import Path
+from typing import Any
 
 from ferrule.cli.setup import Setup
 from ferrule.cli.terminal import Terminal
@@ -34,7 +35,7 @@ def command_of(options: Namespace) -> dict[str, object]:
     return {"folder": str(Path.cwd()), "flags": given, "servers": _server_variables()}
 
 
-def recorded_flag(session: Session, name: str) -> object:
+def recorded_flag(session: Session, name: str) -> Any:
     return session._notes.get("command", {}).get("flags", {}).get(name)
 
 
@@ -77,16 +78,15 @@ def recall_command(session: Session, options: Namespace) -> None:
 
 def keep_restrictions(session: Session, options: Namespace, setup: Setup, terminal: Terminal) -> None:
     """A conversation loses none by a forgotten flag, and keeps nothing that loosens."""
-    flags = session._notes.get("command", {}).get("flags", {})
     kept = []
-    if "mode" in flags and not options.mode:
-        mode = read_mode(flags["mode"])
+    if (recorded := recorded_flag(session, "mode")) and not options.mode:
+        mode = read_mode(recorded)
         if mode == "read_only" or (mode, setup.settings.mode) == ("auto", "full"):
             options.mode = mode
             kept += ["--mode", mode]
     for rule in ("ask", "deny"):
         given = getattr(options, rule)
-        earlier = [pattern for pattern in flags.get(rule, ()) if pattern not in given]
+        earlier = [pattern for pattern in recorded_flag(session, rule) or () if pattern not in given]
         setattr(options, rule, [*earlier, *given])
         kept += [word for pattern in earlier for word in (f"--{rule}", pattern)]
     if kept:

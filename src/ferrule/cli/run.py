@@ -46,7 +46,7 @@ def run(options: Namespace, terminal: Terminal) -> int:
         session = Session() if options.no_record else store.session(options.session)
         keep_restrictions(session, options, setup, terminal)
         if options.temporal is not None:
-            return _submit(setup, options, terminal, options.session, prompt, attachments=files)
+            return _submit(setup, options, terminal, session, prompt, attachments=files)
         keep_agent(session, options)
         return _drive(setup, options, terminal, session, prompt, attachments=files)
 
@@ -98,13 +98,12 @@ def _drive(
 
 
 def _submit(
-    setup: Setup, options: Namespace, terminal: Terminal, given: Session | str | None, prompt: str | None, **more: Any
+    setup: Setup, options: Namespace, terminal: Terminal, session: Session, prompt: str | None, **more: Any
 ) -> int:
     """A question that nobody is there to answer waits, since that holds no worker."""
     from ferrule.cli.remote import answer, choice_for, cluster_for
 
     choice, cluster = choice_for(options), cluster_for(setup, options)
-    session = given if isinstance(given, Session) else cluster.store.session(given)
     approve = partial(ask_approval, terminal) if terminal.watched and not options.ask_later else None
     work = answer(cluster, choice, prompt, _shower(options, terminal), session=session, approve=approve, **more)
     return _conclude(work, session, terminal)
