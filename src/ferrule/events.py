@@ -17,6 +17,7 @@ __all__ = [
     "CompactionEvent",
     "DoneEvent",
     "Event",
+    "NoticeEvent",
     "ReasoningEvent",
     "RetractEvent",
     "TextEvent",
@@ -128,6 +129,18 @@ class CompactionEvent(_Labelled):
 
 
 @dataclass(frozen=True, slots=True)
+class NoticeEvent(_Labelled):
+    """Something that ferrule did or waits for, in a sentence for the user. The model does not see it."""
+
+    type: ClassVar[Literal["notice"]] = "notice"
+    kind: str
+    """What it is about, such as `retry`. Later releases may add kinds."""
+    text: str
+    fraction: float | None = None
+    """How far a long wait has come, from 0 to 1. Such a notice replaces the last one of its kind."""
+
+
+@dataclass(frozen=True, slots=True)
 class DoneEvent(_Labelled):
     """The run's last event. `text` is the answer, whatever was streamed before."""
 
@@ -149,5 +162,6 @@ Event = (
     | ToolProgressEvent
     | ToolResultEvent
     | CompactionEvent
+    | NoticeEvent
     | DoneEvent
 )

@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import Any
 
 from ferrule.errors import ConfigError
-from ferrule.events import ReasoningEvent, RetractEvent, TextEvent
+from ferrule.events import NoticeEvent, ReasoningEvent, RetractEvent, TextEvent
 from ferrule.limits import Limits
 from ferrule.messages import Conversation, FinishReason, Message, RawCall, Usage
 from ferrule.tools import Tool
@@ -113,7 +113,7 @@ class Profile:
     announced: bool = field(default=False, init=False, repr=False)
 
 
-Part = TextEvent | ReasoningEvent | RetractEvent | RawCall | Finish
+Part = TextEvent | ReasoningEvent | RetractEvent | NoticeEvent | RawCall | Finish
 
 
 class Model(ABC):

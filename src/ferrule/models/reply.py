@@ -5,7 +5,7 @@ from __future__ import annotations
 from contextlib import aclosing
 
 from ferrule.errors import ConfigError, ModelError
-from ferrule.events import Event, ReasoningEvent, RetractEvent, TextEvent
+from ferrule.events import Event, NoticeEvent, ReasoningEvent, RetractEvent, TextEvent
 from ferrule.messages import AssistantMessage, RawCall, ToolCall
 from ferrule.models.base import Finish, Model, Part, Request
 
@@ -37,6 +37,8 @@ class Reply:
         elif isinstance(part, Finish):
             self.finish = part
             return None
+        elif isinstance(part, NoticeEvent):
+            return part
         else:
             raise ConfigError(f"A model yielded {type(part).__name__}. Yield a Part, such as TextEvent(text).")
         self._size += len(part.text)

@@ -10,7 +10,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from ferrule.errors import ModelError
-from ferrule.events import ReasoningEvent, RetractEvent, TextEvent
+from ferrule.events import NoticeEvent, ReasoningEvent, RetractEvent, TextEvent
 from ferrule.messages import RawCall
 from ferrule.models.base import Finish, Model, Part, Request, WrapperModel
 from ferrule.models.portable import real_names, under_both_names
@@ -104,6 +104,8 @@ class _Listener:
             self._native.append(part)
         elif isinstance(part, Finish):
             self._finish = part
+        elif isinstance(part, NoticeEvent):
+            return [part]
         else:
             if isinstance(part, RetractEvent):
                 self._start()
