@@ -44,7 +44,7 @@ def test_json_prints_one_flat_event_a_line(server):
     done = ferrule("run", "Go.", "--json", env={"OPENAI_API_KEY": "key"})
 
     made, result, text, last = map(json.loads, done.stdout.splitlines())
-    assert done.stderr == "Model: openai:gpt-4.1-mini\n"
+    assert done.stderr == "Model: openai:gpt-6-luna\n"
     assert (made["type"], made["name"], made["arguments"]) == ("tool_call", "calculate", {"text": "2^70"})
     assert (result["type"], result["id"], result["ok"], result["text"]) == ("tool_result", made["id"], True, str(2**70))
     assert text == {"type": "text", "text": "big"}

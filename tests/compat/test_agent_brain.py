@@ -50,5 +50,5 @@ def test_a_script_runs_unchanged(server, monkeypatch):
     done = subprocess.run([sys.executable, SAMPLE], capture_output=True, text=True, timeout=60)
 
     assert (done.stdout, done.stderr) == ("It is 99.5 F.", "")
-    assert server.bodies[0]["model"] == "gpt-4.1-mini"
+    assert server.bodies[0]["model"] == "gpt-6-luna"
     assert server.bodies[0]["tools"][0]["function"]["parameters"]["properties"]["celsius"]["type"] == "number"

@@ -23,7 +23,7 @@ log = logging.getLogger("ferrule")
 
 Confirm = Callable[[str, int], bool]
 
-DEFAULT_MODELS = {"openai": "gpt-4.1-mini", "anthropic": "claude-sonnet-4-6", "gemini": "gemini-3.6-flash"}
+DEFAULT_MODELS = {"openai": "gpt-6-luna", "anthropic": "claude-sonnet-4-6", "gemini": "gemini-3.6-flash"}
 DEFAULT_OPENAI_MODEL = f"openai:{DEFAULT_MODELS['openai']}"
 
 
