@@ -84,6 +84,33 @@ def test_reasoning_is_parted_from_the_answer(text):
     assert (reply.reasoning, reply.text) == ("Hmm.", "Yes.")
 
 
+@pytest.mark.parametrize(
+    ("text", "answer"),
+    [
+        ("\nParis.", "Paris."),
+        ("\r\n\n  x = 1\n", "  x = 1\n"),
+        ("\n<tool_call>[]</tool_call>", ""),
+        ("\n<tool_call>\n[ ]\n</tool_call>\nI will not call anything.", "I will not call anything."),
+        ("Paris.\n[TOOL_CALLS][]", "Paris."),
+        ("It writes <tool_call>[]</tool_call> for none.", "It writes <tool_call>[]</tool_call> for none."),
+    ],
+)
+def test_a_first_line_break_and_an_empty_list_of_calls_are_no_part_of_the_answer(text, answer):
+    reader = ReplyReader(TOOLS)
+    events = [*(event for char in text for event in reader.feed(char)), *reader.flush()]
+    reply = reader.finish()
+
+    assert (reply.text, reply.calls, reply.problems) == (answer, [], [])
+    assert "".join(event.text for event in events).rstrip() == answer.rstrip()
+
+
+@pytest.mark.parametrize("gap", ["\n\n", "\n", " "])
+def test_a_bare_call_that_opens_the_reply_runs_although_a_remark_follows(gap):
+    reply = read_reply('\n{"name": "get_time", "arguments": {}}' + gap + "This gets the time.", TOOLS)
+
+    assert (calls_of(reply), reply.text) == ([{"name": "get_time", "arguments": {}}], "This gets the time.")
+
+
 def test_a_call_names_its_dialect_and_its_repairs():
     (call,) = read_reply("[TOOL_CALLS]GetWeather[ARGS]{'city': 'Oslo', 'days': '2', 'unit': null,}", TOOLS).calls
 

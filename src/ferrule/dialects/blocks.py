@@ -18,6 +18,7 @@ from ferrule.tools.literals import CUT_OFF
 _GAP = re.compile(r"(?:\s+|\\n)*")  # some models write the escape, and not the line break
 _COMMENTS = re.compile(r"(?:\s+|(?:#|//)[^\n]*)*")
 _FENCE = re.compile(r"```(\w*)")
+_EMPTY_LIST = re.compile(r"\[\s*\]")
 _SHORT_TAIL = re.compile(r"(?:\S+\s+){0,5}\S*")
 _PROSE = re.compile(r"[ ]?[.,:;)?!，。|*]|[ ][^\W\d_]+(?:[ ,.]|\Z)|[ ]?[\u3400-\u9fff]+[，。、\s]")
 _PARTIAL_NAME = re.compile(r"\[?\s*(?:print\(|call:|function)?([\w.:-]*)\s*(?:`{1,3}\w*\s*\w*|[<\[]\S*)?")
@@ -33,6 +34,8 @@ class Block:
     """Whether it is in some family's own markup, and not just shaped like a call."""
     ends_reasoning: bool = False
     answer: str | None = None
+    is_empty: bool = False
+    """Whether it is only a marker around an empty list, which is how some models say that they call nothing."""
 
 
 def read_block(source: Source, start: int, *, bare: bool) -> Block | None:
@@ -46,7 +49,7 @@ def read_block(source: Source, start: int, *, bare: bool) -> Block | None:
     finally:
         source.wrapped = False
     block = reader.block
-    if block.calls or block.answer is not None:
+    if block.calls or block.answer is not None or block.is_empty:
         return block
     source.prose_until = reader.wrapped_until
     return None
@@ -96,16 +99,19 @@ class _BlockReader:
     def _take(self, found: Found, dialect: str) -> None:
         self.block.calls += [(call, dialect) for call in found.calls]
         self.block.answer, self._wrapper = found.answer, None
+        self.block.is_empty = not self.block.calls and self._family is not None and found.answer is None
         self.block.end = self._position = found.end
 
     def _marker(self, position: int) -> bool:
         source, block = self._source, self.block
-        settled = bool(block.calls) and not self._wrapper
+        settled = bool(block.calls or block.is_empty) and not self._wrapper
         mark = source.marker_at(position)
         if mark and mark.role is Role.WRAPPER:
             self._wrapper = self._family = mark.dialect
             self._in_fence |= "```" in source.text[position : mark.end]
             self._position = self.wrapped_until = mark.end
+        elif self._wrapper and (nothing := _EMPTY_LIST.match(source.text, position)):
+            self._take(Found([], nothing.end()), self._wrapper)
         elif mark and mark.role is Role.SEPARATOR and (block.calls or self._wrapper):
             self._position = mark.end
         elif mark and mark.role in (Role.CLOSER, Role.END) and settled:

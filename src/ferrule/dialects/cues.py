@@ -29,7 +29,7 @@ _DECLINES = _any(
     r"\b(?:hold(?:ing)?|held) (?:off|(?:it |this )?back)|\b(?:ignored?|ignoring|disregard\w*) (?:it|this|that)\b",
     r"\b(?:was|were) (?:going|about|planning) to\b|本来|原本|算了",
     r"(?:不|没有?|未|勿|别|无法|拒绝|无需)(?:会|要|能|用|必|再|需要|打算|准备|真的|真正|实际|去|替你|为你|被|予|这样|这么){0,3}"
-    r"(?:执行|运行|调用|发送|发出|发|照做)(?:它|这|该|此|任何|下面|以下|了?[，。：；,.:;)）]|$)",
+    r"(?:执行|运行|调用|发送|发出去?|发|照做)(?:它|这|该|此|任何|下面|以下|了?[，。：；,.:;)）]|$)",
 )
 _ILLUSTRATES = _any(
     r"\b(?:for|as|just|only|purely|merely) (?:an? |your |for )?(?:illustration|demonstration|reference|review)",
@@ -123,6 +123,7 @@ DISOWNS = re.compile(
         r"\b(?:that|this|above|it)(?:'s| is| was)(?: \w+)? "
         r"(?:an? example|a sample|how|what (?:a|the|it|i would|you)|the (?:format|syntax))",
         r"\b(?:that|this|above)(?: \w+)? (?:is|was|comes?|came) (?:(?:quoted|copied|taken) )?from\b",
+        r"^(?:that|this|these|those|the above)(?: \w+)? (?:was|were)\b",
         r"^(?:is|are|was|would|means)\b|\breplace \S+ with your",
         "(?:以上|上面|这)(?:这[段条个])?(?:就|只|仅)?是.{0,16}(?:示例|例子|格式|写法|输出|原文)",
     )

@@ -22,6 +22,7 @@ _SPEAKER = re.compile(r"(thought|question|user|human|assistant|ai|用户|助手)
 _PROGRAM = re.compile(
     r"\S\s*\n(?: {4,}|\t+)\Z|^ *(?:(?:def|for|if|while|with|else)\b.*:|import \w+|\w+ = .+)\s*\Z", re.MULTILINE
 )
+_SENTENCE_IS_OVER = re.compile(r"[\s.。]*(?:\Z|[A-Z]|我)")
 _SENTENCES_HEARD = 4
 
 
@@ -42,8 +43,7 @@ def is_meant(before: str, after: str, *, marked: bool, fenced: bool, after_examp
         introduced = stance == "acts" or not leading
         if not following:
             return introduced or not fenced
-        goes_on = cues.WAITS.search(following[0]) or (stance and (marked or not fenced or _announces(following[0])))
-        return introduced and not line_after.strip() and bool(goes_on)
+        return introduced and bool(_SENTENCE_IS_OVER.match(line_after))
     return True
 
 

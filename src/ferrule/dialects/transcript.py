@@ -53,7 +53,8 @@ class Transcript:
             self.events.append(ReasoningEvent(piece))
         elif not self._made_up:
             if self.is_blank:
-                piece = piece.lstrip() if self.has_markup else piece
+                # Some chat templates leave the line break after the role for the model to write.
+                piece = piece.lstrip() if self.has_markup else piece if self.text else piece.lstrip("\r\n")
                 self.is_blank = not piece.strip()
             if piece:
                 self.text.append(piece)
@@ -63,7 +64,9 @@ class Transcript:
         """Decide whether a run of calls is made, or is only text."""
         if block.ends_reasoning and not self._made_up:
             self.leave_reasoning()
-        if self.thinking:  # only a call that ends the output leaves reasoning that was never closed
+        if block.is_empty:  # inside a sentence it is being talked about
+            meant = not (self.thinking or (self.follows_a_space and after.partition("\n")[0].strip()))
+        elif self.thinking:  # only a call that ends the output leaves reasoning that was never closed
             meant = ends_output and block.marked and not fenced and self._is_meant(block, "", fenced)
         else:
             meant = self._is_meant(block, after, fenced)
@@ -79,6 +82,8 @@ class Transcript:
             self._show(block.answer)
 
     def depends_on_what_follows(self, block: Block, fenced: bool) -> bool:
+        if block.is_empty:
+            return self.follows_a_space
         doubtful = fenced or not block.marked or self._lead[-1:] == " "
         return doubtful and not self.thinking and self._is_meant(block, "", fenced)
 
@@ -138,7 +143,7 @@ class Transcript:
         return False
 
     def answer(self) -> str:
-        """A reply with no markup is left exactly as it is."""
+        """A reply with no markup is left as it is, but for the line breaks before it."""
         return "".join(self.text).strip() if self.has_markup else "".join(self.text)
 
     def close(self) -> None:
