@@ -1,3 +1,7 @@
+import json
+
+import pytest
+
 from ferrule.home import home
 from tests.support import Reply, ferrule, save
 
@@ -38,3 +42,25 @@ def test_a_broken_agent_or_skill_is_a_fault(server, tmp_path):
 
     skill, agent = (line for line in done.stdout.splitlines() if line.startswith("✗"))
     assert done.returncode == 1 and "has no description" in skill and "has no front matter" in agent
+
+
+@pytest.mark.parametrize(
+    ("model", "entry", "line"),
+    [
+        ("openai:m", {"shutdown_date": "2999-01-14"}, "! model: openai:m is due to be shut down on 2999-01-14."),
+        ("openai:m", {"shutdown_date": "2020-01-14"}, "✗ model: openai:m was shut down on 2020-01-14."),
+        (
+            "anthropic:m",
+            {"retires_at": "2020-01-22T00:00:00Z", "lifecycle": "deprecated"},
+            "! model: anthropic:m is due to be shut down on 2020-01-22.",
+        ),
+    ],
+)
+def test_the_day_of_a_shutdown_is_shown(server, tmp_path, model, entry, line):
+    listed = {"data": [{"id": "old", "shutdown_date": "2001-01-01"}, {"id": "m", **entry}]}
+    server.fallback = lambda _: Reply([json.dumps(listed).encode()])
+
+    done = ferrule("doctor", "-m", model, "-t", "calculate", "--base-url", server.url, cwd=tmp_path)
+
+    assert line in done.stdout and "2001" not in done.stdout
+    assert done.returncode == line.startswith("✗")

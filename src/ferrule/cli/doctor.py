@@ -20,9 +20,10 @@ from ferrule.catalog.selection import advice
 from ferrule.cli.setup import Setup
 from ferrule.cli.terminal import Terminal
 from ferrule.cli.tools import Survey, survey
-from ferrule.errors import FerruleError
+from ferrule.errors import FerruleError, ModelError
 from ferrule.models import Model
 from ferrule.models.fallback import FallbackModel
+from ferrule.models.retirement import retirement
 from ferrule.sessions import PostgresStore, SqliteStore, open_store
 from ferrule.toolbox import Offer
 from ferrule.tools import Tool
@@ -94,6 +95,12 @@ def _check_one_model(model: Model, setup: Setup, report: _Report, *, makes_call:
             report.add(REMARK, "tool call", "not tried. `ferrule doctor --call` makes one through the model.")
     except FerruleError as error:
         report.add(FAULT, "model", str(error))
+        if isinstance(error, ModelError) and error.kind == "unreachable":
+            return
+    if end := threads.wait_for(retirement(model)):
+        when = f"was shut down on {end.day}" if end.has_happened else f"is due to be shut down on {end.day}"
+        remedy = "Name another with -m, or as model in config.yaml."
+        report.add(FAULT if end.has_happened else REMARK, "model", f"{model.name} {when}. {remedy}")
 
 
 async def _try_a_call(model: Model, setup: Setup) -> tuple[str, str]:

@@ -12,6 +12,7 @@ import orjson
 
 from ferrule.messages import AssistantMessage, Message
 from ferrule.models.base import Part, Profile, Request
+from ferrule.models.concessions import Concessions
 from ferrule.models.encoding import History, Json, dumps, encode_tools
 from ferrule.models.providers import Provider, origin
 from ferrule.models.transport import Decoder, Endpoint
@@ -42,6 +43,7 @@ class Wire(ABC):
 
     def __init__(self, target: Target) -> None:
         self.target, self.quirks = target, target.provider.quirks
+        self._concessions = Concessions(self._send) if target.provider.protocol == "chat" else None
 
     @abstractmethod
     def address(self) -> tuple[str, str]:
@@ -61,6 +63,9 @@ class Wire(ABC):
     def new_decoder(self) -> Decoder: ...
 
     def send(self, request: Request) -> AsyncGenerator[Part, None]:
+        return self._concessions.send(request) if self._concessions else self._send(request)
+
+    def _send(self, request: Request) -> AsyncGenerator[Part, None]:
         return self.post(self.write_body(request), request, self.new_decoder)
 
     def post(self, body: Json, request: Request, new_decoder: Callable[[], Decoder]) -> AsyncGenerator[Part, None]:

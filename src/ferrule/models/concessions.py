@@ -1,0 +1,59 @@
+"""What OpenAI's reasoning models refuse in chat completions, which is how a proxy is asked for them."""
+
+from __future__ import annotations
+
+import logging
+import re
+from collections.abc import AsyncGenerator, Callable
+from contextlib import aclosing
+from dataclasses import replace
+
+from ferrule.errors import ModelError
+from ferrule.models.base import Part, Request
+from ferrule.models.stopping import stopped
+
+log = logging.getLogger("ferrule")
+
+_NO_STOP = re.compile(r"unsupported parameter\W+stop\b", re.IGNORECASE)
+_NO_REASONING_WITH_TOOLS = re.compile("tools with reasoning_effort are not supported", re.IGNORECASE)
+
+
+class Concessions:
+    """Learned from one model's refusals, since behind a proxy its name may be anything."""
+
+    def __init__(self, send: Callable[[Request], AsyncGenerator[Part, None]]) -> None:
+        self._send = send
+        self._takes_stop = self._reasons_with_tools = True
+
+    async def send(self, request: Request) -> AsyncGenerator[Part, None]:
+        settings = request.settings
+        while True:
+            cuts = bool(settings.stop) and not self._takes_stop
+            may_mute = bool(request.tools) and not settings.reasoning_effort
+            mutes = may_mute and not self._reasons_with_tools
+            try:
+                async with aclosing(self._conceding(request, cuts=cuts, mutes=mutes)) as parts:
+                    async for part in parts:
+                        yield part
+                return
+            except ModelError as error:
+                if error.status != 400:
+                    raise
+                if settings.stop and not cuts and _NO_STOP.search(str(error)):
+                    self._takes_stop = False
+                elif may_mute and not mutes and _NO_REASONING_WITH_TOOLS.search(str(error)):
+                    self._reasons_with_tools = False
+                elif mutes and "reasoning_effort" in str(error):  # it cannot stop reasoning, so it takes no tools here
+                    raise ModelError(str(error), "no_tools", status=error.status) from None
+                else:
+                    raise
+                log.info("Asking again without what the model refused. %s", error)
+
+    def _conceding(self, request: Request, *, cuts: bool, mutes: bool) -> AsyncGenerator[Part, None]:
+        if mutes:
+            request = replace(request, settings=replace(request.settings, reasoning_effort="none"))
+        if not cuts:
+            return self._send(request)
+        parts = self._send(replace(request, settings=replace(request.settings, stop=None)))
+        stop = [*filter(None, request.settings.stop or ())]
+        return stopped(parts, stop) if stop else parts
