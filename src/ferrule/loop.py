@@ -14,10 +14,11 @@ from ferrule.calls.scope import Scope
 from ferrule.compaction import Window, visible
 from ferrule.compaction.view import tokens_in
 from ferrule.errors import ConfigError, LimitError, ModelError, ToolError
-from ferrule.events import DoneEvent, Event, RetractEvent, TextEvent
+from ferrule.events import DoneEvent, Event, NoticeEvent, RetractEvent, TextEvent
 from ferrule.messages import AssistantMessage, UserMessage
 from ferrule.models import Model, ModelSettings, Request
 from ferrule.models.reply import Reply
+from ferrule.nudging import is_nudge, nudge_for, said_before_nudge
 from ferrule.paging import paging_toolset
 from ferrule.sessions import Session
 from ferrule.toolbox import Offer, Toolbox
@@ -94,7 +95,13 @@ async def run_loop(run: Run, prompt: UserMessage | None) -> AsyncGenerator[Event
                 yield RetractEvent("the context is full")
             yield shortened
             continue
+        if repeated := _repeat_if_silent(session, reply):
+            yield repeated
         calls, steps = _record_reply(run, request, reply, offer), steps + 1
+        if not calls and (nudged := _nudge(run, request, limits.max_steps - steps)):
+            yield nudged  # first, so that a reader who cannot take text back may keep it as a remark
+            if reply.has_begun:
+                yield RetractEvent("the reply is no answer")
 
 
 async def _spent(session: Session) -> tuple[int, int]:
@@ -136,7 +143,7 @@ async def _next_request(run: Run, step: int) -> tuple[Offer, Request]:
     session, offer = run.session, await _offer(run)
     settings, schema = _settings_for(step, run.scope.settings, offer), None
     if run.output:
-        asks_again = isinstance(last := session._messages[-1], UserMessage) and last.automatic
+        asks_again = isinstance(last := session._messages[-1], UserMessage) and last.automatic and not is_nudge(last)
         if asks_again and offer.shown:
             settings = replace(settings, tool_choice="none")
         if not offer.shown or settings.tool_choice == "none":
@@ -172,6 +179,26 @@ def _record_reply(run: Run, request: Request, reply: Reply, offer: Offer) -> lis
     run.scope.budget.spend(message.usage, run.window.tokens(request) + tokens_in([message]) if is_uncounted else 0)
     run.session._record(message)
     return calls
+
+
+def _nudge(run: Run, request: Request, steps_left: int) -> NoticeEvent | None:
+    """Ask once more after a slip, unless a limit would then end the run in an error."""
+    if not request.tools or request.settings.tool_choice == "none":
+        return None
+    before, reply = run.session._messages[-2:]
+    assert isinstance(reply, AssistantMessage)
+    if not (nudge := nudge_for(reply, before)) or steps_left < nudge.steps or run.scope.budget.is_spent:
+        return None
+    run.session._record(UserMessage(nudge.to_model, automatic=True))
+    return NoticeEvent("nudge", nudge.to_user)
+
+
+def _repeat_if_silent(session: Session, reply: Reply) -> Event | None:
+    """A model that adds nothing after a nudge stands by what it said."""
+    if reply.calls or not (said := said_before_nudge(session._messages)).strip() or reply.text.strip():
+        return None
+    reply.finish = replace(reply.finish, reason="stop", text=said, opaque=None)
+    return TextEvent(said)
 
 
 def _conclude(run: Run, direct: str | None, *, may_retry: bool) -> DoneEvent | None:

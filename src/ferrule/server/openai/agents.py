@@ -40,7 +40,7 @@ async def run_agent(site: Site, body: Body, terms: Terms, messages: list[Message
                 continue
             if isinstance(event, TextEvent | ReasoningEvent | RetractEvent):
                 outbox.show(step.take(event))
-            elif isinstance(event, ToolCallEvent | DoneEvent):
+            elif isinstance(event, ToolCallEvent | DoneEvent) or (event.type == "notice" and event.kind == "nudge"):
                 said = step.as_message("", ())
                 remark = "" if outbox.holds_text else said.text.rstrip()
                 outbox.settle(event.text if isinstance(event, DoneEvent) else remark, said.reasoning)
