@@ -20,8 +20,12 @@ def install(extra):
     stamp = VENV / f"installed-{extra or 'plain'}"
     if PYTHON.exists() and stamp.exists() and stamp.read_text() == wanted:
         return
-    print(f"Setting up {VENV}. This happens once and takes about a minute.", file=sys.stderr, flush=True)
-    quiet = {"stdin": subprocess.DEVNULL, "stdout": sys.stderr}
+    try:
+        os.write(2, os.fsencode(f"Setting up {VENV}. This happens once and takes about a minute.\n"))
+        remarks = sys.stderr
+    except OSError:  # it is closed or full, which must not stop the installation
+        remarks = subprocess.DEVNULL
+    quiet = {"stdin": subprocess.DEVNULL, "stdout": remarks, "stderr": remarks}
     usable = PYTHON.exists() and any(VENV.glob("installed-*"))
     if not usable and subprocess.call([sys.executable, "-m", "venv", "--clear", str(VENV)], **quiet):
         sys.exit("Python could not make an environment. On Debian or Ubuntu: sudo apt install python3-venv")

@@ -7,10 +7,12 @@ import logging
 import os
 import sys
 import threading
+from contextlib import redirect_stdout
 from importlib import import_module
 from typing import NoReturn
 
 from ferrule.cli.parser import parse
+from ferrule.cli.streams import OutputLost, take_standard_output
 from ferrule.cli.terminal import Terminal
 from ferrule.errors import ConfigError, FerruleError
 from ferrule.redaction import describe
@@ -20,23 +22,32 @@ FAILED, WRONG_USAGE, INTERRUPTED = 1, 2, 130
 
 
 def main() -> NoReturn:
-    options = parse(sys.argv[1:])
-    terminal = Terminal.take_over(debug=options.debug)
-    module, _, function = options.command.partition(":")
+    terminal = Terminal(take_standard_output(), sys.stderr)
     try:
-        with export_from_environment():
-            status = getattr(import_module(f"ferrule.cli.{module}"), function)(options, terminal)
+        status = _run_command(terminal)
     except KeyboardInterrupt:
         terminal.note("Interrupted.")
         status = INTERRUPTED
-    except BrokenPipeError:  # the reader, such as `head`, has had enough
-        os._exit(FAILED)
     except Exception as error:
         logging.getLogger("ferrule").debug("The command failed", exc_info=True)
-        expected = isinstance(error, FerruleError)
-        terminal.error(str(error) if expected else f"{describe(error)}. --debug shows where.")
+        if not (lost := OutputLost.within(error)):
+            terminal.error(
+                str(error) if isinstance(error, FerruleError) else f"{describe(error)}. --debug shows where."
+            )
+        elif not lost.reader_left:  # `head` has had enough, which needs no remark
+            terminal.error(str(lost))
         status = WRONG_USAGE if isinstance(error, ConfigError) else FAILED
     _exit(status)
+
+
+def _run_command(terminal: Terminal) -> int:
+    with redirect_stdout(terminal.out):  # for the help and the version
+        options = parse(sys.argv[1:])
+    terminal.show_logs(debug=options.debug)
+    module, _, function = options.command.partition(":")
+    with export_from_environment():
+        status: int = getattr(import_module(f"ferrule.cli.{module}"), function)(options, terminal)
+    return status
 
 
 def _exit(status: int) -> NoReturn:

@@ -70,7 +70,7 @@ def search(options: Namespace, terminal: Terminal) -> int:
 
 
 def export(options: Namespace, terminal: Terminal) -> int:
-    target = expand_user(options.output) if options.output not in (None, "-") else None
+    target = expand_user(options.output) if options.output not in (None, "-", "/dev/stdout") else None
     form = options.format or ("jsonl" if target and target.suffix.lower() in (".jsonl", ".ndjson", ".json") else "md")
     with configured_store() as store:
         session = find_session(store, options.name)

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import io
 import logging
 import os
 import re
 import select
 import sys
 import threading
+from collections import deque
 from collections.abc import Callable
 from typing import TextIO
 
@@ -34,22 +34,17 @@ class Terminal:
         self._cleans = self.streams
         self._colour = self.watched and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
         self._open_line: TextIO | None = None
+        self._status_width = 0
+        self.logged: deque[str] = deque(maxlen=64)
+        """The last lines of the log, so that a notice with the same words is not shown as well."""
 
-    @classmethod
-    def take_over(cls, *, debug: bool) -> Terminal:
-        """Keep standard output for ourselves. What tools and their child processes print goes to standard error."""
-        out = os.fdopen(os.dup(1), "w", encoding="utf-8", errors="replace", closefd=False)
-        os.dup2(2, 1)
-        if isinstance(sys.stdout, io.TextIOWrapper):
-            sys.stdout.reconfigure(line_buffering=True, errors="backslashreplace")
-        terminal = cls(out, sys.stderr)
+    def show_logs(self, *, debug: bool) -> None:
         log = logging.getLogger("ferrule")
-        log.addHandler(_Notices(terminal))
-        log.setLevel(logging.DEBUG if debug else logging.INFO if terminal.watched else logging.WARNING)
+        log.addHandler(_Notices(self))
+        log.setLevel(logging.DEBUG if debug else logging.INFO if self.watched else logging.WARNING)
         log.propagate = False
         for noisy in () if debug else ("mcp", "client"):  # the MCP SDK logs a traceback for each stray line
             logging.getLogger(noisy).addHandler(logging.NullHandler())
-        return terminal
 
     @property
     def out(self) -> TextIO:
@@ -76,6 +71,19 @@ class Terminal:
         if end:
             self.end_line()
         self._write(self._err, harmless(text) + end, colour if self._colour else "")
+
+    def status(self, text: str) -> None:
+        """One line on a watched terminal, which the next status or any other output replaces."""
+        if self._status_width:
+            self._err.write(f"\r{' ' * self._status_width}\r")
+            self._status_width = 0
+        if text:
+            self.end_line()
+            room = (os.get_terminal_size(self._err.fileno()).columns or 80) - 1
+            line = " ".join(harmless(text).split())[: room if text.isascii() else room // 2]
+            self._status_width = len(line) * (1 if text.isascii() else 2)
+            self._err.write(line)
+        self._err.flush()
 
     def error(self, text: str) -> None:
         self.note(f"ferrule: {text}", RED)
@@ -117,6 +125,8 @@ class Terminal:
     def _write(self, stream: TextIO, text: str, colour: str = "") -> None:
         if not text:
             return
+        if self._status_width:
+            self.status("")
         if self._open_line is not stream:
             self.end_line()
         stream.write(f"\x1b[{colour}m{text}\x1b[0m" if colour else text)
@@ -130,4 +140,5 @@ class _Notices(logging.Handler):
         self._terminal = terminal
 
     def emit(self, record: logging.LogRecord) -> None:
-        self._terminal.note(redact(self.format(record)), YELLOW if record.levelno >= logging.WARNING else DIM)
+        self._terminal.logged.append(line := redact(self.format(record)))
+        self._terminal.note(line, YELLOW if record.levelno >= logging.WARNING else DIM)

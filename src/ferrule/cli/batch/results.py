@@ -110,7 +110,7 @@ def open_results(path: Path, source: Path, place: str) -> Iterator[Results]:
         try:
             if path.exists() and path.samefile(source):
                 raise ConfigError(f"{path} is the input. Name another file for the output.")
-            if path.exists() and not path.is_file():
+            if path == Path("/dev/stdout") or (path.exists() and not path.is_file()):
                 raise ConfigError(f"{path} is not an ordinary file. The output must be one, for a restart to read.")
             results = Results(Path(os.path.realpath(path)))
             results.folder.mkdir(mode=0o700, exist_ok=True)

@@ -11,6 +11,7 @@ from ferrule.cli.chat.rows import styled
 from ferrule.cli.chat.state import Chat
 from ferrule.cli.chat.views import DrawnView, PlainView
 from ferrule.cli.sessions import configured_store
+from ferrule.cli.streams import OutputLost
 from ferrule.cli.terminal import RED, YELLOW, Terminal
 from ferrule.errors import FerruleError
 from ferrule.redaction import describe
@@ -51,7 +52,7 @@ def _converse(state: Chat) -> bool:
             with suppress(KeyboardInterrupt):  # people press it twice
                 view.note("Ctrl-D or /exit leaves." if line is None else "Stopped.", YELLOW)
         except Exception as error:  # a model may be the user's own code
-            if line is None or isinstance(error, BrokenPipeError):
+            if line is None or isinstance(error, OutputLost):
                 raise
             logging.getLogger("ferrule").debug("The turn failed", exc_info=True)
             view.note(
