@@ -101,6 +101,7 @@ class Agent(Generic[OutputT]):
             raise ConfigError(f"tool_search is the most tools to offer whole, such as 30, not {tool_search!r}.")
         self._has_own_model = bool(model)
         self._asked_models: dict[str, Model] = {}
+        self._brief: Callable[[Run, bool], Run] | None = None
         if model not in (None, ""):
             self.model = model if isinstance(model, Model) else load_model(model)
         self.name, self.description, self.instructions = name, description, instructions
@@ -239,6 +240,7 @@ class Agent(Generic[OutputT]):
             output=self._output,
             tool_search=self._tool_search,
             workspace=str(contexts.keywords["workspace"]),
+            brief=self._brief,
         )
         events = trace.watch(run_loop(run, prompt)) if trace else run_loop(run, prompt)
         return reported(events, scope, lead) if lead else events

@@ -10,6 +10,7 @@ from ferrule.atomic import replace_file
 from ferrule.errors import ConfigError
 
 PROJECT_FOLDER = ".ferrule"
+AGENTS_FILE = "AGENTS.md"
 _STORE = "trusted.json"
 _VERSION = 1
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
@@ -41,6 +41,11 @@ class Run:
     output: Output | None
     tool_search: int | None
     workspace: str
+    brief: Callable[[Run, bool], Run] | None = None
+    """Fills in `advice` and `facts`, given whether the run is a new one."""
+    advice: str = ""
+    """On tools. It stands in for `instructions` when there are none."""
+    facts: str = ""
 
 
 async def run_loop(run: Run, prompt: UserMessage | None) -> AsyncGenerator[Event, None]:
@@ -52,6 +57,7 @@ async def run_loop(run: Run, prompt: UserMessage | None) -> AsyncGenerator[Event
     steps, run.scope.budget.carried = (0, 0) if prompt else await _spent(session)
     calls = await _interrupted_calls(run, prompt)
     session._notes["workspace"] = run.workspace
+    run = run.brief(run, prompt is not None) if run.brief else run
     while True:
         answer = None
         if calls:
@@ -148,7 +154,8 @@ async def _next_request(run: Run, step: int) -> tuple[Offer, Request]:
             settings = replace(settings, tool_choice="none")
         if not offer.shown or settings.tool_choice == "none":
             schema = run.output.schema
-    parts = run.instructions, offer.instructions, run.output.instructions if run.output else ""
+    own = run.instructions or (run.advice if offer.shown else "")
+    parts = own, offer.instructions, run.output.instructions if run.output else "", run.facts
     instructions, messages = "\n\n".join(filter(None, parts)), visible(session)
     return offer, Request(messages, offer.shown, instructions, settings, run.scope.limits, session.conversation, schema)
 
