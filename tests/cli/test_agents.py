@@ -50,7 +50,8 @@ def test_a_session_keeps_its_agent_and_its_team_in_another_folder(server, tmp_pa
 
     first, second = server.bodies
     assert offered(first) == offered(second) == ["think", "list_agents", "call_agent"]
-    assert second["messages"][0] == first["messages"][0]
+    before, after = (body["messages"][0]["content"].partition("Workspace: ")[0] for body in (first, second))
+    assert after == before
 
 
 @pytest.mark.parametrize("command", ["run", "chat"])

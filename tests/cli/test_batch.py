@@ -92,7 +92,7 @@ def test_a_stopped_batch_goes_on_without_repeating_a_call(server, folder, stop, 
     assert ferrule(*BATCH).stderr == "2 of 2 done.\n"
     assert results(folder) == [{"id": "a", "text": "A."}, {"id": "b", "text": "B."}]
     assert paid.read_text() == "ab"
-    assert [message["role"] for message in server.bodies[-1]["messages"]] == ["user", "assistant", "tool"]
+    assert [message["role"] for message in server.bodies[-1]["messages"]] == ["system", "user", "assistant", "tool"]
 
 
 @pytest.mark.parametrize(("status", "requests"), [(401, 1), (400, 20)])

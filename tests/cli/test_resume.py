@@ -20,7 +20,7 @@ def test_a_session_continues_on_another_model(server):
     done = ferrule("run", "Who am I?", "-m", "openai:two", "-s", "名字")
 
     assert done.stdout == "Ada.\n"
-    assert [message["content"] for message in server.bodies[-1]["messages"]] == [
+    assert [message["content"] for message in server.bodies[-1]["messages"][1:]] == [
         "I am Ada.",
         "Hello, Ada.",
         "Who am I?",

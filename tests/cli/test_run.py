@@ -31,7 +31,7 @@ def test_the_answer_alone_goes_to_standard_output(server, noisy):
     done = ferrule("run", "-m", "m", "--base-url", server.url, "Sum", "-t", noisy, "up:", input="\ufeffpiped\n")
 
     assert (done.returncode, done.stdout) == (0, "你好\n")
-    assert server.bodies[0]["messages"][0]["content"] == "Sum up:\n\npiped"
+    assert server.bodies[0]["messages"][-1]["content"] == "Sum up:\n\npiped"
     assert [tool["function"]["name"] for tool in server.bodies[0]["tools"]] == ["noisy", "stuck"]
     assert "a child\n" in done.stderr
     shown = done.stderr.replace("a child\n", "")

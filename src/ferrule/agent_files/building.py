@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from functools import partial
@@ -50,10 +50,18 @@ class Builder:
     """One for a lead and its whole team, which share the library's toolsets and servers."""
 
     def __init__(
-        self, settings: Settings, shelf: Shelf, library: Library, limits: Limits, confirm: Confirm | None = None
+        self,
+        settings: Settings,
+        shelf: Shelf,
+        library: Library,
+        limits: Limits,
+        confirm: Confirm | None = None,
+        finish: Callable[[Agent], Agent] = lambda agent: agent,
     ) -> None:
+        """`finish` gets each agent that is built, members too."""
         self._settings, self._shelf, self._library, self._limits = settings, shelf, library, limits
         self._resolver, self._confirm = Resolver(settings.workspace, limits, library), confirm
+        self._finish = finish
         self._plans: dict[Path, _Plan] = {}
 
     def lead(self, file: AgentFile, given: Mapping[str, Any]) -> Agent:
@@ -72,7 +80,7 @@ class Builder:
         own["settings"] = ModelSettings(**{**settings.model_settings, **file.model_settings})
         for rule in ("allow", "ask", "deny"):
             own[rule] = [*getattr(settings, rule), *own.get(rule, ()), *_as_list(given.pop(rule, ()))]
-        return Agent(given.pop("model", None) or self.model(file), **own | given)
+        return self._finish(Agent(given.pop("model", None) or self.model(file), **own | given))
 
     def team(self, names: Iterable[str]) -> list[Member]:
         """For a lead that has no file."""
@@ -88,7 +96,7 @@ class Builder:
         """With no model settings of its own, it gets its lead's along with the model."""
         has_own = file.model or file.model_settings
         settings = ModelSettings(**{**self._settings.model_settings, **file.model_settings}) if has_own else None
-        return Agent(self.model(file), settings=settings, **self._keywords(file))
+        return self._finish(Agent(self.model(file), settings=settings, **self._keywords(file)))
 
     def _keywords(self, file: AgentFile, more_members: Iterable[AgentFile] = ()) -> dict[str, Any]:
         for warning in file.warnings:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import ferrule.threads as threads
 from ferrule.agent import Agent
+from ferrule.briefing import briefed
 from ferrule.calls.approvals import Approver
 from ferrule.cli.setup import Setup
 from ferrule.cli.terminal import Terminal
@@ -53,7 +54,7 @@ def build_agent(
         return agent
     tools, team = setup.named_tools(), _builder(setup).team(options.team) if options.team else []
     prepare()
-    return Agent(
+    agent = Agent(
         model,
         instructions=options.instructions or setup.settings.instructions,
         tools=tools or setup.default_tools(guided=model.is_guided(settings)),
@@ -64,6 +65,7 @@ def build_agent(
         **common,
         **permissions,
     )
+    return _with_briefing(agent)
 
 
 def chosen_model(setup: Setup, options: Namespace) -> Model:
@@ -100,7 +102,12 @@ def keep_agent(session: Session, options: Namespace) -> None:
 def _builder(setup: Setup) -> Builder:
     from ferrule.agent_files.building import Builder
 
-    return Builder(setup.settings, setup.shelf, setup.library, setup.limits, setup.confirm_download)
+    return Builder(setup.settings, setup.shelf, setup.library, setup.limits, setup.confirm_download, _with_briefing)
+
+
+def _with_briefing(agent: Agent) -> Agent:
+    agent._brief = briefed
+    return agent
 
 
 def _unless_flagged(values: Any, flags: dict[str, Any]) -> dict[str, Any]:

@@ -13,6 +13,7 @@ from dataclasses import replace
 import ferrule.threads as threads
 from ferrule import sandbox
 from ferrule.agent import Agent
+from ferrule.briefing import read_guide
 from ferrule.catalog.design import too_many, weaknesses
 from ferrule.catalog.library import git_state
 from ferrule.catalog.model_plugins import model_plugins
@@ -21,6 +22,7 @@ from ferrule.cli.setup import Setup
 from ferrule.cli.terminal import Terminal
 from ferrule.cli.tools import Survey, survey
 from ferrule.errors import FerruleError, ModelError
+from ferrule.home import AGENTS_FILE
 from ferrule.models import Model
 from ferrule.models.fallback import FallbackModel
 from ferrule.models.retirement import retirement
@@ -64,6 +66,7 @@ def doctor(options: Namespace, terminal: Terminal) -> int:
     _check_model(setup, report, makes_call=options.call)
     _check_tools(setup, report, options.tools)
     _check_markdown(setup, report)
+    _check_guide(setup, report)
     _check_sandbox(report)
     _check_store(setup, report)
     return int(report.faults > 0)
@@ -154,6 +157,14 @@ def _check_markdown(setup: Setup, report: _Report) -> None:
                 report.add(REMARK, one.name, warning)
     for broken in (one for one in agents if isinstance(one, Unavailable)):
         report.add_unavailable(broken)
+
+
+def _check_guide(setup: Setup, report: _Report) -> None:
+    guide, problem = read_guide(setup.settings.workspace)
+    if problem:
+        report.add(REMARK if guide else FAULT, AGENTS_FILE, problem)
+    elif guide:
+        report.add(GOOD, AGENTS_FILE, f"its {len(guide):,} characters are in the system prompt")
 
 
 def _check_sandbox(report: _Report) -> None:

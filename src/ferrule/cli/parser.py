@@ -247,7 +247,12 @@ def _models(parser: ArgumentParser) -> None:
 
 def _model_options(add: Callable[..., object]) -> None:
     add("--base-url", metavar="URL", help="the model's server, such as http://localhost:8000/v1")
-    add("--instructions", default="", metavar="TEXT", help="the system prompt")
+    add(
+        "--instructions",
+        default="",
+        metavar="TEXT",
+        help="the system prompt, to which the date and the workspace are added",
+    )
     add("--temperature", type=float, metavar="T")
     add("--max-tokens", type=int, metavar="N", help="the most tokens in one reply")
     add("--context-size", type=int, metavar="N", help="in tokens, for Ollama and the embedded engine")

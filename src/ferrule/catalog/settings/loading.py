@@ -18,7 +18,7 @@ from ferrule.compat.chatchat import settings as chatchat_settings
 from ferrule.compat.chatchat.builtin_settings import translate
 from ferrule.compat.chatchat.settings import ChatchatSettings
 from ferrule.compat.jarvis.settings import JarvisSettings
-from ferrule.home import PROJECT_FOLDER, home, is_trusted
+from ferrule.home import AGENTS_FILE, PROJECT_FOLDER, home, is_trusted
 from ferrule.sources.specs import McpServer, OpenApiSource, ToolFolder
 from ferrule.tools.toolset import Unavailable
 from ferrule.yaml_file import Entry, Source, fold, read
@@ -56,11 +56,13 @@ def load_settings(workspace: Path | None = None) -> Settings:
     merged = _merged([_jarvis_layer(jarvis, data), from_chatchat, *own])
     model_folders = (data / "platforms", data / "models", *(root / "models" for root in roots))
     folders = agent_folders(roots, workspace, variables)
+    guide = workspace / AGENTS_FILE
+    untrusted += [guide] if os.path.lexists(guide) and not is_trusted(workspace) else []
     code_paths = [
         *(home(), workspace / PROJECT_FOLDER, *files, *jarvis.paths(), *chatchat_settings.paths(variables, workspace)),
         *(folder.path for folder in merged["tool_folders"]),
         *(Path(api.document) for api in merged["openapi"] if "://" not in api.document),
-        *(*model_folders, *folders.agents, *folders.skills, *folders.untrusted),
+        *(*model_folders, *folders.agents, *folders.skills, *folders.untrusted, guide),
     ]
     return Settings(
         **merged,
