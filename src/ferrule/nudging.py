@@ -15,7 +15,8 @@ _LONGEST_ANNOUNCEMENT = 700
 """In characters. A longer reply has more to say than that."""
 _SIGNS = (
     *("'ll ", "’ll ", "i will", "we will", "i shall", "let me", "let's", "let’s", "let us", "allow me", "time to"),
-    *("i'm ", "i’m ", "i am ", "i need", "i should", "i must", "i have to", "i want", "i now", "we need", "moment"),
+    *("i'm ", "i’m ", "i am ", "i need", "i should", "i must", "i have to", "i want", "i now", "we need"),
+    *("moment", "while i ", "a second"),
     *("我", "正在", "马上", "这就", "现在", "立即", "立刻", "接下来", "下面", "先", "稍"),
 )
 """Most answers have none of these, and are spared the patterns."""

@@ -27,7 +27,7 @@ async def test_a_round_trip_in_ollamas_own_format(server):
 async def test_settings_are_translated_and_references_written_out(server):
     schema = {"properties": {"a": {"$ref": "#/$defs/A"}}, "$defs": {"A": {"type": "string"}}}
     settings = ModelSettings(temperature=0, max_tokens=5, context_size=512, reasoning_effort="none")
-    server.replies.append(ollama_says())
+    server.replies.append(ollama_says("Hello."))
 
     await Agent("ollama:m", tools=[Tool("t", "", schema, print)], settings=settings).run("Hi")
 
