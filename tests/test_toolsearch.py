@@ -30,6 +30,15 @@ async def test_a_list_is_sent_whole_unless_search_is_asked_for():
         assert len(model.requests[0].tools) == 42
 
 
+async def test_the_file_and_shell_tools_stay_listed(tmp_path):
+    model = ScriptedModel(["ok"])
+
+    await Agent(model, tools=[*TOOLS, "file_manager", "shell"], tool_search=30, workspace=tmp_path).run("Will it rain?")
+
+    files = ["read_file", "write_file", "edit_file", "list_files", "find_files", "search_files"]
+    assert names(model.requests[0]) == ["weather", "search_tools", "call_tool", *files, "shell"]
+
+
 async def test_the_model_finds_and_calls_a_hidden_tool_and_its_list_stays_the_same(tmp_path):
     wrapped = call("call_tool", name="weather", arguments='{"city": "Oslo", "days": "2"}')
     model = ScriptedModel([call("search_tools", query="rain forecast"), wrapped, "ok", "ok"])

@@ -85,8 +85,8 @@ class Tool:
         """Whether what it prints is progress. That holds for tools from files."""
         self._may_write = False
         """Whether it writes once approved although it is `read_only`, so that an interrupted call is not repeated."""
-        self._is_plumbing = False
-        """Whether ferrule itself points the model to it, so that tool search must not hide it."""
+        self._is_always_listed = False
+        """Whether tool search must not hide it: ferrule points the model to it, or nearly any task may need it."""
         self._bare_parameter: str | None = None
         """Where a bare string goes, if the schema alone does not settle that."""
         self._was_quick = False

@@ -56,6 +56,8 @@ class FileManager(Toolset):
             self._tool(self.find_files, "glob"),
             self._tool(self.search_files, "grep"),
         ]
+        for tool in tools:
+            tool._is_always_listed = True
         super().__init__(tools=tools)
 
     def read_file(self, context: Context, path: str, offset: int = 1, limit: int = 0, column: int = 1) -> str | File:
