@@ -21,7 +21,7 @@ from ferrule.models.reply import Reply
 from ferrule.nudging import is_nudge, nudge_for, said_before_nudge
 from ferrule.paging import paging_toolset
 from ferrule.sessions import Session
-from ferrule.toolbox import Offer, Toolbox
+from ferrule.toolbox import Offer, Toolbox, outage_text
 
 if TYPE_CHECKING:
     from ferrule.output import Output
@@ -88,6 +88,8 @@ async def run_loop(run: Run, prompt: UserMessage | None) -> AsyncGenerator[Event
             yield shortened
             run.scope.budget.check()
             offer, request = await _next_request(run, steps)
+        for outage in _new_outages(session, offer) if offer.unavailable else ():
+            yield outage
         reply, calls = Reply(limits.max_reply_size), []
         try:
             async with aclosing(run.model.stream(request)) as parts:
@@ -126,6 +128,14 @@ async def _offer(run: Run) -> Offer:
 
         return await narrowed(offer, run.session)
     return offer
+
+
+def _new_outages(session: Session, offer: Offer) -> list[NoticeEvent]:
+    """Each conversation hears of each once. The log has it only once for the whole agent."""
+    told = session.conversation.memo.setdefault(_new_outages, set())
+    news = [problem for problem, _ in offer.unavailable if not (problem.expected or problem in told)]
+    told.update(news)
+    return [NoticeEvent("toolset", outage_text(problem)) for problem in news]
 
 
 async def _interrupted_calls(run: Run, prompt: UserMessage | None) -> list[Valid | Refused]:
@@ -194,6 +204,8 @@ def _nudge(run: Run, request: Request, steps_left: int) -> NoticeEvent | None:
         return None
     before, reply = run.session._messages[-2:]
     assert isinstance(reply, AssistantMessage)
+    if run.output and not reply.text.strip():
+        return None  # it is asked again for the output
     if not (nudge := nudge_for(reply, before)) or steps_left < nudge.steps or run.scope.budget.is_spent:
         return None
     run.session._record(UserMessage(nudge.to_model, automatic=True))

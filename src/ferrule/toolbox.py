@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from itertools import count
 
 from ferrule.permissions import Permissions
-from ferrule.redaction import describe
+from ferrule.redaction import describe, redact
 from ferrule.tools import Tool, Toolset
 from ferrule.tools.definition import Hints
 from ferrule.tools.names import Names
@@ -69,7 +69,7 @@ class Toolbox:
             for problem, _ in self._offer.unavailable:
                 if self._warns and not problem.expected and problem not in self._warned:
                     self._warned.add(problem)
-                    log.warning("%s is unavailable: %s", problem.name, problem.reason)
+                    log.warning("%s", outage_text(problem))
         return self._offer
 
     def _combine(self, listings: list[_Listing]) -> Offer:
@@ -104,6 +104,10 @@ class Toolbox:
         owners = {name: toolset for name, (_, toolset) in known.items()}
         instructions = "\n\n".join(filter(None, dict.fromkeys(owners[tool.name].instructions for tool in shown)))
         return Offer(shown, Names(tools), owners, unavailable, instructions)
+
+
+def outage_text(problem: Unavailable) -> str:
+    return redact(f"{problem.name} is unavailable: {problem.reason}")
 
 
 async def list_each(toolsets: Sequence[Toolset]) -> list[_Listing]:

@@ -92,7 +92,7 @@ async def test_a_broken_stream_is_retracted_and_asked_again(server, broken):
 
     events = await events_of(Agent("openai:m", limits=Limits(model_timeout=0.4)))
 
-    assert [one.type for one in events] == ["text", "retract", "text", "done"]
+    assert [one.type for one in events] == ["text", "retract", "notice", "text", "done"]
     assert events[-1].text == "whole"
 
 

@@ -11,7 +11,7 @@ from pydantic import BaseModel
 
 from ferrule import Agent, Usage
 from ferrule.errors import ModelError
-from ferrule.events import ReasoningEvent, RetractEvent, TextEvent
+from ferrule.events import NoticeEvent, ReasoningEvent, RetractEvent, TextEvent
 from ferrule.models import Finish, Model
 from ferrule.server.errors import HttpError
 from ferrule.server.openai import completion
@@ -40,6 +40,17 @@ class Slow(Model):
                 await asyncio.sleep(part if isinstance(part, float) else 0.005)
         finally:
             self.ended.set()
+
+
+async def test_a_streamed_announcement_stays_as_a_remark_and_no_notice_is_sent(serve):
+    class Hesitant(Slow):
+        def stream(self, request):
+            self.parts = ("5",) if len(request.messages) > 1 else (NoticeEvent("retry", "Again."), "Let me check:")
+            return super().stream(request)
+
+    client = client_of(await serve(Agent(Hesitant(), tools=[add])))
+
+    assert (await streamed(client, model="ferrule", messages=HI)).choices[0].message.content == "Let me check:\n\n5"
 
 
 async def test_agents_and_the_operators_model_are_listed(serve):

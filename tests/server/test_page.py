@@ -14,7 +14,7 @@ from playwright.async_api import async_playwright, expect
 from ferrule import Agent, Context, File, tool
 from ferrule.catalog.settings import load_settings
 from ferrule.errors import ModelError
-from ferrule.events import ReasoningEvent, RetractEvent
+from ferrule.events import NoticeEvent, ReasoningEvent, RetractEvent
 from ferrule.hosting import Host, Listed
 from ferrule.testing import ScriptedModel, call
 from tests.support import add, unavailable
@@ -87,6 +87,32 @@ def gated_tool():
         return "through"
 
     return slow, gate
+
+
+async def test_notices_are_text_and_a_wait_is_one_line_that_goes_away(page, serve):
+    gate = asyncio.Event()
+
+    class Reading(ScriptedModel):
+        async def stream(self, request):
+            if not self.requests:
+                yield NoticeEvent("retry", "<b>Busy</b>. **Again** in 1 s.")
+                yield NoticeEvent("reading", "Reading: 1 of 9", 0.1)
+                yield NoticeEvent("reading", "Reading: 6 of 9", 0.6)
+                await gate.wait()
+                yield NoticeEvent("reading", "Reading: 9 of 9", 1.0)
+            async for part in super().stream(request):
+                yield part
+
+    served = await serve(Agent(Reading(["Let me check:", "It is 5."]), tools=[add]))
+    await page.goto(f"{served.url}/#token={served.token}")
+    await expect(page.locator("#prompt")).to_be_focused()
+    await say(page, "Add 2 and 3")
+    notes = page.locator("#transcript > .note")
+    await expect(notes).to_have_text(["<b>Busy</b>. **Again** in 1 s.", "Reading: 6 of 9"])
+    gate.set()
+    await answered(page, "It is 5.")
+    await expect(notes).to_have_text([re.compile("Busy"), re.compile("asked once more")])
+    await expect(page.locator("#transcript > .prose")).to_have_text(["Let me check:", "It is 5."])
 
 
 async def test_chat_with_calls_files_and_past_sessions(page, visit):

@@ -8,9 +8,10 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from ferrule.cli.terminal import CYAN, GREEN, RED, Terminal
-from ferrule.events import CompactionEvent, Event, ToolCallEvent, ToolResultEvent
+from ferrule.cli.terminal import CYAN, GREEN, RED, YELLOW, Terminal
+from ferrule.events import CompactionEvent, Event, NoticeEvent, ToolCallEvent, ToolResultEvent
 from ferrule.messages import File
+from ferrule.redaction import redact
 
 SHOWN_WHOLE = ("update_plan",)
 """Results that are meant for the user."""
@@ -21,8 +22,12 @@ class Display:
     def __init__(self, terminal: Terminal) -> None:
         self._terminal = terminal
         self._said: list[str] = []
+        self._waits: set[tuple[str, str]] = set()
 
     def show(self, event: Event) -> None:
+        if event.type == "notice":
+            self._show_notice(event)
+            return
         if event.agent:
             self._show_members(event)
             return
@@ -39,9 +44,7 @@ class Display:
                     terminal.note("(The text above is not the answer.)")
                 self._said.clear()
             case "tool_call":
-                if not terminal.streams and (remark := "".join(self._said).strip()):
-                    terminal.note(remark)
-                self._said.clear()
+                self._end_remark()
                 terminal.note(f"→ {abridge(call_text(event.name, event.arguments))}", CYAN)
                 if remarks := call_remarks(event):
                     terminal.note(f"  {abridge(remarks)}")
@@ -58,6 +61,24 @@ class Display:
             case "done":
                 terminal.end_line()
 
+    def _end_remark(self) -> None:
+        if not self._terminal.streams and (remark := "".join(self._said).strip()):
+            self._terminal.note(remark)
+        self._said.clear()
+
+    def _show_notice(self, notice: NoticeEvent) -> None:
+        if notice.fraction is None:
+            if notice.kind == "nudge" and not notice.agent:
+                self._end_remark()
+            show_notice(notice, self._terminal)
+            return
+        series, goes_on = (notice.parent, notice.kind), notice.fraction < 1
+        if self._terminal.watched:
+            self._terminal.status(redact(notice.text) if goes_on else "")
+        elif goes_on and series not in self._waits:
+            self._terminal.note(redact(notice.text))
+        (self._waits.add if goes_on else self._waits.discard)(series)
+
     def _show_members(self, event: Event) -> None:
         """Only the calls: members talk at the same time, and each answer comes as a result."""
         label = f"  [{event.agent}] "
@@ -71,6 +92,14 @@ class Display:
         text = "\n  ".join(["", *result.text.splitlines()]) if result.name in SHOWN_WHOLE else abridge(result.text)
         self._terminal.note(f"{label}{mark} {result.name} ({duration(result.seconds)}): {text}", colour)
         keep_files(result.files, self._terminal)
+
+
+def show_notice(notice: NoticeEvent, terminal: Terminal) -> None:
+    if notice.text in terminal.logged:
+        terminal.logged.remove(notice.text)
+    else:
+        label = f"  [{notice.agent}] " if notice.agent else ""
+        terminal.note(label + redact(notice.text), YELLOW)
 
 
 def call_text(name: str, arguments: dict[str, Any]) -> str:

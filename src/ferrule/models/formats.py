@@ -10,7 +10,7 @@ from dataclasses import replace
 from typing import Any
 
 from ferrule.errors import ModelError
-from ferrule.events import RetractEvent, TextEvent
+from ferrule.events import NoticeEvent, RetractEvent, TextEvent
 from ferrule.models.base import Finish, Model, Part, Request
 from ferrule.models.encoding import Json
 from ferrule.tools.schema import map_children, types_of
@@ -36,7 +36,7 @@ async def with_schema_if_taken(
         try:
             async with aclosing(send(request)) as parts:
                 async for part in parts:
-                    began = True
+                    began = began or not isinstance(part, NoticeEvent)
                     yield part
             return
         except ModelError as error:
@@ -47,7 +47,8 @@ async def with_schema_if_taken(
             yield RetractEvent("retry")
     async with aclosing(send(replace(request, output_schema=None))) as parts:
         async for part in parts:
-            model.profile.takes_schema = False
+            if not isinstance(part, NoticeEvent):
+                model.profile.takes_schema = False
             yield part
 
 

@@ -14,6 +14,7 @@ from dataclasses import replace
 from typing import Any, ClassVar
 
 from ferrule.errors import ModelError
+from ferrule.events import NoticeEvent
 from ferrule.messages import AssistantMessage, Message, ToolCall
 from ferrule.models import formats
 from ferrule.models.base import Finish, Part, Request
@@ -53,7 +54,7 @@ class SignedWire(Wire):
             try:
                 async with aclosing(self.exchange(request)) as parts:
                     async for part in parts:
-                        began = True
+                        began = began or not isinstance(part, NoticeEvent)
                         yield self._marked(part) if restarted and isinstance(part, Finish) else part
                 return
             except ModelError as error:

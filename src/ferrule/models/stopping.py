@@ -7,7 +7,7 @@ from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
 from dataclasses import replace
 
-from ferrule.events import ReasoningEvent, RetractEvent, TextEvent
+from ferrule.events import NoticeEvent, ReasoningEvent, RetractEvent, TextEvent
 from ferrule.models.base import Finish, Part
 
 
@@ -31,7 +31,7 @@ async def stopped(parts: AsyncGenerator[Part, None], stop: Sequence[str]) -> Asy
                     yield TextEvent(held[:end])
                 held, has_stopped = held[end:], bool(found)
             else:
-                if held and not isinstance(part, ReasoningEvent):
+                if held and not isinstance(part, ReasoningEvent | NoticeEvent):
                     yield TextEvent(held)
                     held = ""
                 yield part

@@ -26,6 +26,7 @@ from ferrule.models.encoding import Json, loads
 from ferrule.models.failures import Slip, error_from_body
 from ferrule.models.framing import Framer
 from ferrule.models.slips import read_slip
+from ferrule.notices import logged_notice
 from ferrule.redaction import redact, remember
 from ferrule.version import USER_AGENT
 
@@ -109,11 +110,10 @@ class Endpoint:
                 return
             if (delay := self._delay(error, attempt, limits, headers.get("x-should-retry"))) is None:
                 raise error
-            log.log(
-                logging.WARNING if delay > LONGEST_DELAY else logging.INFO, "%s Trying again in %.1f s.", error, delay
-            )
             if decoder.size:
                 yield RetractEvent("retry")
+            level = logging.WARNING if delay > LONGEST_DELAY else logging.INFO
+            yield logged_notice("retry", f"{error} Trying again in {delay:.1f} s.", level)
             await asyncio.sleep(delay)
 
     async def check(self, path: str, model: str | None) -> str:

@@ -86,6 +86,7 @@ _SCHEMAS = {
             _event("tool_progress", **_NAMED, text=_TEXT, fraction=_or_null(_NUMBER)),
             _event("tool_result", **_NAMED, **_RESULT),
             _event("compaction", tokens_before=_COUNT, tokens_after=_COUNT),
+            _event("notice", kind=_TEXT, text=_TEXT, fraction=_or_null(_NUMBER)),
             _event("done", text=_TEXT, usage=_ref("Usage"), session=_TEXT, finish_reason=_TEXT, output={}),
         ],
     },

@@ -16,7 +16,16 @@ from opentelemetry import trace
 from opentelemetry.trace import Span, SpanKind, StatusCode
 
 from ferrule.errors import ModelError
-from ferrule.events import DoneEvent, Event, ReasoningEvent, RetractEvent, TextEvent, ToolCallEvent, ToolResultEvent
+from ferrule.events import (
+    DoneEvent,
+    Event,
+    NoticeEvent,
+    ReasoningEvent,
+    RetractEvent,
+    TextEvent,
+    ToolCallEvent,
+    ToolResultEvent,
+)
 from ferrule.messages import RawCall, ToolCall, Usage, UserMessage
 from ferrule.models import Finish, Model, Part, Request
 from ferrule.models.base import WrapperModel
@@ -65,6 +74,9 @@ class RunTrace:
                         self._announced[event.id] = event
                     elif isinstance(event, ToolResultEvent):
                         self._end_call(event)
+                    elif isinstance(event, NoticeEvent) and event.fraction is None:
+                        text = {"ferrule.notice.text": event.text} if self._captures else {}
+                        span.add_event("ferrule.notice", {"ferrule.notice.kind": event.kind} | text)
                     elif isinstance(event, DoneEvent):
                         self._note_output(span, event.finish_reason, event.usage, content.text_parts(event.text))
                         span.set_attributes(_model_attributes(self._model))  # a default model has its name only now
@@ -108,6 +120,9 @@ class RunTrace:
         try:
             async with aclosing(_within(span, model.stream(request))) as parts:
                 async for part in parts:
+                    if isinstance(part, NoticeEvent):
+                        yield part
+                        continue
                     if not reply:
                         span.set_attribute("gen_ai.response.time_to_first_chunk", time.perf_counter() - started)
                     if isinstance(part, RetractEvent):

@@ -13,9 +13,9 @@ from rich.text import Text
 from ferrule.cli.chat.rows import clip, hang, marked, styled, wrap
 from ferrule.cli.chat.screen import Screen
 from ferrule.cli.chat.stream import MarkdownStream
-from ferrule.cli.display import SHOWN_WHOLE, call_remarks, call_text, compaction_text, duration, keep_files
+from ferrule.cli.display import SHOWN_WHOLE, call_remarks, call_text, compaction_text, duration, keep_files, show_notice
 from ferrule.cli.terminal import YELLOW, Terminal, harmless
-from ferrule.events import Event, ToolCallEvent, ToolProgressEvent, ToolResultEvent
+from ferrule.events import Event, NoticeEvent, ToolCallEvent, ToolProgressEvent, ToolResultEvent
 
 _FRAME_SECONDS = 0.08
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
@@ -40,6 +40,7 @@ class LiveTurn:
         self._since = time.monotonic()
         self._ended = threading.Event()
         self._is_asking = False
+        self._wait: NoticeEvent | None = None
 
     def __enter__(self) -> Self:
         self._screen.take()
@@ -76,6 +77,7 @@ class LiveTurn:
                 self._show(event)
 
     def _show(self, event: Event) -> None:
+        self._wait = None
         match event.type:
             case "text" | "reasoning" | "retract" if event.agent:
                 pass  # members talk at the same time, and each answer comes as a result
@@ -100,6 +102,12 @@ class LiveTurn:
             case "tool_result":
                 self._screen.draw(self._result_rows(event), live=self._status())
                 keep_files(event.files, self._terminal)
+            case "notice" if event.fraction is not None:
+                self._wait = event if event.fraction < 1 else None
+            case "notice":
+                if event.kind == "nudge" and not event.agent:
+                    self._end_step()
+                show_notice(event, self._terminal)
             case "compaction":
                 self._screen.note(compaction_text(event))
             case "done":
@@ -153,6 +161,8 @@ class LiveTurn:
             rows.append(self._headline(spinner, running.title, f"{now - running.since:.0f} s"))
             if progress := running.progress:
                 rows.append(clip(Text("  ") + _bar(progress.fraction) + styled(progress.text[:1000], "dim"), width))
+        if wait := self._wait:
+            rows.append(clip(spinner + _bar(wait.fraction) + styled(wait.text[:1000], "dim"), width))
         if rows:
             return rows
         if thought := " ".join(self._thought.split()):

@@ -3,6 +3,8 @@
 /** What one agent says, step by step. */
 class Lane {
   #step = {};
+  /** The line of a wait that is going on. */
+  #wait;
 
   constructor(node) {
     this.node = node;
@@ -17,6 +19,19 @@ class Lane {
   think(text) {
     this.#step.thought ??= this.node.appendChild(el("details.thought", {}, el("summary", {}, "Reasoning"), el("p")));
     this.#step.thought.lastChild.append(text);
+  }
+
+  /** A notice with a fraction is one line, which changes in place and goes away. */
+  notice({ kind, text, fraction }) {
+    if (kind === "nudge") this.endStep(); // what the model announced stays, as in the stored conversation
+    if (fraction == null) this.node.append(el("p.note", {}, text));
+    else if (fraction >= 1) this.endWait();
+    else (this.#wait ??= this.node.appendChild(el("p.note"))).textContent = text;
+  }
+
+  endWait() {
+    this.#wait?.remove();
+    this.#wait = null;
   }
 
   retract() {
@@ -75,12 +90,14 @@ class Transcript {
 
   showEvent(event) {
     const lane = this.#laneOf(event);
+    if (event.fraction == null || event.type !== "notice") lane.endWait();
     if (event.type === "text") lane.say(event.text);
     else if (event.type === "reasoning") lane.think(event.text);
     else if (event.type === "retract") lane.retract();
     else if (event.type === "tool_call") this.#cardOf(event)?.show("running");
     else if (event.type === "tool_progress") this.#cardOf(event)?.progress(event);
     else if (event.type === "tool_result") this.#finish(event);
+    else if (event.type === "notice") lane.notice(event);
     else if (event.type === "compaction") lane.add(el("p.note", {}, "Earlier messages were shortened for the model."));
     else if (event.type === "done") {
       lane.conclude(event.text);
@@ -109,6 +126,7 @@ class Transcript {
   /** Nothing runs any more. */
   halt() {
     this.ask([]);
+    for (const lane of [this.main, ...this.#lanes.values()]) lane.endWait();
     for (const card of this.#open.values()) card.show("stopped");
   }
 
