@@ -28,8 +28,8 @@ from ferrule.limits import Limits
 from ferrule.loop import Run, run_loop
 from ferrule.messages import AssistantMessage, File, FinishReason, Message, ToolResult, Usage, UserMessage
 from ferrule.models import Model, ModelSettings, RawCall
+from ferrule.models.attachments import adapted
 from ferrule.models.base import NO_SETTINGS
-from ferrule.models.textual import TextualModel
 from ferrule.permissions import Permissions
 from ferrule.sessions import Session
 from ferrule.team import AgentTool, Member, Team, reported
@@ -226,7 +226,7 @@ class Agent(Generic[OutputT]):
         else:
             own = self.model
         trace = tracing.begin(self.name, own, session, self.instructions, prompt)
-        model = trace.wrap(TextualModel(own)) if trace else TextualModel(own)
+        model = trace.wrap(adapted(own)) if trace else adapted(own)
         contexts = self._contexts(scope, own, session, lead, **given)
         pipeline = Pipeline(session, scope, contexts, trace.around_call if trace else None)
         run = Run(

@@ -18,7 +18,7 @@ async def test_a_model_that_is_down_is_asked_once_and_each_message_names_who_ans
     events = [event async for event in Agent(["openai:a", "openai:b"], tools=[add]).stream("2 + 3?")]
 
     assert asked(server) == ["a", "b", "b"]
-    assert [event.type for event in events][:3] == ["text", "retract", "tool_call"]
+    assert [event.type for event in events][:4] == ["text", "retract", "notice", "tool_call"]
     answers = [(one.model, one.text) for one in events[-1].session.messages if one.role == "assistant"]
     assert answers == [("openai:b", ""), ("openai:b", "5")]
     assert caplog.text.count("openai:a failed, so openai:b is asked") == 1

@@ -54,6 +54,16 @@ def ask(client):
     return ask
 
 
+async def test_a_refused_picture_becomes_a_note_and_no_notice_is_in_the_answer(client, server, quick_retries):
+    server.replies += [refuses(503, "busy"), refuses(400, "unknown variant `image_url`"), says("I cannot see it.")]
+    content = [{"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}}]
+
+    answer = await streamed(client, model="openai:m", messages=[{"role": "user", "content": content}])
+
+    assert answer.choices[0].message.content == "I cannot see it."
+    assert server.bodies[-1]["messages"][0]["content"].endswith("could not be shown to you.")
+
+
 async def test_calls_are_repaired_whichever_way_they_were_written(client, server):
     for reply in (
         natively(("Add", "{'a': '2', 'b': 3,}")),

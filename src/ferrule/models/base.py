@@ -15,6 +15,7 @@ from ferrule.messages import Conversation, FinishReason, Message, RawCall, Usage
 from ferrule.tools import Tool
 
 UNCOUNTED = Usage(requests=1)
+PICTURES, PDF = "image/", "application/pdf"
 SAMPLING_SETTINGS = ("temperature", "top_p", "seed", "presence_penalty", "frequency_penalty")
 
 
@@ -104,6 +105,8 @@ class Profile:
     """The dialect for that, if the model's name does not tell."""
     takes_schema: bool = True
     """If not, only the prompt holds an answer to `output_schema`."""
+    file_types: tuple[str, ...] = (PICTURES, PDF)
+    """The media types, or their beginnings, of the pictures and PDFs that it takes. It gets a note for any other."""
     native_calls: bool = False
     """Whether calls are sure to come back as calls, so that the text is not searched for any."""
     reasoning_prefilled: bool = False

@@ -30,6 +30,11 @@ _NO_TOOLS = re.compile(
     re.IGNORECASE,
 )
 _NO_SCHEMA = re.compile("response_format|json[ _]schema|structured output|grammar", re.IGNORECASE)
+_BAD_FILE = re.compile(
+    r"image input|(?:invalid|unsupported|empty)_(?:base64_)?image|image_(?:file_)?(?:too_|parse_)"
+    "|(?:load|decode|process|identify) (?:the )?image|not a multimodal model",
+    re.IGNORECASE,
+)
 _BAD_KEY = re.compile("api.key.(?:not valid|expired|invalid)|invalid.api.key|incorrect api key", re.IGNORECASE)
 _NO_CREDIT = re.compile(
     "insufficient.(?:quota|balance|credit)|credit balance is too low|reached your specified .{0,20}usage limits"
@@ -91,7 +96,7 @@ def _kind(status: int, words: str) -> ModelErrorKind:
         return "refusal"
     if status in (400, 404, 422, 500, 501) and _NO_TOOLS.search(words):
         return "no_tools"
-    if status in (404, 500, 501) and _NO_SCHEMA.search(words):
+    if status in (404, 500, 501) and (_NO_SCHEMA.search(words) or _BAD_FILE.search(words)):
         return "request"  # waiting cannot help
     if status in (401, 403) or _BAD_KEY.search(words):
         return "key"

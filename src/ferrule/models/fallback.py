@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-import logging
 import time
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import AsyncExitStack, aclosing
 from dataclasses import dataclass, replace
 
 from ferrule.errors import ModelError
-from ferrule.events import RetractEvent
+from ferrule.events import NoticeEvent, RetractEvent
+from ferrule.models.attachments import adapted
 from ferrule.models.base import Finish, Model, ModelSettings, Part, Profile, Request
-from ferrule.models.textual import TextualModel
-
-log = logging.getLogger("ferrule")
+from ferrule.notices import logged_notice
 
 FIRST_REST, LONGEST_REST = 60.0, 3600.0
 _DOWN = ("unreachable", "outage", "rate_limit", "quota")  # going on after any other failure would hide a mistake
@@ -69,22 +67,24 @@ class FallbackModel(Model):
             sent = request if member is ready[-1] else replace(request, limits=replace(request.limits, retries=0))
             try:
                 await member.model.prepare()
-                async with aclosing(TextualModel(member.model).stream(sent)) as parts:
+                async with aclosing(adapted(member.model).stream(sent)) as parts:
                     async for part in parts:
                         if isinstance(part, Finish):
                             finish = part
-                        else:
+                            continue
+                        if not isinstance(part, NoticeEvent):
                             has_begun = not isinstance(part, RetractEvent)
-                            yield part
+                        yield part
             except ModelError as error:
                 if error.kind not in _DOWN:
                     raise
                 member.failed(error, time.monotonic() - began)
                 if not queue:
                     raise
-                log.warning("%s failed, so %s is asked. %s", member.model.name, queue[0].model.name, error)
                 if has_begun:
                     yield RetractEvent("another model takes over")
+                change = f"{member.model.name} failed, so {queue[0].model.name} is asked."
+                yield logged_notice("fallback", f"{change} {error}")
             else:
                 member.rest = member.rests_until = 0.0
                 yield replace(finish, model=finish.model or member.model.name)

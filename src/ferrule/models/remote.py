@@ -13,7 +13,7 @@ from importlib import import_module
 from ferrule.errors import ConfigError
 from ferrule.messages import charged
 from ferrule.models import formats
-from ferrule.models.base import Finish, Model, Part, Profile, Request
+from ferrule.models.base import PDF, PICTURES, Finish, Model, Part, Profile, Request
 from ferrule.models.portable import real_names, with_real_names
 from ferrule.models.providers import Protocol, Provider, moved, origin
 from ferrule.models.wire import Target, Wire
@@ -25,6 +25,14 @@ _WIRES: dict[Protocol, str] = {
     "anthropic": "anthropic:AnthropicWire",
     "gemini": "gemini:GeminiWire",
     "ollama": "ollama:OllamaWire",
+}
+_COMMON_FILES = ("image/png", "image/jpeg", "image/webp", PDF)
+_FILE_TYPES: dict[Protocol, tuple[str, ...]] = {
+    "chat": (PICTURES, PDF),  # only a refusal tells what such a server takes
+    "responses": (*_COMMON_FILES, "image/gif"),
+    "anthropic": (*_COMMON_FILES, "image/gif"),
+    "gemini": (*_COMMON_FILES, "image/heic", "image/heif"),
+    "ollama": (PICTURES,),
 }
 
 
@@ -65,6 +73,7 @@ class RemoteModel(Model):
     def profile(self) -> Profile:
         provider = self._provider
         profile = Profile(native_calls=provider.quirks.native_calls, takes_schema=provider.quirks.output_schema)
+        profile.file_types = _FILE_TYPES[provider.protocol]
         if provider.protocol == "ollama":
             from ferrule.models.ollama import DEFAULT_CONTEXT_SIZE
 

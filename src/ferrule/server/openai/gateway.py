@@ -9,8 +9,8 @@ from ferrule.calls.checking import storable_name
 from ferrule.errors import ConfigError, ModelError, ToolError
 from ferrule.messages import NO_USAGE, AssistantMessage, Message, ToolCall, ToolResult, UserMessage
 from ferrule.models import Model, Request
+from ferrule.models.attachments import adapted
 from ferrule.models.reply import Reply
-from ferrule.models.textual import TextualModel
 from ferrule.output import Output
 from ferrule.server.errors import HttpError
 from ferrule.server.openai.body import Body, invalid
@@ -42,7 +42,7 @@ async def ask(model: Model, request: Request, body: Body, output: Output | None,
     outbox.holds_text = bool(output or rules.demand)
     usage, first = NO_USAGE, None
     for _ in range(request.limits.output_retries + 1):
-        request, reply = await _reply(TextualModel(model), request, rules, outbox if first is None else Outbox())
+        request, reply = await _reply(adapted(model), request, rules, outbox if first is None else Outbox())
         said, feedback = _judged(reply, model.name, request, rules)
         usage, first = usage + said.usage, first or said
         if not feedback:
