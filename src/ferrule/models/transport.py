@@ -113,7 +113,9 @@ class Endpoint:
             if decoder.size:
                 yield RetractEvent("retry")
             level = logging.WARNING if delay > LONGEST_DELAY else logging.INFO
-            yield logged_notice("retry", f"{error} Trying again in {delay:.1f} s.", level)
+            notice = logged_notice("retry", f"{error} Trying again in {delay:.1f} s.", level)
+            if self._reached or error.kind != "unreachable":  # a mistyped address is told once, by its error
+                yield notice
             await asyncio.sleep(delay)
 
     async def check(self, path: str, model: str | None) -> str:
