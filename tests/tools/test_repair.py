@@ -12,6 +12,8 @@ from ferrule import Agent, Tool
 from ferrule.models import RawCall
 from ferrule.testing import ScriptedModel
 from ferrule.tools.literals import Invalid, read_whole
+from ferrule.tools.names import Names
+from ferrule.tools.repair import fit_call
 from tests.support import add, events_of
 
 
@@ -85,10 +87,94 @@ async def test_nothing_is_guessed(written):
         ({"enum": [1, 2]}, '"2"', "2"),
         ({"allOf": [{"type": "integer"}, {"minimum": 1}]}, '"2"', "2"),
         ("any", '"5"', "'5'"),
+        ("int | None", '"null"', "None"),
+        ("str | None", '"null"', "'null'"),
+        ("list[int]", "(1, 2)", "[1, 2]"),
+        ("list[str]", '"New York"', "['New York']"),
+        ("list[int]", '"7"', "[7]"),
+        ("list[dict]", '{"a": 1, "b": 2}', "[{'a': 1, 'b': 2}]"),
+        ("list[str] | str", '"a"', "'a'"),
+        ("list[str]", '"a, b"', None),
+        ("list[str]", '"甲、乙"', None),
+        ("list[str]", r'"a\nb"', None),
+        ("list[str]", '"[\'a"', None),
+        ("list[str]", '"None"', None),
+        ("list[int]", '"seven"', None),
+        ("list[dict]", "{}", None),
+        ("list[list[int]]", "[1, 2]", None),
     ],
 )
 async def test_values_change_only_when_the_schema_allows_one_reading(schema, written, value):
     assert await fitted(schema, written) == value
+
+
+def fit(declared, written, name="save_note", **schema):
+    tool = Tool("save_note", "", {"properties": declared, **schema}, dict)
+    return fit_call(RawCall(name, json.dumps(written)), Names([tool]), [tool])
+
+
+EDIT = {"type": "object", "properties": {"oldText": "string"}, "required": ["oldText"]}
+
+
+@pytest.mark.parametrize(
+    ("declared", "written", "arguments", "repairs"),
+    [
+        ({"filePath": "string"}, {"file_path": "a"}, {"filePath": "a"}, ["read file_path as filePath"]),
+        ({"filePath": "string"}, {"path": "a"}, {"filePath": "a"}, ["read path as filePath"]),
+        ({"cmd": "string"}, {"command": "ls"}, {"cmd": "ls"}, ["read command as cmd"]),
+        ({"n": "integer"}, {"params": {"n": 1}}, {"n": 1}, ["took the arguments out of params"]),
+        ({"n": "integer"}, {"arguments": '{"n": 1}'}, {"n": 1}, ["took the arguments out of arguments"]),
+        (
+            {"edits": {"type": "array", "items": EDIT}},
+            {"edits": {"old_string": "a"}},
+            {"edits": [{"oldText": "a"}]},
+            ['edits: put {"old_string": "a"} in a list', "read edits[0].old_string as oldText"],
+        ),
+        (
+            {"time_frame": "string", "like": "string"},
+            {r"time\_frame": r"six\_months", "like": r"a_b\_c"},
+            {"time_frame": "six_months", "like": r"a_b\_c"},
+            ["removed Markdown's backslashes before underscores"],
+        ),
+    ],
+)
+def test_arguments_that_can_mean_only_one_thing_are_repaired_and_recorded(declared, written, arguments, repairs):
+    assert fit(declared, written)[1:] == (arguments, tuple(repairs), None)
+
+
+@pytest.mark.parametrize(
+    ("declared", "written"),
+    [
+        ({"input": "string"}, {"patch": "a"}),
+        ({"path": "string"}, {"path": "a", "file_path": "b"}),
+        ({"path": "string"}, {"filename": "a", "file_path": "b"}),
+        ({"path": "string", "filename": "string"}, {"file_path": "a"}),
+        ({"n": "integer"}, {"params": {"n": 1, "other": 2}}),
+        ({"n": "integer", "params": "dict"}, {"params": {"n": 1}}),
+        ({"env": {"type": "object", "properties": {"path": "string"}}}, {"env": {"PATH": "/bin"}}),
+        ({"like": "string"}, {"like": r"a\_b"}),
+    ],
+)
+def test_arguments_that_could_mean_more_stay_as_they_were_written(declared, written):
+    assert fit(declared, written)[1:3] == (written, ())
+
+
+@pytest.mark.parametrize("name", [r"save\_note", "save_note<|channel|>commentary"])
+def test_an_escape_or_a_leaked_token_is_no_part_of_a_name(name):
+    made = fit({}, {}, name)
+
+    assert (made.tool.name, made.problem) == ("save_note", None)
+
+
+NAMES = st.sampled_from(["path", "Path", "file_path", "filePath", "cmd", "command", "a_b", "aB", "x", "params"])
+
+
+@given(st.sets(NAMES), st.dictionaries(NAMES, st.integers()))
+def test_renaming_loses_no_value_and_moves_none_that_was_declared(declared, written):
+    arguments = fit(dict.fromkeys(declared, "integer"), written).arguments
+
+    assert list(arguments.values()) == list(written.values())
+    assert all(arguments[name] == written[name] for name in declared & written.keys())
 
 
 class ById(BaseModel):

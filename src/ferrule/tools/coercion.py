@@ -6,9 +6,11 @@ The rest is left for validation to report. Defaults are never filled in, and unk
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
+from ferrule.tools.argument_names import renamings
 from ferrule.tools.faults import Fault, path_text, show
 from ferrule.tools.literals import Ambiguous, Invalid, Number, Raw, read_number, read_whole
 from ferrule.tools.schema import Schema, follow, types_of
@@ -18,6 +20,7 @@ Path = tuple[str | int, ...]
 _ANY = frozenset({"string", "integer", "number", "boolean", "array", "object", "null"})
 _KINDS = {str: "string", int: "integer", float: "number", bool: "boolean", list: "array", dict: "object"}
 _MAX_OPTIONS = 200
+_MAY_BE_SEVERAL = re.compile(r"[,，、\r\n]|\A\s*\[")
 
 
 class Coercion:
@@ -42,6 +45,9 @@ class Coercion:
         if isinstance(value, Invalid):
             self.faults.append(Fault(path_text(path), f"{value.reason}."))
             return None
+        if "array" in kinds and self._is_lone_item(value, options, path):
+            self.repairs.append(f"{path_text(path)}: put {show(value)} in a list")
+            value = [value]
         if isinstance(value, Mapping):
             return self._fit_object(value, _allowing("object", options), path)
         if isinstance(value, list | tuple):
@@ -49,10 +55,25 @@ class Coercion:
             return [self.fit(item, [_item(a, n) for a in arrays], (*path, n)) for n, item in enumerate(value)]
         return float(value) if isinstance(value, Number) else value
 
+    def _is_lone_item(self, value: Any, options: list[Schema], path: Path) -> bool:
+        """Whether a list is wanted, and this is one item of it. In a list of lists, `[1, 2]` may be one row or two."""
+        if not path or isinstance(path[-1], int) or isinstance(value, list | tuple) or value in (None, {}):
+            return False
+        if _is_of(value, kinds_of(options)):
+            return False
+        item_kinds = kinds_of(self.readings([_item(array, 0) for array in _allowing("array", options)]))
+        item = _convert(value, item_kinds - {"array", "null"})
+        if isinstance(item, str) and (_MAY_BE_SEVERAL.search(item) or _is_null(item) or not item.strip()):
+            return False
+        return _is_of(item, item_kinds)
+
     def _fit_object(self, value: Mapping[str, Any], options: list[Schema], path: Path) -> dict[str, Any]:
         options = [option for option in options if _has_its_tag(value, option)] or options
-        fitted = {}
+        fitted, renamed = {}, _renamed(value, options, nested=bool(path))
         for key, member in value.items():
+            if key in renamed:
+                self.repairs.append(f"read {path_text((*path, key))} as {renamed[key]}")
+                key = renamed[key]
             declaring = [option for option in options if key in option.get("properties", ())]
             schemas = [o["properties"][key] for o in declaring] or [o.get("additionalProperties") for o in options]
             optional = any(key not in option.get("required", ()) for option in declaring)
@@ -97,6 +118,24 @@ def kinds_of(options: list[Schema]) -> frozenset[str]:
     return frozenset(kinds)
 
 
+def _is_of(value: Any, kinds: frozenset[str]) -> bool:
+    if isinstance(value, int | float) and not isinstance(value, bool):
+        return "number" in kinds or ("integer" in kinds and value % 1 == 0)
+    return any(isinstance(value, type_) and kind in kinds for type_, kind in _KINDS.items() if type_ is not int)
+
+
+def _renamed(value: Mapping[str, Any], options: list[Schema], *, nested: bool) -> dict[str, str]:
+    """A nested object may be data with keys of its own, so they change only where it would be refused."""
+    if any("patternProperties" in option for option in options):
+        return {}
+    found = renamings(value, {name for option in options for name in option.get("properties", ())})
+    return {
+        name: own
+        for name, own in found.items()
+        if not nested or all(o.get("additionalProperties") is False or own in o.get("required", ()) for o in options)
+    }
+
+
 def _allowing(kind: str, options: list[Schema]) -> list[Schema]:
     return [option for option in options if kind in kinds_of([option])]
 
@@ -129,7 +168,9 @@ def _is_null(text: str) -> bool:
 def _convert(value: Any, kinds: frozenset[str]) -> Any:
     """A typed value that is of the wrong type, in the right one. Any other comes back as it is."""
     if isinstance(value, str):
-        return value if "string" in kinds else _parse(value, kinds)
+        if "string" in kinds:
+            return value
+        return None if value == "null" and "null" in kinds else _parse(value, kinds)
     if "string" in kinds and "number" not in kinds:
         if type(value) is int and "integer" not in kinds:
             return str(value)

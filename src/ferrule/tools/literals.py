@@ -48,11 +48,13 @@ class Ambiguous:
 
 CUT_OFF = "it was cut off"
 TOO_DEEP = "it is nested too deeply"
+UNCLEAR = "it is not clear that it was meant as a call"
 _BROKEN = Invalid(CUT_OFF)
 
 _JSON_GAP = re.compile(r"(?:\s+|\\[nrt]|//[^\n]*|#[^\n]*|/\*.*?(?:\*/|\Z)|/\Z|\\\Z)*", re.DOTALL)
 _PYTHON_GAP = re.compile(r"(?:\s+|\\[nrt\n]|#[^\n]*)*")
 _NUMBER = re.compile(r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
+_GROUPED_DIGITS = re.compile(r"-?[1-9][0-9]{0,2}(?:_[0-9]{3})+(?:\.[0-9]+)?")
 _WORD = re.compile(r"[\w$.+-]+")
 _BARE_TEXT = re.compile(r"[^,{}\[\]<\n]*")
 _QUOTE = re.compile(r"""([rRuU]?)('''|\"\"\"|['"])|[“”‘]|<\|"\|>|<escape>""")
@@ -120,10 +122,12 @@ class LiteralReader:
 
     def value(self, depth: int = 0) -> Any:
         char = self.peek()
-        if char and (char in "{[" or (char == "(" and self._python)):
+        if char and (char in "{[" or (char == "(" and (self._python or (depth and not self._bare_text)))):
             if depth >= DEEPEST:
                 self.error = TOO_DEEP
                 return _BROKEN
+            if char == "(" and not self._python:
+                self.repairs["read Python's round brackets"] = None
             self.position += 1
             return self._object(depth + 1) if char == "{" else self._array("]" if char == "[" else ")", depth + 1)
         if quote := _QUOTE.match(self.text, self.position):
@@ -226,6 +230,8 @@ class LiteralReader:
         if word in other:
             self.repairs[f"read {word}"] = None
             return other[word]
+        if self._python and _GROUPED_DIGITS.fullmatch(word):
+            word = word.replace("_", "")
         if (number := read_number(word)) is not None:
             return Raw(word) if re.match(r"[-+]?0[0-9]|\+", word) else number
         if self._bare_text:

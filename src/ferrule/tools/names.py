@@ -10,7 +10,7 @@ from functools import cached_property
 from ferrule.tools.definition import Tool
 
 MAX_NAME_CHARS = 200
-_SEPARATORS = str.maketrans("", "", "_-. ")
+_SEPARATORS = str.maketrans("", "", "_-. \\")
 _NAMESPACE_END = re.compile(r"[.:]|__")
 
 
@@ -27,7 +27,9 @@ class Names:
         """The tools that fit best. More than one is as bad as none."""
         if name in self.exact:
             return [self.exact[name]]
-        if (name := name.strip()) in self._aliases:
+        # Markdown's escapes, and a channel token that leaked from Harmony's header, are no part of a name.
+        name = name.partition("<|channel|>")[0].replace("\\_", "_").strip()
+        if name in self._aliases and name not in self.exact:
             return [self._aliases[name]]
         if len(name) > MAX_NAME_CHARS:
             return []

@@ -4,19 +4,23 @@ from __future__ import annotations
 
 import json
 import math
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from ferrule.limits import MAX_DEPTH
 from ferrule.messages import RawCall
+from ferrule.tools.argument_names import takes_all
 from ferrule.tools.coercion import Coercion
 from ferrule.tools.definition import Tool
 from ferrule.tools.faults import ArgumentError, show
-from ferrule.tools.literals import CUT_OFF, DEEPEST, TOO_DEEP, Invalid, read_whole
+from ferrule.tools.literals import CUT_OFF, DEEPEST, TOO_DEEP, UNCLEAR, Invalid, put, read_whole
 from ferrule.tools.names import Names
 from ferrule.tools.schema import follow, types_of
 
 _MAX_NAMES_LISTED = 50
+_WRAPPERS = ("params", "parameters", "arguments", "args", "kwargs", "input")
+_UNESCAPED = re.compile(r"(?<!\\)_|\\\\_")
 
 
 class Fitted(NamedTuple):
@@ -33,14 +37,17 @@ def fit_call(call: RawCall, names: Names, offered: Sequence[Tool], max_depth: in
     tool = found[0] if len(found) == 1 else None
     if tool and tool.name == call.name and not (call.problem or call.repairs):
         arguments = _read_strictly(call.arguments, max_depth)
-        if arguments is not None and tool.accepts(arguments):
+        # An open schema accepts a misnamed argument too, which the tool would then overlook.
+        if arguments is not None and arguments.keys() <= _declared(tool).keys() and tool.accepts(arguments):
             return Fitted(tool, arguments)
 
     value, repairs = (Invalid(call.problem), []) if call.problem else _read_loosely(call.arguments, tool)
     if _deeper_than(value, max_depth):
         value = Invalid(TOO_DEEP)
-    if tool and tool.parameter_aliases and isinstance(value, Mapping):
-        value = _with_own_names(value, tool, repairs)
+    if tool and isinstance(value, Mapping):
+        if any("\\_" in str(name) for name in (call.name, *value) if name not in _declared(tool)):
+            value = _without_markdown(value, repairs)
+        value = _with_own_names(_unwrapped(value, tool, repairs), tool, repairs)
     coercion = Coercion(tool.parameters if tool else {})
     arguments = coercion.fit(value, [tool.parameters if tool else {}]) if isinstance(value, Mapping) else {}
     if _deeper_than(arguments, max_depth):  # a string may have held more levels
@@ -104,6 +111,43 @@ def _read_loosely(written: Any, tool: Tool | None) -> tuple[Any, list[str]]:
     return value, repairs
 
 
+def _declared(tool: Tool) -> Mapping[str, Any]:
+    properties: Mapping[str, Any] = tool.parameters["properties"]
+    return properties
+
+
+def _without_markdown(arguments: Mapping[str, Any], repairs: list[str]) -> Any:
+    """A model that escapes the underscores of names does so in values too. A text with a plain one is left alone."""
+
+    def plain(value: Any) -> Any:
+        if isinstance(value, Mapping):
+            members: dict[str, Any] = {}
+            for key, member in value.items():
+                put(members, plain(key), plain(member))
+            return members
+        if isinstance(value, str) and not _UNESCAPED.search(value):
+            return type(value)(value.replace("\\_", "_"))
+        return [plain(item) for item in value] if isinstance(value, list) else value
+
+    repairs.append("removed Markdown's backslashes before underscores")
+    return plain(arguments)
+
+
+def _unwrapped(arguments: Mapping[str, Any], tool: Tool, repairs: list[str]) -> Mapping[str, Any]:
+    """The arguments out of one `params` that the tool does not declare, if each of them is the tool's."""
+    if len(arguments) != 1:
+        return arguments
+    ((key, inner),) = arguments.items()
+    if key not in _WRAPPERS or key in _declared(tool) or key in tool.parameter_aliases:
+        return arguments
+    if isinstance(inner, str) and inner.lstrip().startswith("{"):
+        inner = read_whole(inner)[0]
+    if not (isinstance(inner, Mapping) and takes_all(tool, inner)):
+        return arguments
+    repairs.append(f"took the arguments out of {key}")
+    return dict(inner)
+
+
 def _with_own_names(arguments: Mapping[str, Any], tool: Tool, repairs: list[str]) -> dict[str, Any]:
     """An alias beside the name that it stands for stays, to be refused: neither value may be dropped."""
     renamed: dict[str, Any] = {}
@@ -128,6 +172,11 @@ def _unreadable(value: Any, max_depth: int) -> str:
         return f"its arguments must be one JSON object, each with its name, not {show(value)}."
     if value.reason == CUT_OFF:
         return "the call was cut off before its end. Send it again, whole; if it is long, in several smaller calls."
+    if value.reason == UNCLEAR:
+        return (
+            f"{UNCLEAR}. To make the call, write it alone, with no other words, in the usual form or as "
+            '{"name": ..., "arguments": {...}}. If it was only an example, answer again and say so.'
+        )
     if value.reason == TOO_DEEP:
         return f"its arguments are nested more than {max_depth} levels deep. Send flatter ones."
     return f"its arguments cannot be read: {value.reason}. Send the call again."
