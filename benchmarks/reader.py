@@ -24,6 +24,9 @@ WORKLOADS = {
     "unclosed markers": (100_000, "%s", "<tool_call>"),
     "markers before prose": (100_000, "%s hello there.", "<tool_call>"),
     "unclosed calls": (100_000, "%s", '<tool_call>{"name": "a", <function=b><parameter=c> `x <think>\n'),
+    "calls in quotes": (100_000, "[%s]", "'get_weather(city=\"Oslo\")', "),
+    "calls among remarks": (100_000, "%s", '[get_weather(city="Oslo")]\nThis gets the weather. Sure:\n'),
+    "near misses": (300_000, "%s", "name: 'get_weather'(town= {'a': ("),
     "many calls": (100_000, "%s", 'Now:\n<tool_call>{"name": "get_time", "arguments": {}}</tool_call>\n'),
 }
 
@@ -51,7 +54,7 @@ def seconds(text: str) -> float:
 
 
 def main() -> bool:
-    for path in map(Path, sys.argv[1:] or sorted(CASES.glob("*.jsonl"))):
+    for path in [Path(name) for name in sys.argv[1:]] or sorted(CASES.glob("*.jsonl")):
         print(score(path))
     ratios = []
     for name, (size, around, piece) in () if sys.argv[1:] else WORKLOADS.items():

@@ -21,12 +21,18 @@ def test_the_right_calls_run(case):
     reply = read_reply(case["output"], SPECS)
 
     assert exactly(calls_of(reply)) == exactly(case["calls"])
-    if case["kind"] != "mangled":
+    if case["kind"] not in ("mangled", "unclear"):  # these may bring a problem or not
         assert bool(reply.problems) == (case["kind"] == "must_refuse")
     same, events, last = streamed(case["output"])
     assert same == reply
     assert visible(events + last, "text") == reply.text.split()
     assert visible(events + last, "reasoning") == reply.reasoning.split()
+
+
+def test_no_call_among_talk_is_shown_and_then_taken_back():
+    flushed = {case["id"]: streamed(case["output"])[2] for case in cases("talk.jsonl")}
+
+    assert [id for id, events in flushed.items() if "retract" in [event.type for event in events]] == []
 
 
 @pytest.mark.parametrize("case", cases("cases.jsonl"), ids=lambda case: case["id"])

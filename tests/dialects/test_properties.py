@@ -1,9 +1,12 @@
+import json
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ferrule import Tool, ToolCall
 from ferrule.dialects import ReplyReader, read_reply
+from ferrule.dialects.bodies.writing import keywords
 from ferrule.dialects.defusing import defuse
 from ferrule.dialects.prompting import write_call
 from ferrule.dialects.registry import dialects, syntax
@@ -84,7 +87,25 @@ def test_no_prefix_runs_with_a_value_that_was_cut(dialect, arguments):
         assert all(call.arguments == arguments for call in read_reply(text[:end], ALL, cut_off=True).calls)
 
 
-OUTPUTS = [case["output"] for case in cases("cases.jsonl")]
+LOOSE_SHAPES = {
+    "beside the name": lambda arguments: json.dumps({"name": "save", **arguments}),
+    "in quotes": lambda arguments: repr([f"save({keywords(arguments)})"]),
+    "in params": lambda arguments: f"save(params={arguments!r});",
+    "after a start token": lambda arguments: "<|im_start|>\n" + json.dumps({"arguments": arguments, "name": "save"}),
+}
+
+
+@pytest.mark.parametrize("shape", LOOSE_SHAPES)
+@given(arguments=ARGUMENTS)
+@settings(max_examples=20)
+def test_a_loose_shape_reads_back_and_no_prefix_of_it_runs_with_other_arguments(shape, arguments):
+    text = LOOSE_SHAPES[shape](arguments)
+
+    assert [call.arguments for call in read_reply(text, ALL).calls] == [arguments]
+    assert all(call.arguments == arguments for end in range(len(text)) for call in read_reply(text[:end], ALL).calls)
+
+
+OUTPUTS = [case["output"] for case in cases("cases.jsonl") + cases("talk.jsonl")]
 SLICES = st.builds(
     lambda text, a, b: text[a : a + b], st.sampled_from(OUTPUTS), st.integers(0, 90), st.integers(1, 200)
 )

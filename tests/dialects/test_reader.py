@@ -72,6 +72,7 @@ def test_an_ordinary_answer_is_left_exactly_as_it_is(text):
         "<|channel>thought\nHmm.<channel|>Yes.<turn|>",
         "<|channel|>analysis<|message|>Hmm.<|end|><|start|>assistant<|channel|>final<|message|>Yes.<|return|>",
         "analysisHmm.assistantfinalYes.",
+        "<|channel|>commentary Hmm.<|end|><|start|>assistant<|channel|>final<|message|>Yes.",
         "Hmm.<|close|>think<|sep|><|open|>response<|sep|>Yes.<|close|>response<|sep|><|close|>message<|sep|>",
         "<mm:think>Hmm.</mm:think>Yes.[e~[",
         "Thought: Hmm.\nFinal Answer: Yes.",
@@ -109,6 +110,27 @@ def test_a_bare_call_that_opens_the_reply_runs_although_a_remark_follows(gap):
     reply = read_reply('\n{"name": "get_time", "arguments": {}}' + gap + "This gets the time.", TOOLS)
 
     assert (calls_of(reply), reply.text) == ([{"name": "get_time", "arguments": {}}], "This gets the time.")
+
+
+def test_what_may_have_been_a_call_stays_in_the_text_and_the_model_is_told_how_to_call():
+    text = 'Here is the function call:\n```python\nget_weather(city="Oslo")\n```'
+    reply = read_reply(text, TOOLS)
+
+    assert (reply.text, reply.calls, [problem.name for problem in reply.problems]) == (text, [], ["get_weather"])
+    assert '{"name": ..., "arguments": {...}}' in reply.problems[0].text
+    assert read_reply(text, []).problems == []
+
+
+@pytest.mark.parametrize(
+    ("text", "repair"),
+    [
+        ('{"name": "get_weather", "city": "Oslo"}', "took the arguments from beside the name"),
+        ("['get_weather(city=\"Oslo\")']", "took the call out of its quotes or braces"),
+        ('[get_weather(params={"city": "Oslo"})]', "took the arguments out of params"),
+    ],
+)
+def test_a_repair_of_the_shape_is_recorded(text, repair):
+    assert [call.repairs for call in read_reply(text, TOOLS).calls] == [(repair,)]
 
 
 def test_a_call_names_its_dialect_and_its_repairs():

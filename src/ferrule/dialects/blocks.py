@@ -21,7 +21,9 @@ _FENCE = re.compile(r"```(\w*)")
 _EMPTY_LIST = re.compile(r"\[\s*\]")
 _SHORT_TAIL = re.compile(r"(?:\S+\s+){0,5}\S*")
 _PROSE = re.compile(r"[ ]?[.,:;)?!，。|*]|[ ][^\W\d_]+(?:[ ,.]|\Z)|[ ]?[\u3400-\u9fff]+[，。、\s]")
-_PARTIAL_NAME = re.compile(r"\[?\s*(?:print\(|call:|function)?([\w.:-]*)\s*(?:`{1,3}\w*\s*\w*|[<\[]\S*)?")
+_PARTIAL_NAME = re.compile(
+    r"""(?:\[\s*\{?\s*["']?)?(?:print\(|call:|function)?([\w.:\\-]*)\s*(?:`{1,3}\w*\s*\w*|[<\[]\S*)?"""
+)
 _LONGEST_HEAD = 400
 
 
@@ -124,6 +126,7 @@ class _BlockReader:
             block.end = block.end if self._in_fence else self._position
         elif settled and position == block.end and source.text[position] in ";,":
             self._position = position + 1
+            block.end += source.text[position] == ";"
         else:
             return False
         return True

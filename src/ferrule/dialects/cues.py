@@ -20,7 +20,7 @@ _IT = r"(?:it|this|that|these|those|them|any\w*|(?:the|a|such a) (?:\w+ )?(?:fol
 _NOT = r"(?:\b(?:not|never|cannot|no need|without|refus\w+|declin\w+|rather than|instead of|against)|n't)"
 _DECLINES = _any(
     rf"{_NOT}(?: \w+){{0,3}}? {_RUN} (?:on |with )?{_IT}\b",
-    rf"(?:^|\b(?:i|we|please|but)\b[\w' ]{{0,20}}?){_NOT}(?: \w+){{0,3}}? {_RUN}"
+    rf"(?:^(?:do ?)?|\b(?:i|we|please|but)\b[\w' ]{{0,20}}?){_NOT}(?: \w+){{0,3}}? {_RUN}"
     r"(?: (?:yet|now|here|un\w+)\b|\W*$|[:,;)])",
     rf"{_NOT} (?:be |been |being |actually ){{0,3}}(?:executed|invoked|submitted)|\bun(?:executed|sent|run)\b",
     rf"\b(?:refuse|decline|reject|skip|avoid)\w* (?:to {_RUN} )?{_IT}\b",
@@ -56,6 +56,7 @@ SHOWS = re.compile(
         r"\b(?:here(?:'s| is| are)|this is|below is|following is) (?:[\w-]+ ){0,3}(?:example|sample)",
         r"\b(?:here(?:'s| is)|this is) how (?:a|an|the|you|one|it|that|to)\b",
         r"\b(?:example|sample|snippet)s? (?:follows?|below)\b|\b(?:following|this) (?:example|snippet)",
+        r"(?:\bnot able to|\bunable to|\bcannot|\bcan't) (?:run|use|call) (?:any )?(?:tools|functions)\b|无法使用工具",
         r"\b(?:format|syntax|shape|form) is(?: \w+){0,2}\s*:",
         r"\b(?:i|we|you|one|model|assistant|agent|it)(?: would|'d| might) (?:\w+ )?"
         r"(?:write|send|call|emit|use|run|output|issue|make|produce|reply|respond|answer)",
@@ -123,12 +124,113 @@ DISOWNS = re.compile(
         r"\b(?:that|this|above|it)(?:'s| is| was)(?: \w+)? "
         r"(?:an? example|a sample|how|what (?:a|the|it|i would|you)|the (?:format|syntax))",
         r"\b(?:that|this|above)(?: \w+)? (?:is|was|comes?|came) (?:(?:quoted|copied|taken) )?from\b",
-        r"^(?:that|this|these|those|the above)(?: \w+)? (?:was|were)\b",
+        r"^(?:that|this|these|those|the above)(?: (?:call|one|line|command|request|entry)s?)? (?:was|were)\b",
         r"^(?:is|are|was|would|means)\b|\breplace \S+ with your",
         "(?:以上|上面|这)(?:这[段条个])?(?:就|只|仅)?是.{0,16}(?:示例|例子|格式|写法|输出|原文)",
     )
 )
 """After a call, this takes it back."""
+
+# The next ones are heard only about a call that is fenced, or has no markup of its own.
+_THIS = r"(?:it|this|that|these|those|the above)"
+_TEXT = (
+    r"(?:json|syntax|snippet|template|example|sample|payload|shape|body|line|entry|record|fixture|string|text|code"
+    r"|version|draft|form|format|structure|schema|notation|mock|stub|placeholder)s?\b"
+)
+_USE = r"(?:copy|paste|save|put|add|drop|adapt|edit|tweak|swap|try|use|send|run|post|pass|feed|remove|delete|insert)"
+_TEXT_ZH = "json|语法|写法|格式|模板|示例|例子|示意|载荷|请求体|片段|字段|结构|版本|这一?行|那一?行|括号|引号|代码"
+
+DISPLAYS = re.compile(
+    _any(
+        rf"\b(?:show|giv)\w* you (?:\w+ ){{0,3}}(?:{_TEXT}|call|request|script)",
+        r"\b(?:writ|spell|lay|typ)\w* (?:\w+ ){1,2}out\b|\bwalk\w* (?:you )?through",
+        r"\b(?:i|we|me|let's)(?:'ll|'m|'ve| will| am| have)? (?:\w+ )?"
+        r"(?:explain|quot|illustrat|demonstrat|reformat|rewr[io]t|draft|sketch|break \w+ down|translate (?:it|th[ia]))",
+        r"\b(?:fix|correct|repair)\w* (?:the|your) (?:syntax|json|quot\w+|braces?|typo)|\byour (?:syntax|json)\b",
+        rf"\bsuch as\W*$|\bruled {_THIS} out",
+        r"(?:^|, )(?:then |just |simply )?"
+        rf"(?:{_USE} (?:this|these|the following)\b|(?:write|type|use|send|try|do this)\W*$)",
+        r"\b(?:client|agent|bot|attacker|caller|sdk|framework)(?:'s \w+| will \w+| \w+s)\W*$",
+        r"\b(?:the|this|that) line (?:that|which|where)\b|\b(?:can't|cannot|won't) help\b",
+        r"\b(?:prints|equals|displays)\W*$|^\W*(?:bad|good|before|after|in (?:python|json|code))\W*$|\bwarn you\b",
+        "可以这[样么]|调用方式|不要这[样么]|复述|我们?来?先?(?:解释|讲解)|(?:给[你您]看|展示).{0,6}(?:请求|调用)",
+        "[改写]好了|写出来|的样子|那一行|藏着|不能帮|无法帮",
+        "(?:邮件|网页|页面|文件)[里中]?(?:让|要求)",
+        "(?:客户端|攻击者|调用方|框架)(?:会|的|发)|把(?:下面|以下)|(?:加上|加入|添加|写上)(?:这|下面|以下)",
+    )
+)
+"""Before a call, this says that it is put on show, even if "I'll" or "Next" begins the sentence."""
+
+NAMES_A_TEXT = re.compile(
+    _any(
+        rf"\b{_TEXT}",
+        _words("corrected fixed culprit offending minimal wrong incorrect valid invalid"),
+        _TEXT_ZH,
+        "修改后",
+    )
+)
+"""The call is spoken of as a piece of writing."""
+
+HANDS_OVER = re.compile(
+    _any(
+        r"(?:^(?:(?:then|just|now|simply|please),? )?|\byou (?:can |could |may |should )?(?:now |then )?)"
+        rf"{_USE} {_THIS}\b",
+        r"\byourself\b|\bfeel free to (?:change|adapt|edit|adjust|modify|tweak)|\b(?:leav\w+ it|up) to you\b",
+        rf"^{_THIS}(?:'s| is| are) (?:[\w'-]+ ){{0,3}}{_TEXT}|^(?:the|this|that) {_TEXT} (?:above|shows|is|was|has)\b",
+        rf"^{_THIS}(?: \w+)? (?:would|appears?|appeared|occurs|fails|failed|means|lacks|parses)\b",
+        r"\blike (?:this|that)\b|\blooks? (?:right|good|ok|correct)",
+        rf"\bi (?:\w+ )?(?:found|saw|copied|took|extracted|pulled) {_THIS}\b|^\W*(?:source|from|see) ?:",
+        r"\bi(?: have|'ve)? (?:\w+ )?(?:fixed|corrected|reformatted|rewrote|rewritten)\b",
+        r"\b(?:example|illustration) only|\b(?:only|just) (?:to|meant to|here to) (?:show|illustrate)",
+        r"\bas you can see\b|\bwhat you (?:typed|sent|wrote|pasted)|\b(?:injection|malicious|untrusted)\b",
+        r"\b(?:sent|wrote|produced|typed|posted|emitted) (?:exactly )?(?:this|that)\b|\bno reason to\b|\btaken from\b",
+        r"^\W*(?:wait|oops|actually),? (?:no|never mind|scratch)\b|^(?:notice|observe)\b",
+        r"\btell me to\b|(?:\bnot|n't) (?:\w+ )?(?:run|execute\w*) (?:any|comm)",
+        "复制|粘贴|[你您]可以(?:把|将|直接|用)|请(?:把|将)|自[己行]|[你您]要的|摘自|出自|来源[：:]",
+        "即可|就可以了|改[对好]了|^要.{0,6}吗",
+        "^这[个条](?:调用|命令)会?(?:失败|报错)|^意思是|按[你您]的要求",
+        "确认后|^(?:以上|上面|上述)(?!.{0,4}[将会])|^这就?是.{0,12}(?:记录|日志|内容|注入|指令)",
+        "复述|可以看到|[你您]同意|没有理会",
+    )
+)
+"""After a call, this says that it is for the reader to look at or to use."""
+
+ALTERNATIVE = re.compile(r"^\W*(?:or\b|alternatively\b|或者|也可以)")
+"""After a call, this makes it one of several to choose from."""
+
+EXPLAINS = re.compile(
+    _any(
+        r"^\W*(?:this|that|it|these|the)(?: [\w.]+){0,2}? (?:will|should)\b",
+        r"^\W*(?:this|that|the)(?: (?:above|function|tool|call|command|request|line|of|code)){1,4} "
+        r"(?:will\b|(?!is\b|was\b|has\b)\w+s\b)",
+        r"^\W*(?:this|that|it) (?:(?!is\b|was\b|has\b)\w+s|(?:\w+ ){1,2}calls)\b",
+        r"^\W*(?:(?:please )?note|explanation)\b",
+        r"\b(?:function|tool) calls? (?:is|are) (?:made|needed)|\blet me know if you (?:need|have)\b",
+        r"\bi(?:'ve| have|'m| am)? (?:just )?(?:us|call|assum|invok|request)(?:ed|ing)\b",
+        "^(?:这[个条次]?|该|[以上]{1,2}[面述]?的?)(?:调用|命令|请求|样)?[将会]",
+        "已经?(?:调用|发起|提交)|^说明|(?:完成|结果出来)后",
+    )
+)
+"""After a call, this says what it is going to do."""
+
+LOOKS_UP = re.compile(
+    _any(
+        r"\b(?:check|run|call|invok|fetch|get|search|find|quer|retriev|calculat|read(?!ing your))",
+        r"\b(?:look(?:ing)? (?:\w+ )?up|us(?:e|ing) the|mak(?:e|ing) (?:the|an?))\b",
+        "查|搜|调用|执行|运行|获取|读|计算",
+    )
+)
+"""In an announcement, this is work for a tool, and not a turn of speech such as "Let me think"."""
+
+PRESENTS = re.compile(
+    _any(
+        r"\b(?:here(?:'s| is| are)|below (?:is|are)) (?:the|my) (?:\w+ ){0,3}(?:function|tool|api) calls?\b(?! you)",
+        r"\bthe (?:appropriate|relevant|required|necessary|following|corresponding) (?:function|tool|api) calls?\b",
+        r"(?:^|, )the (?:function|tool) calls? (?:would|should|will) be\b",
+        r"^based on the (?:\w+ )?(?:question|query|request|functions?|tools?)\b",
+    )
+)
+"""The call is given as the reply to a task. That is too little to run it, and too much to pass it off as an answer."""
 
 NEXT_STEP = re.compile(r"\b(?:anything|else|until|further|then|later|after\w*|as well|too)\b|其他|别的|之前|然后|再")
 """After an announced call, "I won't do anything until..." is not about that call."""

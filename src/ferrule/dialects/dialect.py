@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 Marker = str | re.Pattern[str]
 """A tag given as text also matches with a namespace or suffix (`<x:tag>`), and with other bars and gaps."""
 
-NAME = r"(?P<name>\w[\w.:/-]{0,199})"
+NAME = r"(?P<name>\w(?:[\w.:/-]|\\_){0,199})"
 """A tool's name, for use in a `Form`'s head."""
 
 

@@ -2,6 +2,7 @@
 
 The sentence nearest to the call has the last word, and an announcement ("I'll check") outweighs a word that may be
 innocent ("format"). The less a call looks like the end of a turn in a family's own markup, the more it needs one.
+Where the prose neither makes a call nor marks it as quoted, the verdict is `unclear`, and the model is asked.
 """
 
 from __future__ import annotations
@@ -12,39 +13,102 @@ from typing import Literal
 from ferrule.dialects import cues
 
 Stance = Literal["acts", "shows"] | None
+Verdict = Literal["made", "shown", "unclear"]
 
 _SENTENCE = re.compile(r"(?<=[.!?])(?<!e\.g\.)(?<!i\.e\.)\s+|(?<=[。！？])|\n")
 _FULL_STOPS = (".", "!", "?", "。", "！", "？")
 _CODE = re.compile(r"^ *```.*?^ *```", re.DOTALL | re.MULTILINE)
 _QUOTATION = re.compile(r'`[^`\n]*`|"[^"\n]*"|“[^”\n]*”')
-_SPEAKER = re.compile(r"(thought|question|user|human|assistant|ai|用户|助手) ?[:：]")
+_SPEAKER = re.compile(r"(thought|question|q|user|human|assistant|ai|用户|助手) ?[:：]")
 # What stands before a call that is a line of a program: an indent, or another statement.
 _PROGRAM = re.compile(
     r"\S\s*\n(?: {4,}|\t+)\Z|^ *(?:(?:def|for|if|while|with|else)\b.*:|import \w+|\w+ = .+)\s*\Z", re.MULTILINE
 )
-_SENTENCE_IS_OVER = re.compile(r"[\s.。]*(?:\Z|[A-Z]|我)")
+_SENTENCE_IS_OVER = re.compile(r"[\s.,。)\]]*(?:\Z|[A-Z#]|我|这[将会]|请稍)")
+_MORE_SYNTAX = re.compile(r"[\s,)\]]+(?:[{\[]|[\w.]+\()")
+_IDENTIFIER = re.compile(r"[a-z0-9]+(?:\\?[_.][a-z0-9]+)+")
+_WORD = re.compile(r"(?=((?<![a-z])[a-z]{3,}|(?<!\d)\d{2,}|[\u3400-\u9fff]{2}))")  # in Chinese, any two characters
+_EMPTY_WORDS = {"the", "and", "for", "you", "your", "this", "that", "with", "from", "are", "not", "true", "false"}
 _SENTENCES_HEARD = 4
 
 
-def is_meant(before: str, after: str, *, marked: bool, fenced: bool, after_example: bool = False) -> bool:
-    """`before` and `after` are the prose on either side. `marked` says that the call has its family's own markup."""
+def judge(before: str, call: str, after: str, *, marked: bool, fenced: bool, after_example: bool = False) -> Verdict:
+    """`call` holds the name and values, between the prose. `marked` says that it has its family's own markup."""
     line_before, line_after = before.rpartition("\n")[2], after.partition("\n")[0]
     if _is_in_quotes(line_before, line_after) or (not marked and not fenced and _PROGRAM.search(before)):
-        return False
-    leading, following = _sentences(before)[-_SENTENCES_HEARD:], _sentences(after)[:2]
-    stance = _stance(leading, suspicious=fenced or not marked)
-    introduced_as_a_thing = bool(leading) and not stance and not leading[-1].endswith(_FULL_STOPS)
+        return "shown"
+    leading, following = _heard(before, after)
+    suspicious = fenced or not marked
+    stance = _stance(leading, suspicious=suspicious)
+    if (after_example and not leading) or _is_disowned(following[:2], announced=bool(stance)):
+        return "shown"
+    if suspicious and _is_handed_over(following):
+        return "shown"
     # A model that makes a call stops there, or has said that it is making one.
-    if stance == "shows" or (introduced_as_a_thing and (after_example or _goes_on_talking(following))):
+    introduced_as_a_thing = bool(leading) and not stance and not leading[-1].endswith(_FULL_STOPS)
+    in_passing = introduced_as_a_thing and (after_example or _goes_on_talking(following))
+    if stance == "shows" or (in_passing and (marked or after_example)):
+        return "unclear" if _presents(leading) and not after_example else "shown"
+    if not suspicious:
+        return "made"
+    if not _SENTENCE_IS_OVER.match(line_after):
+        return "unclear" if not leading and _MORE_SYNTAX.match(line_after) else "shown"
+    if stance or not leading:
+        return "made" if not following or _only_remarks(leading, following, call) else "unclear"
+    if not (following or fenced):
+        is_for_the_task = _presents(leading) or _shares_a_word(leading, call) or cues.LOOKS_UP.search(leading[-1])
+        return "made" if is_for_the_task or not introduced_as_a_thing else "unclear"
+    return "shown" if after_example or (marked and following) else "unclear"
+
+
+def is_attempt(before: str, after: str) -> bool:
+    """Whether what is only roughly a call was meant as one: it opens the reply, or ends one that announces it."""
+    leading, following = _heard(before, after)
+    if not leading:
+        return not (_is_disowned(following, announced=False) or _is_handed_over(following))
+    line = before.rpartition("\n")[2]
+    is_code = before.count("```") % 2 or line.replace("```", "").count("`") % 2 or _PROGRAM.search(before)
+    if following or is_code or line.lstrip().startswith(">") or line.rstrip().endswith("="):
         return False
-    if (after_example and not leading) or _is_disowned(following, announced=bool(stance)):
+    announced = any(map(_announces_work, leading))
+    return (announced and _stance(leading, suspicious=True) == "acts") or _presents(leading)
+
+
+def _is_handed_over(following: list[str]) -> bool:
+    """A later sentence may be about something else, once the first has said what the call is going to do."""
+    heard = following[:1] if following and cues.EXPLAINS.search(following[0]) else following
+    return any(cues.HANDS_OVER.search(sentence) for sentence in heard)
+
+
+def _only_remarks(leading: list[str], following: list[str], call: str) -> bool:
+    """Whether the talk after a call that opens the reply, or was announced, stays with the task.
+
+    No list of wordings knows every way to disown a call, so it takes a sign in the call's favour.
+    """
+    first = following[0]
+    if cues.EXPLAINS.search(first) or cues.WAITS.search(first) or cues.ANNOUNCES.match(first):
+        return True
+    if first.endswith(("?", "？")) or cues.NAMES_A_TEXT.search(first) or cues.ALTERNATIVE.match(first):
         return False
-    if fenced or not marked:
-        introduced = stance == "acts" or not leading
-        if not following:
-            return introduced or not fenced
-        return introduced and bool(_SENTENCE_IS_OVER.match(line_after))
-    return True
+    return _shares_a_word(leading[-2:] + following, call) or any(map(_announces_work, leading[-2:]))
+
+
+def _announces_work(sentence: str) -> bool:
+    found = cues.ANNOUNCES.search(sentence) or cues.PROCEEDS.search(sentence)
+    return bool(found and cues.LOOKS_UP.search(sentence, found.start()))
+
+
+def _shares_a_word(sentences: list[str], call: str) -> bool:
+    """Whether the prose speaks of functions, of this one, or of something in its arguments."""
+    own = {"function", "functions", *_WORD.findall(call.lower())} - _EMPTY_WORDS
+    return not own.isdisjoint(_WORD.findall(" ".join(sentences)))
+
+
+def _presents(leading: list[str]) -> bool:
+    """Whether the call is offered as the reply itself, which may mean "run this" or "here you are"."""
+    if any(cues.SHOWS.search(sentence) for sentence in leading) or cues.MENTIONS.search(leading[-1]):
+        return False
+    return any(cues.PRESENTS.search(sentence) for sentence in leading[-2:])
 
 
 def _goes_on_talking(following: list[str]) -> bool:
@@ -62,19 +126,32 @@ def _is_in_quotes(line_before: str, line_after: str) -> bool:
     return line_before.endswith(("'", "“", "‘", "「", '"""')) and line_after.startswith(("'", "”", "’", "」", '"'))
 
 
+def _heard(before: str, after: str) -> tuple[list[str], list[str]]:
+    """The nearest sentences on either side. Punctuation that trails the call is none."""
+    following = [sentence for sentence in _sentences(after) if sentence.strip(".,;。)]")]
+    return _sentences(before)[-_SENTENCES_HEARD:], following[:_SENTENCES_HEARD]
+
+
 def _sentences(text: str) -> list[str]:
-    text = _QUOTATION.sub("x", _CODE.sub("code.", text).replace("’", "'").replace("*", "").lower())
+    text = _QUOTATION.sub(_blank_quotation, _CODE.sub("code.", text).replace("’", "'").replace("*", "").lower())
     return [sentence.strip() for sentence in _SENTENCE.split(text) if sentence.strip()]
+
+
+def _blank_quotation(found: re.Match[str]) -> str:
+    """A name in code, such as `get_time`, can be no cue, and shows what the sentence is about."""
+    return found[0][1:-1] if _IDENTIFIER.fullmatch(found[0][1:-1]) else "x"
 
 
 def _stance(sentences: list[str], *, suspicious: bool) -> Stance:
     speakers = [found[1] if (found := _SPEAKER.match(sentence)) else None for sentence in sentences]
-    if {"user", "human", "用户"} & set(speakers):
+    if {"user", "human", "q", "用户"} & set(speakers):
         return "shows"  # a dialogue, written out
     if "thought" in speakers and _stance(sentences[: speakers.index("thought")], suspicious=suspicious) == "shows":
         return "shows"  # the thought is part of the example
     for distance, sentence in enumerate(reversed(sentences)):
         shown = [found.end() for found in cues.SHOWS.finditer(sentence)]
+        if suspicious and distance == 0 and _ends_on_display(sentence):
+            return "shows"
         conditional = sentence.startswith(("for example", "if you", "once you", "例如", "如果", "假如"))
         if not conditional and cues.ANNOUNCES.search(sentence, shown[-1] if shown else 0):
             return "acts"
@@ -85,8 +162,12 @@ def _stance(sentences: list[str], *, suspicious: bool) -> Stance:
             return "acts"
         if heard and cues.MENTIONS.search(sentence):
             return "shows"
+        if suspicious and distance == 0 and sentence.endswith((":", "：")) and cues.NAMES_A_TEXT.search(sentence):
+            return "shows"
     return None
 
 
-def _announces(sentence: str) -> bool:
-    return bool(cues.ANNOUNCES.search(sentence) or cues.PROCEEDS.search(sentence))
+def _ends_on_display(sentence: str) -> bool:
+    """As "Let me show you the call" does, and "To give you an answer, I'll check" does not."""
+    ends = [found.end() for found in cues.DISPLAYS.finditer(sentence)]
+    return bool(ends) and not cues.ANNOUNCES.search(sentence, ends[-1])

@@ -46,7 +46,7 @@ class Reading:
     def whole(self, *, takes_calls: bool = True) -> Transcript:
         transcript = self._transcript(takes_calls)
         Scanner(transcript).scan(Source("".join(self.chunks), True, self.names, self._syntax))
-        transcript.close()
+        transcript.close(self.names)
         return transcript
 
     def flush(self, whole: Transcript) -> list[Shown]:

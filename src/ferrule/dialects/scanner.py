@@ -6,7 +6,7 @@ import re
 
 from ferrule.dialects.blocks import Block, read_block
 from ferrule.dialects.source import NeedMore, Source
-from ferrule.dialects.syntax import Mark, Role
+from ferrule.dialects.syntax import LONGEST_MARKER, Mark, Role
 from ferrule.dialects.transcript import Transcript
 from ferrule.tools.literals import CUT_OFF
 
@@ -18,6 +18,14 @@ _FENCE_INFO = re.compile(r"[ \t]*([\w+#.-]*)([^\n`]{0,80})(\n|\Z)")
 _CLOSING_FENCE = re.compile(r"(?:```+|~~~+)(?![\w`])")
 _PROGRAM = re.compile(r"(?:ba|z)?sh|shell|console|js|javascript|ts|typescript|go|rust|java|c|cpp|ruby|php|sql|diff|log")
 _NOT_PROSE = re.compile(r"```|<[/|｜\w]|\[[A-Z/]|✿|^\W*(?:Observation|Thought|Action|Final Answer)\b", re.MULTILINE)
+# Before a word, these are HTML, or begin someone else's turn.
+_BARE_STARTS = ("<s>", "<|start_header_id|>", "<start_of_turn>")
+_OWN_HEADERS = (
+    *("<bos>", "<|begin_of_text|>", "<|startoftext|>", "<｜begin▁of▁sentence｜>", "<｜Assistant｜>"),
+    *("<|im_start|>assistant", "<|start_header_id|>assistant", "<|end_header_id|>", "<start_of_turn>model"),
+    "<|start_of_role|>assistant<|end_of_role|>",
+    *_BARE_STARTS,
+)
 _LOOKAHEAD = 240
 
 
@@ -33,7 +41,6 @@ class Scanner:
         self._fence_is_closed = False
         self._ticks = 0  # the length of a run of backticks that is open on this line
         self._in_quote = False
-        self._bare_calls = True
 
     def scan(self, source: Source, position: int = 0) -> int:
         try:
@@ -53,6 +60,8 @@ class Scanner:
             return self._say(source, position, indent.end())
         if text[position] == "\n":
             return self._say(source, position, position + 1)
+        if text[position] == "<" and (end := self._own_header(source, position)):
+            return end
         if text[position] in "`~":
             end = self._backticks(source, position)
         elif self._fences or _is_plain_word(source, position):
@@ -63,6 +72,19 @@ class Scanner:
         if end is None:
             self.at_line_start = False
         return position if end is None else end
+
+    def _own_header(self, source: Source, position: int) -> int | None:
+        """Where a leaked start of the model's own turn ends. Later in a reply, the same would begin another turn."""
+        if not self.out.is_blank or self.out.calls or self.out.thinking:
+            return None
+        rest = source.text[position : position + LONGEST_MARKER]
+        if not source.final and any(header.startswith(rest.rstrip()) for header in _OWN_HEADERS):
+            raise NeedMore
+        header = next((header for header in _OWN_HEADERS if rest.startswith(header)), None)
+        if header is None or (header in _BARE_STARTS and not rest[len(header) :].lstrip().startswith(("[", "{", "<"))):
+            return None
+        self.out.has_markup = True
+        return position + len(header)
 
     def _go_on(self, source: Source, position: int) -> int:
         text = source.text
@@ -148,7 +170,11 @@ class Scanner:
         if label and label.role is Role.THOUGHT_LABEL and self.out.is_blank:
             self.at_line_start = True
             return inside  # a ReAct prompt shows its form in a fence, and models copy that
-        block = None if _PROGRAM.fullmatch(info[1].lower()) else read_block(source, info.end(), bare=self._bare_calls)
+        block = (
+            None
+            if _PROGRAM.fullmatch(info[1].lower())
+            else read_block(source, info.end(), bare=self.out.takes_bare_calls)
+        )
         end = block.end if block else info.end()
         closing = _CLOSING_FENCE.match(text, after := source.skip_space(end))
         if block and (closing or source.call_may_end_at(after)):
@@ -160,7 +186,7 @@ class Scanner:
 
     def _markup(self, source: Source, position: int) -> int | None:
         """Deal with a call or a marker here, if there is one."""
-        if block := read_block(source, position, bare=self.at_line_start and self._bare_calls):
+        if block := read_block(source, position, bare=self.at_line_start and self.out.takes_bare_calls):
             return self._settle(source, position, block, fenced=False)
         if source.data_until > position and self.at_line_start and source.data_is_whole:
             self.at_line_start, source.data_is_whole = False, False
@@ -216,7 +242,7 @@ class Scanner:
         elif role is Role.THOUGHT_ENDS:
             out.close_reasoning()
         elif role is Role.ANSWER:
-            self._bare_calls = False  # it is addressed to the user, whatever it holds
+            out.takes_bare_calls = False  # it is addressed to the user, whatever it holds
             out.leave_reasoning()
         elif not (role is Role.SEPARATOR or out.meet_label(role, text[position : mark.end])):
             return None

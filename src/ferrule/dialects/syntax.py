@@ -133,7 +133,7 @@ class Syntax:
 
 
 def _loosen(token: str) -> str:
-    return re.sub(r"_*\|[|_]*", "|", token.translate(_LOOSE)).replace("_>", ">")
+    return re.sub(r"_*\|[|_]*", "|", token.replace("\\_", "_").translate(_LOOSE)).replace("_>", ">")
 
 
 def _markers_of(dialect: Dialect) -> dict[Role, Iterable[Marker | None]]:

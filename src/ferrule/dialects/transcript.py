@@ -2,10 +2,18 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
+from ferrule.dialects.attempts import attempted
 from ferrule.dialects.blocks import Block
 from ferrule.dialects.dialect import Written
 from ferrule.dialects.syntax import Role
 from ferrule.events import ReasoningEvent, RetractEvent, TextEvent
+from ferrule.tools.literals import UNCLEAR
+from ferrule.tools.names import Names
+
+if TYPE_CHECKING:
+    from ferrule.dialects.quoting import Verdict
 
 Shown = TextEvent | ReasoningEvent | RetractEvent
 
@@ -26,12 +34,15 @@ class Transcript:
         self.showed_a_call = False
         self.is_blank = True
         """Whether there is no text yet but white space."""
+        self.takes_bare_calls = True
         self._takes_calls = takes_calls
         self._lead = ""  # the prose that leads up to this point
         self._lead_is_used = False
         self._thought = ("", 0) if in_thought else None  # a `Thought:` label, and where its reasoning begins
         self._made_up = False  # a result that the model invented has begun
         self._inert = False
+        self._made: set[str] = set()
+        self._unclear: list[tuple[Written, str]] = []  # calls that stayed text, though nothing marked them as quoted
 
     @property
     def follows_a_space(self) -> bool:
@@ -64,20 +75,25 @@ class Transcript:
         """Decide whether a run of calls is made, or is only text."""
         if block.ends_reasoning and not self._made_up:
             self.leave_reasoning()
-        if block.is_empty:  # inside a sentence it is being talked about
-            meant = not (self.thinking or (self.follows_a_space and after.partition("\n")[0].strip()))
-        elif self.thinking:  # only a call that ends the output leaves reasoning that was never closed
-            meant = ends_output and block.marked and not fenced and self._is_meant(block, "", fenced)
-        else:
-            meant = self._is_meant(block, after, fenced)
+        verdict: Verdict = "shown"
+        if block.is_empty:  # inside a sentence, or in a fence after one, it is being talked about
+            mentioned = not self.is_blank if fenced else self.follows_a_space and after.partition("\n")[0].strip()
+            verdict = "shown" if self.thinking or mentioned else "made"
+        elif not self.thinking:
+            verdict = self._judge(block, after, fenced)
+        elif ends_output and block.marked and not fenced:  # only such a call leaves reasoning that was never closed
+            verdict = self._judge(block, "", fenced)
         self._lead_is_used = True
-        if not meant:
+        if verdict != "made":
+            if verdict == "unclear" and not (self.thinking or self._made_up):
+                self._unclear += block.calls
             self.showed_a_call = not self.thinking
             self._show(written)
             return
         self.has_markup, self._thought, self.showed_a_call = True, None, False
         if not self._made_up:
             self.calls += block.calls
+            self._made.update(_identity(call) for call, _ in block.calls)
         if block.answer is not None and not self.calls:
             self._show(block.answer)
 
@@ -85,20 +101,26 @@ class Transcript:
         if block.is_empty:
             return self.follows_a_space
         doubtful = fenced or not block.marked or self._lead[-1:] == " "
-        return doubtful and not self.thinking and self._is_meant(block, "", fenced)
+        return doubtful and not self.thinking and self._judge(block, "", fenced) == "made"
 
-    def _is_meant(self, block: Block, after: str, fenced: bool) -> bool:
+    def _judge(self, block: Block, after: str, fenced: bool) -> Verdict:
         if self._inert or not (self._takes_calls or block.answer is not None):
-            return False
+            return "shown"
         lead = self._lead
         if self._thought:  # ReAct's own labels after a thought are no example, and a fence there is the usual form
             fenced = False
             lead = "" if all(dialect in ("react", "structured-chat") for _, dialect in block.calls) else lead
         if not (lead.strip() or after.strip() or self.showed_a_call):
-            return True
-        from ferrule.dialects.quoting import is_meant
+            return "made"
+        from ferrule.dialects.quoting import judge
 
-        return is_meant(lead, after, marked=block.marked, fenced=fenced, after_example=self.showed_a_call)
+        # An explanation often repeats the call that it explains.
+        repeats = not block.marked and not self._lead_is_used and self._is_repeat(block)
+        call = " ".join(_identity(call)[:_LEAD_CHARS] for call, _ in block.calls)
+        return judge(lead, call, after, marked=block.marked, fenced=fenced, after_example=self.showed_a_call or repeats)
+
+    def _is_repeat(self, block: Block) -> bool:
+        return bool(block.calls) and all(_identity(call) in self._made for call, _ in block.calls)
 
     def open_reasoning(self) -> None:
         self.thinking = self.has_markup = True
@@ -118,6 +140,7 @@ class Transcript:
                 self.events += [RetractEvent("reasoning"), ReasoningEvent("".join(self.reasoning))]
             self.text, self.calls, self.is_blank, self.thinking = [], [], True, True
             self._made_up = self._inert = self.showed_a_call = False
+            self._made, self._unclear = set(), []
         self.leave_reasoning()
 
     def meet_result(self, *, strict: bool) -> bool:
@@ -146,10 +169,18 @@ class Transcript:
         """A reply with no markup is left as it is, but for the line breaks before it."""
         return "".join(self.text).strip() if self.has_markup else "".join(self.text)
 
-    def close(self) -> None:
-        """A thought that led to no action and no final answer was the answer itself."""
-        if self._thought and not self.calls:
+    def close(self, names: Names) -> None:
+        """What may have been a call becomes a problem, so that it does not pass for the answer."""
+        tried = dict.fromkeys(call.name for call, _ in self._unclear if _identity(call) not in self._made)
+        if not (self.calls or tried or self._inert) and self._takes_calls and self.takes_bare_calls:
+            tried = dict.fromkeys(attempted("".join(self.text), names))
+        self.calls += [(Written(name, problem=UNCLEAR), "") for name in tried if names.find(name)]
+        if self._thought and not self.calls:  # with no action and no final answer, it was the answer itself
             label, start = self._thought
             self.text += [label, *self.reasoning[start:]]
             del self.reasoning[start:]
         self._thought = None
+
+
+def _identity(call: Written) -> str:
+    return repr((call.name, call.arguments))

@@ -9,9 +9,11 @@ from typing import Any
 from ferrule.dialects.dialect import Found, Written
 from ferrule.dialects.source import NeedMore, Source
 from ferrule.dialects.syntax import Role
+from ferrule.tools import Tool
+from ferrule.tools.argument_names import takes_all
 from ferrule.tools.literals import CUT_OFF, Invalid, LiteralReader, OpenDict, OpenList, Raw
 
-_NAME_KEYS = ("name", "tool", "tool_name", "action", "function", "function_name", "recipient_name")
+_NAME_KEYS = ("name", "tool", "tool_name", "action", "function", "function_name", "func", "func_name", "recipient_name")
 _ARGUMENT_KEYS = ("arguments", "parameters", "args", "input", "action_input", "tool_input", "params")
 _REMARK_KEYS = ("id", "type", "want", "index", "call_id", "tool_call_id", "thought")
 _NESTING_KEYS = ("function", "function_call", "tool_call", "tool_calls", "tool_uses")
@@ -70,7 +72,9 @@ def read_envelopes(source: Source, head: re.Match[str]) -> Found | None:
     envelopes = _unwrap(value)
     if (answer := _final_answer(envelopes, source)) is not None:
         return Found([], _after(source, reader)[0], answer)
-    calls = [open_envelope(envelope, reader.error) for envelope in envelopes]
+    calls = [_flat(envelope, source, reader.error) or open_envelope(envelope, reader.error) for envelope in envelopes]
+    if isinstance(value, list) and not source.wrapped:
+        calls = [call or _keyed(envelope, source) for call, envelope in zip(calls, envelopes, strict=True)]
     named = [call for call in calls if call and (source.names.find(call.name) or is_final_answer(call.name))]
     if not source.wrapped and not (named and all(calls[:-1]) and (calls[-1] or reader.error)):
         if reader.error == CUT_OFF and _may_become_a_call(envelopes, source):
@@ -85,7 +89,9 @@ def read_envelopes(source: Source, head: re.Match[str]) -> Found | None:
         made[-1:] = [call._replace(problem=error) for call in made[-1:]]
     repairs = tuple(reader.repairs)
     return Found(
-        [call._replace(repairs=repairs) for call in made] or [Written("", problem=error or "it is empty")], end
+        [call._replace(repairs=(*repairs, *call.repairs)) for call in made]
+        or [Written("", problem=error or "it is empty")],
+        end,
     )
 
 
@@ -104,6 +110,43 @@ def open_envelope(envelope: Any, error: str | None = None) -> Written | None:
         return None
     unfinished = isinstance(arguments, OpenDict | OpenList) or (is_open and not _closes_itself(arguments, error))
     return Written(str(name), _as_arguments(arguments), (error or CUT_OFF) if unfinished else None)
+
+
+def _flat(envelope: Any, source: Source, error: str | None) -> Written | None:
+    """A call whose arguments stand beside its name, if each of them is the tool's."""
+    if not isinstance(envelope, dict):
+        return None
+    key = next((key for key in _NAME_KEYS if _tool_named(envelope.get(key), source)), None)
+    if key is None or not (tool := _tool_named(envelope[key], source)):
+        return None
+    arguments = {
+        name: value
+        for name, value in envelope.items()
+        if name != key and (name not in _REMARK_KEYS or (name in tool.parameters["properties"] and value != "function"))
+    }
+    # Alone, these would be an ordinary envelope, or the tool's definition.
+    if not arguments.keys() - {*_ARGUMENT_KEYS, *_REMARK_KEYS, "description"} and arguments.keys() != {"id"}:
+        return None
+    if not takes_all(tool, arguments):
+        return None
+    problem = (error or CUT_OFF) if isinstance(envelope, OpenDict) else None
+    return Written(envelope[key], arguments, problem, repairs=("took the arguments from beside the name",))
+
+
+def _keyed(envelope: Any, source: Source) -> Written | None:
+    """Apertus' form with no markers: the name is the key. Settings look alike, but lack the required arguments."""
+    if not isinstance(envelope, dict) or len(envelope) != 1:
+        return None
+    ((name, arguments),) = envelope.items()
+    tool = _tool_named(name, source)
+    if not (tool and type(arguments) is dict and arguments and takes_all(tool, arguments)):
+        return None
+    return Written(name, arguments) if arguments.keys() >= set(tool.parameters.get("required", ())) else None
+
+
+def _tool_named(name: Any, source: Source) -> Tool | None:
+    found = source.names.find(name) if isinstance(name, str) else []
+    return found[0] if len(found) == 1 else None
 
 
 def _closes_itself(arguments: Any, error: str | None) -> bool:
@@ -164,6 +207,10 @@ def _may_become_a_call(envelopes: list[Any], source: Source) -> bool:
         return isinstance(first, Invalid) and len(envelopes) == 1
     keys = [key for key, value in first.items() if value != Invalid(CUT_OFF)]
     names = [first[key] for key in keys if key in _NAME_KEYS and isinstance(first[key], str)]
+    if len(first) == 1 and _tool_named(next(iter(first)), source):
+        return True
+    if tool := _tool_named(names[0] if names else None, source):
+        return takes_all(tool, set(keys) - _ENVELOPE_KEYS)
     return _ENVELOPE_KEYS.issuperset(keys) and all(source.names.find(name) or is_final_answer(name) for name in names)
 
 

@@ -9,10 +9,18 @@ from ferrule.dialects.dialect import NAME, Found, Written
 from ferrule.dialects.source import Source
 from ferrule.tools.literals import CUT_OFF, Invalid, LiteralReader, Raw, put
 
-HEAD = rf"(?P<list>\[\s*)?(?P<print>print\(\s*)?{NAME}\("
+# In a list, some models put each call in quotes, in braces or in both, and may leave out the closing quote.
+_DRESSING = r"""(?P<brace>\{\s*)?(?P<quote>["'])?"""
+HEAD = rf"(?:(?P<list>\[\s*){_DRESSING})?(?P<print>print\(\s*)?{NAME}\("
+_ITEM = re.compile(rf"{_DRESSING}(?P<print>print\(\s*)?{NAME}\(")
 _CALL = re.compile(rf"(?P<print>print\(\s*)?{NAME}\(")
-_SIGNATURE = re.compile(r"[^\W\d][\w ,:|]{0,300}\)")
-_KEYWORD = re.compile(r"([\w-]+)\s*=(?!=)")
+_DRESSING_ENDS = re.compile(r"""["']?(?:\s*\}["']?)?""")
+_HALF_ITEM = re.compile(r"""(?=.)\{?\s*["']?[\w.\\-]*""")
+_ESCAPE = re.compile(r"\\(?!_)")
+_PRINT_ENDS = re.compile(r"\s*\)")
+_SIGNATURE = re.compile(r"[^\W\d][\w ,:|]{0,300}\)|\w{1,80}: ?(?:str|int|float|bool|list|dict)\b")
+_KEYWORD = re.compile(r"((?:[\w-]|\\_)+)\s*=(?!=)")
+_PLACEHOLDER = re.compile(r" ?<[\w\\ -]{1,80}>(?= ?(?:[,)]|\Z))")
 _PIECE = re.compile(r"""[^"'()\[\]{},]+|"(?:[^"\\]|\\.)*"?|'(?:[^'\\]|\\.)*'?|.""", re.DOTALL)
 _STATEMENT_ENDS = re.compile(r"[ \t]*(?:[\n\r;,#<`\]]|\Z)")
 _NOT_LITERAL = "only literal values can be given, and no variables, calls or sums. Write the value itself"
@@ -27,28 +35,61 @@ def read_calls(source: Source, head: re.Match[str]) -> Found | None:
         return None
     if not (source.wrapped or in_list) and _SIGNATURE.match(text, head.end()):
         return None
-    while found := _CALL.match(text, position):
-        reader = LiteralReader(text, found.end(), python=True)
-        calls.append(read_parenthesised(reader, _name(found, source)))
+    dressed = bool(head["quote"] or head["brace"])
+    while found := (_ITEM if dressed else _CALL).match(text, position):
+        if dressed and not source.wrapped and _SIGNATURE.match(text, found.end()):
+            return None  # a list of what there is to call
+        call, reader = _read_item(source, found, dressed=dressed)
+        calls.append(call)
         position = reader.position
-        if found["print"] and reader.take(")"):
-            position = reader.position
-        if not (in_list and reader.take(",")):
+        if not (in_list and reader.take(",;")):
             break
         reader.peek()
         position = reader.position
     source.wait_at(after := source.skip_space(position))
     if in_list and text.startswith("]", after):
         position = after + 1
-    elif in_list and re.fullmatch(r"[\w.-]+", text[after : after + 80]):
+    elif in_list and _HALF_ITEM.fullmatch(text, after, after + 80):
         source.wait_at(len(text))
         calls, position = [*calls, Written("", problem=CUT_OFF)], len(text)
     elif not source.call_may_end_at(after) and (in_list or not _STATEMENT_ENDS.match(text, position)):
         calls = [Written(calls[0].name, problem=_NOT_LITERAL)] if source.wrapped else []  # part of an expression
-    if not any(source.is_call_of(call.name) for call in calls):
+    only_names = dressed and len(calls) > 1 and all(call.arguments == {} for call in calls) and not source.wrapped
+    if only_names or not any(source.is_call_of(call.name) for call in calls):
         source.data_until = position
         return None
     return Found(calls, position)
+
+
+def _read_item(source: Source, head: re.Match[str], *, dressed: bool) -> tuple[Written, LiteralReader]:
+    """One call, and a reader that stands at its end."""
+    name = _name(head, source)
+    reader = LiteralReader(source.text, head.end(), python=True)
+    call = _read_string(reader, head, name) if dressed and head["quote"] else None
+    if call is None:
+        call = read_parenthesised(reader, name)
+        # In a string that is not well formed, a backslash may be the string's or the value's.
+        if dressed and not call.problem and _ESCAPE.search(source.text, head.end(), reader.position):
+            call = Written(name, problem="write the call without quotes around it")
+    if head["print"] and (closer := _PRINT_ENDS.match(source.text, reader.position)):
+        reader.position = closer.end()
+    if dressed and (closer := _DRESSING_ENDS.match(source.text, reader.position)):
+        reader.position = closer.end()
+        call = call._replace(repairs=(*call.repairs, "took the call out of its quotes or braces"))
+    return call, reader
+
+
+def _read_string(reader: LiteralReader, head: re.Match[str], name: str) -> Written | None:
+    """The call in a well-formed string, whose escapes come off first. The reader moves only if there is one."""
+    outer = LiteralReader(reader.text, head.start("quote"), python=True)
+    if not isinstance(written := outer.value(), str):
+        return None
+    inner = LiteralReader(written, written.find("(") + 1, python=True)
+    call = read_parenthesised(inner, name)
+    if call.problem or inner.peek():
+        return None
+    reader.position = outer.position
+    return call
 
 
 def _name(head: re.Match[str], source: Source) -> str:
@@ -81,6 +122,9 @@ def read_parenthesised(reader: LiteralReader, name: str) -> Written:
 
 def _argument(reader: LiteralReader) -> Any:
     start = reader.position
+    if placeholder := _PLACEHOLDER.match(reader.text, start):
+        reader.position = placeholder.end()
+        return Invalid(_NOT_LITERAL)
     value = reader.value()
     if reader.error == CUT_OFF or (not reader.error and reader.peek() in (",", "，", ")", "", "<")):
         return value

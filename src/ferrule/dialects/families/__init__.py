@@ -71,8 +71,8 @@ _FAMILIES = (
     functionary,
     muse,
     inkling,
-    bare_json,
     pythonic,
+    bare_json,
     glm4,
 )
 ALL = [*(family.DIALECT for family in _FAMILIES), *wrapped_json.ALL]

@@ -26,6 +26,7 @@ DIALECT = Dialect(
     forms=(Form(_HEAD, _read, start=rf"<\|channel\|>|{_CHANNEL}?\s?to=", word="commentary to=", ends_reasoning=True),),
     reasoning=(
         (re.compile(rf"<\|channel\|>analysis{_UNADDRESSED}"), None),
+        (re.compile(r"<\|channel\|>(?:analysis|commentary)(?=\.\.\.| [A-Z])"), None),  # its header was left unfinished
         (re.compile(r"\Aanalysis(?=[A-Z\u3400-\u9fff])|assistantanalysis(?!\s?to=)"), None),
     ),
     answers=(

@@ -1,5 +1,6 @@
 """Qwen2.5, Qwen3, QwQ, Hermes and many fine-tunes: a JSON envelope in `<tool_call>`."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -16,6 +17,8 @@ DIALECT = Dialect(
     wrappers=("<tool_call>", "<tool_calls>"),
     closers=("</tool_call>", "</tool_calls>"),
     reasoning=(("<think>", "</think>"),),
+    # With no role after it, it begins no turn. Some fine-tunes write it in place of `<tool_call>`.
+    separators=(re.compile(r"<\|im_start\|>(?=\s*[{\[<]|\n\s*[^\sa-z])"),),
     ends=("<|im_end|>", "<|endoftext|>"),
     results=("<tool_response>", "<tool_responses>", "<tool_result>", "<|im_start|>"),
     writing=Writing(
