@@ -146,6 +146,7 @@ def test_arguments_that_can_mean_only_one_thing_are_repaired_and_recorded(declar
     ("declared", "written"),
     [
         ({"input": "string"}, {"patch": "a"}),
+        ({}, {"params": {}}),
         ({"path": "string"}, {"path": "a", "file_path": "b"}),
         ({"path": "string"}, {"filename": "a", "file_path": "b"}),
         ({"path": "string", "filename": "string"}, {"file_path": "a"}),

@@ -37,8 +37,7 @@ def fit_call(call: RawCall, names: Names, offered: Sequence[Tool], max_depth: in
     tool = found[0] if len(found) == 1 else None
     if tool and tool.name == call.name and not (call.problem or call.repairs):
         arguments = _read_strictly(call.arguments, max_depth)
-        # An open schema accepts a misnamed argument too, which the tool would then overlook.
-        if arguments is not None and arguments.keys() <= _declared(tool).keys() and tool.accepts(arguments):
+        if arguments is not None and not _may_be_misnamed(arguments, tool) and tool.accepts(arguments):
             return Fitted(tool, arguments)
 
     value, repairs = (Invalid(call.problem), []) if call.problem else _read_loosely(call.arguments, tool)
@@ -114,6 +113,12 @@ def _read_loosely(written: Any, tool: Tool | None) -> tuple[Any, list[str]]:
 def _declared(tool: Tool) -> Mapping[str, Any]:
     properties: Mapping[str, Any] = tool.parameters["properties"]
     return properties
+
+
+def _may_be_misnamed(arguments: Mapping[str, Any], tool: Tool) -> bool:
+    """An open schema accepts a misnamed argument too, which the tool would then overlook."""
+    declared = _declared(tool)
+    return bool(declared) and not arguments.keys() <= declared.keys()
 
 
 def _without_markdown(arguments: Mapping[str, Any], repairs: list[str]) -> Any:
