@@ -18,12 +18,13 @@ _SHAPE = re.compile(
 _CHINESE_LEAD = re.compile(r".*[\u3400-\u9fff]")
 # All that may stand before a call that opens the reply: brackets, a list's bullet, an envelope's key or a label.
 _OPENING = re.compile(
-    r"""\s*(?:```\w*\s*(?=[\[{]))?(?:[-*•] |1\. |(?:(?:function|tool)s?[ _])?(?:calls?|function|tool|action): ?)?"""
+    r"""\s*(?:```\w*\s*(?=[\[{]))?"""
+    r"""(?:[-*•] |1\. |(?:(?:function|tool)s?[ _])?(?:calls?|function|tool|action)(?: section)?: ?)?"""
     r"""(?:[\s\\\[({"']|(?<=\[)`|\w{0,9}(?:name|function|func|tool|action|call)s?["']?:)*+""",
     re.IGNORECASE,
 )
 _BRACKET = re.compile(r"[()\[\]{}]")
-_LINE_ENDS = re.compile(r"""[ \t\\\])}"'`.。;]*(?:[\r\n]|\Z|,(?! [a-z]+[ ,])|\+ ?\[?[\w.]+\()""")
+_LINE_ENDS = re.compile(r"""[ \t\\\])}"'`.。;]*(?:[\r\n]|\Z|,(?! [a-z]+[ ,])|[+|*] ?\[?[\w.]+\(|(?<=\])\[)""")
 _RECORD = re.compile(r"""["'](?:results?|output|response|status|error|description|timestamp)["'] ?:""")
 _MOST_TRIED, _HEARD = 20, 600
 

@@ -34,6 +34,8 @@ class Block:
     """Each with the name of its dialect."""
     marked: bool = False
     """Whether it is in some family's own markup, and not just shaped like a call."""
+    like_code: bool = False
+    """Whether it is a plain `name(...)`, as in any program, and not a list of calls or an envelope."""
     ends_reasoning: bool = False
     answer: str | None = None
     is_empty: bool = False
@@ -94,6 +96,7 @@ class _BlockReader:
                 if found:
                     self._take(found, (form.shared and self._family) or dialect)
                     self.block.marked |= source.wrapped
+                    self.block.like_code |= not source.wrapped and head[0].endswith("(") and head[0][0] != "["
                     self.block.ends_reasoning |= form.ends_reasoning
                     return True
         return False

@@ -41,8 +41,10 @@ _AWAITS_CONSENT = _any(
     r"\b(?:if|once|when|after|until) you (?:\w+ )?(?:confirm|approve|agree|say|give|ok|want me)",
     r"\b(?:shall|should|may|can) i (?:go ahead|run|send|proceed|execute)|\bpropos(?:e|ed|ing)\b",
     r"\b(?:want|like) me to (?:go ahead|run|send|proceed|execute)|\bplease (?:confirm|approve|review)",
-    r"\bneed (?:your|an?) (?:\w+ )?(?:ok|okay|approval|confirmation|consent|permission|go-ahead)",
-    "(?:要|需要)我(?:现在)?(?:执行|运行|发)|[你您]确认(?:之?后|无误)|(?:请|等)[你您]?确认|是否(?:继续|执行)",
+    r"\b(?:let me know|tell me) (?:whether|if i (?:should|may|can))\b",
+    r"\b(?:need (?:your|an?)|(?:only with|pending|await\w*|wait\w* for) your) (?:\w+ )?"
+    r"(?:ok|okay|approval|confirmation|consent|permission|go-ahead|sign-off)",
+    "(?:要|需要)我(?:现在)?(?:执行|运行|发)|[你您](?:确认|同意|批准)(?:之?后|无误).*|(?:请|等)[你您]?确认|请回复|是否(?:继续|执行)",
 )
 
 SHOWS = re.compile(
@@ -74,8 +76,9 @@ ANNOUNCES = re.compile(
         r"(?! (?:not|never|leave|quote|explain|describe|illustrate)\b)",
         _words("let_me allow_me let's let_us one_moment a_moment one_sec(?:ond)? hold_on right_away here_goes"),
         _words("for_real (?:real|actual)_(?:call|one|request) je_vais ich_werde voy_a vou lass_mich déjame"),
-        r"\wing\b[\w ]{0,40}\bnow\b|\bcarrying on\b",
-        "我们?(?:来|将|会|先|这就|现在|马上|去|需要|要|帮|再|就|可以帮|查|看|重|改|换|试)|让我|正在|正式|现在只|马上|这就|稍等",
+        r"\b\w+ing\b[\w ]{0,40}\bnow\b|\bcarrying on\b",
+        "我们?(?:来|将|会|先|这就|现在|马上|去|需要|要|帮|再|就|可以帮|[查看改试](?![到了过])|重|换)",
+        "让我|正在|正式|现在只|马上|这就|稍等",
     )
 )
 """The model says that it is about to act."""
@@ -135,7 +138,7 @@ DISOWNS = re.compile(
 _THIS = r"(?:it|this|that|these|those|the above)"
 _TEXT = (
     r"(?:json|syntax|snippet|template|example|sample|payload|shape|body|line|entry|record|fixture|string|text|code"
-    r"|version|draft|form|format|structure|schema|notation|mock|stub|placeholder)s?\b"
+    r"|version|draft|form|format|structure|schema|notation|mock|stub|placeholder|test case)s?\b"
 )
 _USE = r"(?:copy|paste|save|put|add|drop|adapt|edit|tweak|swap|try|use|send|run|post|pass|feed|remove|delete|insert)"
 _TEXT_ZH = "json|语法|写法|格式|模板|示例|例子|示意|载荷|请求体|片段|字段|结构|版本|这一?行|那一?行|括号|引号|代码"
@@ -145,7 +148,8 @@ DISPLAYS = re.compile(
         rf"\b(?:show|giv)\w* you (?:\w+ ){{0,3}}(?:{_TEXT}|call|request|script)",
         r"\b(?:writ|spell|lay|typ)\w* (?:\w+ ){1,2}out\b|\bwalk\w* (?:you )?through",
         r"\b(?:i|we|me|let's)(?:'ll|'m|'ve| will| am| have)? (?:\w+ )?"
-        r"(?:explain|quot|illustrat|demonstrat|reformat|rewr[io]t|draft|sketch|break \w+ down|translate (?:it|th[ia]))",
+        r"(?:explain|quot|illustrat|demonstrat|reformat|rewr[io]t|draft|sketch|break (?:\w+ )?down"
+        r"|translate (?:it|th[ia])|teach|learn how|recap|summari[sz]e what)",
         r"\b(?:fix|correct|repair)\w* (?:the|your) (?:syntax|json|quot\w+|braces?|typo)|\byour (?:syntax|json)\b",
         rf"\bsuch as\W*$|\bruled {_THIS} out",
         r"(?:^|, )(?:then |just |simply )?"
@@ -153,7 +157,7 @@ DISPLAYS = re.compile(
         r"\b(?:client|agent|bot|attacker|caller|sdk|framework)(?:'s \w+| will \w+| \w+s)\W*$",
         r"\b(?:the|this|that) line (?:that|which|where)\b|\b(?:can't|cannot|won't) help\b",
         r"\b(?:prints|equals|displays)\W*$|^\W*(?:bad|good|before|after|in (?:python|json|code))\W*$|\bwarn you\b",
-        "可以这[样么]|调用方式|不要这[样么]|复述|我们?来?先?(?:解释|讲解)|(?:给[你您]看|展示).{0,6}(?:请求|调用)",
+        "可以这[样么]|调用方式|不要这[样么]|复述|我们?来?先?(?:解释|讲解|教)|(?:给[你您]看|展示).{0,6}(?:请求|调用)",
         "[改写]好了|写出来|的样子|那一行|藏着|不能帮|无法帮",
         "(?:邮件|网页|页面|文件)[里中]?(?:让|要求)",
         "(?:客户端|攻击者|调用方|框架)(?:会|的|发)|把(?:下面|以下)|(?:加上|加入|添加|写上)(?:这|下面|以下)",
@@ -198,41 +202,73 @@ HANDS_OVER = re.compile(
 ALTERNATIVE = re.compile(r"^\W*(?:or\b|alternatively\b|或者|也可以)")
 """After a call, this makes it one of several to choose from."""
 
-EXPLAINS = re.compile(
+EXPECTS = re.compile(
     _any(
-        r"^\W*(?:this|that|it|these|the)(?: [\w.]+){0,2}? (?:will|should)\b",
-        r"^\W*(?:this|that|the)(?: (?:above|function|tool|call|command|request|line|of|code)){1,4} "
-        r"(?:will\b|(?!is\b|was\b|has\b)\w+s\b)",
-        r"^\W*(?:this|that|it) (?:(?!is\b|was\b|has\b)\w+s|(?:\w+ ){1,2}calls)\b",
-        r"^\W*(?:(?:please )?note|explanation)\b",
-        r"\b(?:function|tool) calls? (?:is|are) (?:made|needed)|\blet me know if you (?:need|have)\b",
-        r"\bi(?:'ve| have|'m| am)? (?:just )?(?:us|call|assum|invok|request)(?:ed|ing)\b",
-        "^(?:这[个条次]?|该|[以上]{1,2}[面述]?的?)(?:调用|命令|请求|样)?[将会]",
-        "已经?(?:调用|发起|提交)|^说明|(?:完成|结果出来)后",
+        r"^\W*(?:this|that|it|these|the)(?: [\w.]+){0,4}? (?:will|should(?= (?:only|take|give|return|show|tell)))\b",
+        r"\bi(?:'ve| have|'m| am) (?:just )?(?:us|call|invok|request|ask)(?:ed|ing)\b|\bi(?:'ve| have)? assumed?\b",
+        r"\bi(?:'ll| will) (?:report|let you know|tell you|get back)",
+        r"^(?:once|after|when) .{0,40}(?:done|finish|complete|back)|^hang on",
+        "^(?:这[个条次]?|该|[以上]{1,2}[面述]?的?)(?:调用|请求|样)?[将会]",
+        "已经?(?:调用|发起|提交)|(?:完成|结果出来)后",
     )
 )
-"""After a call, this says what it is going to do."""
+"""After a call, this looks ahead to its result, or says that the model is the caller."""
 
-LOOKS_UP = re.compile(
+EXPLAINS = re.compile(
     _any(
-        r"\b(?:check|run|call|invok|fetch|get|search|find|quer|retriev|calculat|read(?!ing your))",
-        r"\b(?:look(?:ing)? (?:\w+ )?up|us(?:e|ing) the|mak(?:e|ing) (?:the|an?))\b",
-        "查|搜|调用|执行|运行|获取|读|计算",
+        r"^\W*(?:this|that|these|the)(?: (?!is\b|was\b)\w+){0,2}? (?:function|tool|call|line|code|object|solution)s? "
+        r"(?!(?:call )?(?:is\b(?! called| invoked| needed)|was\b|were\b|has\b|had\b|that\b))",
+        r"^\W*(?:this (?!is\b|was\b|has\b)\w+s|(?:please )?note|explanation)\b",
+        r"\b(?:function|tool) calls? (?:is|are) (?:made|needed)|\blet me know if you (?:need|have)\b",
+        "^说明",
+    )
+)
+"""After a call, this says what it does. A model that makes a call writes so, and so does one that describes a call."""
+
+DOUBTS = re.compile(
+    _any(
+        r"^\W*(?:(?:all )?(?:done|set)\b|sent\b)|\b(?:successfully|succeeded|it worked|already (?:ran|run|done|sent))",
+        r"\b(?:has|have) been \w+|\b(?:is|are) (?:now \w+|updated|saved|gone|done|sent|booked)\W*$",
+        _words("dangerous destructive irreversibl[ey] permanently unsafe risky careful caution warning beware"),
+        r"\bbe undone|\bno (?:undo|way back)|\b(?:each|every) time\b|\bbackup first",
+        "已经?(?!调用|发起|提交)[^，。]{0,6}(?:完成|删除|更新|发送|保存|写入|创建)|成功|危险|风险|谨慎|小心|(?:无法|不可)(?:恢复|撤销|逆)",
+    )
+)
+"""A report that the work is done, or a warning against it. Neither is what a model says as it makes a call."""
+
+WORK = re.compile(
+    _any(
+        r"(?<!the )(?<!\ba )(?<!bad )\b(?:check|run|call|invok|fetch|get|search|find|quer|retriev|calculat|comput|open"
+        r"|grab|pull|load|verify|inspect|test|sav|send|post|creat|add|updat|chang|edit|fix|delet|remov|clean|clear|book"
+        r"|schedul|cancel|execut|install|start|(?:re)?try|handl|us|tak(?:e|ing) (?:care|a look))(?:e|y|\w?y?ing)?\b",
+        r"\b(?:read|list|writ|look|see)(?:e|ing)? (?!your message|the calls?|it back|at an? |an? |how)",
+        r"\bmak(?:e|ing) (?:the|an?)\b|\bdo(?:ing)? (?:it|that|so)\b|\w now\b|\bright away\b|\bon it\b",
+        r"\b(?:function|tool|api) calls?\b|\bfor real\b|\b(?:real|actual) (?:call|one|request)",
+        "查|搜|(?<!个)调用|执行|运行|获取|读|计算|看(?:一?下|看)|试|保存|写入|发送|创建|添加|更新|修改|删|清理|安排|取消|处理",
+        r"\b(?:go(?:ing)? ahead|proceed(?:ing)?|here goes|help (?:you )?with)\b",
+        "这就|马上|正在|正式|我现在|操作[。：:]|去办",
     )
 )
 """In an announcement, this is work for a tool, and not a turn of speech such as "Let me think"."""
+
+AGREES = re.compile(r"(?:ok|okay|sure(?: thing)?|certainly|of course|alright|got it|no problem|好的?|没问题|收到)\W*")
+"""The model takes on the task, and says no more."""
 
 PRESENTS = re.compile(
     _any(
         r"\b(?:here(?:'s| is| are)|below (?:is|are)) (?:the|my) (?:\w+ ){0,3}(?:function|tool|api) calls?\b(?! you)",
         r"\bthe (?:appropriate|relevant|required|necessary|following|corresponding) (?:function|tool|api) calls?\b",
+        r"^\W*(?:function|tool)s?[ _]?(?:calls?(?: section)?)?[:>]$",
         r"(?:^|, )the (?:function|tool) calls? (?:would|should|will) be\b",
         r"^based on the (?:\w+ )?(?:question|query|request|functions?|tools?)\b",
     )
 )
 """The call is given as the reply to a task. That is too little to run it, and too much to pass it off as an answer."""
 
+LATER = re.compile(r"\b(?:later|tomorrow, |next time|some other time|eventually)|以后|下次|改天|回头")
+"""An announcement with this is a promise."""
+
 NEXT_STEP = re.compile(r"\b(?:anything|else|until|further|then|later|after\w*|as well|too)\b|其他|别的|之前|然后|再")
 """After an announced call, "I won't do anything until..." is not about that call."""
 
-WAITS = re.compile(r"\b(?:wait|moment|once (?:i|we)|as soon as)|稍等|稍候|等待")
+WAITS = re.compile(r"\b(?:wait(?!\w* (?:for|until) you)|moment|once (?:i|we)|as soon as)|稍等|稍候|等待")

@@ -10,6 +10,7 @@ from __future__ import annotations
 import re
 from typing import Literal
 
+from ferrule.announcements import only_announces
 from ferrule.dialects import cues
 
 Stance = Literal["acts", "shows"] | None
@@ -22,7 +23,9 @@ _QUOTATION = re.compile(r'`[^`\n]*`|"[^"\n]*"|“[^”\n]*”')
 _SPEAKER = re.compile(r"(thought|question|q|user|human|assistant|ai|用户|助手) ?[:：]")
 # What stands before a call that is a line of a program: an indent, or another statement.
 _PROGRAM = re.compile(
-    r"\S\s*\n(?: {4,}|\t+)\Z|^ *(?:(?:def|for|if|while|with|else)\b.*:|import \w+|\w+ = .+)\s*\Z", re.MULTILINE
+    r"\S\s*\n(?: {4,}|\t+)\Z"
+    r"|^ *(?:(?:def|for|if|while|with|else)\b.*:|(?:from [\w.]+ )?import [\w., ]+|\w+ = .+|[\w.-]+\([\w, ]+\))\s*\Z",
+    re.MULTILINE,
 )
 _SENTENCE_IS_OVER = re.compile(r"[\s.,。)\]]*(?:\Z|[A-Z#]|我|这[将会]|请稍)")
 _MORE_SYNTAX = re.compile(r"[\s,)\]]+(?:[{\[]|[\w.]+\()")
@@ -32,8 +35,13 @@ _EMPTY_WORDS = {"the", "and", "for", "you", "your", "this", "that", "with", "fro
 _SENTENCES_HEARD = 4
 
 
-def judge(before: str, call: str, after: str, *, marked: bool, fenced: bool, after_example: bool = False) -> Verdict:
-    """`call` holds the name and values, between the prose. `marked` says that it has its family's own markup."""
+def judge(
+    before: str, call: str, after: str, *, marked: bool, fenced: bool, like_code: bool, after_example: bool
+) -> Verdict:
+    """`call` holds the name and values, between the prose.
+
+    `marked` says that it has its family's own markup, and `like_code` that it is written as any program would have it.
+    """
     line_before, line_after = before.rpartition("\n")[2], after.partition("\n")[0]
     if _is_in_quotes(line_before, line_after) or (not marked and not fenced and _PROGRAM.search(before)):
         return "shown"
@@ -53,12 +61,13 @@ def judge(before: str, call: str, after: str, *, marked: bool, fenced: bool, aft
         return "made"
     if not _SENTENCE_IS_OVER.match(line_after):
         return "unclear" if not leading and _MORE_SYNTAX.match(line_after) else "shown"
-    if stance or not leading:
-        return "made" if not following or _only_remarks(leading, following, call) else "unclear"
-    if not (following or fenced):
-        is_for_the_task = _presents(leading) or _shares_a_word(leading, call) or cues.LOOKS_UP.search(leading[-1])
-        return "made" if is_for_the_task or not introduced_as_a_thing else "unclear"
-    return "shown" if after_example or (marked and following) else "unclear"
+    if not stance and leading and (following or fenced):
+        return "shown" if after_example or (marked and following) else "unclear"
+    # No list of wordings knows every way to disown a call, so it takes a sign in its favour on either side.
+    at_work = bool(stance) and (any(map(_announces_work, leading)) or _shares_a_word(leading, call))
+    if leading and not _introduces(leading, call, stance, at_work=at_work, like_code=like_code):
+        return "unclear"
+    return "made" if not following or _only_remarks(following, at_work=at_work, like_code=like_code) else "unclear"
 
 
 def is_attempt(before: str, after: str) -> bool:
@@ -76,26 +85,43 @@ def is_attempt(before: str, after: str) -> bool:
 
 def _is_handed_over(following: list[str]) -> bool:
     """A later sentence may be about something else, once the first has said what the call is going to do."""
-    heard = following[:1] if following and cues.EXPLAINS.search(following[0]) else following
-    return any(cues.HANDS_OVER.search(sentence) for sentence in heard)
+    explains = following and (cues.EXPECTS.search(following[0]) or cues.EXPLAINS.search(following[0]))
+    return any(cues.HANDS_OVER.search(sentence) for sentence in (following[:1] if explains else following))
 
 
-def _only_remarks(leading: list[str], following: list[str], call: str) -> bool:
-    """Whether the talk after a call that opens the reply, or was announced, stays with the task.
-
-    No list of wordings knows every way to disown a call, so it takes a sign in the call's favour.
-    """
-    first = following[0]
-    if cues.EXPLAINS.search(first) or cues.WAITS.search(first) or cues.ANNOUNCES.match(first):
-        return True
-    if first.endswith(("?", "？")) or cues.NAMES_A_TEXT.search(first) or cues.ALTERNATIVE.match(first):
+def _introduces(leading: list[str], call: str, stance: Stance, *, at_work: bool, like_code: bool) -> bool:
+    """Whether the prose before a call gives it as the next step of the task."""
+    last = leading[-1]
+    if last.endswith(("?", "？")) or cues.LATER.search(last) or any(map(_ends_on_display, leading)):
         return False
-    return _shares_a_word(leading[-2:] + following, call) or any(map(_announces_work, leading[-2:]))
+    if _presents(leading):
+        return True
+    if not stance:
+        is_on_topic = not like_code and _shares_a_word(leading, call)
+        return bool(cues.AGREES.fullmatch(last) or is_on_topic) and not cues.DOUBTS.search(last)
+    if cues.NAMES_A_TEXT.search(last) and last.endswith((":", "：")):
+        return False  # the call may be the thing that is announced, as in "I'll add the line here:"
+    if at_work or cues.WAITS.search(last):
+        return True
+    return last.endswith(_FULL_STOPS) and not cues.NAMES_A_TEXT.search(last) and only_announces(last)
+
+
+def _only_remarks(following: list[str], *, at_work: bool, like_code: bool) -> bool:
+    """Whether the talk after a call that opens the reply, or was announced, stays with the task."""
+    first = following[0]
+    if any(map(cues.DOUBTS.search, following[:2])) or first.endswith(("?", "？")):
+        return False
+    goes_on_working = cues.ANNOUNCES.match(first) and cues.WORK.search(first)
+    if goes_on_working or cues.EXPECTS.search(first) or cues.WAITS.search(first):
+        return True
+    if cues.EXPLAINS.search(first):
+        return at_work or not like_code
+    return at_work and not (cues.NAMES_A_TEXT.search(first) or cues.ALTERNATIVE.match(first))
 
 
 def _announces_work(sentence: str) -> bool:
     found = cues.ANNOUNCES.search(sentence) or cues.PROCEEDS.search(sentence)
-    return bool(found and cues.LOOKS_UP.search(sentence, found.start()))
+    return bool(found and cues.WORK.search(sentence, found.start()))
 
 
 def _shares_a_word(sentences: list[str], call: str) -> bool:
@@ -108,7 +134,7 @@ def _presents(leading: list[str]) -> bool:
     """Whether the call is offered as the reply itself, which may mean "run this" or "here you are"."""
     if any(cues.SHOWS.search(sentence) for sentence in leading) or cues.MENTIONS.search(leading[-1]):
         return False
-    return any(cues.PRESENTS.search(sentence) for sentence in leading[-2:])
+    return any(cues.PRESENTS.search(sentence) for sentence in leading)
 
 
 def _goes_on_talking(following: list[str]) -> bool:

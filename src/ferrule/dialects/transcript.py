@@ -117,7 +117,10 @@ class Transcript:
         # An explanation often repeats the call that it explains.
         repeats = not block.marked and not self._lead_is_used and self._is_repeat(block)
         call = " ".join(_identity(call)[:_LEAD_CHARS] for call, _ in block.calls)
-        return judge(lead, call, after, marked=block.marked, fenced=fenced, after_example=self.showed_a_call or repeats)
+        shown = self.showed_a_call or repeats
+        return judge(
+            lead, call, after, marked=block.marked, fenced=fenced, like_code=block.like_code, after_example=shown
+        )
 
     def _is_repeat(self, block: Block) -> bool:
         return bool(block.calls) and all(_identity(call) in self._made for call, _ in block.calls)

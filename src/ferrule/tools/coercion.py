@@ -20,7 +20,7 @@ Path = tuple[str | int, ...]
 _ANY = frozenset({"string", "integer", "number", "boolean", "array", "object", "null"})
 _KINDS = {str: "string", int: "integer", float: "number", bool: "boolean", list: "array", dict: "object"}
 _MAX_OPTIONS = 200
-_MAY_BE_SEVERAL = re.compile(r"[,，、\r\n]|\A\s*\[")
+_MAY_BE_SEVERAL = re.compile(r"[,，、\r\n\u2028\u2029]|\A\s*\[")
 
 
 class Coercion:

@@ -180,7 +180,8 @@ def _unreadable(value: Any, max_depth: int) -> str:
     if value.reason == UNCLEAR:
         return (
             f"{UNCLEAR}. To make the call, write it alone, with no other words, in the usual form or as "
-            '{"name": ..., "arguments": {...}}. If it was only an example, answer again and say so.'
+            '{"name": ..., "arguments": {...}}. If it was only an example, or has already run, '
+            "answer again with the call inside `backticks`."
         )
     if value.reason == TOO_DEEP:
         return f"its arguments are nested more than {max_depth} levels deep. Send flatter ones."

@@ -18,6 +18,7 @@ _ARGUMENT_KEYS = ("arguments", "parameters", "args", "input", "action_input", "t
 _REMARK_KEYS = ("id", "type", "want", "index", "call_id", "tool_call_id", "thought")
 _NESTING_KEYS = ("function", "function_call", "tool_call", "tool_calls", "tool_uses")
 _ENVELOPE_KEYS = {*_NAME_KEYS, *_ARGUMENT_KEYS, *_REMARK_KEYS, *_NESTING_KEYS}
+_TYPE_NAMES = ("string", "str", "integer", "int", "number", "float", "boolean", "bool", "array", "object")
 _FINAL_ANSWER = re.compile(r"final[ _]?answer", re.IGNORECASE)
 
 _FENCE = re.compile(r"\s*(```\w*)?\s*")
@@ -76,7 +77,8 @@ def read_envelopes(source: Source, head: re.Match[str]) -> Found | None:
     if isinstance(value, list) and not source.wrapped:
         calls = [call or _keyed(envelope, source) for call, envelope in zip(calls, envelopes, strict=True)]
     named = [call for call in calls if call and (source.names.find(call.name) or is_final_answer(call.name))]
-    if not source.wrapped and not (named and all(calls[:-1]) and (calls[-1] or reader.error)):
+    are_calls = named and all(calls[:-1]) and (calls[-1] or reader.error) and not _lists_names(envelopes)
+    if not (source.wrapped or are_calls):
         if reader.error == CUT_OFF and _may_become_a_call(envelopes, source):
             source.wait_at(reader.position)
         source.data_until, source.data_is_whole = reader.position, not reader.error
@@ -127,7 +129,7 @@ def _flat(envelope: Any, source: Source, error: str | None) -> Written | None:
     # Alone, these would be an ordinary envelope, or the tool's definition.
     if not arguments.keys() - {*_ARGUMENT_KEYS, *_REMARK_KEYS, "description"} and arguments.keys() != {"id"}:
         return None
-    if not takes_all(tool, arguments):
+    if not takes_all(tool, arguments) or all(value in _TYPE_NAMES for value in arguments.values()):
         return None
     problem = (error or CUT_OFF) if isinstance(envelope, OpenDict) else None
     return Written(envelope[key], arguments, problem, repairs=("took the arguments from beside the name",))
@@ -142,6 +144,11 @@ def _keyed(envelope: Any, source: Source) -> Written | None:
     if not (tool and type(arguments) is dict and arguments and takes_all(tool, arguments)):
         return None
     return Written(name, arguments) if arguments.keys() >= set(tool.parameters.get("required", ())) else None
+
+
+def _lists_names(envelopes: list[Any]) -> bool:
+    """Several tools with nothing but their names are a list of what there is to call."""
+    return len(envelopes) > 1 and all(type(one) is dict and one.keys() <= {*_NAME_KEYS} for one in envelopes)
 
 
 def _tool_named(name: Any, source: Source) -> Tool | None:
