@@ -96,6 +96,47 @@ async def test_a_server_without_tool_support_gets_tools_and_history_as_text(ask,
     assert "<tool_call>" in asked["content"] and result["role"] == "user" and "5" in result["content"]
 
 
+UNCLEAR = "Here is the function call:\n```python\nadd(a=2, b=3)\n```"
+
+
+@pytest.mark.parametrize(
+    "later",
+    [
+        [says(UNCLEAR)] * 3,
+        [natively(("add", "{}"))] * 3,
+        [says("That was only an example.")],
+        [refuses(400, "the request is malformed")],
+    ],
+)
+@pytest.mark.parametrize("streams", [False, True])
+async def test_an_unclear_call_that_never_becomes_one_is_handed_on_as_text(client, ask, server, later, streams):
+    server.replies += [says(UNCLEAR), *later]
+
+    answer = await (streamed(client, model="openai:m", messages=HI, tools=[ADD]) if streams else ask())
+
+    assert (answer.choices[0].message.content, answer.choices[0].finish_reason) == (UNCLEAR, "stop")
+    assert len(server.bodies) == 1 + len(later)
+
+
+async def test_an_unclear_call_is_asked_for_again(ask, server):
+    server.replies += [says(UNCLEAR), says(HERMES)]
+
+    assert made(await ask()) == ADDED
+
+
+async def test_an_unclear_call_does_not_hold_back_a_valid_one(ask, server):
+    server.replies.append(says(f"{HERMES}\n{UNCLEAR.replace('2', '7')}"))
+
+    assert (made(await ask()), len(server.bodies)) == (ADDED, 1)
+
+
+async def test_an_unclear_call_is_not_the_call_that_was_required(ask, server):
+    server.replies += [says(UNCLEAR)] * 4
+
+    with pytest.raises(openai.InternalServerError, match="no valid reply in 4 tries"):
+        await ask(tool_choice="required")
+
+
 async def test_a_call_beyond_repair_is_asked_for_again_and_its_remark_is_not_doubled(client, server):
     broken = '<tool_call>{"name": "add", "arguments": {"a": 2}}</tool_call>'
     server.replies += [says("Adding.\n", broken), says("Adding again.\n", HERMES)]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from contextlib import aclosing
+from copy import copy
 from dataclasses import dataclass, replace
 
 from ferrule.calls.checking import storable_name
@@ -17,7 +18,7 @@ from ferrule.server.openai.body import Body, invalid
 from ferrule.server.openai.history import new_call_id
 from ferrule.server.openai.outbox import Outbox
 from ferrule.tools import Tool
-from ferrule.tools.literals import CUT_OFF
+from ferrule.tools.literals import CUT_OFF, UNCLEAR
 from ferrule.tools.names import Names
 from ferrule.tools.repair import fit_call
 
@@ -37,24 +38,37 @@ class _Rules:
 
 
 async def ask(model: Model, request: Request, body: Body, output: Output | None, outbox: Outbox) -> AssistantMessage:
-    """The model is asked again up to `limits.output_retries` times, and each time told what was wrong."""
+    """The model is asked again up to `limits.output_retries` times, and each time told what was wrong.
+
+    A reply whose only fault is an unclear call is handed on as text, unless asking again brings a valid call.
+    """
     request, rules = _with_rules(request, body, output)
     outbox.holds_text = bool(output or rules.demand)
-    usage, first = NO_USAGE, None
+    usage, first, standing = NO_USAGE, None, None
     for _ in range(request.limits.output_retries + 1):
-        request, reply = await _reply(adapted(model), request, rules, outbox if first is None else Outbox())
+        try:
+            request, reply = await _reply(adapted(model), request, rules, outbox if first is None else Outbox())
+        except ModelError:
+            if standing:
+                break
+            raise
         said, feedback = _judged(reply, model.name, request, rules)
+        plain = _without_unclear_calls(reply, model.name, request, rules) if feedback else said
         usage, first = usage + said.usage, first or said
-        if not feedback:
+        if plain and (plain.calls or not standing):
+            standing = plain
             if said is not first and first.text.strip() and not outbox.holds_text:
                 # The first remark may have been streamed, and a model that corrects a call tends to repeat it.
-                said = replace(said, text=first.text if said.calls else f"{first.text}\n\n{said.text}")
-            outbox.settle(said.text, said.reasoning)
-            return replace(said, usage=usage)
+                standing = replace(plain, text=first.text if plain.calls else f"{first.text}\n\n{plain.text}")
+        if not feedback or (standing and standing.calls):
+            break
         request = replace(request, messages=[*request.messages, said, *feedback])
         if output and not (said.calls or rules.demand):
             request = replace(request, settings=replace(request.settings, tool_choice="none"))
             request, rules = replace(request, output_schema=output.schema), replace(rules, tools=())
+    if standing:
+        outbox.settle(standing.text, standing.reasoning)
+        return replace(standing, usage=usage)
     told = next(one.text for one in feedback if one.text != _HELD_BACK)
     tries = request.limits.output_retries + 1
     problem = f"{model.name} gave no valid reply in {tries} tries. Use simpler schemas or a stronger model."
@@ -121,6 +135,16 @@ def _judged(reply: Reply, model: str, request: Request, rules: _Rules) -> tuple[
         return replace(said, text=rules.output.read(said.text, cut_off=False)[1]) if rules.output else said, []
     except ToolError as fault:
         return said, [UserMessage(str(fault), automatic=True)]
+
+
+def _without_unclear_calls(reply: Reply, model: str, request: Request, rules: _Rules) -> AssistantMessage | None:
+    """The reply, if it will do once what may have been a call is taken as mere text."""
+    clear = copy(reply)
+    clear.calls = [call for call in reply.calls if call.problem != UNCLEAR]
+    if len(clear.calls) == len(reply.calls):
+        return None
+    said, feedback = _judged(clear, model, request, rules)
+    return None if feedback else said
 
 
 def _checked_calls(reply: Reply, request: Request, rules: _Rules) -> list[tuple[ToolCall, str | None]]:
