@@ -44,6 +44,15 @@ async def test_words_that_the_user_asked_for_are_an_answer(prompt):
     assert not await is_asked_again(ANNOUNCED, prompt)
 
 
+async def test_an_announcement_that_signs_off_is_an_answer_once_a_tool_has_run():
+    said = f"{ANNOUNCED} Let me know if you need anything else."
+    model = ScriptedModel([said, call("tag_order", id=7), said])
+
+    result = await Agent(model, tools=[tag_order]).run("Tag order 7.")
+
+    assert (result.text, len(result.tool_results), len(model.requests)) == (said, 1, 3)
+
+
 @pytest.mark.parametrize("slip", [[], " \n", ReasoningEvent("It has to be tagged."), ANNOUNCED])
 async def test_a_slip_does_not_end_the_turn(slip):
     model = ScriptedModel([slip, call("tag_order", id=7), "It is tagged."])

@@ -47,7 +47,8 @@ def nudge_for(reply: AssistantMessage, before: Message) -> Nudge | None:
         return None
     from ferrule.announcements import is_dictated, only_announces
 
-    return _ANNOUNCED if only_announces(text) and not is_dictated(text, before) else None
+    announces = only_announces(text, follows_a_result=not isinstance(before, UserMessage))
+    return _ANNOUNCED if announces and not is_dictated(text, before) else None
 
 
 def is_nudge(message: Message) -> bool:

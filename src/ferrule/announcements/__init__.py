@@ -21,7 +21,7 @@ _TURNS_TO_USER = re.compile(
 )
 """A question, a request, an offer or a refusal, anywhere in the reply."""
 _AGREES = re.compile(r"understood|noted|got it|will do|you're welcome|明白|了解|知道了|收到|记住了|不客气")
-_NOW = re.compile(r"(?<!for )\bnow\b|right away|let me|现在|这就|马上|立[即刻]|正在|让我|我来")
+_NOW = re.compile(r"(?<!for )\bnow\b|right away|let me|现在|这就|马上|立[即刻]|正在|让我|我[来去]")
 
 _FILLER = re.compile(
     r"(?:(?:please|just) )*(?:(?:give me |wait )?(?:just )?(?:one|a) (?:moment|sec|second|minute)|hold on"
@@ -31,6 +31,17 @@ _FILLER = re.compile(
     r"|请?[您你]?(?:稍[等候后]|耐心等)[^，,]{0,4}$|马上就好"
 )
 """What may follow an announcement and add nothing."""
+_SIGN_OFF = re.compile(
+    r"(?<=[.!。！])\s*(?:"
+    r"(?:(?:please |just )?(?:let me know|feel free to \w+(?: out)?) )?(?:if|is there) [\w' ]{0,24}"
+    r"(?:anything else|(?:other|further|more) (?:questions|help|assistance))"
+    r"(?:(?:,| (?:that )?i can| you need| you'd like)[\w' ]{0,40})?"
+    r"|thank(?:s| you) for (?:your patience|waiting)"
+    r"|(?:如果?|若)?[您你]?(?:还?有|需)(?:其[他它]|别的|任何)(?:需[要求]|问题|帮助)[\w，]{0,12}"
+    r"|(?:请问)?还有(?:什么|其[他它])\w{0,4}帮\w{0,4}"
+    r")\W*$"
+)
+"""A stock closing line, which asks nothing about the task."""
 _QUOTED = re.compile(r"`[^`\n]*`|\"[^\"\n]*\"|“[^”\n]*”|「[^」\n]*」|(?<!\w)'[^'\n]*'(?!\w)|https?://\S+")
 _SENTENCE_END = re.compile(r"(?<=[.!])\s+|(?<=[。！])|\s*\n\s*|\s*—+\s*| [–-] ")
 _ASKS_FOR_WORDING = re.compile(
@@ -40,10 +51,12 @@ _ASKS_FOR_WORDING = re.compile(
 )
 
 
-def only_announces(text: str) -> bool:
+def only_announces(text: str, *, follows_a_result: bool = False) -> bool:
     if "```" in text:
         return False
     plain = re.sub(r"[*#]|\b_|_\b", "", _QUOTED.sub("x", text.lower().replace("’", "'").replace("…", "...")))
+    # After a result, a model that signs off is more likely telling what it did, in the wrong tense.
+    plain, signs_off = (plain, 0) if follows_a_result else _SIGN_OFF.subn("", plain)
     if _TURNS_TO_USER.search(plain):
         return False
     sentences = [one.strip(" ()（）") for one in _SENTENCE_END.split(plain) if re.search(r"\w", one)]
@@ -58,6 +71,8 @@ def only_announces(text: str) -> bool:
         return False
     # After something of substance, "I'll send it" may close an answer.
     stands_alone = waits or all(map(COURTESY.match, earlier))
+    if signs_off and not stands_alone:
+        return False
     return english.announces(last, stands_alone) or chinese.announces(last, stands_alone)
 
 

@@ -29,11 +29,11 @@ _GOES_ON = re.compile("$|然后|再|并|接着|以便?|看|确[认保]|了解|�
 
 
 def announces(sentence: str, stands_alone: bool) -> bool:
-    found = next((one for one in _INTENT.finditer(sentence) if _OWN.search(one["lead"])), None)
+    found = next((one for one in _INTENT.finditer(sentence) if _is_own(one)), None)
     if not found or re.search("(?<![然最])后|时[，,]|一旦", sentence[: found.end("lead")]):
         return False
     lead, (clause, *later) = found["lead"], re.split("[，,；;] ?", sentence[found.end() :].rstrip("。！."))
-    if _PUT_OFF.search(sentence, found.start()) or re.search("[了的]$|的是|^[了过得]|^.?的", clause):
+    if _PUT_OFF.search(sentence, found.start()) or re.search("[了的]$|的是|^[了过得]|^[^您你]?的", clause):
         return False
     if (found["look"] and clause.startswith(("到", "出"))) or not all(map(_GOES_ON.match, later)):
         return False
@@ -42,3 +42,9 @@ def announces(sentence: str, stands_alone: bool) -> bool:
     if lead.endswith("会"):  # mostly a promise
         return stands_alone and "工具" in sentence
     return "我们" not in lead and (stands_alone or bool(found["look"]))
+
+
+def _is_own(intent: re.Match[str]) -> bool:
+    """A bare "我" may begin an opinion, as in "我看可以", unless "一下" makes the verb a deed."""
+    is_brief_deed = intent["lead"] == "我" and intent.string.startswith("一下", intent.end())
+    return is_brief_deed or bool(_OWN.search(intent["lead"]))
