@@ -73,7 +73,7 @@ def server(monkeypatch):
 @pytest.fixture(scope="session")
 def smol_gguf():
     from ferrule.models.local import fallback_weights
-    from ferrule.models.local.engine import import_engine
+    from ferrule.models.local.server import import_engine
 
     try:
         import_engine()

@@ -148,3 +148,12 @@ def test_an_ordinary_answer_loads_no_patterns():
         "assert 'ferrule.announcements' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+async def test_text_that_twice_only_looks_like_a_call_is_the_answer():
+    shown = "Here is the function call:\n```python\ntag_order(id=7)\n```"
+    model = ScriptedModel([shown, shown])
+
+    run = await Agent(model, tools=[tag_order]).run("Tag order 7.")
+
+    assert run.text == shown and [result.ok for result in run.tool_results] == [False]

@@ -18,7 +18,7 @@ from ferrule.events import DoneEvent, Event, NoticeEvent, RetractEvent, TextEven
 from ferrule.messages import AssistantMessage, UserMessage
 from ferrule.models import Model, ModelSettings, Request
 from ferrule.models.reply import Reply
-from ferrule.nudging import is_nudge, nudge_for, said_before_nudge
+from ferrule.nudging import insists_on_text, is_nudge, nudge_for, said_before_nudge
 from ferrule.paging import paging_toolset
 from ferrule.sessions import Session
 from ferrule.toolbox import Offer, Toolbox, outage_text
@@ -189,6 +189,10 @@ async def _shorten(run: Run, request: Request, overflow: ModelError | None = Non
 
 
 def _record_reply(run: Run, request: Request, reply: Reply, offer: Offer) -> list[Valid | Refused]:
+    if reply.calls and reply.calls[0].problem and insists_on_text(reply.calls, run.session._messages[-1]):
+        reply.calls = []
+    if doubt := run.model.profile.doubt:
+        reply.calls = [raw._doubted(doubt) for raw in reply.calls]
     last = reply.calls[-1] if reply.calls and reply.finish.reason != "stop" else None
     calls = [check(raw, run.session._unique_id(raw.id), offer, run.scope, cut_off=raw is last) for raw in reply.calls]
     message = reply.as_message(run.model.name, tuple([one.written or one.call for one in calls]))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import mimetypes
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import astuple, dataclass, field
+from dataclasses import astuple, dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -14,6 +14,7 @@ import ferrule.prices as prices
 FinishReason = Literal["stop", "length", "filter"]
 END_OF_SUMMARY = "</earlier_conversation>"
 """In a shortened conversation, what parts the summary from the request that it stands before."""
+_DOUBT = "ferrule_doubt"
 
 
 @dataclass(frozen=True, slots=True)
@@ -118,6 +119,9 @@ class RawCall:
     repairs: tuple[str, ...] = ()
     dialect: str | None = None
 
+    def _doubted(self, doubt: str) -> RawCall:
+        return replace(self, opaque={**(self.opaque or {}), _DOUBT: doubt})
+
 
 @dataclass(frozen=True, slots=True)
 class ToolCall:
@@ -132,6 +136,11 @@ class ToolCall:
     """The dialect, if the call was written as text."""
     opaque: Mapping[str, Any] | None = field(default=None, repr=False)
     """What the provider attached to the call, such as a signature. Only the same model gets it back."""
+
+    @property
+    def _doubt(self) -> str:
+        """Why its model cannot be relied on. It is stored with the call, so it holds whatever model resumes the run."""
+        return self.opaque.get(_DOUBT, "") if self.opaque else ""
 
 
 @dataclass(frozen=True, slots=True)

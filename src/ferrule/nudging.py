@@ -8,7 +8,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ferrule.messages import AssistantMessage, Message, UserMessage
+from ferrule.messages import AssistantMessage, Message, RawCall, ToolResult, UserMessage
+from ferrule.tools.literals import UNCLEAR
 
 _CHOICE = "You may call a tool if the user's request still needs one, or give your answer."
 _LONGEST_ANNOUNCEMENT = 700
@@ -58,6 +59,12 @@ def is_nudge(message: Message) -> bool:
 def said_before_nudge(messages: Sequence[Message]) -> str:
     """The text of the reply that was nudged, if these messages end in a nudge."""
     return messages[-2].text if len(messages) > 1 and is_nudge(messages[-1]) else ""
+
+
+def insists_on_text(calls: Sequence[RawCall], before: Message) -> bool:
+    """Whether a model that was asked if its text is a call has again written only what may be an example."""
+    is_unclear = all(call.problem == UNCLEAR for call in calls)
+    return is_unclear and isinstance(before, ToolResult) and not before.ok and UNCLEAR in before.text
 
 
 def _has_sign(text: str) -> bool:

@@ -54,13 +54,12 @@ class Permissions:
             return "only read-only tools may run in read_only mode"
         return None
 
-    def question(self, tool: Tool) -> str | None:
-        """Why someone must approve each call."""
+    def question(self, tool: Tool, doubt: str = "") -> str | None:
+        """Why someone must approve each call. `doubt` is why the model that made it cannot be relied on."""
         if self._ask and _matches(tool, self._ask):
             return ASK_RULE
-        if tool.needs_approval and self.mode != "full" and not self.allows(tool):
-            return "this tool needs approval"
-        return None
+        reason = "this tool needs approval" if tool.needs_approval else not tool.read_only and doubt
+        return reason if reason and self.mode != "full" and not self.allows(tool) else None
 
     def allows(self, tool: Tool) -> bool:
         return _matches(tool, self._allow, by_alias=False)

@@ -136,3 +136,37 @@ async def test_a_parameter_is_understood_by_its_other_name():
 
     assert (await agent.call_tool("run", {"query": "ls"})).text == "ls"
     assert not (await agent.call_tool("run", {"query": "ls", "command": "pwd"})).ok
+
+
+def doubted(*script):
+    model = ScriptedModel(script)
+    model.profile.doubt = "it is tiny"
+    return model
+
+
+@pytest.mark.parametrize(
+    ("options", "asked"), [({}, ["cancel"]), ({"allow": ["cancel"]}, []), ({"mode": "full"}, [])], ids=str
+)
+async def test_a_doubted_model_asks_before_any_tool_that_is_not_read_only(options, asked):
+    questions, tools = [], [tool(lambda: "open", name="look", read_only=True), tool(lambda: "gone", name="cancel")]
+    agent = Agent(doubted(call("look"), call("cancel"), "ok"), tools=tools, approve=questions.append, **options)
+
+    run = await agent.run("Do not cancel it.")
+
+    assert [(one.name, one.reason) for one in questions] == [(name, "it is tiny") for name in asked]
+    assert [result.ok for result in run.tool_results] == [True, not asked]
+
+
+async def test_a_doubted_call_that_was_refused_stays_refused_when_another_model_resumes(tmp_path):
+    cancelled = []
+    tools = [tool(lambda: cancelled.append(1), name="cancel")]
+    with SqliteStore(tmp_path / "s.db") as store, pytest.raises(ApprovalPending):
+        agent = Agent(doubted(call("cancel")), tools=tools, approve=lambda _: Answer.LATER)
+        await agent.run("Do not cancel it.", session=store.session("s"))
+
+    with SqliteStore(tmp_path / "s.db") as store:
+        session = store.session("s")
+        session.answer(session.questions[0].id, False)
+        run = await Agent(ScriptedModel(["ok"]), tools=tools).resume(session)
+
+    assert not cancelled and "the user said no" in run.tool_results[0].text

@@ -21,7 +21,7 @@ from ferrule import (
     load_model,
 )
 from ferrule.models import Request
-from ferrule.models.local.engine import import_engine
+from ferrule.models.local.server import import_engine
 from ferrule.models.providers import PROVIDERS
 from ferrule.models.remote import RemoteModel
 from tests.support import add, free_port, unavailable

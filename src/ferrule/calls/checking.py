@@ -54,7 +54,8 @@ def check_again(
 
     `stale` says why the run cannot simply go on. Then nothing with an effect runs, nor a member that was at work.
     """
-    one = check(RawCall(call.name, call.arguments, repairs=call.repairs, dialect=call.dialect), call.id, offer, scope)
+    raw = RawCall(call.name, call.arguments, opaque=call.opaque, repairs=call.repairs, dialect=call.dialect)
+    one = check(raw, call.id, offer, scope)
     is_harmless = isinstance(one, Valid) and one.tool.read_only and not (one.tool._may_write or (delegated and stale))
     if started and not is_harmless:
         problem = "was interrupted. Its outcome is unknown, so check before you call it again."

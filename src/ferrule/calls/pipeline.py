@@ -97,7 +97,8 @@ class Pipeline:
             self._record(one.call, Outcome(False, one.reason))
 
     def _needs_clearing(self, valid: Valid) -> bool:
-        return bool(self._scope.before or valid.tool.review or self._scope.permissions.question(valid.tool))
+        scope, tool = self._scope, valid.tool
+        return bool(scope.before or tool.review or scope.permissions.question(tool, valid.call._doubt))
 
     async def _clear(self, valid: Valid) -> AsyncGenerator[ApprovalEvent, None]:
         """Hooks, then the question. A refusal is stored at once, or a resumed run might not refuse."""

@@ -112,6 +112,8 @@ class Profile:
     reasoning_prefilled: bool = False
     context_size: int | None = None
     """In tokens. A conversation is shortened before it gets there."""
+    doubt: str = ""
+    """Why its calls cannot be relied on, if so. Tools that are not read-only then ask first."""
     closes_reasoning_late: bool | None = field(default=None, init=False)
     announced: bool = field(default=False, init=False, repr=False)
 

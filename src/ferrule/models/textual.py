@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("ferrule")
 
+NO_TOOL_SUPPORT = "%s has no tool support, so the tools are listed in the prompt (%s)."
 _ALWAYS_THINKS = re.compile(r"deepseek-r1|qwq|-thinking|minimax-m2", re.IGNORECASE)
 
 
@@ -70,7 +71,7 @@ def _as_text(request: Request, model: Model, *, announce: bool) -> tuple[Request
         writer = request.conversation.memo[key] = TextRequests(request.settings, model)
     if announce and request.tools and not (model.profile.announced or model.profile.dialect):
         model.profile.announced = True
-        log.warning("%s has no tool support, so the tools are listed in the prompt (%s).", model.name, writer.name)
+        log.warning(NO_TOOL_SUPPORT, model.name, writer.name)
     return writer.write(request)
 
 

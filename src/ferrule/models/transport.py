@@ -9,7 +9,7 @@ import random
 import re
 import traceback
 import urllib.request
-from collections.abc import AsyncGenerator, Callable, Mapping
+from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
 from contextlib import suppress
 from functools import lru_cache
 from typing import Protocol
@@ -77,6 +77,9 @@ class Endpoint:
             self._headers["authorization"] = f"Bearer {key}"
         self._headers |= headers
         self._reached = False
+        self.is_llama_cpp = False
+        """Learned from a reply's headers, so that no other server is asked anything."""
+        self.vet_for_llama_cpp: Callable[[Request], Awaitable[None]] | None = None
 
     async def stream(
         self, body: bytes, new_decoder: Callable[[], Decoder], request: Request
@@ -84,6 +87,8 @@ class Endpoint:
         limits = request.limits
         if log.isEnabledFor(logging.DEBUG):
             log.debug("Request to %s: %s", self._label, redact(body.decode(), *self._secrets))
+        if self.is_llama_cpp and self.vet_for_llama_cpp:
+            await self.vet_for_llama_cpp(request)
         for attempt in range(limits.retries + 1):
             decoder, framer = new_decoder(), Framer()
             headers: Mapping[str, str] = {}
@@ -91,6 +96,9 @@ class Endpoint:
             try:
                 async with await self._post(body, limits) as response:
                     headers = response.headers
+                    if headers.get("server") == "llama.cpp" and self.vet_for_llama_cpp:
+                        self.is_llama_cpp = True
+                        await self.vet_for_llama_cpp(request)
                     if response.status != 200:
                         raise await _refusal(response)
                     while data := await _read_on(response, decoder, framer, limits):
@@ -163,6 +171,22 @@ class Endpoint:
         return await (await pool.client()).get(
             url, headers=self._headers, proxy=self._proxy, timeout=timeout, allow_redirects=False
         )
+
+    async def ask_beside(self, path: str, body: Json | None, query: Mapping[str, str]) -> Json:
+        """A side question to a path beside the API's `/v1`. The answer is empty if that failed."""
+        url = self._base.with_path(self._base.path.removesuffix("/v1").rstrip("/") + path)
+        with suppress(aiohttp.ClientError, OSError, ValueError, TypeError):
+            async with (await pool.client()).request(
+                "GET" if body is None else "POST",
+                url.with_query(self._query).update_query(query),
+                json=body,
+                headers=self._headers,
+                proxy=self._proxy,
+                timeout=aiohttp.ClientTimeout(total=15),
+                allow_redirects=False,
+            ) as response:
+                return dict(loads(await response.read())) if response.status == 200 else {}
+        return {}
 
     async def _post(self, body: bytes, limits: Limits) -> aiohttp.ClientResponse:
         timeout = _timeout(limits.model_timeout)

@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import orjson
 
@@ -17,6 +17,9 @@ from ferrule.models.encoding import History, Json, dumps, encode_tools
 from ferrule.models.providers import Provider, origin
 from ferrule.models.transport import Decoder, Endpoint
 from ferrule.tools import Tool
+
+if TYPE_CHECKING:
+    from ferrule.models.chat_template import TemplateCheck
 
 _AZURE_HOSTS = (".openai.azure.com", ".cognitiveservices.azure.com", ".services.ai.azure.com")
 
@@ -102,7 +105,21 @@ class Wire(ABC):
         provider = self.target.provider
         headers = {**self.headers, **provider.headers}
         key_header = provider.key_header or self.key_header
-        return Endpoint(*self.address(), self.target.key, self.remedies(), key_header, headers)
+        endpoint = Endpoint(*self.address(), self.target.key, self.remedies(), key_header, headers)
+        endpoint.is_llama_cpp, endpoint.vet_for_llama_cpp = provider.name == "llamacpp", self._vet_template
+        return endpoint
+
+    async def _vet_template(self, request: Request) -> None:
+        model = {"model": self.target.model}  # one server may have several
+        await self._template.vet(
+            request, lambda path, body: self.endpoint.ask_beside(path, body and body | model, model)
+        )
+
+    @cached_property
+    def _template(self) -> TemplateCheck:
+        from ferrule.models.chat_template import TemplateCheck
+
+        return TemplateCheck(self.target.name, self.target.profile)
 
 
 class NamingWire(Wire):

@@ -19,6 +19,7 @@ from ferrule import (
     Agent,
     AssistantMessage,
     ConfigError,
+    File,
     ModelError,
     ModelSettings,
     Session,
@@ -68,22 +69,29 @@ def tide(harbour: str, day: Literal["today", "tomorrow"] = "today") -> str:
     return "06:40"
 
 
-async def test_sum_is_answered_through_a_call_and_can_be_followed_up(model):
+async def test_each_sum_in_a_conversation_is_answered_through_a_call(model):
     agent, session = Agent(model, tools=[tide, calculate]), Session()
 
     first = await agent.run("What is 12345 + 67890?", session=session)
-    second = await agent.run("Now multiply that by 2", session=session)
+    second = await agent.run("Multiply 80235 by 2", session=session)
 
     assert calls(first) == [("calculate", {"text": "12345 + 67890"})]
     assert "80235" in first.text and "160470" in second.text
     assert first.usage.requests == 2 and first.usage.input_tokens > 0
 
 
-async def test_tool_without_examples_is_called_for_each_thing_asked(model):
-    run = await Agent(model, tools=[calculate, tide]).run("When is high tide in Port Ellen tomorrow? What is 6 * 7?")
+async def test_tool_without_examples_is_called(model):
+    run = await Agent(model, tools=[calculate, tide]).run("When is high tide in Port Ellen tomorrow?")
 
-    assert calls(run) == [("tide", {"harbour": "Port Ellen", "day": "tomorrow"}), ("calculate", {"text": "6 * 7"})]
-    assert "06:40" in run.text and "42" in run.text
+    assert calls(run) == [("tide", {"harbour": "Port Ellen", "day": "tomorrow"})] and "06:40" in run.text
+
+
+async def test_picture_becomes_a_note(model):
+    agent = Agent(model, settings=ModelSettings(max_tokens=3, guided=False))
+
+    events = await events_of(agent, "What is this?", attachments=[File(b"\x89PNG", "image/png", "logo.png")])
+
+    assert [event.kind for event in events if event.type == "notice"] == ["file"] and events[-1].text
 
 
 async def test_section_of_a_real_file_is_read(model, tmp_path):
@@ -233,12 +241,12 @@ async def test_overflow_names_the_remedy(smol_gguf):
 async def test_closing_a_stream_stops_an_endless_reply(engine, monkeypatch):
     brief = {"prompt": "b", "max_tokens": 1}
     await collect(engine.stream("completions", brief, 1024))
-    server, written = engine._server, []
+    server, written = engine._server._native, []
 
     def watched(body, deliver):
         server.handle_completions(body, lambda chunk: written.append(chunk) or deliver(chunk))
 
-    monkeypatch.setattr(engine, "_server", SimpleNamespace(handle_completions=watched))
+    monkeypatch.setattr(engine._server, "_native", SimpleNamespace(handle_completions=watched))
     async with aclosing(engine.stream("completions", {"prompt": "a", "grammar": 'root ::= "a" root'}, 1024)) as chunks:
         await anext(chunks)
     await collect(engine.stream("completions", brief, 1024))
@@ -261,7 +269,7 @@ async def test_port_of_the_engine_wants_a_key(engine):
     opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
     with pytest.raises(urllib.error.HTTPError, match="401") as caught:
-        opener.open(f"{engine._server.listening_address}/v1/completions", b'{"prompt": "a", "max_tokens": 1}')
+        opener.open(f"{engine._server.address}/v1/completions", b'{"prompt": "a", "max_tokens": 1}')
     caught.value.close()
 
 

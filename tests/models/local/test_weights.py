@@ -16,8 +16,9 @@ from huggingface_hub import constants
 
 from ferrule.errors import ConfigError
 from ferrule.models import ModelSettings
-from ferrule.models.local import LocalModel, weights
-from ferrule.models.local.weights import DEFAULT, DEFAULT_FILE, FALLBACK, pick
+from ferrule.models.local import LocalModel, machine, weights
+from ferrule.models.local.weights import DEFAULT, DEFAULT_FILE, FALLBACK, SECOND, SECOND_COPY, pick
+from tests.models.local.checkpoints import checkpoint
 
 pytest.importorskip("xllamacpp")
 
@@ -163,7 +164,7 @@ def test_split_model_gives_all_parts_and_a_projector_is_no_model():
 )
 async def test_unusable_source_is_explained_before_any_large_download(hub, source, message):
     hub.repos["acme/onnx"] = {"model.onnx": b"x"}
-    hub.repos["acme/other"] = dict.fromkeys(weights.SAFETENSORS_FILES, b"{}")
+    hub.repos["acme/other"] = dict.fromkeys([*weights.DESCRIBING_FILES, "model.safetensors"], b"{}")
     hub.repos["acme/climber"] = {"a\\b.gguf": b"x"}
 
     with pytest.raises(ConfigError, match=message):
@@ -182,22 +183,106 @@ async def test_default_is_the_recommended_model(hub, caplog):
     assert model.is_guided(ModelSettings(guided=True))
 
 
-@pytest.mark.parametrize("reason", ["answered 403", "declined", "HF_HUB_OFFLINE"])
-async def test_default_falls_back_and_says_why(hub, caplog, monkeypatch, reason):
-    hub.repos[FALLBACK] = {"smol-Q8_0.gguf": gguf("SmolLM2 135M")}
-    await LocalModel(FALLBACK).prepare()
-    if reason == "declined":
-        hub.repos[DEFAULT] = {DEFAULT_FILE: gguf()}
+@pytest.fixture
+def stocked(hub, monkeypatch):
+    """A hub with every model that can be the default. Each download counts as large."""
+    hub.repos[DEFAULT] = {DEFAULT_FILE: gguf()}
+    hub.repos[SECOND_COPY] = {"SmolLM3-f16.gguf": gguf("large"), "SmolLM3-Q4_K_M.gguf": gguf()}
+    hub.repos[SECOND] = checkpoint()
+    hub.repos[FALLBACK] = {"smol-Q8_0.gguf": gguf("SmolLM2 135M")[:900]}
     monkeypatch.setattr(weights, "ASK_ABOVE_BYTES", 1000)
-    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", reason == "HF_HUB_OFFLINE")
-    model = LocalModel(confirm_download=lambda name, size: False)
+    return hub
 
+
+async def default(**options):
+    model = LocalModel(**options)
     await model.prepare()
+    return model
+
+
+@pytest.mark.parametrize("has_tiny", [False, True])
+@pytest.mark.parametrize("missing", range(4))
+async def test_default_is_the_best_that_can_be_fetched_even_beside_a_cached_tiny_one(stocked, missing, has_tiny):
+    order = [DEFAULT, SECOND_COPY, SECOND, FALLBACK]
+    if has_tiny:
+        assert not (await default(source=FALLBACK)).profile.doubt
+    for repo in order[:missing]:
+        del stocked.repos[repo]
+
+    model = await default()
+
+    assert model.name == f"local:{order[missing]}"
+    assert model.is_guided(ModelSettings()) == bool(model.profile.doubt) == (missing == 3)
+    stocked.requests.clear()
+    assert (await default()).name == model.name
+    assert bool(stocked.requests) == (missing == 3)
+
+
+@pytest.mark.parametrize("reason", ["answered 403", "declined", "HF_HUB_OFFLINE", "of memory", "of disk space"])
+async def test_default_falls_back_and_says_why(stocked, caplog, monkeypatch, reason):
+    await LocalModel(FALLBACK).prepare()
+    stocked.requests.clear()
+    if reason == "answered 403":
+        stocked.repos.clear()
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", reason == "HF_HUB_OFFLINE")
+    if reason == "of memory":
+        monkeypatch.setattr(weights, "total_memory", lambda: 2_000_000_000)
+    if reason == "of disk space":
+        monkeypatch.setattr(machine, "free_space", lambda folder: weights.SPARE_BYTES + 1000)
+
+    model = await default(confirm_download=lambda name, size: reason != "declined")
 
     (notice,) = caplog.messages
     assert reason in notice and "for a better model" in notice and "\n" not in notice
     assert model.name == f"local:{FALLBACK}"
     assert model.is_guided(ModelSettings()) and not model.is_guided(ModelSettings(guided=False))
+    assert not [path for method, path, _ in stocked.requests if method == "GET" and path.endswith(("gguf", "tensors"))]
+
+
+async def test_who_declines_is_shown_the_alternatives_and_asked_nothing_more(stocked):
+    asked = []
+
+    with pytest.raises(ConfigError, match=f"declined.*-m ollama:NAME.*API key.*-m local:{FALLBACK}"):
+        await default(confirm_download=lambda name, size: bool(asked.append(name)))
+
+    assert (asked, stocked.transfers()) == ([DEFAULT], [])
+
+
+async def test_space_for_the_converted_file_is_checked_before_the_download(stocked, monkeypatch):
+    shards = sum(len(data) for name, data in stocked.repos[SECOND].items() if name.endswith(".safetensors"))
+    monkeypatch.setattr(machine, "free_space", lambda folder: weights.SPARE_BYTES + shards)
+
+    with pytest.raises(ConfigError, match=r"disk space.*HF_HOME"):
+        await default(source=SECOND)
+
+    assert not list(stocked.cache.rglob("*.safetensors"))
+
+
+async def test_weights_fetched_only_to_convert_are_removed_and_anothers_stay(stocked, capsys):
+    name = "model-00001-of-00002.safetensors"
+    theirs = stocked.cache / "models--HuggingFaceTB--SmolLM3-3B" / "snapshots" / COMMIT / name
+    theirs.parent.mkdir(parents=True)
+    theirs.write_bytes(stocked.repos[SECOND][name])
+
+    await default(source=SECOND)
+
+    kept = {path.name for path in theirs.parents[2].rglob("*") if path.is_file()}
+    assert kept == {name, "SmolLM3-3B-Q8_0.gguf"}
+    assert not [path for method, path, _ in stocked.requests if method == "GET" and path.endswith(name)]
+    assert [line.split()[0] for line in capsys.readouterr().err.splitlines()] == ["Downloading", "Converting"]
+
+
+async def test_failed_conversion_leaves_no_model_and_its_download_is_not_repeated(stocked, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr("gguf.GGUFWriter.write_tensor_data", lambda *_: os.stat("/no/space"))  # noqa: PTH116
+        with pytest.raises(ConfigError, match="Check the disk"):
+            await default(source=SECOND)
+    assert stocked.finished() == {} and not list(stocked.cache.rglob("*.partial"))
+    stocked.requests.clear()
+
+    await default(source=SECOND)
+
+    assert stocked.transfers() == [] and not list(stocked.cache.rglob("*.safetensors"))
 
 
 async def test_declined_download_of_a_named_model_is_an_error(hub, monkeypatch):

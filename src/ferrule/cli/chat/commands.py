@@ -65,7 +65,7 @@ def _tools(chat: Chat, wanted: str) -> None:
         if refusal := permissions.refusal(tool):
             problems.append((tool.name, refusal))
             continue
-        asks = styled(" asks first" if permissions.question(tool) else "", "yellow")
+        asks = styled(" asks first" if permissions.question(tool, chat.agent.model.profile.doubt) else "", "yellow")
         say(styled(tool.name, "bold") + styled(tool.signature().removeprefix(tool.name)) + asks, styled("• ", "cyan"))
         if description := tool.description if wanted else tool.description.partition("\n")[0]:
             say(styled(description, "dim"), _INDENT)

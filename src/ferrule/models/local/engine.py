@@ -3,41 +3,21 @@
 import asyncio
 import atexit
 import logging
-import os
-import secrets
 import threading
 import weakref
 from collections.abc import AsyncGenerator, Callable
-from contextlib import suppress
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
-from ferrule.errors import ConfigError, FerruleError, ModelError
+from ferrule.errors import FerruleError, ModelError
+from ferrule.models.local.prompt_cache import PromptCache, cache_folder, opening_of
+from ferrule.models.local.server import Chunk, Route, Server
 from ferrule.threads import in_thread
 
 log = logging.getLogger("ferrule")
 
-Chunk = dict[str, Any]
-Route = Literal["chat_completions", "completions"]
-
 _engines: "weakref.WeakSet[Engine]" = weakref.WeakSet()
 _exiting = threading.Event()
-
-
-def import_engine() -> Any:
-    try:
-        import xllamacpp  # type: ignore[import-untyped]
-    except ImportError as error:
-        if "libgomp" in str(error):
-            raise ConfigError(
-                "The embedded engine needs the system's OpenMP library. "
-                "Install it with `apt install libgomp1` or `dnf install libgomp`."
-            ) from error
-        raise ConfigError(
-            f"The embedded engine is not available ({error}). Install it with `pip install xllamacpp`; "
-            "where it has no wheel, use a server such as Ollama (-m ollama:NAME)."
-        ) from error
-    return xllamacpp
 
 
 class Engine:
@@ -45,30 +25,32 @@ class Engine:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._server: Any = None
-        self._context_size = 0
+        self._server: Server | None = None
+        self._cache: PromptCache | None = None
         self._turn = threading.Lock()
         self._running = threading.Event()
         """The stop signal of the request that has the turn."""
         _engines.add(self)
 
-    async def stream(self, route: Route, body: dict[str, Any], context_size: int) -> AsyncGenerator[Chunk, None]:
-        """Yield the server's chunks. Closing the generator stops the work at the next one."""
+    async def stream(
+        self, route: Route, body: dict[str, Any], context_size: int, opening: str = ""
+    ) -> AsyncGenerator[Chunk, None]:
+        """Yield the server's chunks. Closing the generator stops the work at the next one.
+
+        `opening` is the start of a raw prompt that is worth keeping on disk. A chat's is found here.
+        """
         loop, stop = asyncio.get_running_loop(), threading.Event()
         chunks: asyncio.Queue[Chunk | None] = asyncio.Queue()
 
-        def deliver(chunk: Chunk | list[Chunk]) -> bool:
+        def deliver(chunk: Chunk) -> bool:
             try:
-                for one in chunk if isinstance(chunk, list) else [chunk]:
-                    loop.call_soon_threadsafe(chunks.put_nowait, one)
+                loop.call_soon_threadsafe(chunks.put_nowait, chunk)
             except RuntimeError:  # the loop has closed
                 return True
             return stop.is_set()
 
         log.debug("Request to the embedded engine: %s", body)
-        # Progress chunks give a chance to stop while a long prompt is still being read.
-        body = body | {"stream": True, "stream_options": {"include_usage": True}, "return_progress": True}
-        work = asyncio.ensure_future(in_thread(lambda: self._serve(route, body, context_size, deliver, stop)))
+        work = asyncio.ensure_future(in_thread(lambda: self._serve(route, body, context_size, opening, deliver, stop)))
         work.add_done_callback(lambda _: chunks.put_nowait(None))
         try:
             while (chunk := await chunks.get()) is not None:
@@ -85,6 +67,15 @@ class Engine:
             if not work.cancel() and not work.cancelled():
                 work.exception()  # counts as seen, or asyncio would log it
 
+    async def ask(self, context_size: int, path: str, body: Chunk | None) -> Chunk:
+        """As `Server.ask`."""
+
+        def ask() -> Chunk:
+            with self._turn:
+                return self._loaded(context_size).ask(path, body)
+
+        return await in_thread(ask)
+
     def close(self) -> None:
         """Stop the running request and free the model. Blocks until the engine has let go."""
         while not self._turn.acquire(timeout=0.02):
@@ -93,39 +84,32 @@ class Engine:
         self._turn.release()
 
     def _serve(
-        self, route: Route, body: Chunk, context_size: int, deliver: Callable[[Chunk], bool], stop: threading.Event
+        self,
+        route: Route,
+        body: Chunk,
+        context_size: int,
+        opening: str,
+        deliver: Callable[[Chunk], bool],
+        stop: threading.Event,
     ) -> None:
         with self._turn:
             self._running = stop
             if stop.is_set():
                 return
-            if _exiting.is_set():
-                raise ModelError("The local model cannot run while Python is exiting.")
-            if self._server is None or context_size != self._context_size:
-                self._server = None  # free the old one first
-                self._server, self._context_size = self._load(context_size), context_size
-            try:
-                getattr(self._server, f"handle_{route}")(body, deliver)
-            except (ValueError, RuntimeError, TypeError) as error:
-                raise ModelError(f"The local model refused the request: {error}") from None
+            server = self._loaded(context_size)
+            if self._cache:
+                self._cache.have_read(server, opening_of(server, body) if "messages" in body else opening, deliver)
+            if not stop.is_set():
+                server.stream(route, body, deliver)
 
-    def _load(self, context_size: int) -> Any:
-        xllamacpp = import_engine()
-        params = xllamacpp.CommonParams()
-        params.model.path = str(self.path)
-        params.n_ctx, params.n_parallel, params.cache_ram_mib = context_size, 1, 256
-        params.n_batch = params.n_ubatch = 128  # a batch cannot be interrupted
-        params.cpuparams.n_threads = params.cpuparams_batch.n_threads = _thread_count()
-        params.verbosity, params.warmup = -1, False
-        # The engine always opens a loopback port. Nobody gets the key; our own calls bypass HTTP.
-        params.api_keys, params.ui, params.endpoint_slots = [secrets.token_hex(32)], False, False
-        try:
-            return xllamacpp.Server(params)
-        except RuntimeError as error:
-            raise ConfigError(
-                f"The engine could not load {self.path}. If the file is incomplete, delete it and download it again; "
-                f"if memory is short, lower context_size (now {context_size}); if the model is new, upgrade xllamacpp."
-            ) from error
+    def _loaded(self, context_size: int) -> Server:
+        if _exiting.is_set():
+            raise ModelError("The local model cannot run while Python is exiting.")
+        if self._server is None or self._server.context_size != context_size:
+            self._server, folder = None, cache_folder()  # free the old one first
+            self._server = Server(self.path, context_size, folder)
+            self._cache = PromptCache(folder, self.path) if folder else None
+        return self._server
 
 
 def _failure(error: dict[str, Any]) -> FerruleError:
@@ -136,15 +120,6 @@ def _failure(error: dict[str, Any]) -> FerruleError:
             "overflow",
         )
     return ModelError(f"The local model failed: {error.get('message', error)}")
-
-
-def _thread_count() -> int:
-    """Half of the usable CPUs. The threads wait for each other by spinning, so one too many is ruinous."""
-    cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    with suppress(OSError, ValueError):  # a container's quota; "max" means none
-        quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
-        cpus = min(cpus, int(quota) // int(period))
-    return max(1, min(cpus // 2, 16))
 
 
 @atexit.register

@@ -6,7 +6,7 @@ integer ranges. Patterns, formats, the range of a float and rules across values 
 
 import json
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from ferrule.tools.schema import look_up
@@ -58,6 +58,11 @@ class Grammar:
         self._root, self._references = schema, {}
         return self._value(schema)
 
+    def add_keywords(self, schema: Mapping[str, Any]) -> str:
+        """An object's properties as a Python call has them: `a=1, b="x"`."""
+        self._root, self._references = schema, {}
+        return self._members(self._resolve(schema), lambda key: f"{key}=")
+
     def text(self, root: str) -> str:
         return "".join(f"{name} ::= {body}\n" for name, body in {"root": root, **self._rules}.items())
 
@@ -108,19 +113,21 @@ class Grammar:
         return kind if kind in _BASICS else "any"
 
     def _object(self, schema: Mapping[str, Any]) -> str:
-        required, extra = schema.get("required", ()), schema.get("additionalProperties", "properties" not in schema)
-        properties = {key: value for key, value in schema.get("properties", {}).items() if value is not False}
-        properties |= {key: extra for key in required if key not in properties}
-        if not properties and extra is not False:
+        extra = _undeclared(schema)
+        if not _properties(schema) and extra is not False:
             pair = self._rule(f'string ": " {self._value(extra)}')
             return f'"{{" ({pair} (", " {pair})*)? "}}"'
+        members = self._members(schema, lambda key: f"{encode(key)}: ")
+        return f'"{{" {members} "}}"'
+
+    def _members(self, schema: Mapping[str, Any], label: Callable[[str], str]) -> str:
         # From the last key backwards: what may follow if nothing has been written yet, and if something has.
         opening = following = '""'
-        for key, value in reversed(properties.items()):
-            pair = f"{literal(encode(key) + ': ')} {self._value(value)}"
-            opening = self._rule(f"{pair} {following}" + ("" if key in required else f" | {opening}"))
-            following = self._rule(f'(", " {pair}){"" if key in required else "?"} {following}')
-        return f'"{{" {opening} "}}"'
+        for key, value in reversed(_properties(schema).items()):
+            pair, is_required = f"{literal(label(key))} {self._value(value)}", key in schema.get("required", ())
+            opening = self._rule(f"{pair} {following}" + ("" if is_required else f" | {opening}"))
+            following = self._rule(f'(", " {pair}){"" if is_required else "?"} {following}')
+        return opening
 
     def _array(self, schema: Mapping[str, Any]) -> str:
         if places := schema.get("prefixItems"):
@@ -131,6 +138,15 @@ class Grammar:
         item = self._value(schema.get("items"))
         more = "" if most == 1 else f'(", " {item}){_count(max(least - 1, 0), most and most - 1)}'
         return f'"[" ({item} {more}){"" if least else "?"} "]"'
+
+
+def _undeclared(schema: Mapping[str, Any]) -> Any:
+    return schema.get("additionalProperties", "properties" not in schema)
+
+
+def _properties(schema: Mapping[str, Any]) -> dict[str, Any]:
+    declared = {key: value for key, value in schema.get("properties", {}).items() if value is not False}
+    return declared | {key: _undeclared(schema) for key in schema.get("required", ()) if key not in declared}
 
 
 def _merge(schemas: list[Any], entered: tuple[str, ...] = ()) -> dict[str, Any]:

@@ -20,7 +20,6 @@ class Header:
     name: str
     context_length: int
     width: int
-    template_takes_tools: bool
 
 
 def read_header(path: Path) -> Header:
@@ -32,7 +31,6 @@ def read_header(path: Path) -> Header:
             name=f"{fields.get('general.name', '')} {fields.get('general.basename', '')}".strip() or path.stem,
             context_length=int(fields.get(f"{family}.context_length", 0)),
             width=int(fields.get(f"{family}.embedding_length", 0)),
-            template_takes_tools=any("tools" in fields[key] for key in fields if "tokenizer.chat_template" in key),
         )
     except OSError as error:
         raise ConfigError(f"Could not read {path}: {error.strerror}. Check the path and its permissions.") from error

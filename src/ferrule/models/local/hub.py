@@ -7,7 +7,7 @@ library throws a partial file away: here it is continued, checked against the hu
 import hashlib
 import re
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
@@ -19,13 +19,14 @@ from huggingface_hub import constants
 from huggingface_hub.errors import HfHubHTTPError
 from huggingface_hub.utils import build_hf_headers  # type: ignore[attr-defined]
 from rich.console import Console
-from rich.filesize import decimal
-from rich.progress import BarColumn, DownloadColumn, Progress, TextColumn, TimeRemainingColumn
 
 from ferrule.errors import ConfigError
+from ferrule.models.local.progress import progress
 
 TIMEOUT_SECONDS = 20
 ATTEMPTS = 4
+HEADWAY_BYTES = 10_000_000
+"""A connection that brought this much before it broke does not count as a failed attempt."""
 
 # Otherwise the library reports what else is installed, and makes a request of its own to do so.
 constants.HF_HUB_DISABLE_TELEMETRY = True
@@ -39,6 +40,10 @@ class HubError(ConfigError):
         self.reason = reason
 
 
+class Unreachable(HubError):
+    """No other repository can be fetched either."""
+
+
 @dataclass(frozen=True, slots=True)
 class RemoteFile:
     repo: str
@@ -46,11 +51,18 @@ class RemoteFile:
     commit: str
     size: int
     etag: str
+    path: Path
+    """Where the finished file lies. By default, that is where every other user of the cache looks for it."""
 
     @property
-    def path(self) -> Path:
-        """Where the finished file lies, for us and for every other user of the cache."""
-        return folder(self.repo) / "snapshots" / self.commit / self.name
+    def partial(self) -> Path:
+        return folder(self.repo) / "blobs" / f"{self.etag}.partial"
+
+    @property
+    def missing_bytes(self) -> int:
+        if self.path.exists():
+            return 0
+        return self.size - (self.partial.stat().st_size if self.partial.exists() else 0)
 
 
 def folder(repo: str) -> Path:
@@ -73,20 +85,20 @@ def describe(repo: str, name: str, revision: str) -> RemoteFile:
     plain_name = not PurePosixPath(name).is_absolute() and not re.search(r"(^|/)\.\.(/|$)|[\\:]", name)
     if not (found.size and plain_name and commit.isalnum() and re.fullmatch(r"[\w-]+", etag)):
         raise HubError(repo, f"the hub's description of {name} is unusable", "Check HF_ENDPOINT and your proxy.")
-    return RemoteFile(repo, name, commit, found.size, etag)
+    return RemoteFile(repo, name, commit, found.size, etag, folder(repo) / "snapshots" / commit / name)
 
 
-def download(files: list[RemoteFile], cancelled: threading.Event, *, quiet: bool) -> None:
+def download(files: list[RemoteFile], cancelled: threading.Event, *, quiet: bool = False) -> None:
     """Bring the files of one repository to their `path`. Hold `locked` meanwhile."""
     missing = [file for file in files if not file.path.exists()]
     if not missing:
         return
     repo = missing[0].repo
     total = sum(file.size for file in missing)
-    with nullcontext(lambda done: None) if quiet else _progress(repo, total) as show, _explained(repo):
+    with nullcontext(lambda done: None) if quiet else progress("Downloading", repo, total) as show, _explained(repo):
         done = 0
         for file in missing:
-            partial = folder(repo) / "blobs" / f"{file.etag}.partial"
+            partial = file.partial
             partial.parent.mkdir(parents=True, exist_ok=True)
             for size in _transfer(file, partial):
                 show(done + size)
@@ -132,7 +144,7 @@ def _transfer(file: RemoteFile, partial: Path) -> Iterator[int]:
                         yield out.tell()
         except httpx2.TransportError:
             pass
-        failures += 1
+        failures += partial.stat().st_size - start < HEADWAY_BYTES
         if failures == ATTEMPTS and partial.stat().st_size < file.size:
             raise HubError(file.repo, "the connection keeps breaking", "Run again to continue where it stopped.")
 
@@ -161,19 +173,5 @@ def _explained(repo: str) -> Iterator[None]:
         raise HubError(repo, f"the hub answered {status}", remedy or "Try again later.") from error
     except (httpx2.HTTPError, ConnectionError) as error:
         if constants.is_offline_mode():
-            raise HubError(repo, "HF_HUB_OFFLINE is set", "Unset it, or give the path of a .gguf file.") from error
-        raise HubError(repo, "the hub is out of reach", "Go online, or give the path of a .gguf file.") from error
-
-
-@contextmanager
-def _progress(repo: str, total: int) -> Iterator[Callable[[int], None]]:
-    console = Console(stderr=True)
-    if not console.is_terminal:
-        console.out(f"Downloading {repo} ({decimal(total)})", highlight=False)
-        yield lambda done: None
-        return
-    columns = TextColumn(repo.partition("/")[2], markup=False), BarColumn(24), DownloadColumn(), TimeRemainingColumn()
-    with Progress(*columns, console=console, redirect_stdout=False, redirect_stderr=False) as bar:
-        console.show_cursor()  # after Ctrl-C this thread may never get to restore it
-        task = bar.add_task("", total=total)
-        yield lambda done: bar.update(task, completed=done)
+            raise Unreachable(repo, "HF_HUB_OFFLINE is set", "Unset it, or give the path of a .gguf file.") from error
+        raise Unreachable(repo, "the hub is out of reach", "Go online, or give the path of a .gguf file.") from error

@@ -4,31 +4,36 @@ import threading
 from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from ferrule.home import expand_user
 from ferrule.models.base import Model, ModelSettings, Part, Request
 from ferrule.models.chat import chat_body
+from ferrule.models.chat_template import TemplateCheck
 from ferrule.models.local import guided, tiny
-from ferrule.models.local.engine import Engine, import_engine
+from ferrule.models.local.engine import Engine
 from ferrule.models.local.header import Header, read_header
+from ferrule.models.local.server import import_engine
 from ferrule.models.local.step import Step
 from ferrule.threads import in_thread
 
 CONTEXT_SIZE = 8192
+_LAST_RESORT = "ferrule fell back to a tiny model, which may call a tool that nobody asked for"
 
 
 def fallback_weights() -> Path:
     """The GGUF file of SmolLM2-135M, downloaded and converted on first use. Blocks."""
     from ferrule.models.local.weights import FALLBACK, Fetcher
 
-    return Fetcher().fetch(FALLBACK)[1]
+    return Fetcher().fetch(FALLBACK).path
 
 
 @dataclass(frozen=True, slots=True)
 class _Prepared:
     header: Header
     engine: Engine
+    template: TemplateCheck
 
 
 class LocalModel(Model):
@@ -44,6 +49,7 @@ class LocalModel(Model):
         self._confirm_download = confirm_download
         self._prepared: _Prepared | None = None
         self._preparing = threading.Lock()
+        self.profile.file_types = ()  # the engine is given no projector for pictures
 
     async def prepare(self) -> None:
         """Find, download and convert the weights. Afterwards `name` says which model was taken."""
@@ -67,6 +73,7 @@ class LocalModel(Model):
         header, settings = prepared.header, request.settings
         step = Step(prepared.engine, settings, settings.context_size or _default_context_size(header))
         if not self.is_guided(settings):
+            await prepared.template.vet(request, partial(prepared.engine.ask, step.context_size))
             parts = step.chat(self._native_body(request))
         elif tiny.is_tiny(header):
             parts = tiny.reply(step, request)
@@ -96,10 +103,10 @@ class LocalModel(Model):
                 import_engine()  # fail before the download, not after it
                 from ferrule.models.local.weights import Fetcher
 
-                source, path = Fetcher(self._confirm_download, cancelled).fetch(self._source)
-                prepared = _Prepared(read_header(path), Engine(path))
-                self.profile.takes_tools &= prepared.header.template_takes_tools
+                source, path, is_last_resort = Fetcher(self._confirm_download, cancelled).fetch(self._source)
+                prepared = _Prepared(read_header(path), Engine(path), TemplateCheck(f"local:{source}", self.profile))
                 self.profile.context_size = _default_context_size(prepared.header)
+                self.profile.doubt = _LAST_RESORT if is_last_resort else ""
                 self.name, self._prepared = f"local:{source}", prepared
             return self._prepared
 

@@ -5,6 +5,7 @@ from contextlib import aclosing
 from dataclasses import dataclass, field
 from typing import Any
 
+from ferrule.events import NoticeEvent
 from ferrule.messages import FinishReason, Usage
 from ferrule.models.base import Finish, ModelSettings, Part
 from ferrule.models.chat import ChatDecoder
@@ -12,6 +13,8 @@ from ferrule.models.local.engine import Engine
 
 SAMPLING = {"temperature": 0.7, "top_p": 0.95, "min_p": 0}
 """What the default model's makers advise. The engine's own `min_p` is said to send it into loops."""
+LONG_PROMPT = 256
+"""With this many tokens left to read, the user is told how far it is."""
 
 
 @dataclass(slots=True)
@@ -29,7 +32,7 @@ class Step:
         decoder = ChatDecoder()
         async with aclosing(self.engine.stream("chat_completions", body, self.context_size)) as chunks:
             async for chunk in chunks:
-                for part in decoder.read(chunk):
+                for part in _reading(chunk["prompt_progress"]) if "prompt_progress" in chunk else decoder.read(chunk):
                     yield part
         for part in decoder.finish():
             if isinstance(part, Finish):
@@ -37,11 +40,11 @@ class Step:
             else:
                 yield part
 
-    async def complete(self, prompt: str, grammar: str, max_tokens: int) -> str:
+    async def complete(self, prompt: str, grammar: str, max_tokens: int, opening: str = "") -> str:
         """Continue a raw prompt within a grammar. `reason` tells whether the text was cut off."""
         body = {"prompt": prompt, "grammar": grammar, "temperature": 0, "max_tokens": max_tokens} | self._settings()
         text = ""
-        async with aclosing(self.engine.stream("completions", body, self.context_size)) as chunks:
+        async with aclosing(self.engine.stream("completions", body, self.context_size, opening)) as chunks:
             async for chunk in chunks:
                 for choice in chunk.get("choices", ()):
                     text += choice["text"]
@@ -59,3 +62,10 @@ class Step:
     def _settings(self) -> dict[str, Any]:
         chosen = self.settings._sampling() | {"max_tokens": self.settings.max_tokens}
         return {name: value for name, value in chosen.items() if value is not None}
+
+
+def _reading(progress: dict[str, int]) -> list[Part]:
+    done, total = progress["processed"] - progress["cache"], progress["total"] - progress["cache"]
+    if total < LONG_PROMPT:
+        return []
+    return [NoticeEvent("reading", f"Reading the prompt: {done:,} of {total:,} tokens", done / total)]

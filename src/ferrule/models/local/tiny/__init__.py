@@ -1,7 +1,7 @@
 """What only a tiny model needs. Nothing outside this package knows of these tricks.
 
 SmolLM2-135M cannot follow a tool list or a history. It can continue a pattern, so each decision is put to it as
-a small question after worked examples, with a grammar that leaves only the answers that the request supports.
+a small question after worked examples, with a grammar that keeps the answer well formed.
 """
 
 from ferrule.models.local.header import Header

@@ -1,53 +1,37 @@
-"""Take the tiny model through a turn: a call for each thing that was asked, then the results in words."""
+"""Take the tiny model through a turn: one call or none, then the result in words."""
 
 import re
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
-from dataclasses import dataclass, field, replace
-from typing import Any
+from dataclasses import replace
 
 from ferrule.errors import ModelError
 from ferrule.events import TextEvent
-from ferrule.messages import END_OF_SUMMARY, AssistantMessage, Message, RawCall, ToolCall, ToolResult, UserMessage
+from ferrule.messages import END_OF_SUMMARY, Message, ToolResult, UserMessage
 from ferrule.models.base import Part, Request
-from ferrule.models.local.grammar import Grammar, encode
+from ferrule.models.local.grammar import Grammar
 from ferrule.models.local.guided import offered, transcript
 from ferrule.models.local.step import Step
-from ferrule.models.local.tiny import clues, prompts
-from ferrule.models.local.tiny.arguments import fill
-from ferrule.models.local.tiny.choice import best_fits, choose
+from ferrule.models.local.tiny import prompts
+from ferrule.models.local.tiny.calling import write_call
 from ferrule.models.local.tiny.value import write_value
-from ferrule.tools import Tool
 
 MAX_PHRASED = 60
 """A longer result is passed on as it is, because the model garbles it."""
 MAX_CHAT_TOKENS = 400
 
-_BACK_REFERENCE = re.compile(
-    r"\b(?:(?:the|that) (?:result|answer)\b(?! of| to)"
-    r"|(?:that|it)(?= *(?:[-+*/]|(?:by|to|times|plus|minus|divided)\b)))",
-    re.IGNORECASE,
-)
-_CONTINUATION = re.compile(r"(?:and|now|also|what about|how about|same for)\b", re.IGNORECASE)
-
-
-@dataclass(slots=True)
-class _Turn:
-    prompt: str
-    calls: list[tuple[ToolCall, ToolResult]] = field(default_factory=list)
-
 
 async def reply(step: Step, request: Request) -> AsyncGenerator[Part, None]:
     tools, required = offered(request)
     messages = [*map(_without_summary, request.messages[:1]), *request.messages[1:]]
-    *past, turn = _turns(messages)
-    asked = _requests(turn.prompt, request.tools)
+    asked, results = _last_turn(messages)
     if request.output_schema is not None:
-        yield TextEvent(await write_value(step, request.output_schema, turn.prompt, _facts(turn)))
-    elif tools and (call := await _next_call(step, tools, [*past[-1:], turn], asked, required)):
+        yield TextEvent(await write_value(step, request.output_schema, asked, _facts(results)))
+    elif results:  # shown a result or an error, the model would only copy values out of it into another call
+        yield TextEvent("\n".join([await _report(step, asked, result) for result in results]))
+        step.reason = "stop"
+    elif tools and (call := await write_call(step, tools, asked, required=required)):
         yield call
-    elif turn.calls:
-        yield TextEvent(await _report(step, asked, [result for _, result in turn.calls]))
     elif step.reason != "length":
         spoken = [one for one in messages if one.role == "user" or (one.role == "assistant" and not one.calls)]
         body = {"messages": transcript(request.instructions, spoken), "max_tokens": MAX_CHAT_TOKENS}
@@ -61,74 +45,40 @@ def _without_summary(message: Message) -> Message:
     return replace(message, text=message.text.rpartition(END_OF_SUMMARY)[2].lstrip())
 
 
-def _turns(messages: Sequence[Message]) -> list[_Turn]:
-    turns = [_Turn("")]
-    calls: dict[str, ToolCall] = {}
-    for message in messages:
-        if isinstance(message, UserMessage):
-            turns += [] if message.automatic else [_Turn(message.text.strip())]
-        elif isinstance(message, AssistantMessage):
-            calls = {call.id: call for call in message.calls}
-        elif message.id in calls:
-            turns[-1].calls.append((calls[message.id], message))
-    return turns
+def _last_turn(messages: Sequence[Message]) -> tuple[str, list[ToolResult]]:
+    """The user's last request, and the results since."""
+    results: list[ToolResult] = []
+    for message in reversed(messages):
+        if isinstance(message, UserMessage) and not message.automatic:
+            return message.text.strip(), results
+        if isinstance(message, ToolResult):
+            results.insert(0, message)
+    return "", results
 
 
-def _facts(turn: _Turn) -> list[str]:
+def _facts(results: list[ToolResult]) -> list[str]:
     """The results to make a value of. After a failure the grammar would force the model to invent one."""
-    for _, result in turn.calls:
+    for result in results:
         if not result.ok:
             raise ModelError(f"The tiny model has no value to give, as {result.name} failed: {result.text[:300]}")
-    return [result.text.strip() for _, result in turn.calls]
+    return [result.text.strip() for result in results]
 
 
-def _requests(prompt: str, tools: Sequence[Tool]) -> list[str]:
-    """The prompt in parts, if each of them points to a tool."""
-    parts = clues.requests(prompt)
-    # A later part may lean on a number that only the earlier call will give.
-    return parts if all(best_fits(tools, _BACK_REFERENCE.sub("0", part)) for part in parts) else [prompt]
-
-
-async def _next_call(
-    step: Step, tools: Sequence[Tool], turns: list[_Turn], asked: list[str], required: bool
-) -> RawCall | None:
-    done = turns[-1].calls
-    # A failure ends the turn. Shown an error, the model copies values out of it and presents their result.
-    if len(done) >= len(asked) or not all(result.ok for _, result in done):
-        return None
-    text, previous = asked[len(done)], None
-    earlier: list[tuple[str, dict[str, Any]]] = []
-    if past := [(turn.prompt, call, result) for turn in turns for call, result in turn.calls]:
-        prompt, call, result = past[-1]
-        previous = next((tool for tool in tools if tool.name == call.name), None)
-        earlier = [(asked[len(done) - 1] if done else prompt, call.arguments)]
-        if result.ok and re.fullmatch(r"-?[\d.]+", result.text) and not clues.handed_over(text):
-            text = _BACK_REFERENCE.sub(result.text, text, count=1)
-    fits = best_fits(tools, text)
-    goes_on = previous and _CONTINUATION.match(text) and (previous in fits or not fits or not clues.stems(text))
-    tool = previous if goes_on else await choose(step, tools, text, required=required)
-    if tool is None or (arguments := await fill(step, tool, text, earlier if tool is previous else [])) is None:
-        return None
-    return RawCall(tool.name, encode(arguments))
-
-
-async def _report(step: Step, asked: list[str], results: list[ToolResult]) -> str:
-    good = [result for result in results if result.ok]
-    lines = [await _phrase(step, text, result) for text, result in zip(asked, good, strict=False)]
-    if not results[-1].ok:
-        lines.append(f"{results[-1].name} failed: {results[-1].text}")
-    step.reason = "stop"
-    return "\n".join(lines)
-
-
-async def _phrase(step: Step, request: str, result: ToolResult) -> str:
+async def _report(step: Step, request: str, result: ToolResult) -> str:
     """The model's sentence, if it holds the result and makes nothing up; else the result itself."""
     text = result.text.strip()
+    if not result.ok:
+        return f"{result.name} failed: {text}"
     if not text:
         return f"{result.name} returned nothing."
     if len(text) > MAX_PHRASED or "\n" in text or len(request) > 5 * MAX_PHRASED:
         return text
     sentence = await step.complete(prompts.answer(request, text), Grammar().text(r"[^\n]+"), MAX_PHRASED)
     rest, found = re.subn(rf"(?<![\w.-]){re.escape(text)}(?![\w]|[.,]\d)", " ", sentence, count=1)
-    invented = clues.stems(rest) - clues.stems(f"{request} answer result") or clues.numbers(rest)
+    # A number beside the result could be taken for it, even one from the request.
+    invented = _words(rest) - _words(f"{request} {prompts.LINKING_WORDS}") or re.search(r"(?<![\w-])\d", rest)
     return sentence if found and not invented and step.reason == "stop" else text
+
+
+def _words(text: str) -> set[str]:
+    return set(re.findall(r"\w+", text.lower()))
