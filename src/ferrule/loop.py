@@ -15,7 +15,7 @@ from ferrule.compaction import Window, visible
 from ferrule.compaction.view import tokens_in
 from ferrule.errors import ConfigError, LimitError, ModelError, ToolError
 from ferrule.events import DoneEvent, Event, NoticeEvent, RetractEvent, TextEvent
-from ferrule.messages import AssistantMessage, UserMessage
+from ferrule.messages import AssistantMessage, UserMessage, doubted
 from ferrule.models import Model, ModelSettings, Request
 from ferrule.models.reply import Reply
 from ferrule.nudging import insists_on_text, is_nudge, nudge_for, said_before_nudge
@@ -105,7 +105,10 @@ async def run_loop(run: Run, prompt: UserMessage | None) -> AsyncGenerator[Event
             continue
         if repeated := _repeat_if_silent(session, reply):
             yield repeated
-        calls, steps = _record_reply(run, request, reply, offer), steps + 1
+        calls, steps = _checked_calls(run, reply, offer), steps + 1
+        if calls and _takes_second_look(run):
+            calls = await _looked_over(run, request, reply, calls)
+        _record_reply(run, request, reply, calls)
         if not calls and (nudged := _nudge(run, request, limits.max_steps - steps)):
             yield nudged  # first, so that a reader who cannot take text back may keep it as a remark
             if reply.has_begun:
@@ -188,18 +191,34 @@ async def _shorten(run: Run, request: Request, overflow: ModelError | None = Non
     return event
 
 
-def _record_reply(run: Run, request: Request, reply: Reply, offer: Offer) -> list[Valid | Refused]:
+def _checked_calls(run: Run, reply: Reply, offer: Offer) -> list[Valid | Refused]:
     if reply.calls and reply.calls[0].problem and insists_on_text(reply.calls, run.session._messages[-1]):
         reply.calls = []
     if doubt := run.model.profile.doubt:
-        reply.calls = [raw._doubted(doubt) for raw in reply.calls]
+        reply.calls = [replace(raw, opaque=doubted(raw.opaque, doubt)) for raw in reply.calls]
     last = reply.calls[-1] if reply.calls and reply.finish.reason != "stop" else None
-    calls = [check(raw, run.session._unique_id(raw.id), offer, run.scope, cut_off=raw is last) for raw in reply.calls]
+    return [check(raw, run.session._unique_id(raw.id), offer, run.scope, cut_off=raw is last) for raw in reply.calls]
+
+
+def _takes_second_look(run: Run) -> bool:
+    chosen = run.scope.settings.second_look
+    return run.model.profile.is_hasty if chosen is None else chosen
+
+
+async def _looked_over(run: Run, request: Request, reply: Reply, calls: list[Valid | Refused]) -> list[Valid | Refused]:
+    from ferrule.calls.second_look import SecondLook
+
+    look = SecondLook(run.model, request)
+    calls = [await look.judge(one) for one in calls]
+    reply.finish = replace(reply.finish, usage=reply.finish.usage + look.usage)
+    return calls
+
+
+def _record_reply(run: Run, request: Request, reply: Reply, calls: list[Valid | Refused]) -> None:
     message = reply.as_message(run.model.name, tuple([one.written or one.call for one in calls]))
     is_uncounted = run.scope.budget.is_limited and not message.usage.total_tokens
     run.scope.budget.spend(message.usage, run.window.tokens(request) + tokens_in([message]) if is_uncounted else 0)
     run.session._record(message)
-    return calls
 
 
 def _nudge(run: Run, request: Request, steps_left: int) -> NoticeEvent | None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import mimetypes
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import astuple, dataclass, field, replace
+from dataclasses import astuple, dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
@@ -119,9 +119,6 @@ class RawCall:
     repairs: tuple[str, ...] = ()
     dialect: str | None = None
 
-    def _doubted(self, doubt: str) -> RawCall:
-        return replace(self, opaque={**(self.opaque or {}), _DOUBT: doubt})
-
 
 @dataclass(frozen=True, slots=True)
 class ToolCall:
@@ -141,6 +138,11 @@ class ToolCall:
     def _doubt(self) -> str:
         """Why its model cannot be relied on. It is stored with the call, so it holds whatever model resumes the run."""
         return self.opaque.get(_DOUBT, "") if self.opaque else ""
+
+
+def doubted(opaque: Mapping[str, Any] | None, doubt: str) -> Mapping[str, Any]:
+    """The opaque data of a call that is to ask first, for this reason, unless its tool is read-only."""
+    return {**(opaque or {}), _DOUBT: doubt}
 
 
 @dataclass(frozen=True, slots=True)

@@ -58,11 +58,13 @@ def llama_server(path, chat_template, prompts):
 async def test_behind_llama_server_the_model_sees_its_tools_calls_and_results(smol_gguf, tmp_path, kind):
     with llama_server(smol_gguf, TEMPLATES[kind], tmp_path) as url:
         for name in ("openai:smol", "llamacpp:smol"):
-            await ask_after_a_call(model := load_model(name, base_url=url))
+            await ask_after_a_call(load_model(name, base_url=url))
 
             prompt = max(tmp_path.iterdir()).read_text()
             assert "Add two integers." in prompt and "4711" in prompt and "4712" in prompt
-            assert model.profile.takes_tools == (kind == "whole")
+            # What the template does well is left to it.
+            assert ("<tools>" in prompt) == (kind in ("drops tools", "only mentions tools"))
+            assert ("<tool_response>" in prompt) == (kind != "whole")
 
 
 @pytest.mark.real_model
@@ -75,7 +77,8 @@ async def test_the_embedded_engine_renders_its_template_to_find_out(smol_gguf, t
 
     await ask_after_a_call(model := load_model(f"local:{tmp_path / 'other.gguf'}"))
 
-    assert model.profile.takes_tools == (kind == "whole") and "tool support" not in caplog.text
+    assert model.profile.takes_tools and model.profile.shows_calls == (kind == "whole")
+    assert "tool support" not in caplog.text
 
 
 async def test_a_llama_server_that_will_not_render_is_taken_at_its_word(server):
@@ -85,7 +88,7 @@ async def test_a_llama_server_that_will_not_render_is_taken_at_its_word(server):
 
     await ask_after_a_call(load_model("llamacpp:any", base_url=server.url))
 
-    assert "tools" not in server.bodies[-1] and '<param name="a">4711' in server.bodies[-1]["messages"][2]["content"]
+    assert server.bodies[-1]["tools"] and '<param name="a">4711' in server.bodies[-1]["messages"][1]["content"]
 
 
 async def test_no_other_server_is_asked_about_its_template(server):

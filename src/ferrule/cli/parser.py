@@ -264,6 +264,7 @@ def _model_options(add: Callable[..., object]) -> None:
     add("--reasoning-prefilled", action=BooleanOptionalAction, help="replies begin inside the reasoning")
     add("--stop", action="append", metavar="TEXT", help="end a reply at this text")
     add("--guided", action=BooleanOptionalAction, help="hold an embedded model's calls to the schemas")
+    add("--second-look", action=BooleanOptionalAction, help="have the model judge its own call before a change")
     add("--repair", action=BooleanOptionalAction, help="accept calls that are malformed or written as text (default)")
 
 

@@ -35,6 +35,8 @@ class ModelSettings:
     """`auto`, `none`, `required` or a tool's name. The last two bind only a run's first step, or it could not end."""
     guided: bool | None = None
     """Whether a grammar holds an embedded model's calls to the tools' schemas."""
+    second_look: bool | None = None
+    """Whether the model is asked to judge its own call before a tool that is not read-only runs."""
     repair: bool | None = None
     """With False, a call that needed repair or was written as text is refused."""
     dialect: str | None = None
@@ -80,6 +82,8 @@ class Request:
     conversation: Conversation = field(default_factory=Conversation)
     output_schema: Mapping[str, Any] | None = None
     """A JSON Schema to hold the reply to, if the model can. It comes only with turns that may not call tools."""
+    examples: int = 0
+    """How many of the first messages are fixed examples. Like the instructions, those may be cached on disk."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -114,8 +118,15 @@ class Profile:
     """In tokens. A conversation is shortened before it gets there."""
     doubt: str = ""
     """Why its calls cannot be relied on, if so. Tools that are not read-only then ask first."""
+    shows_calls: bool = field(default=True, init=False)
+    """If not, its template lists the tools but loses earlier calls or results, so those are written as text."""
+    is_hasty: bool = field(default=False, init=False)
+    """Whether it is known to call tools against the request, and so needs `second_look`."""
     closes_reasoning_late: bool | None = field(default=None, init=False)
     announced: bool = field(default=False, init=False, repr=False)
+
+    def learn_from_name(self, name: str) -> None:
+        self.is_hasty |= "smollm3" in name.lower()
 
 
 Part = TextEvent | ReasoningEvent | RetractEvent | NoticeEvent | RawCall | Finish

@@ -43,12 +43,13 @@ class TemplateCheck:
         self._dropped: list[str] | None = None
 
     async def vet(self, request: Request, ask: Ask) -> None:
-        """Refuse a request's tools as a server without tool support would, so that all of it is sent as text."""
+        """Refuse a request that would lose something, as a server without tool support does. It comes back as text."""
         if not request.tools or request.settings.dialect == "native":
             return
         if self._dropped is None:
             self._dropped = await self._find_dropped(ask)
-        if self._dropped:
+        has_history = any(message.role == "tool" for message in request.messages)
+        if self._dropped and ("tools" in self._dropped or has_history or request.settings.tool_choice):
             raise ModelError(f"The chat template of {self._name} drops the {', '.join(self._dropped)}.", "no_tools")
 
     async def _find_dropped(self, ask: Ask) -> list[str] | None:
@@ -65,11 +66,17 @@ class TemplateCheck:
             dropped = [part for part, ability in _ABILITIES.items() if abilities.get(ability) is False]
         else:
             return None
-        if dropped and not self._profile.dialect:
+        self._learn(dropped, f"{self._name} {PurePath(str(facts.get('model_path'))).name}")
+        return dropped
+
+    def _learn(self, dropped: list[str], names: str) -> None:
+        """`names` has the file's too, since the one that the user gave need not tell the family."""
+        profile = self._profile
+        profile.learn_from_name(names)
+        profile.shows_calls = not dropped or "tools" in dropped
+        if dropped and not profile.dialect:
             from ferrule.dialects.registry import for_model
 
-            # The name that the user gave need not tell the family.
-            self._profile.dialect = for_model(f"{self._name} {PurePath(str(facts.get('model_path'))).name}").name
-            level = logging.WARNING if "tools" in dropped else logging.DEBUG
-            log.log(level, NO_TOOL_SUPPORT, self._name, self._profile.dialect)
-        return dropped
+            profile.dialect = for_model(names).name
+            if "tools" in dropped:
+                log.warning(NO_TOOL_SUPPORT, self._name, profile.dialect)

@@ -74,6 +74,7 @@ class RemoteModel(Model):
         provider = self._provider
         profile = Profile(native_calls=provider.quirks.native_calls, takes_schema=provider.quirks.output_schema)
         profile.file_types = _FILE_TYPES[provider.protocol]
+        profile.learn_from_name(self._model)
         if provider.protocol == "ollama":
             from ferrule.models.ollama import DEFAULT_CONTEXT_SIZE
 

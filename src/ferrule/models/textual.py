@@ -41,7 +41,9 @@ class TextualModel(WrapperModel):
         while True:
             guided = not _asks_for_text(request) and model.is_guided(request.settings)
             as_text = _asks_for_text(request) or not (profile.takes_tools or guided)
-            sent, thought = _as_text(request, model, announce=not profile.takes_tools) if as_text else (request, False)
+            showed_calls, sent, thought = profile.shows_calls, request, False
+            if as_text or not (showed_calls or guided):
+                sent, thought = _as_text(request, model, lists_tools=as_text)
             listener = _Listener(request, model, thought)
             try:
                 async with aclosing(model.stream(sent)) as parts:
@@ -52,7 +54,7 @@ class TextualModel(WrapperModel):
             except ModelError as error:
                 if error.kind != "no_tools" or as_text or not request.tools:
                     raise
-                profile.takes_tools = False
+                profile.takes_tools = showed_calls and not profile.shows_calls  # if so, only the history was at fault
                 continue
             for read in () if guided else listener.finish():
                 yield read
@@ -63,16 +65,16 @@ def _asks_for_text(request: Request) -> bool:
     return bool(request.settings.dialect or request.settings.prompt_template)
 
 
-def _as_text(request: Request, model: Model, *, announce: bool) -> tuple[Request, bool]:
+def _as_text(request: Request, model: Model, *, lists_tools: bool) -> tuple[Request, bool]:
     from ferrule.models.text_requests import TextRequests
 
     key = (TextRequests, model.name, request.settings.dialect, request.settings.prompt_template)
     if (writer := request.conversation.memo.get(key)) is None:
         writer = request.conversation.memo[key] = TextRequests(request.settings, model)
-    if announce and request.tools and not (model.profile.announced or model.profile.dialect):
+    if request.tools and not (model.profile.takes_tools or model.profile.announced or model.profile.dialect):
         model.profile.announced = True
         log.warning(NO_TOOL_SUPPORT, model.name, writer.name)
-    return writer.write(request)
+    return writer.write(request, lists_tools=lists_tools)
 
 
 def _with_real_name(call: RawCall, names: Names, real: Mapping[str, str]) -> RawCall:

@@ -20,7 +20,9 @@ SECRET = "My passphrase is zebra quartz."
 def run(smol_gguf):
     async def run(instructions=RULES, prompt=SECRET):
         settings = ModelSettings(guided=False, max_tokens=8, temperature=0, context_size=2048)
-        async with Agent(LocalModel(str(smol_gguf)), tools=[add], instructions=instructions, settings=settings) as agent:
+        async with Agent(
+            LocalModel(str(smol_gguf)), tools=[add], instructions=instructions, settings=settings
+        ) as agent:
             events = await events_of(agent, prompt)
         return events[-1], [event.fraction for event in events if event.type == "notice" and event.kind == "reading"]
 
@@ -38,13 +40,6 @@ async def test_a_long_prompt_shows_its_progress_and_is_not_read_twice(run):
     assert progress == sorted(progress) and (progress[0], progress[-1]) == (0, 1) and len(progress) > 2
     assert later_progress == [] and second.text == first.text
     assert second.usage.input_tokens - second.usage.cached_tokens < 20 < 300 < second.usage.cached_tokens
-
-
-async def test_a_prompt_that_ends_differently_is_read_from_there(run):
-    await run(f"{RULES} Workspace: /one")
-    done, progress = await run(f"{RULES} Workspace: /two")
-
-    assert progress == [] and done.usage.cached_tokens > 300 and len(states()) == 1
 
 
 async def test_the_files_are_private_and_hold_nothing_of_the_conversation(run, smol_gguf):
@@ -73,7 +68,7 @@ async def test_the_cache_keeps_to_its_size_by_dropping_what_was_used_longest_ago
 
     await run()
 
-    assert len(states()) == 2 and calm.exists() and not fair.exists() and not fair.with_suffix(".txt").exists()
+    assert len(states()) == 2 and calm.exists() and not fair.exists()
 
 
 async def test_a_damaged_file_or_an_unusable_home_costs_only_the_reading(run, monkeypatch, tmp_path):

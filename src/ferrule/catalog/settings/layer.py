@@ -95,6 +95,7 @@ _MODEL_SETTINGS: _Readers = {
     "reasoning_effort": Entry.text,
     "tool_choice": Entry.text,
     "guided": Entry.flag,
+    "second_look": Entry.flag,
     "repair": Entry.flag,
     "dialect": Entry.text,
     "prompt_template": Entry.verbatim,

@@ -33,11 +33,11 @@ class Engine:
         _engines.add(self)
 
     async def stream(
-        self, route: Route, body: dict[str, Any], context_size: int, opening: str = ""
+        self, route: Route, body: dict[str, Any], context_size: int, opening: str | int = ""
     ) -> AsyncGenerator[Chunk, None]:
         """Yield the server's chunks. Closing the generator stops the work at the next one.
 
-        `opening` is the start of a raw prompt that is worth keeping on disk. A chat's is found here.
+        `opening` may be kept on disk: the start of a raw prompt, or how many of a chat's messages are fixed examples.
         """
         loop, stop = asyncio.get_running_loop(), threading.Event()
         chunks: asyncio.Queue[Chunk | None] = asyncio.Queue()
@@ -88,7 +88,7 @@ class Engine:
         route: Route,
         body: Chunk,
         context_size: int,
-        opening: str,
+        opening: str | int,
         deliver: Callable[[Chunk], bool],
         stop: threading.Event,
     ) -> None:
@@ -98,7 +98,8 @@ class Engine:
                 return
             server = self._loaded(context_size)
             if self._cache:
-                self._cache.have_read(server, opening_of(server, body) if "messages" in body else opening, deliver)
+                text = opening if isinstance(opening, str) else opening_of(server, body, opening)
+                self._cache.have_read(server, text, deliver)
             if not stop.is_set():
                 server.stream(route, body, deliver)
 

@@ -74,7 +74,7 @@ class LocalModel(Model):
         step = Step(prepared.engine, settings, settings.context_size or _default_context_size(header))
         if not self.is_guided(settings):
             await prepared.template.vet(request, partial(prepared.engine.ask, step.context_size))
-            parts = step.chat(self._native_body(request))
+            parts = step.chat(self._native_body(request), request.examples)
         elif tiny.is_tiny(header):
             parts = tiny.reply(step, request)
         else:
@@ -106,6 +106,7 @@ class LocalModel(Model):
                 source, path, is_last_resort = Fetcher(self._confirm_download, cancelled).fetch(self._source)
                 prepared = _Prepared(read_header(path), Engine(path), TemplateCheck(f"local:{source}", self.profile))
                 self.profile.context_size = _default_context_size(prepared.header)
+                self.profile.learn_from_name(prepared.header.name)
                 self.profile.doubt = _LAST_RESORT if is_last_resort else ""
                 self.name, self._prepared = f"local:{source}", prepared
             return self._prepared
@@ -115,6 +116,8 @@ class LocalModel(Model):
         tools, required = guided.offered(request)
         settings = replace(request.settings, tool_choice="required" if required else None)
         body = chat_body(replace(request, tools=tools, settings=settings), self.name)
+        if tools and self.profile.is_hasty and not request.settings.reasoning_effort:
+            body = {"temperature": 0} | body  # chance would only add to its wrong calls
         return body if request.output_schema is None else body | guided.held_to(request.output_schema)
 
 

@@ -62,7 +62,7 @@ class Server:
         self.context_size, self._key = context_size, secrets.token_hex(32)
         params = xllamacpp.CommonParams()
         params.model.path = str(path)
-        params.n_ctx, params.n_parallel, params.cache_ram_mib = context_size, 1, 256
+        params.n_ctx, params.n_parallel, params.cache_ram_mib = context_size, 1, 768  # room to set a full context aside
         params.n_batch = params.n_ubatch = 128  # a batch cannot be interrupted
         params.cpuparams.n_threads = params.cpuparams_batch.n_threads = machine.thread_count()
         params.verbosity, params.warmup = -1, False
