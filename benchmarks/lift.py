@@ -27,7 +27,7 @@ from lift_tasks import CHANGES, HELD_OUT, TUNING, Task, World
 from ferrule import Agent, FerruleError, ModelSettings, tool
 from ferrule.models.local import LocalModel
 
-MOST_STEPS, MOST_TOKENS, SECONDS = 6, 300, 600
+MOST_STEPS, MOST_TOKENS, SECONDS = 6, 300, 300
 KINDS = ("single", "chain", "restraint")
 _STILL_A_CALL = r"""<tool_call>|["'](name|tool)["']:"""
 

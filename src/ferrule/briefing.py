@@ -23,7 +23,7 @@ from ferrule.loop import Run
 log = logging.getLogger("ferrule")
 
 ADVICE = (
-    "Use the tools when the task needs them, and never make up a result. "
+    "Use the tools when the task needs them, and never make up a result. Answer other questions yourself. "
     "Change only what the user asked for, and do not repeat a call that worked. "
     "When the task is done, answer briefly."
 )

@@ -93,7 +93,7 @@ async def test_a_number_in_another_spelling_is_no_guess(prompt, amount, stated):
 async def test_a_change_is_not_repeated():
     shop = Shop()
 
-    await shop.run("Refund 5 on order 7.", REFUND, "changes", RUN, REFUND, "Done.")
+    await shop.run("Refund 5 on order 7.", REFUND, "changes", RUN, call("clock"), REFUND, "Done.")
 
     assert shop.refunds == [(7, 5)]
 

@@ -35,12 +35,15 @@ class SecondLook:
         messages = request.messages
         start = max((n for n, one in enumerate(messages) if one.role == "user" and not one.automatic), default=0)
         self._asked, self._done = _abridged(messages[start].text, MOST_CHARS), _results(messages[start:])
+        self._only_reads: dict[str, bool] = request.conversation.memo.setdefault(SecondLook, {})
+        self._passed: list[ToolCall] = []
         self._facts = _facts([*messages[:start], *messages[start + 1 :]])
 
     async def judge(self, one: Valid | Refused) -> Valid | Refused:
         if isinstance(one, Refused) or not await self._changes_things(one.tool):
             return one
         if not (objection := await self._objection(one.call, one.tool)):
+            self._passed.append(one.call)
             return one
         call, (reason, verdict) = one.call, objection
         if not any(_is_same(call, earlier) and _HELD in result.text for earlier, result in self._done):
@@ -52,17 +55,17 @@ class SecondLook:
 
     async def _changes_things(self, tool: Tool) -> bool:
         """Few users mark a function `read_only`, and holding a look-up would make the model invent its result."""
-        if tool.read_only:
-            return False
-        known = self._request.conversation.memo.setdefault(SecondLook, {})
-        if tool.name not in known:
-            known[tool.name] = await self._ask(EFFECT, tool.name, _abridged(tool.description.partition("\n")[0]))
-        return not known[tool.name].startswith("reads")
+        if tool.name not in self._only_reads:
+            summary = _abridged(tool.description.partition("\n")[0])
+            is_reading = tool.read_only or (await self._ask(EFFECT, tool.name, summary)).startswith("reads")
+            self._only_reads[tool.name] = is_reading
+        return not self._only_reads[tool.name]
 
     async def _objection(self, call: ToolCall, tool: Tool) -> tuple[str, str] | None:
         """A reason, and a key of `_ADVICE`."""
         succeeded = [earlier for earlier, result in self._done if result.ok]
-        if succeeded and _is_same(call, succeeded[-1]):
+        changes = [earlier for earlier in [*succeeded, *self._passed] if not self._only_reads.get(earlier.name)]
+        if changes and _is_same(call, changes[-1]):  # after another change, as when tests follow an edit, it is new
             return "The same call has just been made.", "stop"
         answer = await self._ask(WANTED, self._asked, self._known(), _written(call))
         if found := re.search(r"(.*?)\s*Verdict: (look|stop)", answer, re.DOTALL):
