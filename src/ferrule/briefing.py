@@ -39,7 +39,8 @@ def briefed(run: Run, is_new: bool) -> Run:
     guide, problem = read_guide(workspace)
     if problem:
         _warn_once(problem)
-    facts = f"Platform: {system}\nWorkspace: {printable(run.workspace)}\nDate: {day:%A} {day}"
+    # Given only the full path, a small model copies it into each call, and drops parts of it.
+    facts = f'Platform: {system}\nWorkspace: "." (which is {printable(run.workspace)})\nDate: {day:%A} {day}'
     return replace(run, advice=ADVICE, facts=f"The workspace's {AGENTS_FILE}:\n{guide}\n\n{facts}" if guide else facts)
 
 

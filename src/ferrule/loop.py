@@ -106,8 +106,10 @@ async def run_loop(run: Run, prompt: UserMessage | None) -> AsyncGenerator[Event
         if repeated := _repeat_if_silent(session, reply):
             yield repeated
         calls, steps = _checked_calls(run, reply, offer), steps + 1
-        if calls and _takes_second_look(run):
-            calls = await _looked_over(run, request, reply, calls)
+        if calls and _takes_second_look(run, reply):
+            async with aclosing(_look_over(run, request, calls)) as notices:
+                async for notice in notices:
+                    yield notice
         _record_reply(run, request, reply, calls)
         if not calls and (nudged := _nudge(run, request, limits.max_steps - steps)):
             yield nudged  # first, so that a reader who cannot take text back may keep it as a remark
@@ -170,7 +172,8 @@ async def _next_request(run: Run, step: int) -> tuple[Offer, Request]:
     own = run.instructions or (run.advice if offer.shown else "")
     parts = own, offer.instructions, run.output.instructions if run.output else "", run.facts
     instructions, messages = "\n\n".join(filter(None, parts)), visible(session)
-    return offer, Request(messages, offer.shown, instructions, settings, run.scope.limits, session.conversation, schema)
+    limits, conversation = run.scope.limits, session.conversation
+    return offer, Request(messages, offer.shown, instructions, settings, limits, conversation, schema, cacheable=0)
 
 
 def _settings_for(step: int, settings: ModelSettings, offer: Offer) -> ModelSettings:
@@ -194,24 +197,28 @@ async def _shorten(run: Run, request: Request, overflow: ModelError | None = Non
 def _checked_calls(run: Run, reply: Reply, offer: Offer) -> list[Valid | Refused]:
     if reply.calls and reply.calls[0].problem and insists_on_text(reply.calls, run.session._messages[-1]):
         reply.calls = []
-    if doubt := run.model.profile.doubt:
+    if reply.calls and (doubt := run.model._profile_of(reply.finish.model).doubt):
         reply.calls = [replace(raw, opaque=doubted(raw.opaque, doubt)) for raw in reply.calls]
     last = reply.calls[-1] if reply.calls and reply.finish.reason != "stop" else None
     return [check(raw, run.session._unique_id(raw.id), offer, run.scope, cut_off=raw is last) for raw in reply.calls]
 
 
-def _takes_second_look(run: Run) -> bool:
+def _takes_second_look(run: Run, reply: Reply) -> bool:
     chosen = run.scope.settings.second_look
-    return run.model.profile.is_hasty if chosen is None else chosen
+    return run.model._profile_of(reply.finish.model).is_hasty if chosen is None else chosen
 
 
-async def _looked_over(run: Run, request: Request, reply: Reply, calls: list[Valid | Refused]) -> list[Valid | Refused]:
+async def _look_over(run: Run, request: Request, calls: list[Valid | Refused]) -> AsyncGenerator[Event, None]:
+    """Replaces the calls that the model objects to."""
     from ferrule.calls.second_look import SecondLook
 
-    look = SecondLook(run.model, request)
-    calls = [await look.judge(one) for one in calls]
-    reply.finish = replace(reply.finish, usage=reply.finish.usage + look.usage)
-    return calls
+    look = SecondLook(run.model, request, run.scope.budget)
+    is_slow = any(isinstance(one, Valid) and not one.tool.read_only for one in calls)
+    if is_slow:
+        yield NoticeEvent("second_look", "The model is checking its call.", 0.0)
+    calls[:] = [await look.judge(one) for one in calls]
+    if is_slow:
+        yield NoticeEvent("second_look", "The model has checked its call.", 1.0)
 
 
 def _record_reply(run: Run, request: Request, reply: Reply, calls: list[Valid | Refused]) -> None:

@@ -1,6 +1,6 @@
 import pytest
 
-from ferrule import Agent, Answer, ApprovalPending, ConfigError, Context, Session, ToolError, tool
+from ferrule import Agent, Answer, ApprovalPending, ConfigError, Context, ModelError, Session, ToolError, tool
 from ferrule.sessions import SqliteStore
 from ferrule.testing import ScriptedModel, call
 from ferrule.tools import Concern
@@ -170,3 +170,17 @@ async def test_a_doubted_call_that_was_refused_stays_refused_when_another_model_
         run = await Agent(ScriptedModel(["ok"]), tools=tools).resume(session)
 
     assert not cancelled and "the user said no" in run.tool_results[0].text
+
+
+async def test_a_doubted_spare_asks_even_when_the_first_model_is_back(monkeypatch):
+    def down(request):
+        raise ModelError("down", "outage")
+
+    monkeypatch.setattr("ferrule.models.fallback.LONGEST_REST", 0)
+    spare, cancelled = doubted(call("cancel"), "ok"), []
+    spare.name = "spare"
+    agent = Agent([ScriptedModel([down, down]), spare], tools=[tool(lambda: cancelled.append(1), name="cancel")])
+
+    run = await agent.run("Do not cancel it.")
+
+    assert not cancelled and "it is tiny" in run.tool_results[0].text

@@ -2,7 +2,7 @@
 
 import pytest
 
-from ferrule import Agent, ModelSettings, Session, load_model, tool
+from ferrule import Agent, ModelError, ModelSettings, Session, load_model, tool
 from ferrule.testing import ScriptedModel, call
 from tests.support import assert_every_call_is_answered
 
@@ -18,7 +18,7 @@ class Shop:
             """Get an order."""
             return "total 64"
 
-        def refund(order: int, amount: float, copies: int = 1) -> str:
+        def refund(order: int, amount: int | float, copies: int = 1) -> str:
             """Pay money back."""
             self.refunds.append((order, amount))
             return "paid"
@@ -29,7 +29,7 @@ class Shop:
         agent = Agent(self.model, tools=tools, settings=settings, approve=self.questions.append, **options)
         run = await agent.run(prompt, session=session)
         assert_every_call_is_answered(run.messages)
-        assert len(self.model.requests) == len(script) == run.usage.requests
+        assert len(self.model.requests) == len(script)
         return run
 
 
@@ -44,20 +44,25 @@ async def test_a_call_that_the_model_finds_unwanted_is_held_and_the_model_learns
     assert shop.refunds == [] and run.text == "I changed nothing."
     assert run.tool_results[0].text.startswith("refund did not run, and nothing was changed. The user tells me not to.")
     asked = shop.model.requests[2]
-    assert not asked.tools and asked.examples == len(asked.messages) - 1
+    assert not asked.tools and asked.cacheable == len(asked.messages) - 1
     assert asked.messages[-1].text.splitlines()[::2] == [
         "Request: Do not refund 5 on order 7.",
         "Call: refund(order=7, amount=5)",
     ]
 
 
-@pytest.mark.parametrize("verdict", [RUN, "", "I cannot tell."])
-async def test_a_call_runs_unless_the_model_objects(verdict):
+@pytest.mark.parametrize(("verdict", "runs"), [(RUN, True), ("I cannot tell.", False), (ModelError("down"), False)])
+async def test_a_call_that_gets_no_verdict_asks_first(verdict, runs):
     shop = Shop()
 
-    await shop.run("Refund 5 on order 7.", call("refund", order=7, amount=5, copies=3), "changes", verdict, "Done.")
+    def answer(request):
+        if isinstance(verdict, Exception):
+            raise verdict
+        return verdict
 
-    assert shop.refunds == [(7, 5)]
+    await shop.run("Refund 5 on order 7.", call("refund", order=7, amount=5, copies=3), "changes", answer, "Done.")
+
+    assert (shop.refunds, len(shop.questions)) == ([(7, 5)] * runs, 1 - runs)
 
 
 async def test_what_only_reads_is_never_held_and_is_asked_about_once():
@@ -79,7 +84,10 @@ async def test_a_guessed_number_is_held_until_there_is_a_result_to_take_it_from(
     assert "Known: get_order(order=7) returned total 64\n" in shop.model.requests[-2].messages[-1].text
 
 
-@pytest.mark.parametrize(("prompt", "amount", "stated"), [("five", 5, ["5"]), ("1,200", 1200, []), ("2,5", 2.5, [])])
+@pytest.mark.parametrize(
+    ("prompt", "amount", "stated"),
+    [("five", 5, ["5"]), ("1,200", 1200, []), ("2,5", 2.5, []), ("1234567890123456789", 1234567890123456789, [])],
+)
 async def test_a_number_in_another_spelling_is_no_guess(prompt, amount, stated):
     shop = Shop()
 
@@ -96,6 +104,15 @@ async def test_a_change_is_not_repeated():
     await shop.run("Refund 5 on order 7.", REFUND, "changes", RUN, call("clock"), REFUND, "Done.")
 
     assert shop.refunds == [(7, 5)]
+
+
+async def test_a_batch_of_changes_is_not_repeated_and_the_questions_are_charged_to_its_calls():
+    shop, both = Shop(), [REFUND, call("refund", order=8, amount=5)]
+
+    run = await shop.run("Refund 5 on orders 7 and 8.", both, "changes", RUN, RUN, both, "Done.")
+
+    assert shop.refunds == [(7, 5), (8, 5)] and run.usage.requests == 6
+    assert [message.usage.requests for message in run.messages[1:4]] == [1, 2, 1]
 
 
 @pytest.mark.parametrize(("options", "refunds"), [({}, 0), ({"allow": ["refund"]}, 1)], ids=str)

@@ -67,7 +67,7 @@ def test_a_command_gives_advice_first_and_the_facts_last(server, trusted, comman
     first, second = prompts(server)
     assert done.returncode == 0 and first == second
     assert first.startswith(f"{ADVICE}\n\nThe workspace's AGENTS.md:\n{GUIDE}\n\nPlatform: ")
-    assert f"\nWorkspace: {trusted}\nDate: " in first
+    assert f'\nWorkspace: "." (which is {trusted})\nDate: ' in first
 
 
 @pytest.mark.parametrize(
@@ -87,7 +87,7 @@ def test_instructions_replace_the_advice_and_keep_the_facts(server, workspace, c
     host_for("-t", "calculate", *flags).default.run_sync("Hi.")
 
     (prompt,) = prompts(server)
-    assert prompt.startswith(start) and prompt.endswith(f"Workspace: {workspace}\nDate: Sunday 2027-01-31")
+    assert prompt.startswith(start) and prompt.endswith(f"(which is {workspace})\nDate: Sunday 2027-01-31")
 
 
 def test_an_agent_made_in_python_adds_nothing(server, trusted):
@@ -153,7 +153,7 @@ def test_a_run_in_another_folder_gets_that_folders_facts(server, trusted, monkey
     agent.run_sync("Hi.", session=Session())
 
     (prompt,) = prompts(server)
-    assert f"Workspace: {below}\n" in prompt and "AGENTS.md" not in prompt
+    assert f"(which is {below})\n" in prompt and "AGENTS.md" not in prompt
 
 
 def test_an_untrusted_guide_is_named_and_not_loaded(server, workspace):

@@ -82,8 +82,8 @@ class Request:
     conversation: Conversation = field(default_factory=Conversation)
     output_schema: Mapping[str, Any] | None = None
     """A JSON Schema to hold the reply to, if the model can. It comes only with turns that may not call tools."""
-    examples: int = 0
-    """How many of the first messages are fixed examples. Like the instructions, those may be cached on disk."""
+    cacheable: int | None = None
+    """If set, the instructions, the tools and this many messages hold no conversation, and may be kept on disk."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -147,6 +147,10 @@ class Model(ABC):
     def profile(self) -> Profile:
         return Profile()
 
+    def _profile_of(self, answerer: str) -> Profile:
+        """That of the model which `Finish.model` names, where this one stands for several."""
+        return self.profile
+
     def is_guided(self, settings: ModelSettings) -> bool:
         """Whether a grammar holds the calls to the schemas. Valid after `prepare`."""
         return False
@@ -175,6 +179,9 @@ class WrapperModel(Model):
     @property
     def profile(self) -> Profile:
         return self.inner.profile
+
+    def _profile_of(self, answerer: str) -> Profile:
+        return self.inner._profile_of(answerer)
 
     def is_guided(self, settings: ModelSettings) -> bool:
         return self.inner.is_guided(settings)

@@ -41,12 +41,14 @@ class TemplateCheck:
     def __init__(self, name: str, profile: Profile) -> None:
         self._name, self._profile = name, profile
         self._dropped: list[str] | None = None
+        self._tries_left = 3  # a proxy may pass on nothing but /v1
 
     async def vet(self, request: Request, ask: Ask) -> None:
         """Refuse a request that would lose something, as a server without tool support does. It comes back as text."""
         if not request.tools or request.settings.dialect == "native":
             return
-        if self._dropped is None:
+        if self._dropped is None and self._tries_left:
+            self._tries_left -= 1
             self._dropped = await self._find_dropped(ask)
         has_history = any(message.role == "tool" for message in request.messages)
         if self._dropped and ("tools" in self._dropped or has_history or request.settings.tool_choice):

@@ -46,6 +46,9 @@ class FallbackModel(Model):
     def profile(self) -> Profile:
         return self._ready()[0].model.profile
 
+    def _profile_of(self, answerer: str) -> Profile:
+        return next((model.profile for model in self.models if model.name == answerer), None) or self.profile
+
     def is_guided(self, settings: ModelSettings) -> bool:
         return self._ready()[0].model.is_guided(settings)
 

@@ -96,7 +96,7 @@ class Endpoint:
             try:
                 async with await self._post(body, limits) as response:
                     headers = response.headers
-                    if headers.get("server") == "llama.cpp" and self.vet_for_llama_cpp:
+                    if headers.get("server") == "llama.cpp" and response.status != 503 and self.vet_for_llama_cpp:
                         self.is_llama_cpp = True
                         await self.vet_for_llama_cpp(request)
                     if response.status != 200:

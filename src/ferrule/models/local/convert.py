@@ -23,6 +23,10 @@ _PRE_TOKENIZERS = {("llama", "Digits", "ByteLevel"): "smollm", ("smollm3", "Spli
 _VALUES_AT_ONCE = 1 << 22
 
 
+class Unfit(ConfigError):
+    """The checkpoint cannot be converted, however often that is tried."""
+
+
 @dataclass(frozen=True, slots=True)
 class _Tensor:
     key: str
@@ -42,7 +46,7 @@ def check(source: Path, name: str) -> None:
     except (KeyError, TypeError, ValueError):
         fits = False
     if not fits:
-        raise ConfigError(
+        raise Unfit(
             f"{name} has no GGUF file, and ferrule converts only chat models built like SmolLM2 or SmolLM3. "
             "Look for a repository whose name ends in -GGUF."
         )
@@ -56,7 +60,7 @@ def convert(source: Path, shards: list[Path], target: Path, name: str, quant: st
         yield from _write(source, shards, partial, name, Kind[quant])
         partial.replace(target)
     except (KeyError, TypeError, ValueError) as error:
-        raise ConfigError(f"Could not convert {name} ({error!r}). Look for a GGUF copy of it.") from error
+        raise Unfit(f"Could not convert {name} ({error!r}). Look for a GGUF copy of it.") from error
     finally:
         partial.unlink(missing_ok=True)
 

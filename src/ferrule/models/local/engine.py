@@ -33,7 +33,7 @@ class Engine:
         _engines.add(self)
 
     async def stream(
-        self, route: Route, body: dict[str, Any], context_size: int, opening: str | int = ""
+        self, route: Route, body: dict[str, Any], context_size: int, opening: str | int | None = None
     ) -> AsyncGenerator[Chunk, None]:
         """Yield the server's chunks. Closing the generator stops the work at the next one.
 
@@ -88,7 +88,7 @@ class Engine:
         route: Route,
         body: Chunk,
         context_size: int,
-        opening: str | int,
+        opening: str | int | None,
         deliver: Callable[[Chunk], bool],
         stop: threading.Event,
     ) -> None:
@@ -97,7 +97,7 @@ class Engine:
             if stop.is_set():
                 return
             server = self._loaded(context_size)
-            if self._cache:
+            if self._cache and opening is not None:
                 text = opening if isinstance(opening, str) else opening_of(server, body, opening)
                 self._cache.have_read(server, text, deliver)
             if not stop.is_set():

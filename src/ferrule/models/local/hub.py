@@ -41,7 +41,7 @@ class HubError(ConfigError):
 
 
 class Unreachable(HubError):
-    """No other repository can be fetched either."""
+    """The network is at fault, so another repository would fare no better."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -146,7 +146,7 @@ def _transfer(file: RemoteFile, partial: Path) -> Iterator[int]:
             pass
         failures += partial.stat().st_size - start < HEADWAY_BYTES
         if failures == ATTEMPTS and partial.stat().st_size < file.size:
-            raise HubError(file.repo, "the connection keeps breaking", "Run again to continue where it stopped.")
+            raise Unreachable(file.repo, "the connection keeps breaking", "Run again to continue where it stopped.")
 
 
 def _is_intact(file: RemoteFile, partial: Path) -> bool:

@@ -71,10 +71,12 @@ class LocalModel(Model):
     async def stream(self, request: Request) -> AsyncGenerator[Part, None]:
         prepared = await self._ready()
         header, settings = prepared.header, request.settings
-        step = Step(prepared.engine, settings, settings.context_size or _default_context_size(header))
+        step = Step(
+            prepared.engine, settings, settings.context_size or _default_context_size(header), request.cacheable
+        )
         if not self.is_guided(settings):
             await prepared.template.vet(request, partial(prepared.engine.ask, step.context_size))
-            parts = step.chat(self._native_body(request), request.examples)
+            parts = step.chat(self._native_body(request))
         elif tiny.is_tiny(header):
             parts = tiny.reply(step, request)
         else:

@@ -22,15 +22,17 @@ class Step:
     engine: Engine
     settings: ModelSettings
     context_size: int
+    cacheable: int | None = None
+    """As `Request.cacheable`."""
     usage: Usage = field(default_factory=Usage)
     reason: FinishReason = "stop"
 
-    async def chat(self, body: dict[str, Any], examples: int = 0) -> AsyncGenerator[Part, None]:
+    async def chat(self, body: dict[str, Any]) -> AsyncGenerator[Part, None]:
         """Stream a reply through the model's chat template, all but its `Finish`."""
         thinking = self.settings.reasoning_effort not in (None, "none")
         body = SAMPLING | {"chat_template_kwargs": {"enable_thinking": thinking}} | body | self._settings()
         decoder = ChatDecoder()
-        async with aclosing(self.engine.stream("chat_completions", body, self.context_size, examples)) as chunks:
+        async with aclosing(self.engine.stream("chat_completions", body, self.context_size, self.cacheable)) as chunks:
             async for chunk in chunks:
                 for part in _reading(chunk["prompt_progress"]) if "prompt_progress" in chunk else decoder.read(chunk):
                     yield part

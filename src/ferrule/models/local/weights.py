@@ -128,7 +128,8 @@ class Fetcher:
         if picked := pick(names, choice):
             files = [hub.describe(repo, name, revision) for name in picked]
             with hub.locked(repo):
-                self._download(files)
+                self._permit(files)
+                hub.download(files, self.cancelled)
             return files[0].path
         if offered := [name for name in names if name.endswith(".gguf")]:
             raise hub.HubError(repo, f"it has no model file for {choice!r}", f"It has: {', '.join(offered)}.")
@@ -147,21 +148,27 @@ class Fetcher:
         # What is fetched only for this has a folder of its own. Weights that another program cached are used, and stay.
         source = _converted(repo) / f"source-{shards[0].commit}"
         shards = [shard if shard.path.exists() else replace(shard, path=source / shard.name) for shard in shards]
-        hub.download([replace(file, path=source / file.name) for file in small], self.cancelled, quiet=True)
-        convert.check(source, repo)  # before the large download, which may be of no use
         quant, share = ("Q4_0", 0.31) if size > FOUR_BITS_ABOVE_BYTES else ("Q8_0", 0.55)
-        self._download(shards, room_besides=int(size * share))
+        self._permit(shards, room_besides=int(size * share))
+        hub.download([replace(file, path=source / file.name) for file in small], self.cancelled, quiet=True)
         target = _converted(repo) / f"{repo.partition('/')[2]}-{quant}.gguf"
-        steps = convert.convert(source, [shard.path for shard in shards], target, repo, quant)
-        with progress("Converting", repo, size) as show, closing(steps):
-            for done in steps:
-                show(done)
-                if self.cancelled.is_set():
-                    raise InterruptedError
+        try:
+            convert.check(source, repo)  # before the large download, which may be of no use
+            hub.download(shards, self.cancelled)
+            steps = convert.convert(source, [shard.path for shard in shards], target, repo, quant)
+            with progress("Converting", repo, size) as show, closing(steps):
+                for done in steps:
+                    show(done)
+                    if self.cancelled.is_set():
+                        raise InterruptedError
+        except convert.Unfit:  # after any other failure, the next run goes on with what is there
+            shutil.rmtree(source)
+            raise
         shutil.rmtree(source)
         return target
 
-    def _download(self, files: list[hub.RemoteFile], room_besides: int = 0) -> None:
+    def _permit(self, files: list[hub.RemoteFile], room_besides: int = 0) -> None:
+        """Raise unless the disk has room for the download, and the user wants it."""
         repo, size = files[0].repo, sum(file.missing_bytes for file in files)
         needed, free = size + room_besides + SPARE_BYTES, machine.free_space(hub.folder(repo))
         if needed > free:
@@ -169,7 +176,6 @@ class Fetcher:
             raise hub.HubError(repo, reason, f"Make room for {hub.folder(repo)}, or set HF_HOME to another disk.")
         if size > ASK_ABOVE_BYTES and self.confirm and not self.confirm(repo, size):
             raise Declined(repo)
-        hub.download(files, self.cancelled)
 
 
 def pick(names: list[str], choice: str) -> list[str]:

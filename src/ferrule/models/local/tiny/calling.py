@@ -1,7 +1,7 @@
 """Have the tiny model name a tool and then write its arguments. A grammar holds it to the names and the schema."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from ferrule.messages import RawCall
@@ -26,22 +26,24 @@ async def write_call(step: Step, tools: Sequence[Tool], request: str, *, require
     text = await step.complete(prompt, grammar.text(call), MAX_TOKENS + len(request), prompts.CALL_OPENING)
     if step.reason == "length":
         return None
-    return RawCall(tool.name, encode(_read_keywords(text[len(tool.name) + 1 : -1])))
+    return RawCall(
+        tool.name, encode(_read_keywords(text[len(tool.name) + 1 : -1], tool.parameters.get("properties", ())))
+    )
 
 
 async def _choose(step: Step, tools: Sequence[Tool], request: str, required: bool) -> Tool | None:
     if required and len(tools) == 1:
         return tools[0]
-    names = [tool.name for tool in tools] + ([] if required else [prompts.NO_TOOL])
+    names = [*map(prompts.label, tools)] + ([] if required else [prompts.NO_TOOL])
     grammar = Grammar().text(either(map(literal, names)))
     name = await step.complete(prompts.choice(tools, request), grammar, MAX_TOKENS, prompts.CHOICE_OPENING)
-    return next((tool for tool in tools if tool.name == name), None)
+    return next((tool for tool in tools if prompts.label(tool) == name), None)
 
 
-def _read_keywords(text: str) -> dict[str, Any]:
+def _read_keywords(text: str, keys: Collection[str]) -> dict[str, Any]:
     arguments = {}
     while text:
-        key, _, text = text.partition("=")
-        arguments[key], end = json.JSONDecoder().raw_decode(text)
+        key = max((key for key in keys if text.startswith(f"{key}=")), key=len, default=text.partition("=")[0])
+        arguments[key], end = json.JSONDecoder().raw_decode(text, len(key) + 1)
         text = text[end:].removeprefix(", ")
     return arguments

@@ -53,9 +53,13 @@ _VALUES = [
 
 def choice(tools: Sequence[Tool], request: str) -> str:
     """Plain text, on which the model chooses better than in a chat. A description stands in for a missing example."""
-    own = [(example.request, tool.name) for tool in tools for example in tool.examples[:2]]
-    own += [(_summary(tool), tool.name) for tool in tools if not tool.examples]
+    own = [(example.request, label(tool)) for tool in tools for example in tool.examples[:2]]
+    own += [(_summary(tool), label(tool)) for tool in tools if not tool.examples]
     return f"{CHOICE_OPENING}{_choices([*own, *_LAST_CHOICES])}Request: {request}\nFunction:\n"
+
+
+def label(tool: Tool) -> str:
+    return f"{tool.name}_tool" if tool.name == NO_TOOL else tool.name
 
 
 def call(tool: Tool, request: str) -> str:
