@@ -128,10 +128,11 @@ async def ferrule(options: argparse.Namespace, **settings: Any) -> AsyncIterator
 
 WAYS: dict[str, Callable[[argparse.Namespace], AbstractAsyncContextManager[Solve]]] = {
     "plain": plain,
-    "forge": forge,
-    "forge-respond": lambda options: forge(options, "--inject-respond-tool"),
-    "forge-prompt": lambda options: forge(options, "--backend-capability", "prompt", "--inject-respond-tool"),
+    # Its documented options for a model like this. Without them it asks up to three times again after each answer.
+    "forge": lambda options: forge(options, "--backend-capability", "prompt", "--inject-respond-tool"),
+    "forge-defaults": forge,
     "ferrule": ferrule,
+    "ferrule-no-second-look": partial(ferrule, second_look=False),
     "ferrule-thinking": partial(ferrule, reasoning_effort="low"),
 }
 
@@ -202,7 +203,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("-m", "--model", default="HuggingFaceTB/SmolLM3-3B", help="what would follow local:")
     parser.add_argument("--forge", metavar="PYTHON")
-    parser.add_argument("--only", nargs="+", choices=WAYS, default=["plain", "forge", "forge-prompt", "ferrule"])
+    parser.add_argument("--only", nargs="+", choices=WAYS, default=["plain", "forge", "ferrule"])
     parser.add_argument("--kinds", nargs="+", choices=KINDS, default=KINDS)
     parser.add_argument("--tuning", action="store_true", help="run the tasks on which choices were made")
     parser.add_argument("--save", type=Path, metavar="FILE", help="keep every answer, as JSON")

@@ -8,7 +8,13 @@ import configparser
 from ferrule import Context, ToolError, tool
 
 
-@tool(read_only=True)
+@tool(
+    read_only=True,
+    examples=[
+        ("Read the mail section of etc/tool.ini", {"path": "etc/tool.ini", "section": "mail"}),
+        ("What is in section cache of site.ini?", {"path": "site.ini", "section": "cache"}),
+    ],
+)
 def read_section(context: Context, path: str, section: str) -> str:
     """Read one section of an .ini file.
 

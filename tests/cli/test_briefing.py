@@ -239,4 +239,6 @@ def test_a_jarvis_platform_gets_it_as_its_system_prompt(workspace):
 
     done = ferrule("run", "Hi.", "-m", "scripted", "--deny", "*", env={"SCRIPTED_PREFIX": " heard"})
 
-    assert done.stdout.startswith(f"{workspace}\nDate: ") and done.stdout.endswith(" heard [unset] Hi.\n")
+    assert done.stdout.startswith(f'"." (which is {workspace})\nDate: ') and done.stdout.endswith(
+        " heard [unset] Hi.\n"
+    )

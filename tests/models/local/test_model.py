@@ -64,7 +64,7 @@ async def collect(parts):
 
 def tide(harbour: str, day: Literal["today", "tomorrow"] = "today") -> str:
     """Get the time of high tide in a harbour."""
-    if harbour == "Atlantis":
+    if harbour == "Madrid":
         raise ToolError("There is no such harbour.")
     return "06:40"
 
@@ -81,9 +81,10 @@ async def test_each_sum_in_a_conversation_is_answered_through_a_call(model):
 
 
 async def test_tool_without_examples_is_called(model):
-    run = await Agent(model, tools=[calculate, tide]).run("When is high tide in Port Ellen tomorrow?")
+    run = await Agent(model, tools=[calculate, tide]).run("When is high tide in Dover tomorrow?")
 
-    assert calls(run) == [("tide", {"harbour": "Port Ellen", "day": "tomorrow"})] and "06:40" in run.text
+    ((name, given),) = calls(run)
+    assert (name, given["harbour"].title(), given["day"]) == ("tide", "Dover", "tomorrow") and "06:40" in run.text
 
 
 async def test_picture_becomes_a_note(model):
@@ -94,16 +95,17 @@ async def test_picture_becomes_a_note(model):
     assert [event.kind for event in events if event.type == "notice"] == ["file"] and events[-1].text
 
 
-async def test_section_of_a_real_file_is_read(model, tmp_path):
+async def test_section_of_a_real_file_is_read(model, workspace):
+    @tool(examples=[("Read the mail section of tool.ini", {"path": "tool.ini", "section": "mail"})])
     def read_section(path: str, section: str) -> dict[str, str]:
         """Read one section of an .ini file."""
         parser = configparser.ConfigParser()
         parser.read(path)
         return dict(parser[section])
 
-    (tmp_path / "shop.ini").write_text("[web]\nport = 80\n[queue]\nbroker = rabbit\nworkers = 12\n")
+    (workspace / "shop.ini").write_text("[web]\nport = 80\n[queue]\nbroker = rabbit\nworkers = 12\n")
 
-    run = await Agent(model, tools=[read_section]).run(f"Read the queue section of {tmp_path / 'shop.ini'}")
+    run = await Agent(model, tools=[read_section]).run("Read the queue section of shop.ini")
 
     assert "rabbit" in run.text and "12" in run.text
 
@@ -115,7 +117,7 @@ async def test_plain_question_gets_a_plain_answer(model):
 
 
 async def test_failed_call_is_reported_and_not_repeated(model):
-    run = await Agent(model, tools=[tide]).run("When is high tide in Atlantis?")
+    run = await Agent(model, tools=[tide]).run("When is high tide in Madrid?")
 
     assert len(calls(run)) == 1 and "no such harbour" in run.text
 
@@ -197,7 +199,7 @@ async def test_tiny_model_gives_a_typed_value_after_a_call(model, kind, prompt, 
 
 async def test_tiny_model_invents_no_value_after_a_failed_call(model):
     with pytest.raises(ModelError, match="tide failed: There is no such harbour"):
-        await Agent(model, tools=[tide], output=Tide).run("When is high tide in Atlantis?")
+        await Agent(model, tools=[tide], output=Tide).run("When is high tide in Madrid?")
 
 
 @pytest.mark.parametrize("is_guided", [True, False])

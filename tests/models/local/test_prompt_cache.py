@@ -79,7 +79,7 @@ async def test_a_damaged_file_or_an_unusable_home_costs_only_the_reading(run, mo
 
     mended, progress = await run()
 
-    assert (mended.text, state.stat().st_size) == (first.text, size) and progress
+    assert (mended.text, [one.stat().st_size for one in states()]) == (first.text, [size]) and progress
     (tmp_path / "file").touch()
     monkeypatch.setenv("FERRULE_HOME", str(tmp_path / "file" / "home"))
     assert (await run())[0].text == first.text

@@ -41,38 +41,40 @@ class PromptCache:
         facts = model.stat()
         self._folder = folder
         self._model = f"{model.resolve()} {facts.st_size} {facts.st_mtime_ns} {import_engine().__version__}"
-        self._seen: set[Path] = set()
+        self._seen: set[str] = set()
 
     def have_read(self, server: Server, opening: str, deliver: Callable[[Chunk], bool]) -> None:
         """Leave the engine with this opening read. `deliver` gets the progress, and returns True to stop."""
         name = hashlib.sha256(f"{self._model}\n{opening}".encode(errors="replace")).hexdigest()[:32]
-        state = self._folder / f"{name}.state"
-        if state in self._seen or len(opening) < WORTH_SAVING:
+        if name in self._seen or len(opening) < WORTH_SAVING:
             return  # from here on the engine's own memory serves, which keeps the conversation too
         try:
-            if not self._restore(server, state):
+            if not self._restore(server, name):
                 if not _read(server, opening, deliver):
                     return
-                self._save(server, state)
+                self._save(server, name)
         except OSError as error:
             log.debug("The prompt was not kept: %s", error)
-        self._seen.add(state)
+        self._seen.add(name)
 
-    def _restore(self, server: Server, state: Path) -> bool:
-        if not state.exists():
+    def _restore(self, server: Server, name: str) -> bool:
+        if not (state := next(self._folder.glob(f"{name}-*.state"), None)):
+            return False
+        if state.stem != f"{name}-{_checksum(state)}":  # the engine aborts the process on a damaged file
+            state.unlink()
             return False
         os.utime(state)
         _read(server, ".", lambda _: False)  # a new prompt makes the engine set its last one aside; restoring does not
         return bool(server.ask("/slots/0?action=restore", {"filename": state.name}))
 
-    def _save(self, server: Server, state: Path) -> None:
+    def _save(self, server: Server, name: str) -> None:
         draft = self._folder / f"{os.urandom(8).hex()}.state"
         try:
             if machine.free_space(self._folder) < 2 * MOST_BYTES:
                 return
             if server.ask("/slots/0?action=save", {"filename": draft.name}) and draft.stat().st_size <= MOST_BYTES:
                 draft.chmod(0o600)
-                draft.replace(state)
+                draft.replace(self._folder / f"{name}-{_checksum(draft)}.state")
         finally:
             draft.unlink(missing_ok=True)
         self._trim()
@@ -106,3 +108,8 @@ def _read(server: Server, opening: str, deliver: Callable[[Chunk], bool]) -> boo
 
     server.stream("completions", {"prompt": opening, "max_tokens": 0}, watch)
     return "usage" in last
+
+
+def _checksum(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:16]
