@@ -5,7 +5,7 @@ from contextlib import aclosing
 from dataclasses import dataclass, field
 from typing import Any
 
-from ferrule.events import NoticeEvent
+from ferrule.events import NoticeEvent, TextEvent
 from ferrule.messages import FinishReason, Usage
 from ferrule.models.base import Finish, ModelSettings, Part
 from ferrule.models.chat import ChatDecoder
@@ -31,11 +31,15 @@ class Step:
         """Stream a reply through the model's chat template, all but its `Finish`."""
         thinking = self.settings.reasoning_effort not in (None, "none")
         body = SAMPLING | {"chat_template_kwargs": {"enable_thinking": thinking}} | body | self._settings()
-        decoder = ChatDecoder()
+        decoder, has_text = ChatDecoder(), False
         async with aclosing(self.engine.stream("chat_completions", body, self.context_size, self.cacheable)) as chunks:
             async for chunk in chunks:
                 for part in _reading(chunk["prompt_progress"]) if "prompt_progress" in chunk else decoder.read(chunk):
-                    yield part
+                    if has_text or not isinstance(part, TextEvent):
+                        yield part
+                    elif text := part.text.lstrip("\n"):  # the engine hands on the end of SmolLM3's empty thought
+                        has_text = True
+                        yield TextEvent(text)
         for part in decoder.finish():
             if isinstance(part, Finish):
                 self.usage, self.reason = self.usage + part.usage, part.reason
