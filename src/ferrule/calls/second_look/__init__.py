@@ -94,7 +94,7 @@ class SecondLook:
 
     def _unseen_numbers(self, call: ToolCall, tool: Tool) -> list[str]:
         seen = _numbers(" ".join([self._request.instructions, *(one.text for one in self._request.messages)]))
-        values = {name: call.arguments.get(name) for name in tool.parameters.get("required", ())}
+        values = {name: value for name, value in call.arguments.items() if name in tool.parameters.get("required", ())}
         return [name for name, value in values.items() if type(value) in (int, float) and abs(value) not in seen]
 
     def _known(self) -> str:
