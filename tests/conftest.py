@@ -5,7 +5,7 @@ import pytest
 from hypothesis import settings
 
 from ferrule import FerruleError
-from tests.support import ScriptedServer, unavailable
+from tests.helpers import ScriptedServer, unavailable
 
 MODEL_CACHE = os.environ.get("HF_HOME") or str(
     Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "huggingface")

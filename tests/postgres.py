@@ -11,7 +11,7 @@ from pathlib import Path
 import psycopg
 
 from tests.builtins.servers import program, serving
-from tests.support import free_port
+from tests.helpers import free_port
 
 
 class Postgres:

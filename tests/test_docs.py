@@ -8,7 +8,7 @@ import shlex
 
 import pytest
 
-from tests.support import ROOT, ferrule, ollama_says, says
+from tests.helpers import ROOT, ferrule, ollama_says, says
 
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r'^(`{3,})(\w+)(?: title="(.+?)")?\n(.*?)^\1$', re.MULTILINE | re.DOTALL)

@@ -10,12 +10,12 @@ from itertools import accumulate
 import pytest
 
 from ferrule import Agent, Usage
-from ferrule.home import home
 from ferrule.messages import charged, charges_of
 from ferrule.prices import Charge
 from ferrule.sessions import codec
 from ferrule.sessions.entries import Compaction
-from tests.support import ferrule, save, says
+from ferrule.support.home import home
+from tests.helpers import ferrule, save, says
 
 
 def used(model, read, written=0, cached=0, cache_written=0, vendor="anthropic"):

@@ -10,15 +10,15 @@ import inspect
 import re
 
 from ferrule import Agent, ApprovalPending, ModelError, Session, Tool
+from ferrule.agents.hosting import Host
 from ferrule.catalog.settings import load_settings
 from ferrule.cli.parser import _build
 from ferrule.cluster import Cluster
-from ferrule.hosting import Host
 from ferrule.server.app import create_app
 from ferrule.server.site import Site
 from ferrule.sessions import SqliteStore
 from ferrule.testing import ScriptedModel
-from tests.support import ROOT, add
+from tests.helpers import ROOT, add
 
 ROWS = {
     subject: re.findall(r"`(\w+)`", cell)

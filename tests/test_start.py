@@ -12,4 +12,4 @@ def test_the_help_and_the_version_do_not_load_the_loop(flag):
 
     loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "ferrule.cli.parser" in loaded
-    assert not loaded & {"asyncio", "ferrule.agent", "ferrule.loop"}
+    assert not loaded & {"asyncio", "ferrule.agents.agent", "ferrule.runtime.loop"}

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 from ferrule.version import __version__
 
 if TYPE_CHECKING:
-    from ferrule.agent import Agent, RunResult
-    from ferrule.agent_files import load_agent
-    from ferrule.brain import Brain
+    from ferrule.agents.agent import Agent, RunResult
+    from ferrule.agents.brain import Brain
+    from ferrule.agents.files import load_agent
     from ferrule.catalog.models import load_model
     from ferrule.compat.agent_brain import BaseTool
     from ferrule.errors import (
@@ -64,9 +64,9 @@ __all__ = [
 ]
 
 _HOMES = {
-    "agent": ("Agent", "RunResult"),
-    "agent_files": ("load_agent",),
-    "brain": ("Brain",),
+    "agents.agent": ("Agent", "RunResult"),
+    "agents.files": ("load_agent",),
+    "agents.brain": ("Brain",),
     "catalog.models": ("load_model",),
     "compat.agent_brain": ("BaseTool",),
     "errors": (

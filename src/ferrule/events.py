@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+import base64
+import json
+from dataclasses import asdict, dataclass, field, fields
 from enum import Enum
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
@@ -165,3 +167,35 @@ Event = (
     | NoticeEvent
     | DoneEvent
 )
+
+
+def as_fields(event: Event) -> dict[str, Any]:
+    """The event as flat JSON, for `--json` and the server. `encode` writes the files and the usage among the values."""
+    flat: dict[str, Any] = {"type": event.type} | _plain(event)
+    if not event.agent:
+        del flat["agent"], flat["parent"]
+    if event.type == "done":
+        flat["session"] = event.session.name
+        if event.output is not None:
+            flat["output"] = json.loads(event.text)  # the value itself may be of any Python type
+    return flat
+
+
+def as_json(event: Event) -> str:
+    return _ENCODER.encode(as_fields(event))
+
+
+def encode(value: object) -> bytes:
+    """One line of UTF-8. Half a surrogate pair, which a model may write, becomes its JSON escape."""
+    return _ENCODER.encode(value).encode(errors="backslashreplace")
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, bytes):
+        return base64.b64encode(value).decode()
+    if isinstance(value, Usage):
+        return asdict(value) | {"cost": value.cost}
+    return {field.name: getattr(value, field.name) for field in fields(value) if field.name[0] != "_"}
+
+
+_ENCODER = json.JSONEncoder(ensure_ascii=False, default=_plain)

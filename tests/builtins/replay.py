@@ -7,7 +7,7 @@ from urllib.parse import parse_qsl, urlsplit
 
 from ferrule import Agent
 from ferrule.testing import ScriptedModel, call
-from tests.support import Reply, ScriptedServer, outside_data
+from tests.helpers import Reply, ScriptedServer, outside_data
 
 
 @dataclass

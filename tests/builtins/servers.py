@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from tests.support import unavailable
+from tests.helpers import unavailable
 
 
 def program(name, *folders):

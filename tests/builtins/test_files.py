@@ -14,7 +14,7 @@ from ferrule import Agent, ConfigError
 from ferrule.builtins import SHIPPED, Surroundings
 from ferrule.builtins.files import FileManager, changes
 from ferrule.testing import ScriptedModel, call
-from tests.support import save
+from tests.helpers import save
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="needs links, modes and pipes")
 

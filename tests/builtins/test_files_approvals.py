@@ -7,9 +7,9 @@ import pytest
 from ferrule import Agent, tool
 from ferrule.builtins import Surroundings
 from ferrule.builtins.files import FileManager
-from ferrule.home import home
+from ferrule.support.home import home
 from ferrule.testing import ScriptedModel, call
-from tests.support import save
+from tests.helpers import save
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs links")
 

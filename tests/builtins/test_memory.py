@@ -6,9 +6,9 @@ import pytest
 from ferrule import Agent
 from ferrule.builtins import Surroundings
 from ferrule.builtins.memory import Memory
-from ferrule.home import home
+from ferrule.support.home import home
 from ferrule.testing import ScriptedModel, call
-from tests.support import save
+from tests.helpers import save
 
 
 async def use(name, agent="helper", mode="auto", **arguments):

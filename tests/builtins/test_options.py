@@ -6,7 +6,7 @@ import pytest
 
 from ferrule import ConfigError
 from ferrule.builtins.options import Url, option, read_options, secret
-from ferrule.redaction import redact
+from ferrule.support.redaction import redact
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from ferrule.builtins.prometheus.promql import metrics_in, moment
 from ferrule.testing import ScriptedModel, call
 from tests.builtins.replay import answer, replaying, result
 from tests.builtins.servers import program, serving
-from tests.support import free_port
+from tests.helpers import free_port
 
 real = pytest.mark.real_program
 

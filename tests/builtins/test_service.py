@@ -10,7 +10,7 @@ import pytest
 from ferrule.builtins.service import Fault, Service, ServiceError
 from ferrule.messages import File
 from tests.builtins.replay import answer, replaying
-from tests.support import Reply, free_port
+from tests.helpers import Reply, free_port
 
 KEY = "k3y/with+odd=signs"
 

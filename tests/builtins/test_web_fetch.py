@@ -17,7 +17,7 @@ from ferrule.builtins.web.reader import split_pages
 from ferrule.testing import call
 from tests.builtins.knowledge.samples import pdf
 from tests.builtins.replay import answer, replaying, result, results
-from tests.support import Reply
+from tests.helpers import Reply
 
 CHINESE = "今天北京的天气很好，我们一起去公园散步，然后回家吃晚饭。朱镕基说过这样的话。"
 

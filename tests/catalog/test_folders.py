@@ -4,9 +4,9 @@ import sys
 import pytest
 
 from ferrule import Agent, ConfigError, Limits, load_model
-from ferrule.home import home
+from ferrule.support.home import home
 from ferrule.testing import ScriptedModel, call
-from tests.support import events_of, save
+from tests.helpers import events_of, save
 
 
 def says(word, name="word"):

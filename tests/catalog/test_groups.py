@@ -3,8 +3,8 @@ import pytest
 from ferrule import Agent, ConfigError, Tool
 from ferrule.catalog.design import weaknesses
 from ferrule.catalog.settings import load_settings
-from ferrule.home import home
-from tests.support import add, save
+from ferrule.support.home import home
+from tests.helpers import add, save
 
 
 async def tools_of(name, groups):

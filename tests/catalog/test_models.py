@@ -10,9 +10,9 @@ from ferrule import Agent, ConfigError, load_model
 from ferrule.catalog.model_plugins import model_plugins
 from ferrule.catalog.models import choose_model
 from ferrule.catalog.settings import load_settings
-from ferrule.home import home
+from ferrule.support.home import home
 from tests.catalog.test_folders import MODEL
-from tests.support import ROOT, ferrule, save, says
+from tests.helpers import ROOT, ferrule, save, says
 
 
 @pytest.fixture

@@ -11,9 +11,9 @@ from ferrule import Agent, ConfigError
 from ferrule.builtins import SHIPPED
 from ferrule.cli.setup import Setup
 from ferrule.cli.tools import survey
-from ferrule.home import home, trust
+from ferrule.support.home import home, trust
+from tests.helpers import save
 from tests.sources.mcp.peers import Scripted
-from tests.support import save
 
 pytestmark = pytest.mark.usefixtures("workspace")
 

@@ -7,9 +7,9 @@ import pytest
 
 from ferrule import Agent, ConfigError, ModelError, load_model
 from ferrule.catalog.settings import load_settings
-from ferrule.home import home
 from ferrule.models.providers import PROVIDERS
-from tests.support import ScriptedServer, ferrule, refuses, save, says
+from ferrule.support.home import home
+from tests.helpers import ScriptedServer, ferrule, refuses, save, says
 
 
 @pytest.fixture

@@ -10,9 +10,9 @@ import pytest
 from ferrule import ConfigError, ModelSettings
 from ferrule.catalog.settings import load_settings
 from ferrule.catalog.settings.layer import KEYS
-from ferrule.home import home, trust
 from ferrule.sources.specs import McpServer, OpenApiSource
-from tests.support import ROOT, save
+from ferrule.support.home import home, trust
+from tests.helpers import ROOT, save
 
 pytestmark = pytest.mark.usefixtures("workspace")
 

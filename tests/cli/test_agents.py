@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from ferrule.home import home
-from tests.support import calls, ferrule, save, says
+from ferrule.support.home import home
+from tests.helpers import calls, ferrule, save, says
 
 pytestmark = pytest.mark.usefixtures("workspace")
 

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from ferrule import ConfigError
 from ferrule.cli.batch.prompts import read_prompts
 from ferrule.cli.batch.results import open_results
-from tests.support import calls, ferrule, refuses, save, says
+from tests.helpers import calls, ferrule, refuses, save, says
 
 BATCH = "batch", "in.jsonl", "-o", "out.jsonl", "-m", "openai:m", "-t", "pay.py", "--concurrency", "1"
 PAY = '''

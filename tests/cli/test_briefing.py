@@ -8,18 +8,18 @@ from io import StringIO
 import pytest
 
 from ferrule import Agent, Session, load_agent
-from ferrule.briefing import ADVICE, MAX_GUIDE_CHARS, read_guide
+from ferrule.agents.briefing import ADVICE, MAX_GUIDE_CHARS, read_guide
+from ferrule.agents.hosting import Choice
+from ferrule.agents.jobs import Job, run_here
 from ferrule.cli.hosted import build_host
 from ferrule.cli.parser import parse
 from ferrule.cli.setup import Setup
 from ferrule.cli.terminal import Terminal
 from ferrule.errors import LimitError
-from ferrule.home import home, trust
-from ferrule.hosting import Choice
-from ferrule.jobs import Job, run_here
 from ferrule.sessions import SqliteStore
-from ferrule.threads import wait_for
-from tests.support import ROOT, add, calls, ferrule, save, says
+from ferrule.support.home import home, trust
+from ferrule.support.threads import wait_for
+from tests.helpers import ROOT, add, calls, ferrule, save, says
 
 GUIDE = "Run the tests with `make check`.\n\n测试 come first, café later."
 
@@ -33,7 +33,7 @@ def calendar(monkeypatch):
         def today(cls):
             return cls.now
 
-    monkeypatch.setattr("ferrule.briefing.date", Calendar)
+    monkeypatch.setattr("ferrule.agents.briefing.date", Calendar)
     return Calendar
 
 

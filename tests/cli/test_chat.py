@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from ferrule.sessions import SqliteStore
-from tests.support import calls, ferrule, refuses, save, says
+from tests.helpers import calls, ferrule, refuses, save, says
 
 
 def chat(*lines, cwd=None):

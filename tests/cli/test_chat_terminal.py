@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests.cli.screen import ChatScreen
-from tests.support import Reply, calls, delta, refuses, save, says
+from tests.helpers import Reply, calls, delta, refuses, save, says
 
 TOOLS = """
 import os, time

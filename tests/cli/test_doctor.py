@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from ferrule.home import home
-from tests.support import Reply, ferrule, save
+from ferrule.support.home import home
+from tests.helpers import Reply, ferrule, save
 
 MODELS = Reply([b'{"data": [{"id": "m"}]}'])
 

@@ -6,7 +6,7 @@ import threading
 
 import pytest
 
-from tests.support import Reply, calls, ferrule, refuses, save, says
+from tests.helpers import Reply, calls, ferrule, refuses, save, says
 
 SUITE = """
 tools: [pay.py]

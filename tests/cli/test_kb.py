@@ -11,7 +11,7 @@ from ferrule.cli import kb as commands
 from ferrule.cli.parser import parse
 from ferrule.cli.terminal import Terminal
 from tests.builtins.knowledge.samples import pdf
-from tests.support import save
+from tests.helpers import save
 
 
 def kb(*arguments, status=0):

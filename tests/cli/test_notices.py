@@ -5,9 +5,9 @@ import sys
 
 import pytest
 
-from ferrule.home import home
+from ferrule.support.home import home
 from tests.cli.screen import ChatScreen, pexpect
-from tests.support import ferrule, refuses, save, says
+from tests.helpers import ferrule, refuses, save, says
 
 READER = """
 import asyncio, os

@@ -3,7 +3,7 @@ import re
 import pytest
 
 from ferrule.cli.parser import parse
-from tests.support import ROOT
+from tests.helpers import ROOT
 
 
 def printed(capsys, *arguments):

@@ -26,7 +26,7 @@ from ferrule.cli.parser import _build
 from ferrule.errors import LimitError
 from ferrule.sessions import SqliteStore
 from ferrule.testing import ScriptedModel, call
-from tests.support import ROOT, Reply, add, calls, ferrule, free_port, save, says
+from tests.helpers import ROOT, Reply, add, calls, ferrule, free_port, save, says
 
 pytestmark = pytest.mark.skipif(os.name == "nt", reason="needs a POSIX shell")
 

@@ -1,6 +1,6 @@
 import json
 
-from tests.support import calls, ferrule, refuses, save, says
+from tests.helpers import calls, ferrule, refuses, save, says
 
 PAY = '''
 import os, pathlib

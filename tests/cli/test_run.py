@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from tests.support import ROOT, calls, ferrule, free_port, refuses, says
+from tests.helpers import ROOT, calls, ferrule, free_port, refuses, says
 
 NOISY = '''
 import asyncio, os, time

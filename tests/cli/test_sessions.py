@@ -13,11 +13,11 @@ from ferrule import AssistantMessage, ConfigError, ToolCall, ToolResult, UserMes
 from ferrule.cli.parser import parse
 from ferrule.cli.table import table
 from ferrule.cli.terminal import Terminal
-from ferrule.home import home
 from ferrule.sessions import SqliteStore
 from ferrule.sessions.codec import decode
+from ferrule.support.home import home
+from tests.helpers import ferrule, says
 from tests.sessions.samples import ENTRIES, NOTES, write
-from tests.support import ferrule, says
 
 STEERING = "\x1b]0;title\x07\x9b2J\r\u202e"
 

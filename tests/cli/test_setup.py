@@ -9,9 +9,9 @@ from pathlib import Path
 
 import pytest
 
-from ferrule.home import home
 from ferrule.models.providers import PROVIDERS
-from tests.support import ROOT, Reply, calls, ferrule, refuses, save, says, unavailable
+from ferrule.support.home import home
+from tests.helpers import ROOT, Reply, calls, ferrule, refuses, save, says, unavailable
 
 PLUGINS = ROOT / "tests/compat/plugins"
 WORD = 'def word():\n    "Say it."\n    return "%s"\n'

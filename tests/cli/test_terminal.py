@@ -9,7 +9,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from tests.support import Reply, calls, delta, says
+from tests.helpers import Reply, calls, delta, says
 
 pty = pytest.importorskip("pty")
 

@@ -1,7 +1,7 @@
 import json
 
 from ferrule import __version__
-from tests.support import ROOT, ferrule
+from tests.helpers import ROOT, ferrule
 
 INI_TOOLS = ROOT / "examples/ini_tools.py"
 

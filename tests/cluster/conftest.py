@@ -7,7 +7,7 @@ import pytest
 from ferrule.cluster import Cluster
 from tests.cluster import plugins
 from tests.cluster.support import Temporal, Workers
-from tests.support import save
+from tests.helpers import save
 
 
 @pytest.fixture(scope="session")

@@ -11,7 +11,7 @@ import sys
 import time
 from pathlib import Path
 
-from tests.support import free_port, unavailable
+from tests.helpers import free_port, unavailable
 
 _CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "ferrule-ci")
 

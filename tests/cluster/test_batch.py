@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from tests.cluster.support import act, effects, script
-from tests.support import ferrule, save
+from tests.helpers import ferrule, save
 
 pytestmark = pytest.mark.real_program
 

@@ -16,7 +16,7 @@ import pytest
 
 from ferrule.sessions import PostgresStore
 from tests.cluster.support import wait_until
-from tests.support import ferrule, save
+from tests.helpers import ferrule, save
 
 pytestmark = pytest.mark.real_program
 

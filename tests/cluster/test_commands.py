@@ -9,7 +9,7 @@ from ferrule.cli.parser import parse
 from ferrule.cli.remote import choice_for
 from ferrule.cluster import Cluster
 from tests.cluster.support import effects, script
-from tests.support import ferrule, free_port
+from tests.helpers import ferrule, free_port
 
 PAY = ["pay", {"amount": 5}]
 

@@ -9,12 +9,12 @@ from pathlib import Path
 import pytest
 
 from ferrule import Agent, ApprovalPending, ConfigError, FerruleError, File, LimitError, ModelError
+from ferrule.agents.hosting import NotOffered
 from ferrule.cluster import Cluster
 from ferrule.cluster.ledger import Ledger
-from ferrule.hosting import NotOffered
 from ferrule.sessions.store import SessionInUse
 from tests.cluster.support import act, effects, handle_of, pid_in, script, states, until
-from tests.support import assert_every_call_is_answered, events_of, save
+from tests.helpers import assert_every_call_is_answered, events_of, save
 
 pytestmark = pytest.mark.real_program
 

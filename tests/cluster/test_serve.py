@@ -14,7 +14,7 @@ import openai
 import pytest
 
 from tests.cluster.support import act, effects, script, states, wait_until
-from tests.support import ferrule
+from tests.helpers import ferrule
 
 pytestmark = pytest.mark.real_program
 

@@ -9,11 +9,11 @@ import pytest
 
 import ferrule.cluster.codec as codec
 from ferrule import AssistantMessage, LimitError, ToolCall, ToolResult, UserMessage
+from ferrule.agents.hosting import Choice
+from ferrule.agents.jobs import Job
 from ferrule.cluster.order import Order, Rules
-from ferrule.hosting import Choice
-from ferrule.jobs import Job
 from tests.cluster.support import act, effects, pid_in, script, until
-from tests.support import events_of, save
+from tests.helpers import events_of, save
 
 pytestmark = pytest.mark.real_program
 

@@ -6,7 +6,7 @@ import pytest
 
 from ferrule import Agent, BaseTool, Brain
 from ferrule.testing import ScriptedModel, call
-from tests.support import calls, says
+from tests.helpers import calls, says
 
 SAMPLE = Path(__file__).parent / "plugins/brain/temperature.py"
 

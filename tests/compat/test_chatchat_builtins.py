@@ -8,8 +8,8 @@ import yaml
 
 from ferrule import Agent
 from ferrule.catalog.settings import load_settings
-from ferrule.home import home
-from tests.support import save
+from ferrule.support.home import home
+from tests.helpers import save
 
 GENERATED = {
     "search_local_knowledgebase": {"use": False, "top_k": 3, "score_threshold": 2.0},

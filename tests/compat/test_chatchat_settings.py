@@ -5,7 +5,7 @@ import pytest
 from ferrule import ConfigError
 from ferrule.catalog.settings import load_settings
 from ferrule.compat.chatchat.settings import model_platforms, tool_config
-from ferrule.home import trust
+from ferrule.support.home import trust
 
 SAMPLES = Path(__file__).parent / "plugins/chatchat"
 MODELS = """\

@@ -6,12 +6,12 @@ import pytest
 
 from ferrule.compat.imports import import_plugin
 from ferrule.compat.jarvis.platform import PlatformModel
-from ferrule.home import home
 from ferrule.messages import AssistantMessage, Conversation, UserMessage
 from ferrule.models import Request
+from ferrule.support.home import home
 from tests.compat.test_jarvis_platform import ECHO
-from tests.support import ferrule
-from tests.support import save as write
+from tests.helpers import ferrule
+from tests.helpers import save as write
 
 KEEPER = """
 import json, pathlib

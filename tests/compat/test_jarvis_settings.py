@@ -4,8 +4,8 @@ import pytest
 
 from ferrule.catalog.settings import load_settings
 from ferrule.compat.jarvis.settings import data_dir
-from ferrule.home import home
 from ferrule.sources.specs import McpServer
+from ferrule.support.home import home
 
 SAMPLE = Path(__file__).parent / "plugins/jarvis/config.yaml"
 GROUPS = "JARVIS_LLM_GROUPS:\n- a: {JARVIS_PLATFORM: pa, JARVIS_MODEL: ma}\n- b: {JARVIS_PLATFORM: pb}\n"

@@ -9,7 +9,7 @@ from ferrule.compat.jarvis import turns
 from ferrule.compat.plugins import foreign_tools
 from ferrule.testing import ScriptedModel, call
 from tests.compat.plugin_support import SAMPLES, call_in, found_in
-from tests.support import Reply, events_of
+from tests.helpers import Reply, events_of
 
 TOOLS = SAMPLES / "jarvis/tools"
 
@@ -203,7 +203,7 @@ async def test_an_abandoned_call_does_not_block_the_others_for_ever(gated, monke
 
 
 async def test_a_tool_may_run_an_agent_that_uses_another(save):
-    body = says(f"ferrule.threads.wait_for(ferrule.Agent(tools=[{str(TOOLS / 'word_stats.py')!r}])")
+    body = says(f"ferrule.support.threads.wait_for(ferrule.Agent(tools=[{str(TOOLS / 'word_stats.py')!r}])")
     body = body.replace(")}", ").call_tool('word_stats', {'text': 'a'})).text}")
     agent = Agent(tools=found_in(save("mine.py", "import ferrule", tool_class(body))), limits=Limits(tool_timeout=10))
 

@@ -9,7 +9,7 @@ from ferrule.evals.suite import read_suite
 from ferrule.evals.texts import holds
 from ferrule.models import RawCall
 from ferrule.testing import ScriptedModel, call
-from tests.support import ROOT, save
+from tests.helpers import ROOT, save
 
 AS_TEXT = '<tool_call>{"name": "double", "arguments": {"n": 4}}</tool_call>'
 

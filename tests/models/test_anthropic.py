@@ -10,7 +10,7 @@ from ferrule import Agent, AssistantMessage, File, Limits, ModelError, ModelSett
 from ferrule.models.anthropic import MOST_PAUSES
 from ferrule.models.providers import PROVIDERS
 from ferrule.models.remote import RemoteModel
-from tests.support import Reply, add, event, refuses
+from tests.helpers import Reply, add, event, refuses
 
 pytestmark = pytest.mark.usefixtures("quick_retries")
 

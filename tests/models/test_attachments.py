@@ -9,7 +9,7 @@ from ferrule import Agent, File, ModelError, Session
 from ferrule.models import Profile
 from ferrule.sessions import SqliteStore
 from ferrule.testing import ScriptedModel, call
-from tests.support import calls, events_of, refuses, says
+from tests.helpers import calls, events_of, refuses, says
 
 LOGO, ICON = File(b"logo", "image/png", "logo.png"), File(b"icon", "image/png", "icon.png")
 HUGE, PAPER = File(b"huge" * 99, "image/png", "huge.png"), File(b"%PDF", "application/pdf", "paper.pdf")

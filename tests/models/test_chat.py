@@ -10,7 +10,7 @@ from ferrule import Agent, File, ModelSettings, Session, Usage
 from ferrule.models import RawCall
 from ferrule.models.chat import ChatDecoder
 from ferrule.models.framing import Framer
-from tests.support import DONE, Reply, add, calls, delta, event, events_of, says
+from tests.helpers import DONE, Reply, add, calls, delta, event, events_of, says
 
 
 def decode(*pieces):

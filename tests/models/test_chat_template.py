@@ -8,7 +8,7 @@ import pytest
 
 from ferrule import Agent, AssistantMessage, ModelSettings, Session, ToolCall, ToolResult, UserMessage, load_model
 from ferrule.models.local.server import import_engine
-from tests.support import Reply, add, refuses, says
+from tests.helpers import Reply, add, refuses, says
 
 TOOLS = "{% for tool in tools or [] %}{{ tool.function | tojson }}{% endfor %}"
 CALLS = (

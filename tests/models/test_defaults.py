@@ -10,7 +10,7 @@ from ferrule import Agent, ModelSettings, load_model
 from ferrule.builtins.media.options import MediaOptions
 from ferrule.catalog.models import DEFAULT_MODELS, DEFAULT_OPENAI_MODEL
 from ferrule.models.retirement import retirement
-from tests.support import ROOT, Reply, add, calls, refuses, says
+from tests.helpers import ROOT, Reply, add, calls, refuses, says
 
 NO_STOP = refuses(400, "Unsupported parameter: 'stop' is not supported with this model.", "unsupported_parameter")
 NO_TOOLS_WHILE_REASONING = refuses(

@@ -10,7 +10,7 @@ from ferrule import Agent, ConfigError, Limits, ModelError
 from ferrule.models.failures import error_from_body
 from ferrule.models.providers import PROVIDERS
 from ferrule.models.remote import RemoteModel
-from tests.support import Reply, add, delta, event, refuses, says
+from tests.helpers import Reply, add, delta, event, refuses, says
 
 EACH_PROTOCOL = ["groq", "openai-responses", "anthropic", "gemini", "ollama"]
 GEMINI_429 = "You exceeded your current quota, please check your plan and billing details."

@@ -3,9 +3,9 @@
 import pytest
 
 from ferrule import Agent, ModelError, ModelSettings, load_agent
-from ferrule.home import home
 from ferrule.models import fallback
-from tests.support import Reply, add, calls, delta, ferrule, refuses, save, says
+from ferrule.support.home import home
+from tests.helpers import Reply, add, calls, delta, ferrule, refuses, save, says
 
 
 def asked(server):

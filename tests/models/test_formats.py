@@ -7,9 +7,9 @@ import jsonschema_rs
 import pytest
 
 from ferrule import Agent, ModelError, ModelSettings, load_model
-from ferrule.redaction import redact
+from ferrule.support.redaction import redact
 from ferrule.testing import ScriptedModel
-from tests.support import add, ollama_says, refuses, says
+from tests.helpers import add, ollama_says, refuses, says
 
 
 @dataclass

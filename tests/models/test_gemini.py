@@ -11,7 +11,7 @@ from ferrule.models.base import Request
 from ferrule.models.providers import PROVIDERS
 from ferrule.models.remote import RemoteModel
 from ferrule.tools import tool
-from tests.support import Reply, add, event, events_of
+from tests.helpers import Reply, add, event, events_of
 
 PLACEHOLDER = "skip_thought_signature_validator"
 PNG = File(b"png", "image/png")

@@ -9,13 +9,13 @@ from itertools import permutations
 import pytest
 
 from ferrule import Agent, AssistantMessage, File, ModelSettings, Session, Tool, ToolCall, ToolResult, UserMessage
-from ferrule.compaction.summary import INSTRUCTIONS
 from ferrule.models.portable import portable_name
 from ferrule.models.providers import Provider
 from ferrule.models.remote import RemoteModel
+from ferrule.runtime.compaction.summary import INSTRUCTIONS
 from ferrule.sessions import SqliteStore
+from tests.helpers import DONE, Reply, add, delta, event, ollama_says
 from tests.models.sdk_types import fault_in
-from tests.support import DONE, Reply, add, delta, event, ollama_says
 
 PICTURE, CHART, BIG = File(b"a photograph", "image/png"), File(b"a chart", "image/png"), 10**30
 PLOT = Tool("图.plot it", "Plot.", {"oneOf": [{"properties": {"n": {"type": "integer"}}}]}, lambda n: CHART)

@@ -2,7 +2,7 @@ import pytest
 
 from ferrule import Agent, ModelError, ModelSettings, Tool, Usage
 from ferrule.models.ollama import host_url
-from tests.support import Reply, add, events_of, ollama_says
+from tests.helpers import Reply, add, events_of, ollama_says
 
 
 async def test_a_round_trip_in_ollamas_own_format(server):

@@ -23,7 +23,7 @@ from ferrule.models.chat import chat_body
 from ferrule.models.portable import portable_name
 from ferrule.models.providers import PROVIDERS
 from ferrule.models.remote import RemoteModel
-from tests.support import DONE, Reply, add, calls, delta, says
+from tests.helpers import DONE, Reply, add, calls, delta, says
 
 ODD = Tool("天气.look up", "Weather.", function=lambda city: f"Sun in {city}", parameters={"properties": {"city": {}}})
 SENT = portable_name(ODD.name)

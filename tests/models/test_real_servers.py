@@ -24,7 +24,7 @@ from ferrule.models import Request
 from ferrule.models.local.server import import_engine
 from ferrule.models.providers import PROVIDERS
 from ferrule.models.remote import RemoteModel
-from tests.support import add, free_port, unavailable
+from tests.helpers import add, free_port, unavailable
 
 pytestmark = pytest.mark.real_model
 

@@ -14,7 +14,7 @@ from ferrule.models.providers import PROVIDERS
 from ferrule.models.remote import RemoteModel
 from ferrule.models.reply import Reply as Gathered
 from ferrule.tools import tool
-from tests.support import Reply, outside_data
+from tests.helpers import Reply, outside_data
 
 PROVIDER_OF = {"chat": "groq", "responses": "openai-responses"}
 KINDS = {400: "request", "invalid_request_error": "request", 404: "not_found"}

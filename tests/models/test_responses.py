@@ -9,7 +9,7 @@ from ferrule import Agent, File, Limits, ModelError, ModelSettings, Session, Usa
 from ferrule.models.encoding import dumps
 from ferrule.models.providers import PROVIDERS
 from ferrule.models.remote import RemoteModel
-from tests.support import Reply, add, event, refuses
+from tests.helpers import Reply, add, event, refuses
 
 pytestmark = pytest.mark.usefixtures("quick_retries")
 

@@ -7,8 +7,8 @@ from ferrule import Agent, ModelSettings
 from ferrule.events import RetractEvent, TextEvent
 from ferrule.models import Finish
 from ferrule.models.stopping import stopped
+from tests.helpers import add
 from tests.models.test_moving import responses
-from tests.support import add
 
 
 async def through(parts, stop):

@@ -9,7 +9,7 @@ from ferrule.dialects.registry import for_model
 from ferrule.events import ReasoningEvent
 from ferrule.models import Finish, Profile
 from ferrule.testing import ScriptedModel, call
-from tests.support import ROOT, add, events_of, ferrule, refuses, says
+from tests.helpers import ROOT, add, events_of, ferrule, refuses, says
 
 ADD = '<tool_call>\n{"name": "add", "arguments": {"a": 1, "b": "2"}}\n</tool_call>'
 WRITABLE = [

@@ -11,7 +11,7 @@ from ferrule import Agent, Tool
 from ferrule.errors import SchemaError
 from ferrule.models.tool_schemas import fitted
 from ferrule.tools.schema import map_children, types_of
-from tests.support import add, calls, says
+from tests.helpers import add, calls, says
 
 STYLES = ("portable", "grammar", "simple")
 NAMES = ["a", "b", "$ref"]

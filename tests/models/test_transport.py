@@ -3,7 +3,7 @@ import logging
 import pytest
 
 from ferrule import Agent, ConfigError, Limits, ModelError, load_model
-from tests.support import DONE, Reply, add, calls, delta, event, events_of, free_port, refuses, says
+from tests.helpers import DONE, Reply, add, calls, delta, event, events_of, free_port, refuses, says
 
 NOW = {"retry_after": "0"}
 

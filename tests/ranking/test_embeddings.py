@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 
 from ferrule import ConfigError
-from ferrule.home import home
 from ferrule.ranking.loading import load_embedder
 from ferrule.ranking.vector_cache import embed_all
-from tests.support import free_port, save, unavailable
+from ferrule.support.home import home
+from tests.helpers import free_port, save, unavailable
 
 SEARCH_TWICE = """from ferrule.tools import ToolIndex
 for _ in range(2):

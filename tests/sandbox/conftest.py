@@ -10,7 +10,7 @@ from ferrule.builtins.python import PythonInterpreter
 from ferrule.builtins.shell import Shell
 from ferrule.sandbox.bubblewrap import probe
 from ferrule.testing import ScriptedModel, call
-from tests.support import unavailable
+from tests.helpers import unavailable
 
 
 @pytest.fixture

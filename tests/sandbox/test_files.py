@@ -8,10 +8,10 @@ from pathlib import Path
 
 import pytest
 
-from ferrule.home import home
 from ferrule.sandbox.environment import _git_identity
+from ferrule.support.home import home
 from ferrule.testing import call
-from tests.support import save, says, unavailable
+from tests.helpers import save, says, unavailable
 
 pytestmark = [pytest.mark.real_program, pytest.mark.usefixtures("bubblewrap")]
 

@@ -7,7 +7,7 @@ import pytest
 
 from ferrule import Session
 from ferrule.sessions import SqliteStore
-from tests.support import ferrule, save
+from tests.helpers import ferrule, save
 
 pytestmark = [pytest.mark.real_program, pytest.mark.usefixtures("bubblewrap")]
 

@@ -9,7 +9,7 @@ from ferrule import ConfigError, Context, ToolError, sandbox
 from ferrule.builtins import SHIPPED, Surroundings
 from ferrule.builtins.shell import Shell
 from ferrule.testing import call
-from tests.support import save
+from tests.helpers import save
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the advice is for Linux")
 

@@ -3,8 +3,8 @@ from contextlib import AsyncExitStack
 import pytest
 
 from ferrule import Agent
+from ferrule.agents.hosting import Host
 from ferrule.catalog.settings import load_settings
-from ferrule.hosting import Host
 from ferrule.server.site import Site
 from ferrule.sessions import SqliteStore
 from tests.server.support import serving

@@ -20,9 +20,9 @@ from ferrule.server import mcp, mcp_route
 from ferrule.sources.mcp import McpToolset
 from ferrule.sources.specs import McpServer
 from ferrule.testing import ScriptedModel, call
+from tests.helpers import add, calls, save, says
 from tests.sources.mcp import peers
 from tests.sources.mcp.peers import until
-from tests.support import add, calls, save, says
 
 eras = pytest.mark.parametrize("era", ["legacy", "auto"])
 HELLO = {

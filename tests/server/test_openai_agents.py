@@ -17,8 +17,8 @@ from ferrule.server.errors import HttpError
 from ferrule.server.openai import completion
 from ferrule.server.openai.outbox import Outbox
 from ferrule.testing import ScriptedModel, call
+from tests.helpers import add
 from tests.server.openai_support import HI, client_of, streamed
-from tests.support import add
 
 
 class Slow(Model):

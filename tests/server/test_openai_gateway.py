@@ -10,8 +10,8 @@ from ferrule.models.local import LocalModel
 from ferrule.server.openai.body import read_body
 from ferrule.server.openai.recent import Recent
 from ferrule.server.openai.schemas import Schemas
+from tests.helpers import DONE, Reply, add, calls, delta, event, ollama_says, refuses, says
 from tests.server.openai_support import HI, client_of, streamed
-from tests.support import DONE, Reply, add, calls, delta, event, ollama_says, refuses, says
 
 
 def declared(name, **properties):

@@ -12,12 +12,12 @@ import pytest
 from playwright.async_api import async_playwright, expect
 
 from ferrule import Agent, Context, File, tool
+from ferrule.agents.hosting import Host, Listed
 from ferrule.catalog.settings import load_settings
 from ferrule.errors import ModelError
 from ferrule.events import NoticeEvent, ReasoningEvent, RetractEvent
-from ferrule.hosting import Host, Listed
 from ferrule.testing import ScriptedModel, call
-from tests.support import add, unavailable
+from tests.helpers import add, unavailable
 
 pytestmark = pytest.mark.real_program
 

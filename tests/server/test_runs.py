@@ -10,13 +10,13 @@ import pytest
 
 import ferrule.server.runs as runs
 from ferrule import Agent, File, ModelError, Usage
+from ferrule.agents.hosting import Host, Listed
 from ferrule.catalog.settings import load_settings
-from ferrule.hosting import Host, Listed
 from ferrule.models import Finish
 from ferrule.server import api
 from ferrule.server.openapi import DOCUMENT
 from ferrule.testing import ScriptedModel, call
-from tests.support import add
+from tests.helpers import add
 
 
 class Api:

@@ -18,8 +18,8 @@ from ferrule import ConfigError
 from ferrule.cli.serve import _announce
 from ferrule.cli.terminal import Terminal
 from ferrule.server.listening import listen
+from tests.helpers import calls, ferrule, save, says
 from tests.server.test_mcp import over_http
-from tests.support import calls, ferrule, save, says
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="Windows has no SIGTERM to catch")
 

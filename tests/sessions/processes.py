@@ -19,8 +19,8 @@ from ferrule import Agent, Context, Limits, StoreError, UserMessage, tool
 from ferrule.models import RawCall
 from ferrule.sessions import SqliteStore
 from ferrule.testing import ScriptedModel, call
+from tests.helpers import assert_every_call_is_answered
 from tests.sessions.samples import write
-from tests.support import assert_every_call_is_answered
 
 PLAN = [["pay", "look", "mail"], ["look"], ["pay"], ["mail", "missing", "look", "pay"]]
 

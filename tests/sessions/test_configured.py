@@ -5,9 +5,9 @@ import pytest
 from ferrule import ConfigError
 from ferrule.catalog.settings import load_settings
 from ferrule.catalog.settings.cluster import TemporalSettings
-from ferrule.home import home
 from ferrule.sessions import SqliteStore
-from tests.support import ferrule, save, says
+from ferrule.support.home import home
+from tests.helpers import ferrule, save, says
 
 
 def test_the_commands_use_the_configured_store(place, store, server, monkeypatch, tmp_path):

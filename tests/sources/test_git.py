@@ -15,7 +15,7 @@ import pytest
 
 from ferrule.sources.git import last_result, refresh, sync
 from ferrule.sources.specs import ToolFolder
-from tests.support import free_port, unavailable
+from tests.helpers import free_port, unavailable
 
 pytestmark = pytest.mark.real_program
 posix = pytest.mark.skipif(sys.platform == "win32", reason="uses a shell script")

@@ -18,7 +18,7 @@ from ferrule import Agent, Context, File, ToolError
 from ferrule.sources.openapi import OpenApiToolset
 from ferrule.sources.specs import OpenApiSource
 from ferrule.testing import ScriptedModel, call
-from tests.support import free_port
+from tests.helpers import free_port
 
 KEY = "key-0123456789"
 app = FastAPI(generate_unique_id_function=lambda route: route.name)

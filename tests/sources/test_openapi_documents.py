@@ -8,7 +8,7 @@ import pytest
 from ferrule import Context
 from ferrule.sources.openapi import OpenApiToolset
 from ferrule.sources.specs import OpenApiSource
-from tests.support import Reply, free_port
+from tests.helpers import Reply, free_port
 
 
 def ref(name):

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from ferrule import ConfigError, Tool, ToolError
 from ferrule.tools import ToolIndex
-from tests.support import ferrule, outside_data, save, unavailable
+from tests.helpers import ferrule, outside_data, save, unavailable
 
 
 def spec(name, description="", **properties):

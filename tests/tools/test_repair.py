@@ -14,7 +14,7 @@ from ferrule.testing import ScriptedModel
 from ferrule.tools.literals import Invalid, read_whole
 from ferrule.tools.names import Names
 from ferrule.tools.repair import fit_call
-from tests.support import add, events_of
+from tests.helpers import add, events_of
 
 
 async def fitted(schema, written):

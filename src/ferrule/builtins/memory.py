@@ -13,13 +13,13 @@ from hashlib import sha256
 from pathlib import Path
 from typing import NamedTuple
 
-from ferrule.atomic import replace_file
 from ferrule.builtins import Surroundings
 from ferrule.builtins.files.disk import load, printable
 from ferrule.builtins.options import refuse_settings
 from ferrule.errors import ToolError
-from ferrule.home import home
-from ferrule.redaction import HIDDEN, redact
+from ferrule.support.atomic import replace_file
+from ferrule.support.home import home
+from ferrule.support.redaction import HIDDEN, redact
 from ferrule.tools import Context, Tool, Toolset
 
 log = logging.getLogger("ferrule")

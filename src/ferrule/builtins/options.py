@@ -17,7 +17,7 @@ from urllib.parse import urlsplit
 
 from ferrule import redaction
 from ferrule.errors import ConfigError
-from ferrule.yaml_file import Entry, Source
+from ferrule.support.yaml_file import Entry, Source
 
 if TYPE_CHECKING:
     from _typeshed import DataclassInstance

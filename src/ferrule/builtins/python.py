@@ -12,7 +12,7 @@ from ferrule.builtins import Surroundings
 from ferrule.builtins.sandboxed import Sandboxed
 from ferrule.errors import ToolError
 from ferrule.messages import File
-from ferrule.threads import in_thread
+from ferrule.support.threads import in_thread
 from ferrule.tools import Context, Tool, Toolset
 from ferrule.tools.output import NO_OUTPUT
 from ferrule.tools.schema import object_schema

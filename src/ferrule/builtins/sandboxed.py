@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from ferrule.builtins import Surroundings
 from ferrule.builtins.options import read_options
 from ferrule.errors import ConfigError, ToolError
-from ferrule.home import expand_user
 from ferrule.limits import Limits
 from ferrule.sandbox.options import Options
-from ferrule.threads import in_thread
+from ferrule.support.home import expand_user
+from ferrule.support.threads import in_thread
 from ferrule.tools import Context
 from ferrule.tools.concern import Concern
 

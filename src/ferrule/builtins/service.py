@@ -20,9 +20,9 @@ from urllib.parse import unquote, urlsplit
 
 from ferrule.builtins.charsets import decode
 from ferrule.errors import ConfigError, ToolError
-from ferrule.fetching import read_body
 from ferrule.messages import File
-from ferrule.redaction import HIDDEN, redact
+from ferrule.support.fetching import read_body
+from ferrule.support.redaction import HIDDEN, redact
 from ferrule.version import USER_AGENT
 
 if TYPE_CHECKING:

@@ -12,7 +12,7 @@ from ferrule.catalog.plugin_files import load_each, python_files
 from ferrule.catalog.tool_files import load_file
 from ferrule.errors import ConfigError
 from ferrule.sources.python_file import neighbours_of
-from ferrule.threads import in_thread
+from ferrule.support.threads import in_thread
 from ferrule.tools import Toolset
 from ferrule.tools.toolset import Group, Unavailable, flatten, placeholder
 

@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterator
 from contextlib import chdir
 from typing import Any
 
-from ferrule.packages import install_remedy
-from ferrule.printing import redirected
-from ferrule.redaction import describe
+from ferrule.support.packages import install_remedy
+from ferrule.support.printing import redirected
+from ferrule.support.redaction import describe
 from ferrule.tools.toolset import Unavailable
 
 log = logging.getLogger("ferrule")

@@ -13,7 +13,7 @@ from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import ferrule.threads as threads
+import ferrule.support.threads as threads
 from ferrule.builtins import SHIPPED
 from ferrule.catalog.folders import ToolFiles
 from ferrule.catalog.groups import assemble
@@ -23,10 +23,10 @@ from ferrule.catalog.shipped import BuiltIns, holders
 from ferrule.catalog.tools import convert
 from ferrule.compat.agent_brain import BaseTool
 from ferrule.errors import ConfigError
-from ferrule.home import home, is_trusted
 from ferrule.limits import Limits
+from ferrule.runtime.toolbox import list_each
 from ferrule.sources.specs import McpServer, OpenApiSource, ToolFolder
-from ferrule.toolbox import list_each
+from ferrule.support.home import home, is_trusted
 from ferrule.tools import Tool, Toolset
 from ferrule.tools.toolset import Group, Unavailable, placeholder
 

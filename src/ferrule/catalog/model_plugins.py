@@ -17,7 +17,7 @@ from ferrule.compat.jarvis.platform import PlatformModel, platforms_in
 from ferrule.errors import ConfigError, FerruleError
 from ferrule.limits import Limits
 from ferrule.models import Model
-from ferrule.redaction import describe
+from ferrule.support.redaction import describe
 from ferrule.tools.toolset import Unavailable
 
 

@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ferrule.errors import ConfigError
-from ferrule.home import PROJECT_FOLDER, home
 from ferrule.models import Model
 from ferrule.models.providers import PROVIDERS, Provider, canonical
+from ferrule.support.home import PROJECT_FOLDER, home
 from ferrule.tools.toolset import Unavailable
 
 if TYPE_CHECKING:
@@ -157,7 +157,7 @@ def _choose(
         base_url, api_key = _server_for(provider, settings, base_url, api_key)
     if model := _built_in(name, base_url, api_key, confirm, settings.providers) or _plugin(name, settings):
         return model
-    from ferrule.yaml_file import suggestion
+    from ferrule.support.yaml_file import suggestion
 
     known, written = known_providers(settings), re.split("[:/]", name)[0]
     if canonical(written) in known:

@@ -15,9 +15,9 @@ from pathlib import Path
 from typing import Generic, TypeVar
 
 from ferrule.errors import ConfigError
-from ferrule.printing import redirected
-from ferrule.redaction import redact
 from ferrule.sources.python_file import failure_in
+from ferrule.support.printing import redirected
+from ferrule.support.redaction import redact
 
 T = TypeVar("T")
 

@@ -10,8 +10,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import Any
 
-import ferrule.threads as threads
-from ferrule.toolbox import Offer, Toolbox, list_each
+import ferrule.support.threads as threads
+from ferrule.runtime.toolbox import Offer, Toolbox, list_each
 from ferrule.tools import Context, Tool, Toolset
 from ferrule.tools.toolset import BUILT_IN, Group, Unavailable, forwards, placeholder
 

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 
 from ferrule.builtins import SHIPPED, Surroundings
 from ferrule.errors import ConfigError
-from ferrule.packages import install_remedy
+from ferrule.support.packages import install_remedy
+from ferrule.support.yaml_file import fold
 from ferrule.tools import Toolset
 from ferrule.tools.toolset import BUILT_IN, Unavailable, placeholder
-from ferrule.yaml_file import fold
 
 if TYPE_CHECKING:
     from ferrule.catalog.settings import Settings

@@ -15,8 +15,8 @@ from ferrule.builtins import SHIPPED, Surroundings
 from ferrule.catalog.shipped import holders
 from ferrule.compat.agent_brain import BaseTool, from_base_tool
 from ferrule.errors import ConfigError
-from ferrule.home import expand_user
 from ferrule.limits import Limits
+from ferrule.support.home import expand_user
 from ferrule.tools import Tool, Toolset
 
 if TYPE_CHECKING:

@@ -15,8 +15,8 @@ from ferrule.cli.parser import parse
 from ferrule.cli.streams import OutputLost, take_standard_output
 from ferrule.cli.terminal import Terminal
 from ferrule.errors import ConfigError, FerruleError
-from ferrule.redaction import describe
-from ferrule.tracing import export_from_environment
+from ferrule.runtime.tracing import export_from_environment
+from ferrule.support.redaction import describe
 
 FAILED, WRONG_USAGE, INTERRUPTED = 1, 2, 130
 

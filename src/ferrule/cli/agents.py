@@ -7,15 +7,15 @@ from argparse import Namespace
 from dataclasses import replace
 from typing import Any
 
-import ferrule.threads as threads
-from ferrule.agent_files.definition import AgentFile
-from ferrule.agent_files.shelf import SHIPPED, place_of
-from ferrule.agent_files.skill_tools import Skills
+import ferrule.support.threads as threads
+from ferrule.agents.files.definition import AgentFile
+from ferrule.agents.files.shelf import SHIPPED, place_of
+from ferrule.agents.files.skill_tools import Skills
 from ferrule.cli.assembly import agent_from_file
 from ferrule.cli.setup import Setup
 from ferrule.cli.terminal import Terminal
-from ferrule.team import Team
-from ferrule.toolbox import Offer
+from ferrule.runtime.team import Team
+from ferrule.runtime.toolbox import Offer
 from ferrule.tools.toolset import BUILT_IN, Unavailable
 
 

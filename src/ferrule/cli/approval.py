@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 
-import ferrule.threads as threads
+import ferrule.support.threads as threads
 from ferrule.cli.display import call_text
 from ferrule.cli.setup import YES
 from ferrule.cli.terminal import GREEN, RED, YELLOW, Terminal

@@ -7,20 +7,20 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import ferrule.threads as threads
-from ferrule.agent import Agent
-from ferrule.briefing import briefed
-from ferrule.calls.approvals import Approver
+import ferrule.support.threads as threads
+from ferrule.agents.agent import Agent
+from ferrule.agents.briefing import briefed
 from ferrule.cli.setup import Setup
 from ferrule.cli.terminal import Terminal
-from ferrule.home import expand_user
 from ferrule.models import Model
-from ferrule.permissions import Permissions
+from ferrule.runtime.calls.approvals import Approver
+from ferrule.runtime.rules import Permissions
 from ferrule.sessions import Session
+from ferrule.support.home import expand_user
 
 if TYPE_CHECKING:
-    from ferrule.agent_files.building import Builder
-    from ferrule.agent_files.definition import AgentFile
+    from ferrule.agents.files.building import Builder
+    from ferrule.agents.files.definition import AgentFile
 
 
 def build_agent(
@@ -100,7 +100,7 @@ def keep_agent(session: Session, options: Namespace) -> None:
 
 
 def _builder(setup: Setup) -> Builder:
-    from ferrule.agent_files.building import Builder
+    from ferrule.agents.files.building import Builder
 
     return Builder(setup.settings, setup.shelf, setup.library, setup.limits, setup.confirm_download, _with_briefing)
 
@@ -115,6 +115,6 @@ def _unless_flagged(values: Any, flags: dict[str, Any]) -> dict[str, Any]:
 
 
 def _schema(path: str) -> Any:
-    from ferrule.output import read_schema
+    from ferrule.runtime.output import read_schema
 
     return read_schema(path)

@@ -12,8 +12,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from ferrule.errors import ConfigError
-from ferrule.home import expand_user
 from ferrule.messages import File
+from ferrule.support.home import expand_user
 
 log = logging.getLogger("ferrule")
 

@@ -11,7 +11,7 @@ from typing import Any
 from ferrule.cli.terminal import CYAN, GREEN, RED, YELLOW, Terminal
 from ferrule.events import CompactionEvent, Event, NoticeEvent, ToolCallEvent, ToolResultEvent
 from ferrule.messages import File
-from ferrule.redaction import redact
+from ferrule.support.redaction import redact
 
 SHOWN_WHOLE = ("update_plan",)
 """Results that are meant for the user."""

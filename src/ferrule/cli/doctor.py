@@ -10,10 +10,10 @@ from collections import Counter
 from contextlib import aclosing
 from dataclasses import replace
 
-import ferrule.threads as threads
+import ferrule.support.threads as threads
 from ferrule import sandbox
-from ferrule.agent import Agent
-from ferrule.briefing import read_guide
+from ferrule.agents.agent import Agent
+from ferrule.agents.briefing import read_guide
 from ferrule.catalog.design import too_many, weaknesses
 from ferrule.catalog.library import git_state
 from ferrule.catalog.model_plugins import model_plugins
@@ -22,15 +22,15 @@ from ferrule.cli.setup import Setup
 from ferrule.cli.terminal import Terminal
 from ferrule.cli.tools import Survey, survey
 from ferrule.errors import FerruleError, ModelError
-from ferrule.home import AGENTS_FILE
 from ferrule.models import Model
 from ferrule.models.fallback import FallbackModel
 from ferrule.models.retirement import retirement
+from ferrule.runtime.toolbox import Offer
 from ferrule.sessions import PostgresStore, SqliteStore, open_store
-from ferrule.toolbox import Offer
+from ferrule.support.home import AGENTS_FILE
+from ferrule.support.yaml_file import fold
 from ferrule.tools import Tool
 from ferrule.tools.toolset import BUILT_IN, Unavailable
-from ferrule.yaml_file import fold
 
 GOOD, REMARK, FAULT = "✓", "!", "✗"
 

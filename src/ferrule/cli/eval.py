@@ -7,8 +7,8 @@ import shutil
 from argparse import Namespace
 from contextlib import AsyncExitStack, aclosing
 
-import ferrule.threads as threads
-from ferrule.agent import Agent
+import ferrule.support.threads as threads
+from ferrule.agents.agent import Agent
 from ferrule.cli.assembly import build_agent
 from ferrule.cli.batch.progress import progress_bar
 from ferrule.cli.setup import Setup
@@ -18,8 +18,8 @@ from ferrule.evals import report
 from ferrule.evals.running import run_suite
 from ferrule.evals.scoring import Trial, summarise
 from ferrule.evals.suite import Suite, read_suite
-from ferrule.home import expand_user
-from ferrule.redaction import redact
+from ferrule.support.home import expand_user
+from ferrule.support.redaction import redact
 from ferrule.tools import Toolset
 
 _Results = list[tuple[str, list[Trial]]]

@@ -6,16 +6,16 @@ import copy
 from argparse import Namespace
 from functools import partial
 
-from ferrule.agent import Agent
-from ferrule.agent_files.definition import AgentFile
-from ferrule.agent_files.shelf import SHIPPED
-from ferrule.calls.approvals import Approver
+from ferrule.agents.agent import Agent
+from ferrule.agents.files.definition import AgentFile
+from ferrule.agents.files.shelf import SHIPPED
+from ferrule.agents.hosting import DEFAULT_AGENT, Host, Listed
 from ferrule.cli.assembly import agent_from_file, build_agent, chosen_model
 from ferrule.cli.setup import Setup
 from ferrule.cli.terminal import Terminal
-from ferrule.hosting import DEFAULT_AGENT, Host, Listed
-from ferrule.team import Team
-from ferrule.toolbox import Toolbox
+from ferrule.runtime.calls.approvals import Approver
+from ferrule.runtime.team import Team
+from ferrule.runtime.toolbox import Toolbox
 
 _WHY_IT_WAITS = (
     "Nothing is served until the embedded model is ready, and the first time its weights may have to be downloaded. "

@@ -10,17 +10,17 @@ from functools import cached_property
 from pathlib import Path
 from typing import TextIO
 
-import ferrule.threads as threads
-from ferrule.agent import Agent
+import ferrule.support.threads as threads
+from ferrule.agents.agent import Agent
 from ferrule.cli.assembly import build_agent
 from ferrule.cli.hosted import with_all_default_tools
 from ferrule.cli.setup import Setup
 from ferrule.cli.terminal import Terminal
-from ferrule.home import home
 from ferrule.models import Model
 from ferrule.server.mcp import serve_stdio
 from ferrule.server.mcp_tools import stand_in
 from ferrule.sources.specs import MCP_PARENTS
+from ferrule.support.home import home
 
 
 def mcp(options: Namespace, terminal: Terminal) -> int:

@@ -13,9 +13,9 @@ from ferrule.cli.setup import Setup
 from ferrule.cli.terminal import Terminal
 from ferrule.errors import ConfigError
 from ferrule.models.providers import PROVIDERS
-from ferrule.permissions import read_mode
-from ferrule.redaction import HIDDEN
+from ferrule.runtime.rules import read_mode
 from ferrule.sessions import Session
+from ferrule.support.redaction import HIDDEN
 
 _NOT_THE_AGENTS = {"command", "debug", "json", "prompt", "attach", "session", "name", "last", "no_record"}
 _NOT_THE_AGENTS |= {"approve", "reject", "ask_later", "host", "port", "allow_host", "allow_origin", "max_runs", "drain"}

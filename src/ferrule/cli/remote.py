@@ -8,12 +8,12 @@ from contextlib import aclosing
 from dataclasses import fields
 from typing import Any
 
+from ferrule.agents.hosting import Choice
 from ferrule.cli.recording import _is_path
 from ferrule.cli.setup import Setup
 from ferrule.cluster import Cluster
 from ferrule.errors import ConfigError
 from ferrule.events import Event
-from ferrule.hosting import Choice
 from ferrule.models import ModelSettings
 from ferrule.sessions import Store
 

@@ -12,9 +12,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import ferrule.threads as threads
-from ferrule.agent import Agent
-from ferrule.calls.approvals import Approver
+import ferrule.support.threads as threads
+from ferrule.agents.agent import Agent
+from ferrule.agents.hosting import narrowed
 from ferrule.cli.approval import ask_approval, show_question
 from ferrule.cli.assembly import build_agent, keep_agent
 from ferrule.cli.attachments import attachment
@@ -24,12 +24,11 @@ from ferrule.cli.sessions import configured_store, find_session
 from ferrule.cli.setup import Setup
 from ferrule.cli.terminal import Terminal
 from ferrule.errors import ApprovalPending, ConfigError, LimitError, ModelError
-from ferrule.event_json import as_json
-from ferrule.events import Answer, DoneEvent, Event
-from ferrule.home import expand_user
-from ferrule.hosting import narrowed
+from ferrule.events import Answer, DoneEvent, Event, as_json
 from ferrule.messages import AssistantMessage, Usage
+from ferrule.runtime.calls.approvals import Approver
 from ferrule.sessions import Session, open_store
+from ferrule.support.home import expand_user
 
 WAITING = 3
 

@@ -15,19 +15,19 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 from urllib.parse import quote
 
-import ferrule.threads as threads
+import ferrule.support.threads as threads
+from ferrule.agents.jobs import Job
 from ferrule.cli.hosted import build_host, with_all_default_tools
 from ferrule.cli.recording import command_of
 from ferrule.cli.setup import Setup
 from ferrule.cli.terminal import YELLOW, Terminal
 from ferrule.errors import ConfigError
 from ferrule.events import Event
-from ferrule.jobs import Job
-from ferrule.redaction import remember
 from ferrule.server.app import create_app
 from ferrule.server.listening import Server, listen
 from ferrule.server.site import Site, Workers
 from ferrule.sessions import open_store
+from ferrule.support.redaction import remember
 
 if TYPE_CHECKING:
     from ferrule.cluster import Cluster

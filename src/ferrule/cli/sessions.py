@@ -15,9 +15,9 @@ from ferrule.cli.table import table
 from ferrule.cli.terminal import Terminal, harmless
 from ferrule.cli.transcript import as_json, as_json_lines, as_markdown, as_text
 from ferrule.errors import ConfigError
-from ferrule.home import expand_user
 from ferrule.prices import in_words
 from ferrule.sessions import Session, SessionInfo, SqliteStore, Store, open_store
+from ferrule.support.home import expand_user
 
 _NONE_YET = "There are no sessions yet. Each `ferrule run` and `ferrule chat` records one."
 _HITS = 20

@@ -9,18 +9,18 @@ from dataclasses import fields
 from functools import partial
 from typing import Any
 
-import ferrule.threads as threads
-from ferrule.agent_files.shelf import Shelf, with_shipped
+import ferrule.support.threads as threads
+from ferrule.agents.files.shelf import Shelf, with_shipped
 from ferrule.catalog.library import Library
 from ferrule.catalog.models import choose_model
 from ferrule.catalog.settings import load_settings
 from ferrule.catalog.tools import Resolver
 from ferrule.cli.terminal import YELLOW, Terminal
 from ferrule.errors import ConfigError
-from ferrule.home import expand_user, home
 from ferrule.limits import Limits
 from ferrule.models import Model, ModelSettings
-from ferrule.toolbox import list_each
+from ferrule.runtime.toolbox import list_each
+from ferrule.support.home import expand_user, home
 from ferrule.tools import Toolset
 from ferrule.tools.toolset import Group
 

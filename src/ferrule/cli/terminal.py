@@ -12,7 +12,7 @@ from collections import deque
 from collections.abc import Callable
 from typing import TextIO
 
-from ferrule.redaction import redact
+from ferrule.support.redaction import redact
 
 DIM, RED, GREEN, YELLOW, CYAN = "2", "31", "32", "33", "36"
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")

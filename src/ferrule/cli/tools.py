@@ -9,8 +9,8 @@ from argparse import Namespace
 from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 
-import ferrule.threads as threads
-from ferrule.agent import Agent
+import ferrule.support.threads as threads
+from ferrule.agents.agent import Agent
 from ferrule.catalog.folders import EachFileOnce
 from ferrule.catalog.library import git_state
 from ferrule.catalog.selection import Selection
@@ -19,10 +19,10 @@ from ferrule.cli.display import Display, keep_files
 from ferrule.cli.setup import Setup
 from ferrule.cli.terminal import RED, Terminal
 from ferrule.errors import ConfigError
-from ferrule.home import home, is_trusted
 from ferrule.messages import ToolResult
-from ferrule.permissions import Permissions
-from ferrule.toolbox import Offer, Toolbox, list_each
+from ferrule.runtime.rules import Permissions
+from ferrule.runtime.toolbox import Offer, Toolbox, list_each
+from ferrule.support.home import home, is_trusted
 from ferrule.tools import Toolset
 from ferrule.tools.toolset import Group, Unavailable, placeholder
 

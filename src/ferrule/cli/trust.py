@@ -2,7 +2,7 @@
 
 from argparse import Namespace
 
-import ferrule.home as home
+import ferrule.support.home as home
 from ferrule.cli.terminal import Terminal
 from ferrule.errors import ConfigError
 

@@ -6,7 +6,7 @@ import asyncio
 import signal
 from argparse import Namespace
 
-import ferrule.threads as threads
+import ferrule.support.threads as threads
 from ferrule.cli.hosted import build_host
 from ferrule.cli.recording import command_of
 from ferrule.cli.setup import Setup

@@ -3,7 +3,7 @@
 from importlib.util import find_spec
 
 from ferrule.errors import ConfigError
-from ferrule.packages import how_to_install
+from ferrule.support.packages import how_to_install
 
 if not (find_spec("temporalio") and find_spec("psycopg")):
     raise ConfigError(f"A cluster needs an extra. {how_to_install('ferrule[cluster]')}")

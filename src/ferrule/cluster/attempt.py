@@ -11,6 +11,8 @@ from dataclasses import replace
 from functools import partial
 
 import ferrule.cluster.codec as codec
+from ferrule.agents.hosting import Host
+from ferrule.agents.jobs import run_here
 from ferrule.cluster.ledger import Ledger, Row, State, is_outage
 from ferrule.cluster.order import Order, OrderedHost, Rules
 from ferrule.cluster.pieces import Pieces
@@ -18,12 +20,10 @@ from ferrule.cluster.takeover import Told
 from ferrule.cluster.tenure import Tenure
 from ferrule.errors import ApprovalPending, FerruleError, ModelError
 from ferrule.events import DoneEvent, Event, RetractEvent
-from ferrule.hosting import Host
-from ferrule.jobs import run_here
 from ferrule.messages import Usage, UserMessage
 from ferrule.sessions import PostgresStore
 from ferrule.sessions.store import LeaseLost
-from ferrule.threads import in_thread
+from ferrule.support.threads import in_thread
 
 log = logging.getLogger("ferrule")
 

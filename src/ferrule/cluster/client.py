@@ -9,11 +9,12 @@ from functools import partial
 from typing import Any, Self, TypedDict, Unpack
 
 import ferrule.cluster.codec as codec
-import ferrule.threads as threads
-from ferrule.agent import RunResult, _session_and_files, result_of
-from ferrule.agent_files.definition import AgentFile
-from ferrule.agent_files.shelf import Shelf, with_shipped
-from ferrule.calls.approvals import Approver
+import ferrule.support.threads as threads
+from ferrule.agents.agent import RunResult, _session_and_files, result_of
+from ferrule.agents.files.definition import AgentFile
+from ferrule.agents.files.shelf import Shelf, with_shipped
+from ferrule.agents.hosting import Choice
+from ferrule.agents.jobs import Job, JobWaits, choice_of
 from ferrule.catalog.settings import Settings, load_settings
 from ferrule.cluster.connection import address_of, connect, shared_store
 from ferrule.cluster.dispatch import Dispatch
@@ -22,12 +23,11 @@ from ferrule.cluster.order import Order, Rules
 from ferrule.cluster.takeover import Told
 from ferrule.errors import ApprovalPending, ConfigError, FerruleError
 from ferrule.events import Event
-from ferrule.hosting import Choice
-from ferrule.jobs import Job, JobWaits, choice_of
 from ferrule.messages import File
-from ferrule.permissions import _patterns, read_mode
+from ferrule.runtime.calls.approvals import Approver
+from ferrule.runtime.rules import _patterns, read_mode
 from ferrule.sessions import Session, Store
-from ferrule.threads import in_thread
+from ferrule.support.threads import in_thread
 
 _LONGEST_ID = 200
 

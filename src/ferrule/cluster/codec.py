@@ -7,19 +7,18 @@ import json
 from dataclasses import asdict
 from typing import Any, get_args
 
+from ferrule.agents.hosting import Choice, NotOffered
+from ferrule.agents.jobs import Job, Terms
 from ferrule.cluster.order import Order, Rules
 from ferrule.errors import ConfigError, FerruleError, LimitError, ModelError, SchemaError, StoreError, ToolError
-from ferrule.event_json import as_fields, encode
-from ferrule.events import DoneEvent, Event
-from ferrule.hosting import Choice, NotOffered
-from ferrule.jobs import Job, Terms
+from ferrule.events import DoneEvent, Event, as_fields, encode
 from ferrule.messages import File
-from ferrule.output import Output
-from ferrule.redaction import describe
+from ferrule.runtime.output import Output
 from ferrule.sessions import Session
 from ferrule.sessions.codec import _counts, _usage
 from ferrule.sessions.hiding import Hider
 from ferrule.sessions.store import SessionInUse
+from ferrule.support.redaction import describe
 
 Record = dict[str, Any]
 

@@ -11,8 +11,8 @@ from temporalio.service import RPCError, RPCStatusCode, TLSConfig
 
 from ferrule.catalog.settings import Settings
 from ferrule.errors import ConfigError, FerruleError
-from ferrule.redaction import redact
 from ferrule.sessions import PostgresStore, Store, open_store
+from ferrule.support.redaction import redact
 
 log = logging.getLogger("ferrule")
 

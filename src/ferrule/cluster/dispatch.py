@@ -26,7 +26,7 @@ from ferrule.cluster.workflow import JobWorkflow, Ticket
 from ferrule.errors import FerruleError, StoreError
 from ferrule.sessions import PostgresStore
 from ferrule.sessions.store import LeaseLost, SessionInUse, in_use
-from ferrule.threads import in_thread
+from ferrule.support.threads import in_thread
 
 log = logging.getLogger("ferrule")
 

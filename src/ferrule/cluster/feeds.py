@@ -7,7 +7,7 @@ import time
 from functools import partial
 
 from ferrule.cluster.ledger import Ledger, is_outage
-from ferrule.threads import in_thread
+from ferrule.support.threads import in_thread
 
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.02, 0.2
 _LONGEST_OUTAGE = 300

@@ -6,11 +6,11 @@ import copy
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from ferrule.agent import Agent
+from ferrule.agents.agent import Agent
+from ferrule.agents.hosting import Choice, Host
+from ferrule.agents.jobs import Job
 from ferrule.errors import ConfigError
-from ferrule.hosting import Choice, Host
-from ferrule.jobs import Job
-from ferrule.permissions import Permissions, read_mode, tighter
+from ferrule.runtime.rules import Permissions, read_mode, tighter
 from ferrule.sessions import Session
 
 

@@ -24,15 +24,15 @@ from temporalio.worker import (
     WorkflowOutboundInterceptor,
 )
 
+from ferrule.agents.hosting import Host
 from ferrule.cluster.attempt import Attempt, HandedOver
 from ferrule.cluster.connection import refusal
 from ferrule.cluster.ledger import Ledger
 from ferrule.cluster.workflow import ACTIVITY, JobWorkflow, Ticket
 from ferrule.errors import StoreError
-from ferrule.hosting import Host
-from ferrule.redaction import describe
 from ferrule.sessions import PostgresStore
-from ferrule.threads import in_thread
+from ferrule.support.redaction import describe
+from ferrule.support.threads import in_thread
 
 log = logging.getLogger("ferrule")
 

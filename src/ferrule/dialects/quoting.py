@@ -10,8 +10,8 @@ from __future__ import annotations
 import re
 from typing import Literal
 
-from ferrule.announcements import only_announces
 from ferrule.dialects import cues
+from ferrule.dialects.announcements import only_announces
 
 Stance = Literal["acts", "shows"] | None
 Verdict = Literal["made", "shown", "unclear"]

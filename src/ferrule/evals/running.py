@@ -7,20 +7,20 @@ from collections.abc import AsyncGenerator, Mapping
 from contextlib import aclosing
 from typing import Any, Literal
 
-import ferrule.threads as threads
-from ferrule.agent import Agent
+import ferrule.support.threads as threads
+from ferrule.agents.agent import Agent
 from ferrule.errors import LimitError, ModelError
 from ferrule.evals.scoring import Call, Trial, has_right_arguments, has_right_tools
 from ferrule.evals.suite import Case, Suite, canned
 from ferrule.evals.texts import holds
 from ferrule.events import DoneEvent, ToolCallEvent, ToolResultEvent
 from ferrule.messages import AssistantMessage
-from ferrule.redaction import redact
+from ferrule.runtime.toolbox import Offer, Toolbox
 from ferrule.sessions import Session
-from ferrule.toolbox import Offer, Toolbox
+from ferrule.support.redaction import redact
+from ferrule.support.yaml_file import Entry
 from ferrule.tools import Context, Tool, Toolset
 from ferrule.tools.toolset import forwards
-from ferrule.yaml_file import Entry
 
 _LASTING = ("key", "quota", "not_found", "unreachable")
 _MOST_ERRORS_IN_A_ROW = 20

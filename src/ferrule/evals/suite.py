@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 from ferrule.catalog.tools import as_path
 from ferrule.errors import ConfigError, SchemaError
 from ferrule.evals.values import could_equal
+from ferrule.support.yaml_file import Entry, Source, read, suggestion
 from ferrule.tools import Tool
-from ferrule.yaml_file import Entry, Source, read, suggestion
 
 
 class Expected(NamedTuple):

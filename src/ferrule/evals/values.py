@@ -6,8 +6,8 @@ from dataclasses import replace
 from typing import Any
 
 from ferrule.evals.texts import folded
+from ferrule.support.yaml_file import Entry
 from ferrule.tools.schema import Schema, follow, types_of
-from ferrule.yaml_file import Entry
 
 _NUMBER = ("integer", "number")
 _SCALAR_TYPES: dict[type, tuple[str, ...]] = {bool: ("boolean",), int: _NUMBER, float: _NUMBER}

@@ -18,8 +18,8 @@ from ferrule.errors import ModelError
 from ferrule.events import NoticeEvent
 from ferrule.messages import AssistantMessage, Conversation, File, Message
 from ferrule.models.base import PDF, PICTURES, Model, Part, Request, WrapperModel
+from ferrule.models.notices import logged_notice
 from ferrule.models.textual import TextualModel
-from ferrule.notices import logged_notice
 
 _STORED_AS = "refused_files"
 

@@ -11,7 +11,7 @@ from ferrule.errors import ModelError
 from ferrule.events import NoticeEvent, RetractEvent
 from ferrule.models.attachments import adapted
 from ferrule.models.base import Finish, Model, ModelSettings, Part, Profile, Request
-from ferrule.notices import logged_notice
+from ferrule.models.notices import logged_notice
 
 FIRST_REST, LONGEST_REST = 60.0, 3600.0
 _DOWN = ("unreachable", "outage", "rate_limit", "quota")  # going on after any other failure would hide a mistake

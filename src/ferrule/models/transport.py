@@ -25,9 +25,9 @@ from ferrule.models.base import Finish, Part, Request
 from ferrule.models.encoding import Json, loads
 from ferrule.models.failures import Slip, error_from_body
 from ferrule.models.framing import Framer
+from ferrule.models.notices import logged_notice
 from ferrule.models.slips import read_slip
-from ferrule.notices import logged_notice
-from ferrule.redaction import redact, remember
+from ferrule.support.redaction import redact, remember
 from ferrule.version import USER_AGENT
 
 log = logging.getLogger("ferrule")

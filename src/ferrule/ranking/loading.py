@@ -15,10 +15,10 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from ferrule.errors import ConfigError
-from ferrule.home import expand_user
-from ferrule.packages import how_to_install
 from ferrule.ranking.embeddings import MODEL_FILE, TOKENIZER_FILE, Embedder
-from ferrule.threads import in_thread, wait_for
+from ferrule.support.home import expand_user
+from ferrule.support.packages import how_to_install
+from ferrule.support.threads import in_thread, wait_for
 
 log = logging.getLogger("ferrule")
 

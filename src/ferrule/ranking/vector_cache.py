@@ -9,8 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
-from ferrule.home import home
 from ferrule.ranking.embeddings import Embedder, Vectors
+from ferrule.support.home import home
 
 log = logging.getLogger("ferrule")
 

@@ -12,9 +12,9 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-from ferrule.redaction import secrets
 from ferrule.sandbox.bubblewrap import HOME, PROGRAMS
 from ferrule.sandbox.options import Options
+from ferrule.support.redaction import secrets
 
 # Keys have too many names for a list of what to leave out.
 _ALWAYS = re.compile(r"LANG|LANGUAGE|LC_[A-Z]+|TZ|USER|LOGNAME|GIT_(AUTHOR|COMMITTER)_(NAME|EMAIL)")

@@ -13,10 +13,10 @@ from typing import NamedTuple
 
 from ferrule.errors import ToolError
 from ferrule.messages import File
-from ferrule.packages import install_remedy
 from ferrule.sandbox.layout import Layout
 from ferrule.sandbox.process import Process
 from ferrule.sandbox.runner import Runner, workspace_of
+from ferrule.support.packages import install_remedy
 from ferrule.tools import Context
 
 GRACE_SECONDS = 2

@@ -7,11 +7,11 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ferrule import places
-from ferrule.home import expand_user, home
 from ferrule.sandbox.bubblewrap import Access, system_paths
 from ferrule.sandbox.environment import editable_paths, python_paths
 from ferrule.sandbox.survey import Survey
+from ferrule.support import places
+from ferrule.support.home import expand_user, home
 
 _FERRULE = Path(__file__).parent.parent
 _MAX_LINKS = 40

@@ -1,6 +1,6 @@
 """Keep the head and the tail of a stream that may never end."""
 
-from ferrule.redaction import redact
+from ferrule.support.redaction import redact
 
 
 class Output:

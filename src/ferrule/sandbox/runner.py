@@ -7,9 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from ferrule import places
 from ferrule.errors import ToolError
-from ferrule.home import expand_user
 from ferrule.sandbox import survey
 from ferrule.sandbox.bubblewrap import probe, wrap
 from ferrule.sandbox.environment import variables
@@ -17,6 +15,8 @@ from ferrule.sandbox.hints import hint_for
 from ferrule.sandbox.layout import Layout, lay_out
 from ferrule.sandbox.options import Options
 from ferrule.sandbox.process import Process
+from ferrule.support import places
+from ferrule.support.home import expand_user
 from ferrule.tools import Context
 from ferrule.tools.concern import Concern
 

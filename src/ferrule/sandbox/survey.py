@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from ferrule.places import SECRET_NAME
+from ferrule.support.places import SECRET_NAME
 
 MAX_NAMES = 500_000
 MAX_SECRETS = 500

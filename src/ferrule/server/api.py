@@ -14,9 +14,9 @@ from starlette.responses import Response, StreamingResponse
 from starlette.routing import Route
 
 import ferrule.server.views as views
+from ferrule.agents.hosting import DEFAULT_AGENT, Choice
+from ferrule.agents.jobs import Job, choice_of, lost_restrictions, run_here
 from ferrule.events import Answer
-from ferrule.hosting import DEFAULT_AGENT, Choice
-from ferrule.jobs import Job, choice_of, lost_restrictions, run_here
 from ferrule.messages import File, UserMessage
 from ferrule.server.bodies import json_response, read_json
 from ferrule.server.errors import HttpError
@@ -24,7 +24,7 @@ from ferrule.server.openapi import DOCUMENT, checked
 from ferrule.server.runs import Runs
 from ferrule.server.site import Site
 from ferrule.sessions import Session
-from ferrule.threads import in_thread
+from ferrule.support.threads import in_thread
 
 
 def routes(site: Site) -> list[Route]:

@@ -15,13 +15,13 @@ from starlette.routing import Route
 import ferrule.server.api as api
 import ferrule.server.page as page
 from ferrule.errors import FerruleError
-from ferrule.redaction import remember
 from ferrule.server.bodies import json_response
 from ferrule.server.errors import response_to
 from ferrule.server.guard import Guard
 from ferrule.server.mcp_route import McpRoute
 from ferrule.server.openai import routes as openai_routes
 from ferrule.server.site import Site
+from ferrule.support.redaction import remember
 
 
 def create_app(site: Site, token: str, *, hosts: Iterable[str] = (), origins: Iterable[str] = ()) -> Starlette:

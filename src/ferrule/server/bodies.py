@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 from starlette.requests import Request
 from starlette.responses import Response
 
-from ferrule.event_json import encode
+from ferrule.events import encode
 from ferrule.server.errors import HttpError
 
 

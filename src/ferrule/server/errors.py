@@ -9,11 +9,11 @@ from typing import Any
 from starlette.exceptions import HTTPException
 from starlette.responses import Response
 
+from ferrule.agents.hosting import NotOffered
 from ferrule.errors import ConfigError, FerruleError, LimitError, ModelError, ModelErrorKind, StoreError
-from ferrule.event_json import encode
-from ferrule.hosting import NotOffered
-from ferrule.redaction import redact
+from ferrule.events import encode
 from ferrule.sessions.store import SessionInUse
+from ferrule.support.redaction import redact
 
 log = logging.getLogger("ferrule")
 

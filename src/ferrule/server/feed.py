@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 from collections.abc import AsyncIterator
 
-from ferrule.event_json import encode
+from ferrule.events import encode
 
 _KEEP_ALIVE_SECONDS = 15
 _FRAMES_AT_ONCE = 64

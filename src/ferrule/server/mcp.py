@@ -16,12 +16,12 @@ from mcp.server.session import ServerSession
 from mcp.server.stdio import stdio_server
 from mcp.server.subscriptions import InMemorySubscriptionBus, ListenHandler, ToolsListChanged
 
-from ferrule.agent import Agent
+from ferrule.agents.agent import Agent
 from ferrule.errors import FerruleError
+from ferrule.runtime.toolbox import Offer
 from ferrule.server.mcp_calls import Caller, Request
 from ferrule.server.mcp_tools import declared, result
-from ferrule.threads import in_thread
-from ferrule.toolbox import Offer
+from ferrule.support.threads import in_thread
 from ferrule.version import __version__
 
 LOOK_SECONDS = 0.5

@@ -13,10 +13,10 @@ import mcp_types as types
 from mcp.server.context import ServerRequestContext
 from mcp.server.session import ServerSession
 
-from ferrule.agent import Agent
+from ferrule.agents.agent import Agent
 from ferrule.events import ApprovalEvent, ToolCallEvent, ToolProgressEvent, ToolResultEvent
 from ferrule.messages import RawCall, ToolResult
-from ferrule.permissions import ASK_RULE
+from ferrule.runtime.rules import ASK_RULE
 from ferrule.server.mcp_tools import encodable, result
 from ferrule.sessions import Session
 from ferrule.sessions.entries import Entry

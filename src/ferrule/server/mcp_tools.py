@@ -10,11 +10,11 @@ from urllib.parse import quote
 
 import mcp_types as types
 
-from ferrule.agent import Agent
+from ferrule.agents.agent import Agent
 from ferrule.messages import File
-from ferrule.permissions import Mode
-from ferrule.team import AgentTool, Member, Team
-from ferrule.toolbox import Offer, Toolbox
+from ferrule.runtime.rules import Mode
+from ferrule.runtime.team import AgentTool, Member, Team
+from ferrule.runtime.toolbox import Offer, Toolbox
 from ferrule.tools import Toolset
 
 

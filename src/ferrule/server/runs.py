@@ -9,17 +9,16 @@ from contextlib import ExitStack, aclosing, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
+from ferrule.agents.jobs import Job, JobWaits, Runner
 from ferrule.errors import ApprovalPending, StoreError
-from ferrule.event_json import as_fields
-from ferrule.events import Answer, ApprovalEvent, Event
-from ferrule.jobs import Job, JobWaits, Runner
+from ferrule.events import Answer, ApprovalEvent, Event, as_fields
 from ferrule.messages import NO_USAGE, Usage
 from ferrule.server.errors import HttpError, as_http, body_of
 from ferrule.server.feed import Feed
 from ferrule.server.site import Site
 from ferrule.sessions import Session
 from ferrule.sessions.questions import Questions
-from ferrule.threads import in_thread
+from ferrule.support.threads import in_thread
 
 Status = Literal["running", "waiting", "done", "failed", "cancelled"]
 

@@ -8,9 +8,9 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass, field
 
-from ferrule.agent import Agent
-from ferrule.hosting import Host
-from ferrule.jobs import Runner
+from ferrule.agents.agent import Agent
+from ferrule.agents.hosting import Host
+from ferrule.agents.jobs import Runner
 from ferrule.server.errors import HttpError, cut_off
 from ferrule.sessions import Session, Store
 

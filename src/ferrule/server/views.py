@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from typing import Any
 
-from ferrule.agent import Agent
-from ferrule.event_json import as_fields
-from ferrule.hosting import DEFAULT_AGENT, Choice, Host
-from ferrule.jobs import choice_of
+from ferrule.agents.agent import Agent
+from ferrule.agents.hosting import DEFAULT_AGENT, Choice, Host
+from ferrule.agents.jobs import choice_of
+from ferrule.events import as_fields
 from ferrule.messages import Message, ToolResult
-from ferrule.redaction import redact
 from ferrule.sessions import Session, SessionInfo
+from ferrule.support.redaction import redact
 from ferrule.version import __version__
 
 _Fields = dict[str, Any]

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-import ferrule.redaction as redaction
+import ferrule.support.redaction as redaction
 from ferrule.messages import AssistantMessage, File, ToolCall, ToolResult, UserMessage
 from ferrule.sessions.entries import Compaction, Entry
 

@@ -9,8 +9,8 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from ferrule.errors import StoreError
-from ferrule.redaction import HIDDEN
 from ferrule.sessions.entries import Entry
+from ferrule.support.redaction import HIDDEN
 
 if TYPE_CHECKING:
     from ferrule.sessions.store import Lease, Store, Stored

@@ -15,7 +15,7 @@ from ferrule.messages import NO_USAGE, AssistantMessage, Conversation, Message, 
 from ferrule.sessions.entries import Compaction, Entry, Started
 from ferrule.sessions.journal import CHILD_MARK, Journal, as_notes
 from ferrule.sessions.questions import Questions
-from ferrule.threads import in_thread
+from ferrule.support.threads import in_thread
 
 if TYPE_CHECKING:
     from ferrule.sessions.store import Stored

@@ -12,13 +12,13 @@ from sqlite3 import Connection
 from zlib import crc32
 
 from ferrule.errors import ConfigError
-from ferrule.home import expand_user, home
 from ferrule.sessions.database import Database
 from ferrule.sessions.entries import Entry
 from ferrule.sessions.locks import try_lock
 from ferrule.sessions.rows import Commit, DamagedSession, RowLease, RowStore, restore
 from ferrule.sessions.store import Lease, SessionInfo, Stored, in_use
 from ferrule.sessions.summary import Summary
+from ferrule.support.home import expand_user, home
 
 _SUMMARY, _VALUES = ", ".join(Summary._fields), ", ".join("?" * len(Summary._fields))
 _FIND = f"SELECT key, id, entries, {_SUMMARY} FROM sessions WHERE name = ?"

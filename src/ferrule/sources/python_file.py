@@ -26,8 +26,8 @@ from types import ModuleType
 from typing import Any
 
 from ferrule.errors import ConfigError, FerruleError
-from ferrule.packages import install_remedy
-from ferrule.redaction import describe, redact
+from ferrule.support.packages import install_remedy
+from ferrule.support.redaction import describe, redact
 
 StandIns = Callable[[str, Sequence[str], int], ModuleType | None]
 """Asked first about each import, with `__import__`'s name, fromlist and level. None lets the import go on."""

@@ -13,8 +13,8 @@ from types import AsyncGeneratorType, MethodType
 from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypedDict, Unpack, overload
 
 from ferrule.errors import SchemaError
-from ferrule.printing import redirected
-from ferrule.threads import QUICK_SECONDS, in_thread
+from ferrule.support.printing import redirected
+from ferrule.support.threads import QUICK_SECONDS, in_thread
 from ferrule.tools import faults
 from ferrule.tools.concern import Preview, Review
 from ferrule.tools.context import Context

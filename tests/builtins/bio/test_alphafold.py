@@ -6,9 +6,9 @@ import pytest
 
 from ferrule.builtins import Surroundings
 from ferrule.builtins.bio import BioStruct
-from ferrule.home import home
+from ferrule.support.home import home
 from tests.builtins.replay import answer, replaying, result
-from tests.support import calls, ferrule, outside_data, save, says
+from tests.helpers import calls, ferrule, outside_data, save, says
 
 ENTRY = {"uniprotAccession": "P12345", "entryId": "AF-1", "cifUrl": "https://example.org/1.cif"}
 

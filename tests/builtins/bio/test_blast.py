@@ -18,7 +18,7 @@ from ferrule.builtins.bio import BioStruct
 from ferrule.builtins.bio.queries import prepare
 from ferrule.testing import call
 from tests.builtins.replay import answer, recorded, replaying, results
-from tests.support import unavailable
+from tests.helpers import unavailable
 
 PROTEIN = "MLPGLALLLLAAWTARALEV"
 START, RESUME = call("seq_blast", sequence=PROTEIN), call("seq_blast", request_id="R1")

@@ -10,9 +10,9 @@ import pytest
 from ferrule.builtins.knowledge import indexing, store
 from ferrule.builtins.knowledge.indexing import add, remove
 from ferrule.errors import ConfigError, StoreError
-from ferrule.home import home
+from ferrule.support.home import home
 from tests.builtins.knowledge.samples import found, pdf
-from tests.support import save
+from tests.helpers import save
 
 
 @pytest.fixture

@@ -4,11 +4,11 @@ from ferrule import Agent, ConfigError
 from ferrule.builtins import Surroundings
 from ferrule.builtins.knowledge import Knowledge, store
 from ferrule.builtins.knowledge.indexing import add
-from ferrule.home import home
 from ferrule.ranking.loading import load_embedder
+from ferrule.support.home import home
 from ferrule.testing import ScriptedModel, call
 from tests.builtins.knowledge.samples import found
-from tests.support import save, unavailable
+from tests.helpers import save, unavailable
 
 DOCUMENTS = {
     "cars.md": "# Garage\nThe automobile needs new tyres before winter.",

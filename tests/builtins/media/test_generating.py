@@ -9,7 +9,7 @@ from ferrule.builtins import Surroundings
 from ferrule.builtins.media import Media
 from ferrule.testing import call
 from tests.builtins.replay import answer, recorded, replaying
-from tests.support import refuses
+from tests.helpers import refuses
 
 PNG, JPEG = b"\x89PNG\r\n\x1a\none", b"\xff\xd8\xfftwo"
 DRAW = call("text2images", prompt="A cat")

@@ -13,7 +13,7 @@ from ferrule.builtins import Surroundings
 from ferrule.builtins.media import Media, boxes, drawing
 from ferrule.testing import ScriptedModel, call
 from tests.builtins.replay import answer, recorded
-from tests.support import refuses, says, unavailable
+from tests.helpers import refuses, says, unavailable
 
 LOOK, LISTEN = call("image_qa", query="What?"), call("audio_qa", query="What?")
 WAV = File(b"RIFFsound", "audio/x-wav", "my talk.WAV")

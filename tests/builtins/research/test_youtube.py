@@ -5,7 +5,7 @@ import pytest
 from ferrule.builtins import Surroundings, service
 from ferrule.builtins.research import Research
 from tests.builtins.replay import answer, recorded
-from tests.support import unavailable
+from tests.helpers import unavailable
 
 TOOL, KEY = "search_youtube", {"youtube_key": "AIza-SECRET-KEY"}
 

@@ -18,7 +18,7 @@ import pytest
 from ferrule.builtins import Surroundings
 from ferrule.builtins.sql import Sql
 from tests.builtins.servers import program, serving
-from tests.support import free_port
+from tests.helpers import free_port
 
 SHOP = [
     "CREATE TABLE customers (id INTEGER PRIMARY KEY, name VARCHAR(40) NOT NULL)",

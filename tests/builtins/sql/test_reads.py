@@ -13,7 +13,7 @@ from ferrule.builtins.sql.connection import Rows
 from ferrule.builtins.sql.schema import Schema
 from ferrule.testing import ScriptedModel, call
 from tests.builtins.replay import result
-from tests.support import free_port
+from tests.helpers import free_port
 
 ENDLESS = {
     "sqlite": "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) SELECT i FROM n",

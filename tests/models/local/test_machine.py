@@ -3,7 +3,7 @@ import os
 import pytest
 
 from ferrule.models.local import machine
-from tests.support import save
+from tests.helpers import save
 
 
 @pytest.fixture

@@ -33,7 +33,7 @@ from ferrule.models import Finish, RawCall, Request
 from ferrule.models.local import LocalModel, guided
 from ferrule.models.local.engine import Engine
 from ferrule.models.local.step import Step
-from tests.support import events_of
+from tests.helpers import events_of
 
 pytestmark = pytest.mark.real_model
 

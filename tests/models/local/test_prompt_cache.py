@@ -5,10 +5,10 @@ import struct
 import pytest
 
 from ferrule import Agent, ModelSettings
-from ferrule.home import home
 from ferrule.models.local import LocalModel, prompt_cache
 from ferrule.models.local.server import Server
-from tests.support import add, events_of
+from ferrule.support.home import home
+from tests.helpers import add, events_of
 
 pytestmark = pytest.mark.real_model
 

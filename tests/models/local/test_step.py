@@ -7,7 +7,7 @@ from ferrule.events import TextEvent
 from ferrule.models import RawCall, Request
 from ferrule.models.local import guided
 from ferrule.models.local.step import Step
-from tests.support import add
+from tests.helpers import add
 
 
 @pytest.mark.parametrize(

@@ -16,8 +16,8 @@ from starlette.responses import JSONResponse, RedirectResponse, Response
 from ferrule import ToolError
 from ferrule.sources.mcp import McpToolset
 from ferrule.sources.specs import McpServer
+from tests.helpers import add, free_port
 from tests.sources.mcp.peers import call, names, reason, serving
-from tests.support import add, free_port
 
 
 class Authority:

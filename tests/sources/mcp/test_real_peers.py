@@ -16,8 +16,8 @@ import pytest
 from ferrule import ToolError
 from ferrule.sources.mcp import McpToolset
 from ferrule.sources.specs import McpServer
+from tests.helpers import free_port, unavailable
 from tests.sources.mcp.peers import HERE, call, names, until
-from tests.support import free_port, unavailable
 
 pytestmark = pytest.mark.real_program
 

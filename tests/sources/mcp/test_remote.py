@@ -10,8 +10,8 @@ from starlette.responses import HTMLResponse, Response
 from ferrule import ToolError
 from ferrule.sources.mcp import McpToolset
 from ferrule.sources.specs import McpServer
+from tests.helpers import free_port
 from tests.sources.mcp.peers import call, names, reason, serving, until
-from tests.support import free_port
 
 
 def demo(seen=None):

@@ -7,7 +7,7 @@ from typing import Any
 from ferrule.builtins.bio.options import SETTINGS, BioOptions
 from ferrule.builtins.listing import first_few
 from ferrule.builtins.service import Fault, Response, Service
-from ferrule.redaction import redact
+from ferrule.support.redaction import redact
 
 Entry = dict[str, Any]
 

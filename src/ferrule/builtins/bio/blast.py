@@ -13,8 +13,8 @@ from ferrule.builtins.bio.options import SETTINGS, BioOptions
 from ferrule.builtins.bio.queries import Query, prepare
 from ferrule.builtins.service import Service, ServiceError
 from ferrule.errors import ToolError
-from ferrule.redaction import redact
-from ferrule.threads import in_thread
+from ferrule.support.redaction import redact
+from ferrule.support.threads import in_thread
 from ferrule.tools import Context
 
 _STATE = "seq_blast"

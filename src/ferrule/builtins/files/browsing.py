@@ -9,11 +9,11 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, TextIO
 
-from ferrule import places
 from ferrule.builtins.files.disk import as_text, open_file, printable
 from ferrule.builtins.files.guard import Guard
 from ferrule.builtins.files.reading import PAGE_CHARS
 from ferrule.errors import ToolError
+from ferrule.support import places
 
 SKIPPED = {".git", ".hg", ".svn", "node_modules", ".venv", "venv", "__pycache__", ".tox", ".nox", ".cache"}
 SKIPPED |= {".mypy_cache", ".pytest_cache", ".ruff_cache", ".ipynb_checkpoints"}

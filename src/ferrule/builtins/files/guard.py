@@ -9,11 +9,11 @@ from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
-from ferrule import places
 from ferrule.builtins import Surroundings
 from ferrule.builtins.files.disk import printable
 from ferrule.errors import ToolError
-from ferrule.home import PROJECT_FOLDER
+from ferrule.support import places
+from ferrule.support.home import PROJECT_FOLDER
 from ferrule.tools.concern import Concern
 
 MAX_PATH_CHARS = 4096

@@ -11,7 +11,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ferrule.atomic import replace_file
 from ferrule.builtins import Surroundings
 from ferrule.builtins.files import changes, disk, patterns, reading
 from ferrule.builtins.files.approvals import Approvals
@@ -20,6 +19,7 @@ from ferrule.builtins.files.guard import Guard
 from ferrule.builtins.options import refuse_settings
 from ferrule.errors import ToolError
 from ferrule.messages import File
+from ferrule.support.atomic import replace_file
 from ferrule.tools import Context, Tool, Toolset
 from ferrule.tools.concern import Concern, Preview
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from ferrule.builtins.knowledge import store
 from ferrule.builtins.options import option, read_options
 from ferrule.errors import ConfigError, StoreError, ToolError
-from ferrule.redaction import redact
+from ferrule.support.redaction import redact
 from ferrule.tools import Tool, Toolset
 from ferrule.tools.schema import object_schema
 from ferrule.tools.toolset import BUILT_IN, Unavailable

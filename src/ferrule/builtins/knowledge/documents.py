@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from ferrule.builtins.charsets import decode
 from ferrule.builtins.knowledge.store import Passage
 from ferrule.builtins.listing import first_few
-from ferrule.redaction import describe
+from ferrule.support.redaction import describe
 
 if TYPE_CHECKING:
     from markdown_it import MarkdownIt

@@ -18,9 +18,9 @@ from ferrule.builtins.knowledge import store
 from ferrule.builtins.knowledge.scanning import KINDS, READABLE, Scan, checked_root, is_under, suffix
 from ferrule.builtins.knowledge.store import Base, Known
 from ferrule.errors import ConfigError
-from ferrule.packages import install_remedy
-from ferrule.places import real
 from ferrule.ranking.loading import load_embedder
+from ferrule.support.packages import install_remedy
+from ferrule.support.places import real
 
 if TYPE_CHECKING:
     from ferrule.ranking.embeddings import Embedder

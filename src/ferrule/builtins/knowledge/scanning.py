@@ -8,8 +8,8 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from ferrule.errors import ConfigError
-from ferrule.home import home
-from ferrule.places import SECRET_NAME, is_within, real
+from ferrule.support.home import home
+from ferrule.support.places import SECRET_NAME, is_within, real
 
 KINDS = {
     **dict.fromkeys((".md", ".markdown", ".mdx"), "markdown"),

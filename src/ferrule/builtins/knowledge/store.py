@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ferrule.errors import ConfigError, StoreError
-from ferrule.home import home
+from ferrule.support.home import home
 
 log = logging.getLogger("ferrule")
 

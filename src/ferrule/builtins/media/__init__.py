@@ -11,7 +11,7 @@ from ferrule.builtins.media.options import MediaOptions, choose_server, default_
 from ferrule.builtins.options import read_options
 from ferrule.errors import ConfigError
 from ferrule.messages import File
-from ferrule.packages import how_to_install
+from ferrule.support.packages import how_to_install
 from ferrule.tools import Context, Tool, Toolset
 from ferrule.tools.concern import Concern
 from ferrule.tools.schema import object_schema

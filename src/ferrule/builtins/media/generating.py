@@ -21,7 +21,7 @@ from ferrule.builtins.service import Service
 from ferrule.builtins.web.download import Downloader, parse_url
 from ferrule.builtins.web.options import WebOptions
 from ferrule.errors import ToolError
-from ferrule.threads import in_thread
+from ferrule.support.threads import in_thread
 
 _GPT_SHAPES = {"1024x1024": 1, "1536x1024": 3 / 2, "1024x1536": 2 / 3}
 _MAX_BYTES = 50_000_000

@@ -12,7 +12,7 @@ from ferrule.builtins.files.approvals import Approvals
 from ferrule.builtins.files.disk import open_file, printable
 from ferrule.errors import ToolError
 from ferrule.messages import File
-from ferrule.threads import in_thread
+from ferrule.support.threads import in_thread
 from ferrule.tools import Context
 from ferrule.tools.concern import Concern
 

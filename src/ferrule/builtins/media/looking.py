@@ -12,7 +12,7 @@ from ferrule.builtins.media import boxes, drawing
 from ferrule.builtins.media.options import MediaOptions
 from ferrule.errors import ToolError
 from ferrule.messages import File
-from ferrule.threads import in_thread
+from ferrule.support.threads import in_thread
 from ferrule.tools import Context
 
 _FORMATS = ("PNG", "JPEG", "GIF", "WEBP", "BMP", "TIFF")

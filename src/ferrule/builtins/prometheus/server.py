@@ -18,8 +18,8 @@ from ferrule.builtins.options import Url, option, secret
 from ferrule.builtins.prometheus.promql import metrics_in, moment, render
 from ferrule.builtins.service import Fault, Response, Service, ServiceError
 from ferrule.errors import ConfigError, ToolError
-from ferrule.threads import in_thread
-from ferrule.yaml_file import suggestion
+from ferrule.support.threads import in_thread
+from ferrule.support.yaml_file import suggestion
 
 _LISTED, _WITH_LABELS, _LABEL_VALUES, _SAMPLED_SERIES = 30, 5, 8, 200
 _ALERTS = ("ALERTS", "ALERTS_FOR_STATE")  # which exist only once an alert has been raised

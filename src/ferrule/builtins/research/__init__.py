@@ -11,7 +11,7 @@ from ferrule.builtins.research.options import ResearchOptions
 from ferrule.builtins.research.wikipedia import wikipedia_tool
 from ferrule.builtins.research.wolfram import wolfram_tool
 from ferrule.builtins.research.youtube import youtube_tool
-from ferrule.packages import how_to_install
+from ferrule.support.packages import how_to_install
 from ferrule.tools import Toolset
 from ferrule.tools.toolset import BUILT_IN, Unavailable
 

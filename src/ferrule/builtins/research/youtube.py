@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from ferrule.builtins.listing import line, nothing_found, numbered, query_schema
 from ferrule.builtins.research.options import SETTINGS, ResearchOptions
 from ferrule.builtins.service import Fault, Kind, Response, Service
-from ferrule.threads import in_thread
+from ferrule.support.threads import in_thread
 from ferrule.tools import Tool
 
 _DESCRIPTION = (

@@ -16,8 +16,8 @@ from ferrule.builtins.sql.connection import Connection
 from ferrule.builtins.sql.results import receipt, table
 from ferrule.builtins.sql.schema import Schema
 from ferrule.errors import ConfigError, ToolError
-from ferrule.packages import how_to_install
-from ferrule.threads import in_thread
+from ferrule.support.packages import how_to_install
+from ferrule.support.threads import in_thread
 from ferrule.tools import Context, Tool, Toolset
 from ferrule.tools.schema import object_schema
 

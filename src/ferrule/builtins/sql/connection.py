@@ -15,8 +15,8 @@ from typing import Any, ClassVar
 from ferrule.builtins.drafting import QueryError
 from ferrule.builtins.sql.address import Address
 from ferrule.errors import ToolError
-from ferrule.redaction import HIDDEN
-from ferrule.threads import in_thread
+from ferrule.support.redaction import HIDDEN
+from ferrule.support.threads import in_thread
 
 CONNECT_SECONDS = 10
 _INTERRUPTS = 20

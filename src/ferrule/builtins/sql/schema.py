@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 
 from ferrule.builtins.sql.connection import Rows
 from ferrule.errors import ToolError
-from ferrule.yaml_file import suggestion
+from ferrule.support.yaml_file import suggestion
 
 MOST_CHARS = 12_000
 

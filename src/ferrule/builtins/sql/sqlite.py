@@ -6,7 +6,7 @@ import sqlite3
 
 from ferrule.builtins.sql.connection import Connection, Rows
 from ferrule.builtins.sql.statement import is_reading_pragma
-from ferrule.places import real
+from ferrule.support.places import real
 
 _LONGEST_VALUE = 100_000_000
 

@@ -10,8 +10,8 @@ from ferrule.builtins.images import image_type
 from ferrule.builtins.web.download import Download, shown
 from ferrule.errors import ToolError
 from ferrule.messages import File
-from ferrule.packages import install_remedy
-from ferrule.redaction import describe
+from ferrule.support.packages import install_remedy
+from ferrule.support.redaction import describe
 
 _UNLABELLED = "application/octet-stream"
 

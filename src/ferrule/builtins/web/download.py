@@ -17,9 +17,9 @@ from ferrule.builtins.service import explain
 from ferrule.builtins.web.addresses import as_address, is_listed, is_private_host
 from ferrule.builtins.web.options import WebOptions
 from ferrule.errors import ConfigError, ToolError
-from ferrule.fetching import REDIRECTS, read_body
 from ferrule.models.transport import proxy_for
-from ferrule.threads import in_thread
+from ferrule.support.fetching import REDIRECTS, read_body
+from ferrule.support.threads import in_thread
 from ferrule.version import USER_AGENT
 
 MAX_REDIRECTS = 10

@@ -4,7 +4,7 @@ from importlib.util import find_spec
 
 from ferrule.builtins.web.options import WebOptions
 from ferrule.errors import ConfigError
-from ferrule.yaml_file import fold, suggestion
+from ferrule.support.yaml_file import fold, suggestion
 
 _ENGINES = ("tavily", "searxng", "brave", "duckduckgo")
 _OTHER_NAMES = {"searx": "searxng", "ddg": "duckduckgo", "ddgs": "duckduckgo"}
@@ -24,7 +24,7 @@ def choose_engine(options: WebOptions) -> str:
     if engine == "brave" and not options.brave_api_key:
         raise ConfigError("Brave needs a key. Set tools.web.brave_api_key or BRAVE_API_KEY.")
     if engine == "duckduckgo" and not find_spec("ddgs"):
-        from ferrule.packages import how_to_install
+        from ferrule.support.packages import how_to_install
 
         raise ConfigError(f"DuckDuckGo needs the package ddgs. {how_to_install('ddgs')}")
     return engine

@@ -13,7 +13,7 @@ from ferrule.builtins.web.download import Downloader, parse_url, shown
 from ferrule.builtins.web.options import WebOptions
 from ferrule.errors import ToolError
 from ferrule.messages import File
-from ferrule.threads import in_thread
+from ferrule.support.threads import in_thread
 
 _KEPT_DOCUMENTS = 32
 _KEPT_CHARS = 30_000_000

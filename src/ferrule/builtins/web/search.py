@@ -11,7 +11,7 @@ from ferrule.builtins.listing import line, nothing_found, numbered
 from ferrule.builtins.service import Fault, Response, Service
 from ferrule.builtins.web.options import WebOptions
 from ferrule.errors import ToolError
-from ferrule.threads import in_thread
+from ferrule.support.threads import in_thread
 
 _SETTINGS = "tools.web"
 _TITLE_CHARS, _SNIPPET_CHARS = 150, 400

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from ferrule.home import expand_user, is_trusted
+from ferrule.support.home import expand_user, is_trusted
 
 
 class AgentFolders(NamedTuple):

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from ferrule.redaction import remember
 from ferrule.sessions.opening import is_url
-from ferrule.yaml_file import Entry
+from ferrule.support.redaction import remember
+from ferrule.support.yaml_file import Entry
 
 
 @dataclass(frozen=True, kw_only=True)

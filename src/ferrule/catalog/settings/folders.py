@@ -7,9 +7,9 @@ import re
 from collections.abc import Iterator
 from pathlib import PureWindowsPath
 
-from ferrule.home import home
 from ferrule.sources.specs import ToolFolder
-from ferrule.yaml_file import Entry
+from ferrule.support.home import home
+from ferrule.support.yaml_file import Entry
 
 _GIT_URL = r"[A-Za-z][\w+]+://|[\w.-]+@[\w.-]+:"
 

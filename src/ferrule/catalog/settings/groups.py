@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
-from ferrule.yaml_file import Entry
+from ferrule.support.yaml_file import Entry
 
 
 class Member(NamedTuple):

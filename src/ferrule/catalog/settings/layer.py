@@ -20,10 +20,10 @@ from ferrule.compat.jarvis.servers import Servers, read_servers
 from ferrule.limits import Limits
 from ferrule.models.base import SAMPLING_SETTINGS, ModelSettings
 from ferrule.models.providers import Provider, canonical
-from ferrule.permissions import Permissions
+from ferrule.runtime.rules import Permissions
 from ferrule.sources.specs import OpenApiSource, ToolFolder
+from ferrule.support.yaml_file import Entry, Source, closest, fold, read_text, suggestion, variable
 from ferrule.tools.toolset import Unavailable
-from ferrule.yaml_file import Entry, Source, closest, fold, read_text, suggestion, variable
 
 _VERSION = 1
 _LIMITS = tuple(limit.name for limit in fields(Limits))

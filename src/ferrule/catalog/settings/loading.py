@@ -18,10 +18,10 @@ from ferrule.compat.chatchat import settings as chatchat_settings
 from ferrule.compat.chatchat.builtin_settings import translate
 from ferrule.compat.chatchat.settings import ChatchatSettings
 from ferrule.compat.jarvis.settings import JarvisSettings
-from ferrule.home import AGENTS_FILE, PROJECT_FOLDER, home, is_trusted
 from ferrule.sources.specs import McpServer, OpenApiSource, ToolFolder
+from ferrule.support.home import AGENTS_FILE, PROJECT_FOLDER, home, is_trusted
+from ferrule.support.yaml_file import Entry, Source, fold, read
 from ferrule.tools.toolset import Unavailable
-from ferrule.yaml_file import Entry, Source, fold, read
 
 T = TypeVar("T")
 _REPLACED = ("instructions", "mode", "allow", "sync", "tool_search", "store")

@@ -7,8 +7,8 @@ from dataclasses import fields, replace
 from typing import Any, get_args, get_type_hints
 
 from ferrule.models.providers import PROVIDERS, Protocol, Provider, Quirks, canonical, moved, origin
-from ferrule.redaction import remember
-from ferrule.yaml_file import Entry, suggestion
+from ferrule.support.redaction import remember
+from ferrule.support.yaml_file import Entry, suggestion
 
 _KEYS = ("protocol", "base_url", "key_variable", "api_key", "key_header", "headers", "body", "quirks", "prices")
 _ALIASES = {"url": "base_url", "api_key_env": "key_variable", "extra_body": "body", "extra_headers": "headers"}

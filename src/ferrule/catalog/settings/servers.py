@@ -8,8 +8,8 @@ from typing import Any, TypeVar
 
 from ferrule.compat.jarvis.servers import Servers, read_server
 from ferrule.sources.specs import AUTH_KEYS, McpServer, OpenApiSource
+from ferrule.support.yaml_file import Entry, VariableError, closest, suggestion
 from ferrule.tools.toolset import Unavailable
-from ferrule.yaml_file import Entry, VariableError, closest, suggestion
 
 T = TypeVar("T")
 

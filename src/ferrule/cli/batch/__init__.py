@@ -6,7 +6,7 @@ from argparse import Namespace
 from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 
-import ferrule.threads as threads
+import ferrule.support.threads as threads
 from ferrule.cli.assembly import build_agent
 from ferrule.cli.batch.local import here
 from ferrule.cli.batch.progress import progress_bar
@@ -17,7 +17,7 @@ from ferrule.cli.setup import Setup
 from ferrule.cli.terminal import Terminal
 from ferrule.errors import ConfigError
 from ferrule.events import Answer
-from ferrule.home import expand_user
+from ferrule.support.home import expand_user
 
 
 def batch(options: Namespace, terminal: Terminal) -> int:

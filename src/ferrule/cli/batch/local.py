@@ -7,12 +7,12 @@ from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing, asynccontextmanager
 from pathlib import Path
 
-from ferrule.agent import Agent
+from ferrule.agents.agent import Agent
 from ferrule.cli.batch.running import Place
 from ferrule.cli.recording import note_command
 from ferrule.events import Event
 from ferrule.sessions import SqliteStore
-from ferrule.threads import in_thread
+from ferrule.support.threads import in_thread
 
 
 @asynccontextmanager

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing, asynccontextmanager
 
+from ferrule.agents.hosting import Choice
 from ferrule.cli.batch.running import Place
 from ferrule.cluster import Cluster
 from ferrule.events import Event
-from ferrule.hosting import Choice
-from ferrule.threads import in_thread
+from ferrule.support.threads import in_thread
 
 
 @asynccontextmanager

@@ -15,9 +15,9 @@ from ferrule.cli.batch.prompts import Prompt, Prompts
 from ferrule.cli.batch.results import Results
 from ferrule.errors import ApprovalPending, ConfigError, FerruleError, ModelError, StoreError
 from ferrule.events import DoneEvent, Event
-from ferrule.redaction import describe, redact
 from ferrule.sessions import Store
-from ferrule.threads import in_thread
+from ferrule.support.redaction import describe, redact
+from ferrule.support.threads import in_thread
 
 log = logging.getLogger("ferrule")
 

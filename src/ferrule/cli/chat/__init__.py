@@ -14,7 +14,7 @@ from ferrule.cli.sessions import configured_store
 from ferrule.cli.streams import OutputLost
 from ferrule.cli.terminal import RED, YELLOW, Terminal
 from ferrule.errors import FerruleError
-from ferrule.redaction import describe
+from ferrule.support.redaction import describe
 from ferrule.version import __version__
 
 _RECALLED_EXCHANGES, _RECALLED_LINES, _RECALLED_CHARS = 3, 15, 1500

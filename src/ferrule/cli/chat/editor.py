@@ -17,8 +17,8 @@ from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 from prompt_toolkit.output import create_output
 from prompt_toolkit.styles import Style
 
-from ferrule.home import home
-from ferrule.redaction import redact
+from ferrule.support.home import home
+from ferrule.support.redaction import redact
 
 log = logging.getLogger("ferrule")
 

@@ -6,7 +6,7 @@ import shlex
 from argparse import Namespace
 from contextlib import AsyncExitStack, aclosing
 
-import ferrule.threads as threads
+import ferrule.support.threads as threads
 from ferrule.catalog.models import known_providers
 from ferrule.cli.assembly import build_agent, chosen_model, keep_agent
 from ferrule.cli.attachments import attachment, mentioned_paths, with_texts
@@ -15,8 +15,8 @@ from ferrule.cli.recording import keep_restrictions, note_command
 from ferrule.cli.setup import Setup
 from ferrule.cli.terminal import Terminal
 from ferrule.messages import File
+from ferrule.runtime.toolbox import Offer
 from ferrule.sessions import Session, Store
-from ferrule.toolbox import Offer
 
 
 class Chat:

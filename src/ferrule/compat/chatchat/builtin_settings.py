@@ -9,7 +9,7 @@ import logging
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-from ferrule.yaml_file import fold
+from ferrule.support.yaml_file import fold
 
 log = logging.getLogger("ferrule")
 

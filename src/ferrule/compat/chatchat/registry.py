@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from functools import cached_property
 from typing import Any
 
-import ferrule.threads as threads
+import ferrule.support.threads as threads
 from ferrule.compat.argument_models import schema_of, validate
 from ferrule.compat.chatchat.signatures import FIELD_PREFIX, field_defaults, model_of
 from ferrule.errors import SchemaError

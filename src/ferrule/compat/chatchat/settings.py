@@ -9,9 +9,9 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from ferrule.home import expand_user, is_trusted
-from ferrule.places import CHATCHAT_FILES
-from ferrule.yaml_file import Entry, Source, fold, parse, read, read_text, suggestion
+from ferrule.support.home import expand_user, is_trusted
+from ferrule.support.places import CHATCHAT_FILES
+from ferrule.support.yaml_file import Entry, Source, fold, parse, read, read_text, suggestion
 
 _TOOLS, _MODELS, _PROMPTS = CHATCHAT_FILES
 _MODEL_KEYS = ("DEFAULT_LLM_MODEL", "MODEL_PLATFORMS")

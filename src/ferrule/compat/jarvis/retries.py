@@ -10,7 +10,7 @@ from contextvars import ContextVar
 from typing import TypeVar
 
 from ferrule.errors import LimitError
-from ferrule.redaction import describe
+from ferrule.support.redaction import describe
 
 T = TypeVar("T")
 

@@ -14,7 +14,7 @@ from ferrule.compat.jarvis.base_platform import BasePlatform
 from ferrule.errors import ModelError
 from ferrule.messages import Message
 from ferrule.models import Request
-from ferrule.redaction import redact
+from ferrule.support.redaction import redact
 
 NOTE = "jarvis_platform"
 _VERSION = 1

@@ -9,10 +9,10 @@ from itertools import count
 from typing import Literal
 
 from ferrule.errors import ConfigError
-from ferrule.home import expand_user
 from ferrule.sources.specs import McpServer
+from ferrule.support.home import expand_user
+from ferrule.support.yaml_file import Entry, VariableError, closest, fold
 from ferrule.tools.toolset import Unavailable
-from ferrule.yaml_file import Entry, VariableError, closest, fold
 
 _SERVER_KEYS = (
     *("type", "name", "enable", "command", "args", "env"),

@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ferrule.compat.jarvis.servers import Servers, read_servers
-from ferrule.home import expand_user
-from ferrule.yaml_file import Entry, Source, closest, fold, parse, read, suggestion, variable
+from ferrule.support.home import expand_user
+from ferrule.support.yaml_file import Entry, Source, closest, fold, parse, read, suggestion, variable
 
 _CHOICE = ("platform", "model", "llm_group")
 _KEYS = (*_CHOICE, "llm_groups", "data_path", "tool_load_dirs", "mcp", "execute_tool_confirm", "env")

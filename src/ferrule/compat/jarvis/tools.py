@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import ferrule.threads as threads
+import ferrule.support.threads as threads
 from ferrule.compat.agent_brain import BaseTool
 from ferrule.compat.jarvis.agent import agent_for
 from ferrule.compat.jarvis.retries import awaited

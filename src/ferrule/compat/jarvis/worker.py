@@ -10,10 +10,10 @@ from typing import TypeVar
 
 from ferrule.compat.jarvis.retries import awaited
 from ferrule.errors import ModelError
-from ferrule.packages import install_remedy
-from ferrule.printing import redirected
-from ferrule.redaction import describe, redact
-from ferrule.threads import in_thread
+from ferrule.support.packages import install_remedy
+from ferrule.support.printing import redirected
+from ferrule.support.redaction import describe, redact
+from ferrule.support.threads import in_thread
 
 T = TypeVar("T")
 

@@ -12,7 +12,7 @@ from typing import Any
 from ferrule.errors import FerruleError, ModelError
 from ferrule.models.local.prompt_cache import PromptCache, cache_folder, opening_of
 from ferrule.models.local.server import Chunk, Route, Server
-from ferrule.threads import in_thread
+from ferrule.support.threads import in_thread
 
 log = logging.getLogger("ferrule")
 

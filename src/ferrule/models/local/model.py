@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from ferrule.home import expand_user
 from ferrule.models.base import Model, ModelSettings, Part, Request
 from ferrule.models.chat import chat_body
 from ferrule.models.chat_template import TemplateCheck
@@ -16,7 +15,8 @@ from ferrule.models.local.engine import Engine
 from ferrule.models.local.header import Header, read_header
 from ferrule.models.local.server import import_engine
 from ferrule.models.local.step import Step
-from ferrule.threads import in_thread
+from ferrule.support.home import expand_user
+from ferrule.support.threads import in_thread
 
 CONTEXT_SIZE = 8192
 _LAST_RESORT = "ferrule fell back to a tiny model, which may call a tool that nobody asked for"

@@ -10,9 +10,9 @@ import os
 from collections.abc import Callable
 from pathlib import Path
 
-from ferrule.home import home
 from ferrule.models.local import machine
 from ferrule.models.local.server import Chunk, Server, import_engine
+from ferrule.support.home import home
 
 FORMAT = 1
 MOST_BYTES = 1_000_000_000

@@ -13,10 +13,10 @@ from typing import NamedTuple
 from rich.filesize import decimal
 
 from ferrule.errors import ConfigError
-from ferrule.home import expand_user
 from ferrule.models.local import hub, machine
 from ferrule.models.local.progress import progress
 from ferrule.models.local.server import total_memory
+from ferrule.support.home import expand_user
 
 DEFAULT, DEFAULT_FILE = "openbmb/MiniCPM5-2B-GGUF", "MiniCPM5-2B-Q4_K_M.gguf"
 SECOND_COPY, SECOND = "ggml-org/SmolLM3-3B-GGUF", "HuggingFaceTB/SmolLM3-3B"

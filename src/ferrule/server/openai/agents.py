@@ -6,17 +6,17 @@ import os
 from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
 
+from ferrule.agents.hosting import Choice
+from ferrule.agents.jobs import Job, Runner, Terms
 from ferrule.errors import StoreError
 from ferrule.events import DoneEvent, Event, ReasoningEvent, RetractEvent, TextEvent, ToolCallEvent
-from ferrule.hosting import Choice
-from ferrule.jobs import Job, Runner, Terms
 from ferrule.messages import AssistantMessage, Message, UserMessage
 from ferrule.models.reply import Reply
 from ferrule.server.openai.body import Body, invalid
 from ferrule.server.openai.outbox import Outbox
 from ferrule.server.site import Site
 from ferrule.sessions import Session, Store
-from ferrule.threads import in_thread
+from ferrule.support.threads import in_thread
 
 
 async def run_agent(site: Site, body: Body, terms: Terms, messages: list[Message], outbox: Outbox) -> AssistantMessage:

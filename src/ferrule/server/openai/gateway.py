@@ -6,13 +6,13 @@ from contextlib import aclosing
 from copy import copy
 from dataclasses import dataclass, replace
 
-from ferrule.calls.checking import storable_name
 from ferrule.errors import ConfigError, ModelError, ToolError
 from ferrule.messages import NO_USAGE, AssistantMessage, Message, ToolCall, ToolResult, UserMessage
 from ferrule.models import Model, Request
 from ferrule.models.attachments import adapted
 from ferrule.models.reply import Reply
-from ferrule.output import Output
+from ferrule.runtime.calls.checking import storable_name
+from ferrule.runtime.output import Output
 from ferrule.server.errors import HttpError
 from ferrule.server.openai.body import Body, invalid
 from ferrule.server.openai.history import new_call_id

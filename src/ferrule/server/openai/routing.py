@@ -11,8 +11,8 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 import ferrule.models as models
-from ferrule.hosting import NotOffered
-from ferrule.jobs import Terms
+from ferrule.agents.hosting import NotOffered
+from ferrule.agents.jobs import Terms
 from ferrule.messages import AssistantMessage
 from ferrule.models.encoding import Json
 from ferrule.server.bodies import json_response, read_json

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from ferrule.errors import SchemaError
 from ferrule.models.encoding import dumps
-from ferrule.output import Output
+from ferrule.runtime.output import Output
 from ferrule.server.openai.body import Body, Function, invalid
 from ferrule.server.openai.recent import Recent
-from ferrule.threads import in_thread
+from ferrule.support.threads import in_thread
 from ferrule.tools import Tool
 
 MOST_BYTES = 1024 * 1024

@@ -9,7 +9,7 @@ from psycopg import Error
 from psycopg.conninfo import conninfo_to_dict
 
 from ferrule.errors import ConfigError
-from ferrule.redaction import remember
+from ferrule.support.redaction import remember
 
 # A machine that vanishes is noticed within about half a minute.
 _DEFAULTS = {

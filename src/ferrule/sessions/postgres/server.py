@@ -18,9 +18,9 @@ import psycopg
 from psycopg.pq import TransactionStatus
 
 from ferrule.errors import StoreError
-from ferrule.redaction import redact
 from ferrule.sessions.postgres import schema
 from ferrule.sessions.postgres.address import read_url
+from ferrule.support.redaction import redact
 
 T = TypeVar("T")
 Connection = psycopg.Connection[Any]

@@ -9,10 +9,10 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from ferrule.errors import ConfigError
-from ferrule.packages import how_to_install
 from ferrule.sessions.rows import DamagedSession, RowStore, restore
 from ferrule.sessions.store import SessionInfo, Store, Stored
 from ferrule.sessions.summary import Summary
+from ferrule.support.packages import how_to_install
 
 if TYPE_CHECKING:
     from ferrule.sessions.postgres.lease import PostgresLease

@@ -16,11 +16,11 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from ferrule.atomic import replace_file
-from ferrule.redaction import redact
 from ferrule.sources.git import clones
 from ferrule.sources.git.command import DETACHED, Git, GitError, environment
 from ferrule.sources.specs import ToolFolder
+from ferrule.support.atomic import replace_file
+from ferrule.support.redaction import redact
 
 log = logging.getLogger("ferrule")
 

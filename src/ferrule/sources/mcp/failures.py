@@ -8,10 +8,10 @@ from mcp.client.oauth import AuthorizationRequiredError, OAuthError, PreRegistra
 from pydantic import ValidationError
 
 from ferrule.errors import FerruleError
-from ferrule.redaction import describe
 from ferrule.sources.mcp.guard import CANNOT_START
 from ferrule.sources.mcp.remote import HttpRoute
 from ferrule.sources.mcp.stdio import StdioRoute
+from ferrule.support.redaction import describe
 
 Route = StdioRoute | HttpRoute
 

@@ -9,8 +9,8 @@ from urllib.parse import unquote, urlsplit
 
 from ferrule.errors import ConfigError
 from ferrule.models.portable import PORTABLE_NAME
-from ferrule.redaction import HIDDEN, redact
 from ferrule.sources.specs import McpServer
+from ferrule.support.redaction import HIDDEN, redact
 
 MAX_NAME_CHARS = 64
 _KEY_IN_PATH = re.compile(r"[^/]{20,}")  # some hosts give each user a secret URL

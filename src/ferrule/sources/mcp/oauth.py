@@ -11,9 +11,9 @@ from urllib.parse import urlsplit
 import httpx2
 from mcp.client import oauth
 
-from ferrule import threads
 from ferrule.errors import ConfigError
 from ferrule.sources.specs import McpServer
+from ferrule.support import threads
 
 
 class _TokenFile(oauth.FileOAuthStore):

@@ -12,7 +12,6 @@ from yarl import URL
 
 from ferrule.errors import ConfigError, ToolError
 from ferrule.messages import File
-from ferrule.redaction import describe, redact
 from ferrule.sources.openapi.credentials import Credential, Credentials
 from ferrule.sources.openapi.document import Document, Json
 from ferrule.sources.openapi.encoding import build_request
@@ -20,6 +19,7 @@ from ferrule.sources.openapi.http import Reply, same_site, send
 from ferrule.sources.openapi.operations import METHODS, VARIABLE, Namer, read_operation, tool_name
 from ferrule.sources.openapi.schemas import Schemas
 from ferrule.sources.specs import OpenApiSource
+from ferrule.support.redaction import describe, redact
 from ferrule.tools import Tool
 
 MAX_REPLY_BYTES = 16 * 1024 * 1024

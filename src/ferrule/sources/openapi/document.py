@@ -71,7 +71,7 @@ class Document:
 def _read_yaml(text: str) -> Any:
     import yaml
 
-    from ferrule.yaml_file.tree import syntax_hint
+    from ferrule.support.yaml_file.tree import syntax_hint
 
     class Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
         yaml_implicit_resolvers: Json = {}  # noqa: RUF012

@@ -10,11 +10,11 @@ import aiohttp
 from yarl import URL
 
 from ferrule.errors import ToolError
-from ferrule.fetching import REDIRECTS, read_body
 from ferrule.messages import File
 from ferrule.models import pool
 from ferrule.models.transport import proxy_for
 from ferrule.sources.openapi.credentials import Credential
+from ferrule.support.fetching import REDIRECTS, read_body
 from ferrule.version import USER_AGENT
 
 MAX_REDIRECTS = 5

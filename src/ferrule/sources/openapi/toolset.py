@@ -10,15 +10,15 @@ from collections.abc import Sequence
 from yarl import URL
 
 from ferrule.errors import ConfigError, FerruleError
-from ferrule.home import expand_user
-from ferrule.redaction import redact
 from ferrule.sources.openapi.api import Api, http_url
 from ferrule.sources.openapi.credentials import Credentials
 from ferrule.sources.openapi.document import MAX_DOCUMENT_BYTES, Document
 from ferrule.sources.openapi.http import Request, label, same_site, send
 from ferrule.sources.openapi.operations import portable
 from ferrule.sources.specs import OpenApiSource
-from ferrule.threads import in_thread
+from ferrule.support.home import expand_user
+from ferrule.support.redaction import redact
+from ferrule.support.threads import in_thread
 from ferrule.tools import Tool, Toolset
 from ferrule.tools.toolset import Unavailable
 

@@ -1,0 +1,1 @@
+"""Build agents, and offer them to callers."""

@@ -1,0 +1,1 @@
+"""Carry out a run: ask the model, check its calls and run them."""

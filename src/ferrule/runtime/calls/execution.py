@@ -1,0 +1,198 @@
+"""Run one step's calls side by side. Whatever a tool does, its call ends with exactly one outcome."""
+
+from __future__ import annotations
+
+import asyncio
+import copy
+import logging
+import time
+from collections import deque
+from collections.abc import Callable, Coroutine
+from concurrent.futures import Future
+from contextlib import nullcontext
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import ferrule.support.threads as threads
+from ferrule.errors import ApprovalPending, StoreError, ToolError
+from ferrule.events import Event, ToolProgressEvent
+from ferrule.limits import Limits
+from ferrule.messages import File
+from ferrule.runtime.calls.checking import Valid
+from ferrule.runtime.calls.scope import AroundCall
+from ferrule.sessions import Session
+from ferrule.sessions.entries import Started
+from ferrule.support.packages import install_remedy
+from ferrule.support.redaction import describe, redact
+from ferrule.tools import Context
+from ferrule.tools.faults import ArgumentError
+from ferrule.tools.output import render
+from ferrule.tools.toolset import forwards
+
+log = logging.getLogger("ferrule")
+
+NewContext = Callable[..., Context]
+"""The run's context, given the keywords that differ for each call."""
+_MUTABLE = (dict, list)
+_UNWATCHED = nullcontext()
+_UNREAD = Context(workspace=Path())  # most tools take no context, and one is costly to make
+
+
+class Outcome(NamedTuple):
+    ok: bool
+    text: str
+    files: tuple[File, ...] = ()
+    seconds: float = 0.0
+
+
+@dataclass(slots=True)
+class _Running:
+    valid: Valid
+    started: float
+    task: asyncio.Task[None] | None = None
+    timer: asyncio.TimerHandle | None = None
+
+
+class Execution:
+    """Starts calls in order, as far as `exclusive` tools and the limit on parallel calls allow."""
+
+    def __init__(self, session: Session, new_context: NewContext, limits: Limits, around: AroundCall | None) -> None:
+        self.outcomes: dict[str, Outcome] = {}
+        """Of the calls that have ended, until the pipeline takes them."""
+        self.failure: StoreError | None = None
+        self.paused: set[str] = set()
+        """The calls in which a team member waits for an approval."""
+        self.news: deque[Event | Future[None]] = deque()
+        """Events from running calls. A future is to be resolved once those before it have been seen."""
+        self._session, self._new_context, self._limits, self._around = session, new_context, limits, around
+        self._loop = asyncio.get_running_loop()
+        self._waiting: deque[Valid] = deque()
+        self._running: dict[str, _Running] = {}
+        self._change: asyncio.Future[None] | None = None
+        self._stopped: list[asyncio.Task[None]] = []
+
+    def start(self, calls: list[Valid]) -> None:
+        self._waiting += calls
+        while self._waiting and self._has_room(self._waiting[0]):
+            valid = self._waiting.popleft()
+            running = self._running[valid.call.id] = _Running(valid, time.perf_counter())
+            work: Coroutine[Any, Any, None] | None = self._execute(valid)
+            is_plain = not (valid.tool.is_async or valid.tool._prints_progress or forwards(valid.toolset))
+            if work and is_plain and not self._around:
+                work = threads.head_start(work)  # a quick function is done before it needs a task and a timer
+            if work:
+                self._set_timer(valid.call.id, True)
+                running.task = self._loop.create_task(work)
+
+    async def changed(self) -> None:
+        """Wait for an outcome or for progress."""
+        self._change = self._loop.create_future()
+        await self._change
+
+    def cancel(self) -> None:
+        self._waiting.clear()
+        for running in list(self._running.values()):
+            self._stop(running, "was cancelled")
+
+    async def cleaned_up(self) -> None:
+        if unfinished := [task for task in self._stopped if not task.done()]:
+            await asyncio.wait(unfinished, timeout=threads.CLEANUP_SECONDS)
+
+    def _has_room(self, valid: Valid) -> bool:
+        first = next(iter(self._running.values()), None)
+        if first is None:
+            return True
+        alone = valid.tool.exclusive or first.valid.tool.exclusive
+        return not alone and len(self._running) < self._limits.max_parallel_calls
+
+    async def _execute(self, valid: Valid) -> None:
+        call, tool = valid.call, valid.tool
+        self._session._record(Started(call.id))
+        try:
+            await self._session._commit(durable=tool._may_write or not tool.read_only)
+        except StoreError as error:
+            self.failure = error
+            self._settle(call.id, False, f"{call.name} did not run, since the session could not be stored.")
+            return
+        try:
+            is_forwarded = forwards(valid.toolset)
+            context = self._context_for(valid) if is_forwarded or tool._takes_context else _UNREAD
+            # A tool that edits its arguments must not edit the history.
+            arguments = {k: copy.deepcopy(v) if isinstance(v, _MUTABLE) else v for k, v in call.arguments.items()}
+            with self._around(call) if self._around else _UNWATCHED:
+                if is_forwarded:
+                    value = await threads.call(valid.toolset.call_tool, call.name, arguments, context)
+                else:
+                    value = await tool.run(arguments, context)
+            self._settle(call.id, True, *render(value))
+        except ArgumentError as error:
+            self._settle(call.id, False, tool.refusal(error))
+        except ToolError as error:
+            self._settle(call.id, False, redact(str(error)) or f"{call.name} failed.")
+        except BaseException as error:  # sys.exit too; after a cancellation the call is already settled
+            if isinstance(error, ApprovalPending) and call.id in self._session._children:
+                self._pause(call.id)
+                return
+            log.debug("%s raised", call.name, exc_info=True)
+            lines = [f"{call.name} ran and failed with {describe(error)}", install_remedy(error)]
+            self._settle(call.id, False, "\n".join(filter(None, lines)))
+
+    def _context_for(self, valid: Valid) -> Context:
+        return self._new_context(
+            call_id=valid.call.id,
+            _on_progress=partial(self._report, valid),
+            _set_timer=partial(self._set_timer, valid.call.id),
+            _emit=partial(self._tell, valid.call.id),
+            **({"approved": True} if valid.approved else {}),
+        )
+
+    def _set_timer(self, id: str, ticking: bool) -> None:
+        """Stop a call's clock, or start it afresh."""
+        if not (running := self._running.get(id)):
+            return
+        if running.timer:
+            running.timer.cancel()
+        if ticking:
+            timeout = running.valid.tool.timeout or self._limits.tool_timeout
+            running.timer = self._loop.call_later(timeout, self._stop, running, f"timed out after {timeout:g} s")
+
+    def _stop(self, running: _Running, why: str) -> None:
+        if running.task:
+            running.task.cancel()
+            self._stopped.append(running.task)
+        tool = running.valid.tool
+        if not tool.is_async:  # its thread goes on, and an exclusive tool must not meet another
+            for valid in [valid for valid in self._waiting if tool.exclusive or valid.tool.exclusive]:
+                self._waiting.remove(valid)
+                text = f"{valid.tool.name} did not run, since {tool.name} may still be running."
+                self.outcomes[valid.call.id] = Outcome(False, text)
+        state = "It may have done part of its work" if tool.is_async else "It may still be running"
+        self._settle(running.valid.call.id, False, f"{tool.name} {why}. {state}, so check before you call it again.")
+
+    def _settle(self, id: str, ok: bool, text: str, files: tuple[File, ...] = ()) -> None:
+        if running := self._running.pop(id, None):
+            self.outcomes[id] = Outcome(ok, text, files, time.perf_counter() - running.started)
+            if running.timer:  # without one, `start` is still at work
+                running.timer.cancel()
+                self._wake()
+                self.start([])
+
+    def _wake(self) -> None:
+        if self._change and not self._change.done():
+            self._change.set_result(None)
+
+    def _pause(self, id: str) -> None:
+        self._settle(id, False, "")
+        if self.outcomes.pop(id, None):
+            self.paused.add(id)
+
+    def _report(self, valid: Valid, text: str, fraction: float | None) -> None:
+        fraction = fraction if isinstance(fraction, int | float) else None
+        self._tell(valid.call.id, ToolProgressEvent(valid.call.id, valid.call.name, str(text), fraction))
+
+    def _tell(self, id: str, news: Event | Future[None]) -> None:
+        if id in self._running:  # an abandoned thread may report for ever
+            self.news.append(news)
+            self._loop.call_soon_threadsafe(self._wake)

@@ -1,0 +1,193 @@
+"""Take one step's checked calls through hooks, approval and execution, and record one result for each."""
+
+from __future__ import annotations
+
+import copy
+import logging
+from collections.abc import AsyncGenerator, Mapping, Sequence
+from concurrent.futures import Future
+from contextlib import aclosing
+from dataclasses import replace
+
+import ferrule.support.threads as threads
+from ferrule.errors import ApprovalPending
+from ferrule.events import ApprovalEvent, Event, ToolCallEvent, ToolResultEvent
+from ferrule.messages import NO_USAGE, ToolCall, ToolResult
+from ferrule.runtime.calls.checking import Refused, Valid
+from ferrule.runtime.calls.execution import Execution, NewContext, Outcome
+from ferrule.runtime.calls.scope import AroundCall, Scope, hook_failure
+from ferrule.runtime.paging import cut
+from ferrule.runtime.repeats import Repeats
+from ferrule.sessions import Session
+from ferrule.tools.faults import ArgumentError
+
+log = logging.getLogger("ferrule")
+
+
+class Pipeline:
+    """Serves one run, a step at a time."""
+
+    def __init__(self, session: Session, scope: Scope, new_context: NewContext, around: AroundCall | None) -> None:
+        self._session, self._scope, self._new_context, self._around = session, scope, new_context, around
+        self._repeats = Repeats(scope.limits)
+        self._step: Sequence[Valid | Refused] = ()
+        self._valid: dict[str, Valid] = {}
+        """The step's calls that have no result yet."""
+        self._results: dict[str, ToolResult] = {}
+        self._direct: dict[str, str] = {}
+        self._waits = False
+
+    async def run(self, calls: Sequence[Valid | Refused]) -> AsyncGenerator[Event, None]:
+        """Each result is stored as soon as it is known. Only `ApprovalPending` leaves a call without one."""
+        scope, session = self._scope, self._session
+        self._step, self._valid, self._results = calls, {}, {}
+        execution = Execution(session, self._new_context, scope.limits, self._around)
+        is_paused = False
+        try:
+            # A refusal shares its call's commit. Found open later, a cut-off call might pass for a whole one.
+            for one in calls:
+                self._sort(one)
+            await session._commit()
+            for one in calls:
+                yield ToolCallEvent(one.call.id, one.call.name, one.call.arguments, one.call.repairs, one.call.dialect)
+            self._waits = False
+            for one in list(filter(self._needs_clearing, self._valid.values())):
+                async with aclosing(self._clear(one)) as questions:
+                    async for question in questions:
+                        yield question
+            if not self._waits:
+                execution.start(list(self._valid.values()))
+            for one in calls:
+                id = one.call.id
+                while execution.news or not (id in self._results or self._waits or id in execution.paused):
+                    if execution.news:
+                        if not isinstance(news := execution.news.popleft(), Future):
+                            yield news
+                        elif news.set_running_or_notify_cancel():
+                            news.set_result(None)
+                    elif execution.outcomes:
+                        await self._take_outcomes(execution)
+                    else:
+                        await execution.changed()
+                if result := self._results.get(id):
+                    yield ToolResultEvent(id, result.name, result.ok, result.text, result.files, result.seconds)
+            if is_paused := bool(self._valid):
+                raise ApprovalPending(scope.approvals.questions.waiting(), scope.budget.usage)
+        finally:
+            if not (is_paused or scope.parent):
+                scope.approvals.questions.clear()
+            if self._valid and not is_paused:
+                execution.cancel()
+                for one in list(self._valid.values()):
+                    self._record(one.call, self._interrupted(one, execution))
+                await execution.cleaned_up()
+
+    def end_step(self) -> str | None:
+        """The answer, if a `return_direct` tool gave one. Raises if the model goes round in circles."""
+        if not self._direct:
+            self._repeats.end_step()
+            return None
+        direct, self._direct = self._direct, {}
+        return "\n".join(direct[one.call.id] for one in self._step if one.call.id in direct)
+
+    def _sort(self, one: Valid | Refused) -> None:
+        if isinstance(one, Valid):
+            self._valid[one.call.id] = one
+        else:
+            self._record(one.call, Outcome(False, one.reason))
+
+    def _needs_clearing(self, valid: Valid) -> bool:
+        scope, tool = self._scope, valid.tool
+        return bool(scope.before or tool.review or scope.permissions.question(tool, valid.call._doubt))
+
+    async def _clear(self, valid: Valid) -> AsyncGenerator[ApprovalEvent, None]:
+        """Hooks, then the question. A refusal is stored at once, or a resumed run might not refuse."""
+        one, question = await self._examine(valid)
+        if question:
+            if (answer := self._scope.approvals.questions.answer_to(question)) is None:
+                yield question
+                answer = await self._ask(question)
+            self._waits |= answer is None
+            one = one if answer in (True, None) else _declined(one.call, answer)
+        self._sort(one)
+        if isinstance(one, Refused):
+            await self._session._commit()
+
+    async def _examine(self, valid: Valid) -> tuple[Valid | Refused, ApprovalEvent | None]:
+        scope, call, hook = self._scope, valid.call, "before_call"
+        context = self._new_context(call_id=call.id)
+        try:
+            for before in scope.before:
+                call = replace(call, arguments=copy.deepcopy(call.arguments))
+                if isinstance(arguments := await threads.call(before, call, context), Mapping):
+                    call = replace(call, arguments=dict(arguments))
+                valid.tool.check(call.arguments)
+            hook = "review"
+            valid, question = await scope.approvals.examine(valid._replace(call=call), scope.permissions, context)
+        except ArgumentError as error:
+            return Refused(valid.call, valid.tool.refusal(error)), None
+        except Exception as error:
+            return Refused(valid.call, f"{call.name} did not run: {hook_failure(hook, error)}"), None
+        return valid, question and scope.labelled(question)
+
+    async def _ask(self, question: ApprovalEvent) -> bool | str | None:
+        if not self._scope.approvals.can_ask:
+            remedy = "Run it at a terminal, or in full mode." if question.every_time else "An allow rule lets it."
+            log.warning("%s did not run, since nobody can be asked: %s. %s", question.name, question.reason, remedy)
+            return _Unasked(f"it needs approval ({question.reason}), and nobody can be asked. Tell the user.")
+        try:
+            return await self._scope.approvals.ask(question)
+        except Exception as error:
+            return _Unasked(hook_failure("approve", error))
+
+    async def _take_outcomes(self, execution: Execution) -> None:
+        for id in list(execution.outcomes):
+            self._record(self._valid[id].call, await self._conclude(self._valid[id], execution.outcomes[id]))
+            del execution.outcomes[id]
+        if execution.failure:
+            raise execution.failure
+        await self._session._commit()
+
+    async def _conclude(self, one: Valid, outcome: Outcome) -> Outcome:
+        call = one.call
+        for hook in self._scope.after:
+            result = ToolResult(call.id, call.name, outcome.ok, outcome.text, outcome.files, outcome.seconds)
+            try:
+                text = await threads.call(hook, call, result, self._new_context(call_id=call.id))
+            except Exception as error:  # the hook may be there to hide something, so the result stays out
+                text = f"{call.name} ran, but its result was withheld: {hook_failure('after_call', error)}"
+                return Outcome(False, text, (), outcome.seconds)
+            if isinstance(text, str):
+                outcome = outcome._replace(text=text)
+        if outcome.ok and one.tool.return_direct:
+            self._direct[call.id] = outcome.text
+        return outcome
+
+    def _interrupted(self, one: Valid, execution: Execution) -> Outcome:
+        outcome = execution.outcomes.get(one.call.id)
+        if outcome is None and one.call.id not in execution.paused:
+            return Outcome(False, f"{one.call.name} did not run: the run was cancelled.")
+        if outcome is None or self._scope.after:
+            return Outcome(False, f"{one.call.name} was started, but the run was cancelled. Its outcome is unknown.")
+        return outcome
+
+    def _record(self, call: ToolCall, outcome: Outcome) -> None:
+        text, whole, limit = outcome.text, None, self._scope.limits.max_result_chars
+        if len(text) > limit:
+            text, whole = cut(text, call.id, limit), text
+        text += self._repeats.note(call, outcome.text)
+        usage = self._scope.budget.in_calls.pop(call.id, NO_USAGE)
+        result = ToolResult(call.id, call.name, outcome.ok, text, outcome.files, outcome.seconds, whole, usage)
+        self._results[call.id] = result
+        self._valid.pop(call.id, None)
+        self._session._record(result)
+
+
+class _Unasked(str):
+    """A no that did not come from the user."""
+
+
+def _declined(call: ToolCall, answer: object) -> Refused:
+    if isinstance(answer, _Unasked):
+        return Refused(call, f"{call.name} did not run: {answer}")
+    return Refused(call, f"{call.name} did not run: the user said no. {answer or 'Do not try it another way.'}")

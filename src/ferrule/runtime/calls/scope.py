@@ -1,0 +1,79 @@
+"""What a run shares with the runs that it starts inside its calls."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+
+from ferrule.errors import LimitError, ToolError
+from ferrule.events import Event
+from ferrule.limits import Limits
+from ferrule.messages import ToolCall, ToolResult
+from ferrule.models import ModelSettings
+from ferrule.runtime.budget import Budget
+from ferrule.runtime.calls.approvals import Approvals
+from ferrule.runtime.rules import Permissions
+from ferrule.support.redaction import describe
+from ferrule.tools import Context
+
+log = logging.getLogger("ferrule")
+
+E = TypeVar("E", bound=Event)
+
+BeforeCall = Callable[[ToolCall, Context], Mapping[str, Any] | Awaitable[Mapping[str, Any] | None] | None]
+"""May return other arguments for the call, or raise `ToolError` to stop it."""
+AfterCall = Callable[[ToolCall, ToolResult, Context], str | Awaitable[str | None] | None]
+"""May return another text for the result, or raise `ToolError` to fail it."""
+AroundCall = Callable[[ToolCall], AbstractContextManager[object]]
+
+
+@dataclass(frozen=True, slots=True)
+class Scope:
+    permissions: Permissions
+    approvals: Approvals
+    budget: Budget
+    limits: Limits
+    settings: ModelSettings
+    before: tuple[BeforeCall, ...] = ()
+    after: tuple[AfterCall, ...] = ()
+    levels_left: int = 0
+    agent: str = ""
+    """A member's name. It is empty for the lead, as is `parent`."""
+    parent: str = ""
+
+    def under(self, lead: Scope, name: str, call_id: str) -> Scope:
+        """This scope, for a member that runs in one of the lead's calls. The lead's hooks have the last word."""
+        if lead.levels_left == 0:
+            raise LimitError("The team is nested too deeply to delegate again. Do this yourself.")
+        return replace(
+            self,
+            permissions=self.permissions.under(lead.permissions),
+            approvals=lead.approvals,
+            budget=Budget(self.limits.token_budget, lead.budget, call_id),
+            before=self.before + lead.before,
+            after=self.after + lead.after,
+            levels_left=min(self.levels_left, lead.levels_left - 1),
+            agent=name,
+            parent=lead.full_id(call_id),
+        )
+
+    def full_id(self, call_id: str) -> str:
+        return f"{self.parent}/{call_id}" if self.parent else call_id
+
+    def labelled(self, event: E) -> E:
+        """The event as the lead's stream shows it."""
+        if not self.parent or event.parent:
+            return event
+        id: dict[str, Any] = {"id": self.full_id(event.id)} if hasattr(event, "id") else {}
+        return replace(event, agent=self.agent, parent=self.parent, **id)
+
+
+def hook_failure(hook: str, error: Exception) -> str:
+    if isinstance(error, ToolError):
+        return str(error)
+    log.warning("The %s hook failed with %s", hook, describe(error))
+    log.debug("The %s hook raised", hook, exc_info=error)
+    return f"the {hook} hook failed with {describe(error)}"

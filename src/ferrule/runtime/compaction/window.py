@@ -1,0 +1,85 @@
+"""Tell when one run's conversation is about to outgrow the model's context."""
+
+from __future__ import annotations
+
+import json
+import re
+
+from ferrule.errors import ModelError
+from ferrule.events import CompactionEvent
+from ferrule.messages import AssistantMessage
+from ferrule.models import Model, Request
+from ferrule.runtime.budget import Budget
+from ferrule.runtime.compaction.view import tokens_in, tokens_in_text, visible
+from ferrule.sessions import Session
+
+FULL_AT, AIM = 0.8, 0.5
+"""Shares of the context. Aiming well below full keeps compactions, which cost the prompt cache, rare."""
+_STATED_SIZE = re.compile(
+    r"(?:context length is |tokens > |context size \(|tokens allowed \(|token limit: |should be \[1, ?)(\d[\d,]{2,10})",
+    re.IGNORECASE,
+)
+
+
+class Window:
+    def __init__(self, session: Session, model: Model, known: Model) -> None:
+        """`model` writes the summaries, and `known` is the same model unwrapped, which has the profile."""
+        self._session, self._model, self._known = session, model, known
+        self._counted, self._tokens = -1, 0
+        self._learned = (Window, known.name)
+
+    def is_full(self, request: Request) -> bool:
+        size = self._size(request)
+        return size is not None and self.tokens(request) > _room(size, request)
+
+    def tokens(self, request: Request) -> int:
+        """The provider's count at the last reply, plus an estimate of what came since."""
+        messages = self._session._messages
+        since = max(self._counted, self._session._compacted_at)
+        for place in reversed(range(since, len(messages))):
+            if isinstance(message := messages[place], AssistantMessage) and message.usage.input_tokens:
+                self._tokens = message.usage.input_tokens + tokens_in(messages[place:])
+                break
+        else:
+            if self._counted < 0:
+                self._tokens = _fixed_tokens(request) + tokens_in(request.messages)
+            else:
+                self._tokens += tokens_in(messages[since:])
+        self._counted = len(messages)
+        return self._tokens
+
+    async def shorten(self, request: Request, budget: Budget, overflow: ModelError | None) -> CompactionEvent | None:
+        """None if nothing more can go."""
+        from ferrule.runtime.compaction.plan import compact
+        from ferrule.runtime.compaction.summary import Summariser
+
+        session, used, size = self._session, self.tokens(request), self._size(request)
+        if size is None or (overflow and used <= _room(size, request)):
+            size = used  # the provider has just shown that this is too much
+        if overflow and (stated := _STATED_SIZE.search(str(overflow))):
+            size = min(size, int(stated[1].replace(",", "")))
+        fixed = _fixed_tokens(request)
+        scale = used / max(fixed + tokens_in(request.messages), 1)
+        most = max(int(_room(size, request) / scale) - fixed, 0)
+        aim = max(int(most * AIM / FULL_AT), 200)
+        plan = await compact(session, Summariser(self._model, request, budget, aim), aim, most)
+        if plan is None:
+            return None
+        if overflow:
+            session.conversation.memo[self._learned] = size
+        session._record(plan)
+        self._counted, self._tokens = len(session._messages), int((fixed + tokens_in(visible(session))) * scale)
+        return CompactionEvent(used, self._tokens)
+
+    def _size(self, request: Request) -> int | None:
+        learned: int | None = self._session.conversation.memo.get(self._learned)
+        return learned or request.settings.context_size or self._known.profile.context_size
+
+
+def _room(size: int, request: Request) -> int:
+    return max(min(int(size * FULL_AT), size - (request.settings.max_tokens or 0)), size // 2)
+
+
+def _fixed_tokens(request: Request) -> int:
+    tools = json.dumps([tool.spec() for tool in request.tools], ensure_ascii=False)
+    return tokens_in_text(request.instructions + tools)

@@ -1,0 +1,128 @@
+"""All of an agent's toolsets as one list of tools, rebuilt only when a toolset's listing changes."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import count
+
+from ferrule.runtime.rules import Permissions
+from ferrule.support.redaction import describe, redact
+from ferrule.tools import Tool, Toolset
+from ferrule.tools.definition import Hints
+from ferrule.tools.names import Names
+from ferrule.tools.toolset import BUILT_IN, Unavailable, flatten, forwards, listing
+
+log = logging.getLogger("ferrule")
+
+_Listing = tuple[Toolset, tuple[Tool, ...], tuple[Unavailable, ...]]
+
+
+@dataclass(frozen=True, slots=True)
+class Offer:
+    """The tools of one step."""
+
+    shown: tuple[Tool, ...]
+    """What the model is told of."""
+    names: Names
+    """Forbidden tools too, so that a call to one learns the real reason."""
+    owners: dict[str, Toolset]
+    unavailable: list[tuple[Unavailable, Toolset]]
+    instructions: str = ""
+    """What the toolsets add to the system prompt."""
+    caller: Tool | None = None
+    """The tool through which the model calls those that it is not shown."""
+
+
+class Toolbox:
+    def __init__(
+        self,
+        toolsets: Sequence[Toolset],
+        permissions: Permissions,
+        use_when: Mapping[str, Hints],
+        *,
+        warns: bool = True,
+    ) -> None:
+        self.toolsets = tuple(toolsets)
+        self.permissions = permissions
+        self._use_when, self._warns = use_when, warns
+        self._is_fixed = all(type(toolset) is Toolset for toolset in self.toolsets)
+        self._listings: list[_Listing] = []
+        self._offer = Offer((), Names(()), {}, [])
+        self._warned: set[Unavailable] = set()
+
+    def under(self, permissions: Permissions) -> Toolbox:
+        """The same tools under other rules."""
+        other = Toolbox(self.toolsets, permissions, self._use_when, warns=self._warns)
+        other._warned = self._warned
+        return other
+
+    async def offer(self, *more: Toolset) -> Offer:
+        if self._is_fixed and not more and len(self._listings) == len(self.toolsets):
+            return self._offer
+        listings = await list_each((*self.toolsets, *more))
+        if listings != self._listings:
+            self._listings, self._offer = listings, self._combine(listings)
+            for problem, _ in self._offer.unavailable:
+                if self._warns and not problem.expected and problem not in self._warned:
+                    self._warned.add(problem)
+                    log.warning("%s", outage_text(problem))
+        return self._offer
+
+    def _combine(self, listings: list[_Listing]) -> Offer:
+        known: dict[str, tuple[Tool, Toolset]] = {}
+        unavailable = [(problem, toolset) for toolset, _, problems in listings for problem in problems]
+        # A server's tool can be renamed, so it takes a built-in's name only by coming first.
+        rivals = (listed for one, listed, _ in listings if one.source != BUILT_IN and not one.renames_on_clash)
+        taken = {tool.name for listed in rivals for tool in listed}
+        for toolset, listed, _ in listings:
+            for tool in listed:
+                is_taken = tool.name in taken or known.get(tool.name, (tool,))[0].function != tool.function
+                if is_taken and toolset.source == BUILT_IN:
+                    reason = "A tool of yours has the same name, and replaces it."
+                    unavailable.append((Unavailable(f"the built-in {tool.name}", reason, BUILT_IN, True), toolset))
+                    continue
+                first, owner = known.setdefault(tool.name, (tool, toolset))
+                if first.function == tool.function:
+                    continue
+                prefix = re.sub(r"[^A-Za-z0-9_-]", "_", toolset.name)[:20]
+                options = (f"{prefix}{number if number > 1 else ''}__{tool.name}"[:64] for number in count(1))
+                qualified = next(name for name in options if name not in known)
+                reason = f"{owner.source or owner.name} has a tool of the same name, which comes first."
+                if toolset.renames_on_clash and not forwards(toolset):
+                    known[qualified] = tool.renamed(qualified), toolset
+                    if self._warns:
+                        log.warning("%s of %s is called %s, as %s", tool.name, toolset.name, qualified, reason)
+                else:
+                    name = f"{tool.name} of {toolset.source or toolset.name}"
+                    unavailable.append((Unavailable(name, f"{reason} Rename one."), toolset))
+        tools = [tool.with_hints(self._use_when.get(name, ())) for name, (tool, _) in known.items()]
+        shown = tuple(tool for tool in tools if not self.permissions.refusal(tool))
+        owners = {name: toolset for name, (_, toolset) in known.items()}
+        instructions = "\n\n".join(filter(None, dict.fromkeys(owners[tool.name].instructions for tool in shown)))
+        return Offer(shown, Names(tools), owners, unavailable, instructions)
+
+
+def outage_text(problem: Unavailable) -> str:
+    return redact(f"{problem.name} is unavailable: {problem.reason}")
+
+
+async def list_each(toolsets: Sequence[Toolset]) -> list[_Listing]:
+    """Each toolset with its tools and its problems. Servers start side by side."""
+    flat = await flatten(toolsets)
+    slow = [one for one in flat if type(one).list_tools is not Toolset.list_tools]
+    early = dict(zip(map(id, slow), await asyncio.gather(*map(_list, slow)), strict=True)) if len(slow) > 1 else {}
+    return [early.get(id(toolset)) or await _list(toolset) for toolset in flat]
+
+
+async def _list(toolset: Toolset) -> _Listing:
+    try:
+        tools = tuple(await listing(toolset))
+    except Exception as error:  # the user's code; the other toolsets go on working
+        return toolset, (), (Unavailable(toolset.name, describe(error)),)
+    if type(toolset) is not Toolset and not all(isinstance(tool, Tool) for tool in tools):
+        return toolset, (), (Unavailable(toolset.name, "it listed something that is no Tool. Wrap that with tool()."),)
+    return toolset, tools, tuple(toolset.unavailable)

@@ -1,0 +1,1 @@
+"""Help with threads, files, YAML and text. None of it knows what an agent is."""

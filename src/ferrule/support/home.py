@@ -1,0 +1,77 @@
+"""Where ferrule keeps its files, and which workspaces the user trusts."""
+
+from __future__ import annotations
+
+import json
+import os
+from pathlib import Path
+
+from ferrule.errors import ConfigError
+from ferrule.support.atomic import replace_file
+
+PROJECT_FOLDER = ".ferrule"
+AGENTS_FILE = "AGENTS.md"
+_STORE = "trusted.json"
+_VERSION = 1
+
+
+def home() -> Path:
+    """`FERRULE_HOME`, or `~/.ferrule`. It may not exist yet."""
+    return expand_user(os.environ.get("FERRULE_HOME", "").strip() or f"~/{PROJECT_FOLDER}").absolute()
+
+
+def expand_user(path: str | os.PathLike[str]) -> Path:
+    """Unlike `Path.expanduser`, this does not raise for an unknown user or in a container that has no home."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
+def is_trusted(workspace: Path) -> bool:
+    """Whether files found in this very folder may be loaded. Trust does not pass to the folders below it."""
+    # The workspace's own `.ferrule` is not resolved, or a link to the home would earn trust.
+    workspace, own = workspace.resolve(), home()
+    return workspace / PROJECT_FOLDER in (own.resolve(), own.parent.resolve() / own.name) or str(workspace) in _read()
+
+
+def trust(workspace: Path) -> None:
+    if not workspace.is_dir():
+        raise ConfigError(f"{workspace} is not a folder. Name the project's folder.")
+    _record(workspace, trusted=True)
+
+
+def distrust(workspace: Path) -> None:
+    if _read():
+        _record(workspace, trusted=False)
+
+
+def _read() -> set[str]:
+    store = home() / _STORE
+    try:
+        content = json.loads(store.read_text(encoding="utf-8-sig"))
+    except (FileNotFoundError, NotADirectoryError):
+        return set()
+    except OSError as error:
+        raise ConfigError(f"{store} cannot be read: {error.strerror}. Check its permissions.") from None
+    except (ValueError, RecursionError):
+        content = None
+    match content:
+        case {"version": int(version)} if version > _VERSION:
+            raise ConfigError(f"{store} was written by a newer ferrule. Upgrade ferrule.")
+        case {"version": 1, "workspaces": list(paths)} if all(isinstance(path, str) for path in paths):
+            return set(paths)
+    raise ConfigError(f"{store} is damaged. Delete it, and run `ferrule trust` again in each project.")
+
+
+def _record(workspace: Path, *, trusted: bool) -> None:
+    from filelock import FileLock, Timeout
+
+    store, path = home() / _STORE, str(workspace.resolve())
+    try:
+        store.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with FileLock(store.with_suffix(".lock"), timeout=10):
+            paths = _read() | {path} if trusted else _read() - {path}
+            text = json.dumps({"version": _VERSION, "workspaces": sorted(paths)}, indent=2) + "\n"
+            replace_file(store, text.encode(), new_mode=0o600)
+    except Timeout:
+        raise ConfigError(f"Another ferrule is still writing {store}. Try again.") from None
+    except OSError as error:
+        raise ConfigError(f"{store} cannot be written: {error.strerror}. Set FERRULE_HOME to another folder.") from None
