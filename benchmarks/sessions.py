@@ -73,7 +73,7 @@ def fill(store: SqliteStore) -> None:
         long += [UserMessage(TEXT), AssistantMessage("", (call,), model="clock", usage=usage), Started(call.id)]
         long += [ToolResult(call.id, "send", True, TEXT, seconds=0.1), AssistantMessage(TEXT, usage=usage)]
     for name, entries in {"long": long, **{f"short-{number}": long[:5] for number in range(MANY - 1)}}.items():
-        lease = store._lease(name)
+        lease = store.lease(name)
         lease.write(name, 0, entries, {}, durable=False)
         lease.release()
 

@@ -135,7 +135,7 @@ class ToolCall:
     """What the provider attached to the call, such as a signature. Only the same model gets it back."""
 
     @property
-    def _doubt(self) -> str:
+    def doubt(self) -> str:
         """Why its model cannot be relied on. It is stored with the call, so it holds whatever model resumes the run."""
         return self.opaque.get(_DOUBT, "") if self.opaque else ""
 

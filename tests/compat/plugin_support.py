@@ -13,7 +13,7 @@ def found_in(path):
     found = foreign_tools(import_plugin(path), path)
     for one in found:
         if isinstance(one, Tool):
-            one._prints_progress = True
+            one.prints_progress = True
     return found
 
 

@@ -71,7 +71,7 @@ async def crashed(store, shop, reply, results):
     )
     while len(store.session("a").messages) < 2 + results or "pay" not in shop.ran:
         await asyncio.sleep(0.005)
-    stored, lease = store._read("a", 0), store._lease("copy")
+    stored, lease = store.read("a", 0), store.lease("copy")
     lease.write("copy-id", 0, stored.entries, stored.notes, durable=False)
     lease.release()
     running.cancel()

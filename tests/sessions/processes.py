@@ -243,7 +243,7 @@ def many_writers(folder):
 def forked_store(folder):
     """The parent's close must not take the log from under the child, and its lease must not pass to the child."""
     store, (heard, shout), (wait, go_on) = SqliteStore(folder / "sessions.db"), os.pipe(), os.pipe()
-    lease = store._lease("parent")
+    lease = store.lease("parent")
     lease.write("id", 0, [UserMessage("a")], {}, durable=False)
 
     def child():
@@ -253,7 +253,7 @@ def forked_store(folder):
         write(store, "child", [UserMessage("c")], position=1)
         assert refusal(lambda: lease.write("id", 2, [UserMessage("stolen")], {}, durable=False))
         lease.release()
-        assert "in use" in refusal(store._lease, "parent")
+        assert "in use" in refusal(store.lease, "parent")
 
     pid = start(child)
     assert select.select([heard], [], [], 30)[0]

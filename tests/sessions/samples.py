@@ -34,7 +34,7 @@ NOTES = {"state:basket": '["tea", 2]', "ferrule:command": '{"folder": "/", "flag
 
 
 def write(store, name, entries, notes=None, *, position=0, id="0123456789ab"):
-    lease = store._lease(name)
+    lease = store.lease(name)
     try:
         lease.write(id, position, entries, notes or {}, durable=False)
     finally:

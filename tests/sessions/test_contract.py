@@ -18,9 +18,9 @@ KEY = 'sk-"quoted"\\and-long-0123456789'
 def test_every_entry_and_note_comes_back(store, open_store):
     write(store, "all", ENTRIES, NOTES)
 
-    assert open_store()._read("all", 0) == ("0123456789ab", ENTRIES, NOTES)
-    assert open_store()._read("all", 4).entries == ENTRIES[4:]
-    assert open_store()._read("other", 0) is None
+    assert open_store().read("all", 0) == ("0123456789ab", ENTRIES, NOTES)
+    assert open_store().read("all", 4).entries == ENTRIES[4:]
+    assert open_store().read("other", 0) is None
 
 
 @pytest.mark.parametrize(
@@ -37,7 +37,7 @@ def test_a_note_is_replaced_or_removed(store):
     write(store, "s", [UserMessage("a")], {"x": "1", "y": "2", "z": "3"})
     write(store, "s", [], {"x": "10", "y": None}, position=1)
 
-    assert store._read("s", 0).notes == {"x": "10", "z": "3"}
+    assert store.read("s", 0).notes == {"x": "10", "z": "3"}
 
 
 def test_the_list_sums_each_session_up_with_the_latest_first(store):
@@ -60,7 +60,7 @@ def test_absurd_token_counts_are_stored_too(store):
     entries = [AssistantMessage("a", usage=Usage(10**30, 1, 0, 1))]
     write(store, "s", entries)
 
-    assert store._read("s", 0).entries == entries
+    assert store.read("s", 0).entries == entries
 
 
 @pytest.mark.parametrize(
@@ -96,8 +96,8 @@ def test_deleting_one_session_leaves_another_its_files(store):
     assert [store.delete("gone"), store.delete("gone")] == [True, False]
     write(store, "new", [UserMessage("a")])
 
-    assert store._read("kept", 0)[1:] == (ENTRIES, NOTES)
-    assert store._read("new", 0)[1:] == ([UserMessage("a")], {})
+    assert store.read("kept", 0)[1:] == (ENTRIES, NOTES)
+    assert store.read("new", 0)[1:] == ([UserMessage("a")], {})
 
 
 async def test_a_session_in_use_can_be_read_but_not_written_or_deleted(store, open_store):
@@ -122,7 +122,7 @@ def test_a_stale_write_changes_nothing(store, position, id):
     with pytest.raises(StoreError, match="changed elsewhere"):
         write(store, "s", [UserMessage("late")], {"x": "1"}, position=position, id=id)
 
-    assert store._read("s", 0) == ("first", ENTRIES[:2], {})
+    assert store.read("s", 0) == ("first", ENTRIES[:2], {})
 
 
 def test_a_commit_is_all_or_nothing(store):
@@ -131,7 +131,7 @@ def test_a_commit_is_all_or_nothing(store):
     with pytest.raises(StoreError, match="must be JSON"):
         write(store, "s", [UserMessage("fine"), AssistantMessage(opaque={"a": object()})], position=1)
 
-    assert store._read("s", 0).entries == [AssistantMessage(opaque={"a": 1})]
+    assert store.read("s", 0).entries == [AssistantMessage(opaque={"a": 1})]
 
 
 def test_threads_share_a_store(store):
@@ -155,13 +155,13 @@ def test_keys_are_hidden_everywhere(store, monkeypatch):
             Compaction(summary=key),
         ]
 
-    lease = store._lease("s")
+    lease = store.lease("s")
     lease.write("id", 0, [UserMessage("before there was a key")], {}, durable=False)
     monkeypatch.setenv("SHOP_API_KEY", KEY)
     lease.write("id", 1, entries(KEY), {"n": r'["sk-\"quoted\"\\and-long-0123456789"]'}, durable=False)
     lease.release()
 
-    assert store._read("s", 1)[1:] == (entries("[hidden]"), {"n": '["[hidden]"]'})
+    assert store.read("s", 1)[1:] == (entries("[hidden]"), {"n": '["[hidden]"]'})
 
 
 def test_a_key_that_a_cut_runs_through_is_hidden(store, monkeypatch):
@@ -193,7 +193,7 @@ def test_deleting_a_session_removes_its_members_and_no_others(store):
 
     assert [one.name for one in store.sessions()] == ["lead 2", "lead"]
     assert store.delete("lead")
-    assert [name for name in names if store._read(name, 0)] == names[3:]
+    assert [name for name in names if store.read(name, 0)] == names[3:]
 
 
 def test_any_text_is_stored_as_it_is(store):
@@ -201,5 +201,5 @@ def test_any_text_is_stored_as_it_is(store):
     name, notes = "'; %s \\ $$ 图", {odd * 300: json.dumps(odd, ensure_ascii=False), "NULL": "null"}
     write(store, name, [UserMessage(odd), AssistantMessage(odd, model=odd)], notes)
 
-    assert store._read(name, 0)[1:] == ([UserMessage(odd), AssistantMessage(odd, model=odd)], notes)
+    assert store.read(name, 0)[1:] == ([UserMessage(odd), AssistantMessage(odd, model=odd)], notes)
     assert [one.name for one in store.sessions()] == [name]

@@ -25,7 +25,7 @@ store = PostgresStore(sys.argv[1])
 """
 _WRITER = """
 for name in sys.stdin:
-    lease = store.fenced("job", 1)._lease(name.strip())
+    lease = store.fenced("job", 1).lease(name.strip())
     try:
         for position in itertools.count():
             lease.write("id", position, [UserMessage("old" * int(sys.argv[2]))], {}, durable=False)
@@ -78,13 +78,13 @@ def test_a_writer_paused_at_any_moment_is_taken_over_and_then_refused(store, sta
         writer.send_signal(signal.SIGSTOP)
         os.waitpid(writer.pid, os.WUNTRACED)
 
-        lease = store.fenced("job", 2)._lease(f"s{turn}")
-        before = store._read(f"s{turn}", 0).entries
+        lease = store.fenced("job", 2).lease(f"s{turn}")
+        before = store.read(f"s{turn}", 0).entries
         writer.send_signal(signal.SIGCONT)
         assert writer.stdout.readline() == "refused\n"
         lease.write("id", len(before), [UserMessage("new")], {}, durable=False)
 
-        assert store._read(f"s{turn}", 0).entries == [*before, UserMessage("new")]
+        assert store.read(f"s{turn}", 0).entries == [*before, UserMessage("new")]
 
 
 def test_a_writer_paused_in_the_middle_of_a_commit_holds_nothing_up(store, start):
@@ -104,12 +104,12 @@ def test_a_writer_paused_in_the_middle_of_a_commit_holds_nothing_up(store, start
     writer.send_signal(signal.SIGCONT)
 
     assert writer.stdout.readline() == "refused\n"
-    assert store._read("s", count).entries == [UserMessage("old"), UserMessage("new")]
+    assert store.read("s", count).entries == [UserMessage("old"), UserMessage("new")]
 
 
 def test_a_takeover_covers_members_and_outlasts_its_lease(store):
     old, new = store.fenced("job", 1), store.fenced("job", 2)
-    leases = [old._lease("s"), old._lease("s\x1f'a'")]
+    leases = [old.lease("s"), old.lease("s\x1f'a'")]
 
     write(new, "s", [UserMessage("new")])
     write(store.fenced("another job", 1), "s", [UserMessage("next")], position=1)
@@ -119,7 +119,7 @@ def test_a_takeover_covers_members_and_outlasts_its_lease(store):
             lease.write("id", 0, [UserMessage("old")], {}, durable=False)
     for name in ("s", "s\x1f'b'"):
         with pytest.raises(LeaseLost):
-            old._lease(name)
+            old.lease(name)
 
 
 async def test_a_run_that_was_taken_over_starts_no_call(store):
@@ -130,7 +130,7 @@ async def test_a_run_that_was_taken_over_starts_no_call(store):
         sent.append(1)
 
     def take_over(_):
-        store.fenced("job", 2)._lease("s")
+        store.fenced("job", 2).lease("s")
         return True
 
     agent = Agent(ScriptedModel([call("send"), "Sent."]), tools=[send], ask=["send"], approve=take_over)
@@ -144,40 +144,40 @@ async def test_a_run_that_was_taken_over_starts_no_call(store):
 )
 def test_all_other_leases_exclude_each_other(open_store, first, second):
     one, other = (open_store().fenced(*fence) if fence else open_store() for fence in (first, second))
-    lease = one._lease("s")
+    lease = one.lease("s")
 
     with pytest.raises(SessionInUse):
-        other._lease("s")
+        other.lease("s")
     lease.release()
-    other._lease("s")
+    other.lease("s")
 
 
 def test_an_ordinary_lease_ends_with_its_process_though_a_forked_child_lives(store, start):
-    holder = start("lease = store._lease('s')\nif not os.fork(): print(store.sessions(), flush=True)\nsys.stdin.read()")
+    holder = start("lease = store.lease('s')\nif not os.fork(): print(store.sessions(), flush=True)\nsys.stdin.read()")
     assert holder.stdout.readline() == "[]\n"
     with pytest.raises(SessionInUse):
-        store._lease("s")
+        store.lease("s")
 
     holder.kill()
 
-    once_gone(lambda: store._lease("s"))
+    once_gone(lambda: store.lease("s"))
 
 
 def test_a_dead_workers_session_waits_for_its_job_but_not_for_ever(store, start):
-    assert start("store.fenced('job', 1)._lease('s')").wait() == 0
+    assert start("store.fenced('job', 1).lease('s')").wait() == 0
     with pytest.raises(SessionInUse, match="worker has stopped"):
-        once_gone(lambda: store._lease("s"))
+        once_gone(lambda: store.lease("s"))
 
     with store.connection() as connection:
         connection.execute("UPDATE ferrule_leases SET touched = touched - interval '5 minutes'")
     write(store, "s", [UserMessage("mine")])
 
     with pytest.raises(LeaseLost):
-        store.fenced("job", 2)._lease("s")
+        store.fenced("job", 2).lease("s")
 
 
 def test_many_processes_create_the_store_at_once(store, start):
-    code = "print(flush=True); store._lease(input()).write('id', 0, [UserMessage('a')], {}, durable=False)"
+    code = "print(flush=True); store.lease(input()).write('id', 0, [UserMessage('a')], {}, durable=False)"
     processes = [start(code) for _ in range(6)]
     for process in processes:
         process.stdout.readline()

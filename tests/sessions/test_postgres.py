@@ -67,7 +67,7 @@ def test_version_1_opens_and_continues(store, place, postgres_process):
     dump = Path(__file__).with_name("version-1.sql")
     subprocess.run([postgres_process.programs / "psql", "-Xq", "-vON_ERROR_STOP=1", "-f", dump, place], check=True)
 
-    assert store._read("all", 0) == ("0123456789ab", FIXTURE_ENTRIES, NOTES)
+    assert store.read("all", 0) == ("0123456789ab", FIXTURE_ENTRIES, NOTES)
     write(store, "all", [UserMessage("more")], position=len(FIXTURE_ENTRIES))
     write(store, "new", [UserMessage("a")])
     assert [(one.name, one.messages) for one in store.sessions()] == [("new", 1), ("all", 8)]
@@ -142,7 +142,7 @@ async def test_a_commit_that_was_given_up_but_arrived_is_neither_doubled_nor_los
 
 @real
 def test_a_lease_outlasts_a_crash_of_the_database(store, open_store, postgres_process):
-    lease = store._lease("s")
+    lease = store.lease("s")
     lease.write("id", 0, [UserMessage("before")], {}, durable=False)
     postgres_process.stop()
     (restart := threading.Timer(0.3, postgres_process.start)).start()
@@ -153,20 +153,20 @@ def test_a_lease_outlasts_a_crash_of_the_database(store, open_store, postgres_pr
 
     assert texts(open_store(), "s") == ["before", "after"]
     with pytest.raises(StoreError, match="in use"):
-        open_store()._lease("s")
+        open_store().lease("s")
 
 
 @real
 def test_a_lease_that_ended_while_the_database_was_away_is_free(place, postgres_process):
     with PostgresStore(place, patience=0) as store:
-        lease = store._lease("s")
+        lease = store.lease("s")
         postgres_process.stop()
         try:
             lease.release()
         finally:
             postgres_process.start()
         write(store, "s", ENTRIES)
-        assert store._read("s", 0).entries == ENTRIES
+        assert store.read("s", 0).entries == ENTRIES
 
 
 @real

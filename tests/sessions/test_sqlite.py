@@ -29,7 +29,7 @@ def sql(path, script):
 
 async def test_a_store_of_version_1_opens_whole_and_can_be_continued(path):
     with SqliteStore(path) as store:
-        assert store._read("every kind", 0) == ("0123456789ab", FIXTURE_ENTRIES, NOTES)
+        assert store.read("every kind", 0) == ("0123456789ab", FIXTURE_ENTRIES, NOTES)
         interrupted, info = store.sessions()
         assert (info.title, info.model, info.messages) == ("What is in 这张图?", "ollama:n", 7)
         assert (info.usage, info.finished, interrupted.finished) == (Usage(37, 12, 2, 3), True, False)

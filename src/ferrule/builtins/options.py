@@ -15,8 +15,8 @@ from types import NoneType
 from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar, get_args, get_origin, get_type_hints
 from urllib.parse import urlsplit
 
-from ferrule import redaction
 from ferrule.errors import ConfigError
+from ferrule.support import redaction
 from ferrule.support.yaml_file import Entry, Source
 
 if TYPE_CHECKING:

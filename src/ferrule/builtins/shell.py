@@ -39,7 +39,7 @@ class Shell(Toolset):
             review=self._sandboxed.review,
             preview=lambda arguments, context: arguments["command"],
         )
-        shell._is_always_listed = True
+        shell.is_always_listed = True
         super().__init__(tools=[shell])
 
     async def _shell(self, context: Context, command: str) -> str:

@@ -37,7 +37,7 @@ def load_file(path: Path) -> list[Toolset]:
     for toolset in toolsets:
         toolset.source = toolset.source or str(path)
         for tool in toolset._own.values():
-            tool._prints_progress = True
+            tool.prints_progress = True
     return toolsets
 
 

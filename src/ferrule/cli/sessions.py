@@ -77,7 +77,7 @@ def export(options: Namespace, terminal: Terminal) -> int:
         own = [f"{store.path}{end}" for end in ("", "-wal", "-shm", "-lock")] if isinstance(store, SqliteStore) else []
         if target and os.path.realpath(target) in own:
             raise ConfigError(f"{target} belongs to the store itself. Name another file.")
-        text = as_json_lines(session.name, store._read(session.name, 0)) if form == "jsonl" else as_markdown(session)
+        text = as_json_lines(session.name, store.read(session.name, 0)) if form == "jsonl" else as_markdown(session)
     if target:
         _save(target, text + "\n")
         terminal.note(f"Wrote {target}.")

@@ -36,7 +36,7 @@ def worker(options: Namespace, terminal: Terminal) -> int:
             finally:
                 await host.aclose()
 
-        loop = threads._background_loop()
+        loop = threads.background_loop()
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda *_: loop.call_soon_threadsafe(stop.set))
         threads.wait_for(serve())

@@ -176,7 +176,7 @@ class Dispatch:
         def end() -> None:
             if seized := self.ledger.seize(row):
                 with suppress(SessionInUse, LeaseLost):  # or a dead worker's lease would stay
-                    self._store.fenced(row.holder, seized.fence)._lease(row.session).release()
+                    self._store.fenced(row.holder, seized.fence).lease(row.session).release()
                 self.ledger.publish(seized, codec.pack([last]), state)
 
         await in_thread(end)

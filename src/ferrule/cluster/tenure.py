@@ -21,7 +21,7 @@ class Tenure(Store):
         self.failure: StoreError | None = None
 
     def begin(self) -> None:
-        self._held = self._fenced._lease(self._session)
+        self._held = self._fenced.lease(self._session)
 
     def close(self) -> None:
         held, self._held, self.is_over = self._held, None, True
@@ -37,13 +37,13 @@ class Tenure(Store):
     def delete(self, name: str) -> bool:
         return self._fenced.delete(name)
 
-    def _read(self, name: str, start: int) -> Stored | None:
-        return self._fenced._read(name, start)
+    def read(self, name: str, start: int) -> Stored | None:
+        return self._fenced.read(name, start)
 
-    def _lease(self, name: str) -> Lease:
+    def lease(self, name: str) -> Lease:
         if name == self._session and self._held:
             return _Revocable(self, self._held, is_own=False)
-        return _Revocable(self, self._fenced._lease(name), is_own=True)
+        return _Revocable(self, self._fenced.lease(name), is_own=True)
 
 
 class _Revocable(Lease):

@@ -147,7 +147,7 @@ class Model(ABC):
     def profile(self) -> Profile:
         return Profile()
 
-    def _profile_of(self, answerer: str) -> Profile:
+    def profile_of(self, answerer: str) -> Profile:
         """That of the model which `Finish.model` names, where this one stands for several."""
         return self.profile
 
@@ -180,8 +180,8 @@ class WrapperModel(Model):
     def profile(self) -> Profile:
         return self.inner.profile
 
-    def _profile_of(self, answerer: str) -> Profile:
-        return self.inner._profile_of(answerer)
+    def profile_of(self, answerer: str) -> Profile:
+        return self.inner.profile_of(answerer)
 
     def is_guided(self, settings: ModelSettings) -> bool:
         return self.inner.is_guided(settings)

@@ -46,7 +46,7 @@ class FallbackModel(Model):
     def profile(self) -> Profile:
         return self._ready()[0].model.profile
 
-    def _profile_of(self, answerer: str) -> Profile:
+    def profile_of(self, answerer: str) -> Profile:
         return next((model.profile for model in self.models if model.name == answerer), None) or self.profile
 
     def is_guided(self, settings: ModelSettings) -> bool:

@@ -13,13 +13,14 @@ from ferrule.events import DoneEvent, Event, NoticeEvent, RetractEvent, TextEven
 from ferrule.messages import AssistantMessage, UserMessage, doubted
 from ferrule.models import Model, ModelSettings, Request
 from ferrule.models.reply import Reply
-from ferrule.runtime.calls.checking import Refused, Valid, check, check_again
+from ferrule.runtime.calls.checking import Refused, Valid, check_again, permit, standard_of
 from ferrule.runtime.calls.pipeline import Pipeline
 from ferrule.runtime.calls.scope import Scope
 from ferrule.runtime.compaction import Window, visible
 from ferrule.runtime.compaction.view import tokens_in
 from ferrule.runtime.nudging import insists_on_text, is_nudge, nudge_for, said_before_nudge
 from ferrule.runtime.paging import paging_toolset
+from ferrule.runtime.replies import check_reply
 from ferrule.runtime.toolbox import Offer, Toolbox, outage_text
 from ferrule.sessions import Session
 
@@ -197,15 +198,15 @@ async def _shorten(run: Run, request: Request, overflow: ModelError | None = Non
 def _checked_calls(run: Run, reply: Reply, offer: Offer) -> list[Valid | Refused]:
     if reply.calls and reply.calls[0].problem and insists_on_text(reply.calls, run.session._messages[-1]):
         reply.calls = []
-    if reply.calls and (doubt := run.model._profile_of(reply.finish.model).doubt):
+    if reply.calls and (doubt := run.model.profile_of(reply.finish.model).doubt):
         reply.calls = [replace(raw, opaque=doubted(raw.opaque, doubt)) for raw in reply.calls]
-    last = reply.calls[-1] if reply.calls and reply.finish.reason != "stop" else None
-    return [check(raw, run.session._unique_id(raw.id), offer, run.scope, cut_off=raw is last) for raw in reply.calls]
+    checked = check_reply(reply, standard_of(offer, run.scope), run.session._places)
+    return [permit(one, offer, run.scope) for one in checked]
 
 
 def _takes_second_look(run: Run, reply: Reply) -> bool:
     chosen = run.scope.settings.second_look
-    return run.model._profile_of(reply.finish.model).is_hasty if chosen is None else chosen
+    return run.model.profile_of(reply.finish.model).is_hasty if chosen is None else chosen
 
 
 async def _look_over(run: Run, request: Request, calls: list[Valid | Refused]) -> AsyncGenerator[Event, None]:

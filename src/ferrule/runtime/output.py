@@ -12,8 +12,8 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ferrule import yaml_file
 from ferrule.errors import ConfigError, SchemaError, ToolError
+from ferrule.support import yaml_file
 from ferrule.support.redaction import describe
 from ferrule.tools.coercion import Coercion, kinds_of
 from ferrule.tools.definition import compile_schema

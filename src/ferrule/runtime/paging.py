@@ -41,5 +41,5 @@ async def read_result(context: Context, id: str, start: int) -> str:
 def paging_toolset() -> Toolset:
     """Offered only from the first cut result on."""
     reader = Tool(function=read_result, read_only=True)
-    reader._is_always_listed = True
+    reader.is_always_listed = True
     return Toolset("results", [reader])

@@ -25,7 +25,7 @@ async def narrowed(offer: Offer, session: Session) -> Offer:
     if (known := memo.get(narrowed)) and known[0] is offer:
         result: Offer = known[1]
         return result
-    fixed = tuple(tool for tool in offer.shown if offer.owners[tool.name].instructions or tool._is_always_listed)
+    fixed = tuple(tool for tool in offer.shown if offer.owners[tool.name].instructions or tool.is_always_listed)
     others = tuple(tool for tool in offer.shown if tool not in fixed)
     if "tools" not in session._notes:
         request = session._messages[0].text

@@ -41,7 +41,7 @@ def declared(offer: Offer, mode: Mode) -> list[types.Tool]:
     for tool in offer.shown:
         # A client may skip its own question for a read-only tool, and an agent's own calls may write.
         is_agent = isinstance(offer.owners[tool.name], AgentTool)
-        read_only = mode == "read_only" or (tool.read_only and not (tool._may_write or is_agent))
+        read_only = mode == "read_only" or (tool.read_only and not (tool.may_write or is_agent))
         listed.append(
             types.Tool(
                 name=tool.name,

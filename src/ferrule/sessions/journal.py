@@ -40,7 +40,7 @@ class Journal:
         return Journal(self._store, f"{self.name}{CHILD_MARK}{call_id!a}")
 
     def read(self) -> Stored | None:
-        return self._store._read(self.name, self._position)
+        return self._store.read(self.name, self._position)
 
     def take(self, stored: Stored) -> dict[str, str | None]:
         """Count what was read as written, and return the notes that have changed. A removed one is None."""
@@ -54,7 +54,7 @@ class Journal:
         """Take the lease, and return what others have written since. Pair it with `let_go`, even if it fails."""
         with self._turn:
             self._holders.add(holder)
-            self._lease = self._lease or self._store._lease(self.name)
+            self._lease = self._lease or self._store.lease(self.name)
             stored = self.read()
             if self._position and (stored is None or stored.id != id):
                 raise StoreError(f"The session {self.name} has been deleted. Begin a new one.")

@@ -45,7 +45,7 @@ class RowStore(Store):
             if len(hits) >= limit:
                 break
             try:
-                stored = self._read(session.name, 0)
+                stored = self.read(session.name, 0)
             except DamagedSession:
                 log.warning("The session %s is damaged, and was not searched.", session.name)
                 continue

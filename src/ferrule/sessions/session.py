@@ -143,13 +143,6 @@ class Session:
                 for place, call in enumerate(entry.calls):
                     self._places[call.id] = place
 
-    def _unique_id(self, wanted: str) -> str:
-        """Models leave ids out, and reuse them."""
-        while not wanted or wanted in self._places:
-            wanted = f"call_{os.urandom(6).hex()}"
-        self._places[wanted] = 0
-        return wanted
-
     def _task_place(self, end: int | None = None) -> int:
         """Where the user's last prompt before `end` stands, or -1."""
         for place in reversed(range(len(self._messages) if end is None else end)):

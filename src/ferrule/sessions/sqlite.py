@@ -68,10 +68,10 @@ class SqliteStore(RowStore):
     def close(self) -> None:
         self._database.close()
 
-    def _read(self, name: str, start: int) -> Stored | None:
+    def read(self, name: str, start: int) -> Stored | None:
         return self._database.read(partial(_load, self.path, name, start))
 
-    def _lease(self, name: str) -> Lease:
+    def lease(self, name: str) -> Lease:
         self._database.create()
         return _Lease(self._database, name, self._lock(name), flushes=self._flushes)
 

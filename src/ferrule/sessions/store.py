@@ -83,7 +83,7 @@ class Store(ABC):
             name = name.strip() if isinstance(name, str) else ""
             if not (0 < len(name) <= MAX_NAME_CHARS and name.isprintable()):
                 raise ConfigError(f"A session's name is 1 to {MAX_NAME_CHARS} printable characters.")
-        session._attach(Journal(self, name or session.id), self._read(name, 0) if name else None)
+        session._attach(Journal(self, name or session.id), self.read(name, 0) if name else None)
         return session
 
     def fenced(self, holder: str, attempt: int) -> Store:
@@ -107,11 +107,11 @@ class Store(ABC):
         """Free the connection. The store may be used again afterwards."""
 
     @abstractmethod
-    def _read(self, name: str, start: int) -> Stored | None:
+    def read(self, name: str, start: int) -> Stored | None:
         """A session's entries from `start` on, with all its notes. None if there is no such session."""
 
     @abstractmethod
-    def _lease(self, name: str) -> Lease:
+    def lease(self, name: str) -> Lease:
         """Raises `SessionInUse` at once if someone else, in this process or another, has it."""
 
     def __enter__(self) -> Self:

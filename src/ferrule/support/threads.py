@@ -131,7 +131,7 @@ def _deliver(future: asyncio.Future[T], outcome: T) -> None:
 
 def wait_for(coroutine: Coroutine[Any, Any, T]) -> T:
     """Run a coroutine on the shared background loop and block until it ends. Ctrl-C cancels it."""
-    loop = _background_loop()
+    loop = background_loop()
     with suppress(RuntimeError):
         if asyncio.get_running_loop() is loop:
             # An async tool blocks the shared loop to call us, so this run needs a loop of its own.
@@ -154,7 +154,7 @@ def wait_for(coroutine: Coroutine[Any, Any, T]) -> T:
             _stop_loop(loop)
 
 
-def _background_loop() -> asyncio.AbstractEventLoop:
+def background_loop() -> asyncio.AbstractEventLoop:
     global _background
     with _background_lock:
         if _background is None:

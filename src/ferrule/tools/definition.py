@@ -81,13 +81,13 @@ class Tool:
         self.title, self.aliases = title, _as_tuple(aliases)
         self.parameter_aliases = dict(parameter_aliases or {})
         self.review, self.preview = review, preview
-        self._prints_progress = False
+        self.prints_progress = False
         """Whether what it prints is progress. That holds for tools from files."""
-        self._may_write = False
+        self.may_write = False
         """Whether it writes once approved although it is `read_only`, so that an interrupted call is not repeated."""
-        self._is_always_listed = False
+        self.is_always_listed = False
         """Whether tool search must not hide it: ferrule points the model to it, or nearly any task may need it."""
-        self._bare_parameter: str | None = None
+        self.bare_parameter: str | None = None
         """Where a bare string goes, if the schema alone does not settle that."""
         self._was_quick = False
         try:
@@ -170,7 +170,7 @@ class Tool:
 
     async def run(self, arguments: Mapping[str, Any], context: Context) -> Any:
         """Run the function on checked arguments: async code on the event loop, and anything else off it."""
-        if not self._prints_progress:
+        if not self.prints_progress:
             return await self._run(arguments, context)
         with redirected(context.progress):
             return await self._run(arguments, context)
@@ -201,8 +201,8 @@ class Tool:
         return inspect.iscoroutinefunction(self.function) or inspect.isasyncgenfunction(self.function)
 
     @property
-    def _takes_context(self) -> bool:
-        return bool(self._binding.contexts or self._prints_progress or type(self).run is not Tool.run)
+    def takes_context(self) -> bool:
+        return bool(self._binding.contexts or self.prints_progress or type(self).run is not Tool.run)
 
     @cached_property
     def _validator(self) -> Validator:

@@ -105,7 +105,7 @@ def _read_loosely(written: Any, tool: Tool | None) -> tuple[Any, list[str]]:
             repairs += ["decoded arguments that were sent as a string", *inner]
     if value is None or value == "":
         return {}, repairs
-    if isinstance(value, str) and tool and (key := tool._bare_parameter or _only_string_parameter(tool)):
+    if isinstance(value, str) and tool and (key := tool.bare_parameter or _only_string_parameter(tool)):
         return {key: str(value)}, [*repairs, f"{key}: took the bare value"]
     return value, repairs
 

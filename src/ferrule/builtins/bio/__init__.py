@@ -61,7 +61,7 @@ class BioStruct(Toolset):
             timeout=blast.longest_call,
             parameter_aliases={"query": "sequence", "seq": "sequence", "db": "database", "rid": "request_id"},
         )
-        search._bare_parameter = "sequence"
+        search.bare_parameter = "sequence"
         super().__init__(tools=[fetch, search])
 
     async def _fetch(self, uniprot_id: str) -> str:

@@ -57,7 +57,7 @@ class FileManager(Toolset):
             self._tool(self.search_files, "grep"),
         ]
         for tool in tools:
-            tool._is_always_listed = True
+            tool.is_always_listed = True
         super().__init__(tools=tools)
 
     def read_file(self, context: Context, path: str, offset: int = 1, limit: int = 0, column: int = 1) -> str | File:

@@ -82,7 +82,7 @@ class Sql(Toolset):
             review=self._review if options.writes else None,
             preview=lambda arguments, context: str(arguments["sql"]),
         )
-        query._may_write = options.writes
+        query.may_write = options.writes
         schema = make("sql_schema", show, object_schema({"tables": _TABLES}), self._show_schema)
         text2sql = make("text2sql", ask, object_schema({"query": _QUESTION}, "query"), self._answer)
         super().__init__(tools=[schema, query, text2sql])

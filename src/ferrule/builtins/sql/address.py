@@ -6,8 +6,8 @@ import re
 from dataclasses import dataclass, field
 from urllib.parse import parse_qsl, unquote
 
-from ferrule import redaction
 from ferrule.errors import ConfigError
+from ferrule.support import redaction
 
 _DIALECTS = {"sqlite": "sqlite", "postgresql": "postgres", "postgres": "postgres", "mysql": "mysql", "mariadb": "mysql"}
 # Not urlsplit: people leave #, / and @ in a password as they are, and @ in some parameters.

@@ -84,7 +84,7 @@ class RegisteredTool:
         tool = Tool(
             self.name, self.description, self._parameters, function, return_direct=self.return_direct, title=self.title
         )
-        tool._bare_parameter = next(iter(tool.parameters["properties"]), None)
+        tool.bare_parameter = next(iter(tool.parameters["properties"]), None)
         return tool
 
     def _call(self, input: str | Mapping[str, Any]) -> Any:

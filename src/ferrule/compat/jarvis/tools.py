@@ -102,7 +102,7 @@ def _as_tool(source: Any) -> Tool:
         if isinstance(parameters.get("required"), list):
             parameters["required"] = [name for name in parameters["required"] if name != "agent"]
     tool = JarvisTool(source.name, inspect.cleandoc(source.description).strip(), parameters, execute, exclusive=True)
-    tool._prints_progress = True  # this also gives each call a task of its own, which its context variables need
+    tool.prints_progress = True  # this also gives each call a task of its own, which its context variables need
     return tool
 
 

@@ -39,7 +39,7 @@ class Approvals:
     ) -> tuple[Valid, ApprovalEvent | None]:
         """The call as it is to run if it may, and the question that comes first, if any."""
         call, tool = valid.call, valid.tool
-        reason, every_time = permissions.question(tool, call._doubt), False
+        reason, every_time = permissions.question(tool, call.doubt), False
         if tool.review and permissions.mode != "full":
             found = await threads.call(tool.review, copy.deepcopy(call.arguments), context)
             if concern := found if isinstance(found, Concern) else found and Concern(str(found)):

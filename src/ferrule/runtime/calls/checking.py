@@ -1,18 +1,16 @@
-"""From what a model wrote to a call that may run, or to the reason why it may not. Nothing here has an effect."""
+"""Apply a run's rules to a checked call: it may go on, or it is refused with a reason. Nothing here has an effect."""
 
 from __future__ import annotations
 
-import re
 from dataclasses import replace
 from typing import NamedTuple
 
 from ferrule.messages import RawCall, ToolCall
 from ferrule.runtime.calls.scope import Scope
+from ferrule.runtime.replies import Checked, Standard, check_call
 from ferrule.runtime.toolbox import Offer
 from ferrule.support.redaction import HIDDEN
 from ferrule.tools import Tool, Toolset
-from ferrule.tools.literals import CUT_OFF
-from ferrule.tools.repair import fit_call
 
 
 class Valid(NamedTuple):
@@ -20,7 +18,7 @@ class Valid(NamedTuple):
     tool: Tool
     toolset: Toolset
     written: ToolCall | None = None
-    """The call for the history, if that is the search pair's, and `call` the one inside it."""
+    """What the model wrote, if it went through tool search's `call_tool`. `call` is then the call inside it."""
     approved: bool = False
 
 
@@ -30,21 +28,24 @@ class Refused(NamedTuple):
     written: ToolCall | None = None
 
 
-def check(raw: RawCall, id: str, offer: Offer, scope: Scope, *, cut_off: bool = False) -> Valid | Refused:
-    """`cut_off` says that the model reached its token limit while writing this call."""
-    if cut_off and not raw.dialect and not str(raw.arguments or "").strip() and not isinstance(raw.arguments, dict):
-        raw = replace(raw, problem=CUT_OFF)  # otherwise no arguments mean {}
-    tool, arguments, repairs, problem = fit_call(raw, offer.names, offer.shown, scope.limits.max_depth)
-    call = ToolCall(id, tool.name if tool else storable_name(raw.name), arguments, repairs, raw.dialect, raw.opaque)
-    if scope.settings.repair is False and tool and not problem and (repairs or raw.dialect):
-        fault = "was written as text" if raw.dialect else "was malformed"
-        problem = f"{tool.name} did not run: the call {fault}. Make a tool call that fits {tool.signature()} exactly."
+def standard_of(offer: Offer, scope: Scope) -> Standard:
+    return Standard(offer.names, offer.shown, scope.settings, scope.limits)
+
+
+def permit(checked: Checked, offer: Offer, scope: Scope) -> Valid | Refused:
+    call, tool, problem = checked
     if tool and tool is offer.caller and not problem:
-        inner = RawCall(arguments["name"], arguments.get("arguments"), "", raw.opaque, None, repairs, raw.dialect)
-        return check(inner, id, replace(offer, caller=None), scope)._replace(written=call)
+        given = call.arguments
+        inner = RawCall(given["name"], given.get("arguments"), "", call.opaque, None, call.repairs, call.dialect)
+        return check(inner, call.id, replace(offer, caller=None), scope)._replace(written=call)
     if tool and (refusal := scope.permissions.refusal(tool)):
         problem = f"{tool.name} did not run: {refusal}. Do not call it again."
     return Refused(call, problem or "") if problem or not tool else Valid(call, tool, offer.owners[tool.name])
+
+
+def check(raw: RawCall, id: str, offer: Offer, scope: Scope) -> Valid | Refused:
+    """For a call that is not part of a fresh reply."""
+    return permit(check_call(raw, id, standard_of(offer, scope)), offer, scope)
 
 
 def check_again(
@@ -56,7 +57,7 @@ def check_again(
     """
     raw = RawCall(call.name, call.arguments, opaque=call.opaque, repairs=call.repairs, dialect=call.dialect)
     one = check(raw, call.id, offer, scope)
-    is_harmless = isinstance(one, Valid) and one.tool.read_only and not (one.tool._may_write or (delegated and stale))
+    is_harmless = isinstance(one, Valid) and one.tool.read_only and not (one.tool.may_write or (delegated and stale))
     if started and not is_harmless:
         problem = "was interrupted. Its outcome is unknown, so check before you call it again."
     elif stale and not is_harmless:
@@ -66,8 +67,3 @@ def check_again(
     else:
         return one
     return Refused(one.call, f"{one.call.name} {problem}")
-
-
-def storable_name(name: str) -> str:
-    """Providers check the names in the history too."""
-    return re.sub(r"[^\w.-]+", "_", name[:64]) or "unnamed"

@@ -79,7 +79,7 @@ class Execution:
             valid = self._waiting.popleft()
             running = self._running[valid.call.id] = _Running(valid, time.perf_counter())
             work: Coroutine[Any, Any, None] | None = self._execute(valid)
-            is_plain = not (valid.tool.is_async or valid.tool._prints_progress or forwards(valid.toolset))
+            is_plain = not (valid.tool.is_async or valid.tool.prints_progress or forwards(valid.toolset))
             if work and is_plain and not self._around:
                 work = threads.head_start(work)  # a quick function is done before it needs a task and a timer
             if work:
@@ -111,14 +111,14 @@ class Execution:
         call, tool = valid.call, valid.tool
         self._session._record(Started(call.id))
         try:
-            await self._session._commit(durable=tool._may_write or not tool.read_only)
+            await self._session._commit(durable=tool.may_write or not tool.read_only)
         except StoreError as error:
             self.failure = error
             self._settle(call.id, False, f"{call.name} did not run, since the session could not be stored.")
             return
         try:
             is_forwarded = forwards(valid.toolset)
-            context = self._context_for(valid) if is_forwarded or tool._takes_context else _UNREAD
+            context = self._context_for(valid) if is_forwarded or tool.takes_context else _UNREAD
             # A tool that edits its arguments must not edit the history.
             arguments = {k: copy.deepcopy(v) if isinstance(v, _MUTABLE) else v for k, v in call.arguments.items()}
             with self._around(call) if self._around else _UNWATCHED:

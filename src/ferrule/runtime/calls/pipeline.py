@@ -98,7 +98,7 @@ class Pipeline:
 
     def _needs_clearing(self, valid: Valid) -> bool:
         scope, tool = self._scope, valid.tool
-        return bool(scope.before or tool.review or scope.permissions.question(tool, valid.call._doubt))
+        return bool(scope.before or tool.review or scope.permissions.question(tool, valid.call.doubt))
 
     async def _clear(self, valid: Valid) -> AsyncGenerator[ApprovalEvent, None]:
         """Hooks, then the question. A refusal is stored at once, or a resumed run might not refuse."""

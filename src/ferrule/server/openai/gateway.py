@@ -11,8 +11,8 @@ from ferrule.messages import NO_USAGE, AssistantMessage, Message, ToolCall, Tool
 from ferrule.models import Model, Request
 from ferrule.models.attachments import adapted
 from ferrule.models.reply import Reply
-from ferrule.runtime.calls.checking import storable_name
 from ferrule.runtime.output import Output
+from ferrule.runtime.replies import storable_name
 from ferrule.server.errors import HttpError
 from ferrule.server.openai.body import Body, invalid
 from ferrule.server.openai.history import new_call_id

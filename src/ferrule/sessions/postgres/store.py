@@ -79,7 +79,7 @@ class PostgresStore(RowStore):
     def delete(self, name: str) -> bool:
         if not (name.isprintable() and self._select("SELECT 1 FROM ferrule_sessions WHERE name = %s", [name])):
             return False
-        lease = self._lease(name)
+        lease = self.lease(name)
         try:
             return lease.delete()
         finally:
@@ -89,7 +89,7 @@ class PostgresStore(RowStore):
         if not self._whole:
             self._server.close()
 
-    def _read(self, name: str, start: int) -> Stored | None:
+    def read(self, name: str, start: int) -> Stored | None:
         parts: dict[str, list[Any]] = {"session": [], "entry": [], "note": [], "blob": []}
         for kind, *row in self._select(_LOAD, {"name": name, "start": start}):
             parts[kind].append(row)
@@ -101,7 +101,7 @@ class PostgresStore(RowStore):
         blobs = {digest.decode(): data for _, _, data, digest in parts["blob"]}
         return restore(id.decode(), count - start, entries, notes, blobs.get, partial(DamagedSession, self.place, name))
 
-    def _lease(self, name: str) -> PostgresLease:
+    def lease(self, name: str) -> PostgresLease:
         from ferrule.sessions.postgres.lease import PostgresLease
 
         return PostgresLease(self._server, name, self._holder, self._attempt)
