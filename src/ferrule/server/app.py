@@ -17,9 +17,10 @@ import ferrule.server.page as page
 from ferrule.errors import FerruleError
 from ferrule.server.bodies import json_response
 from ferrule.server.errors import response_to
+from ferrule.server.gateway.routing import Gateway
 from ferrule.server.guard import Guard
 from ferrule.server.mcp_route import McpRoute
-from ferrule.server.openai import routes as openai_routes
+from ferrule.server.protocols.chat.routes import routes as chat_routes
 from ferrule.server.site import Site
 from ferrule.support.redaction import remember
 
@@ -31,7 +32,8 @@ def create_app(site: Site, token: str, *, hosts: Iterable[str] = (), origins: It
     async def health(_: Request) -> Response:
         return json_response({"status": "draining"}, 503) if site.is_draining else json_response({"status": "ok"})
 
-    routes = [Route("/health", health), Route("/", page.show), *openai_routes(site), *api.routes(site)]
+    gateway = Gateway(site)
+    routes = [Route("/health", health), Route("/", page.show), *chat_routes(gateway), *api.routes(site)]
     routes.append(Route("/mcp", mcp := McpRoute(site)))
 
     @asynccontextmanager

@@ -1,9 +1,10 @@
-"""Every failure as one status and one body, in OpenAI's shape."""
+"""Every failure as one status and one body, in OpenAI's shape unless a protocol brings its own."""
 
 from __future__ import annotations
 
 import logging
 import math
+from collections.abc import Callable
 from typing import Any
 
 from starlette.exceptions import HTTPException
@@ -39,6 +40,10 @@ class HttpError(FerruleError):
     ) -> None:
         super().__init__(message)
         self.status, self.code, self.param, self.retry_after = status, code, param, retry_after
+
+
+def invalid(param: str, problem: str, code: str = "invalid_value") -> HttpError:
+    return HttpError(400, f"{param}: {problem}", code, param=param)
 
 
 def cut_off() -> HttpError:
@@ -77,11 +82,11 @@ def body_of(error: HttpError) -> dict[str, Any]:
     return {"error": {"message": redact(str(error)), "type": kind, "code": error.code, "param": error.param}}
 
 
-def response_to(failure: BaseException) -> Response:
+def response_to(failure: BaseException, error_body: Callable[[HttpError], object] = body_of) -> Response:
     error = as_http(failure)
     headers = dict(failure.headers or {}) if isinstance(failure, HTTPException) else {}
     if error.retry_after is not None:
         headers["retry-after"] = str(math.ceil(error.retry_after))
     if error.status == 401:
         headers["www-authenticate"] = "Bearer"
-    return Response(encode(body_of(error)), error.status, headers, "application/json")
+    return Response(encode(error_body(error)), error.status, headers, "application/json")

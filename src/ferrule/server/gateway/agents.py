@@ -12,20 +12,26 @@ from ferrule.errors import StoreError
 from ferrule.events import DoneEvent, Event, ReasoningEvent, RetractEvent, TextEvent, ToolCallEvent
 from ferrule.messages import AssistantMessage, Message, UserMessage
 from ferrule.models.reply import Reply
-from ferrule.server.openai.body import Body, invalid
-from ferrule.server.openai.outbox import Outbox
+from ferrule.runtime.output import Output
+from ferrule.server.gateway.outbox import Outbox
+from ferrule.server.gateway.turn import Turn
 from ferrule.server.site import Site
 from ferrule.sessions import Session, Store
 from ferrule.support.threads import in_thread
 
 
-async def run_agent(site: Site, body: Body, terms: Terms, messages: list[Message], outbox: Outbox) -> AssistantMessage:
+async def run_agent(
+    site: Site, turn: Turn, messages: list[Message], output: Output | None, outbox: Outbox
+) -> AssistantMessage:
     """Chat front ends send their own tools with every request, so those are left out and not refused."""
-    if body.choice()[0] == "required":
-        raise invalid("tool_choice", "an agent calls only its own tools. For yours, name a model as provider:model.")
+    if turn.tool_choice.mode == "required":
+        raise turn.invalid(
+            "tool_choice", "an agent calls only its own tools. For yours, name a model as provider:model."
+        )
     if not isinstance(prompt := messages[-1], UserMessage):
-        raise invalid("messages", "an agent answers the user. End with a user message.")
-    agent = terms.laid_over(await site.host.agent(choice := Choice(body.model)))
+        raise turn.invalid("messages", "an agent answers the user. End with a user message.")
+    terms = Terms(turn.instructions, turn.settings, output)
+    agent = terms.laid_over(await site.host.agent(choice := Choice(turn.model)))
     outbox.holds_text = agent._output is not None
     if site.workers:
         job = Job(choice, f"completion-{os.urandom(12).hex()}", prompt.text, prompt.files, terms)

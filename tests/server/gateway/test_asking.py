@@ -5,53 +5,19 @@ import json
 import openai
 import pytest
 
-from ferrule import Agent
+from ferrule import Agent, ModelSettings
 from ferrule.models.local import LocalModel
-from ferrule.server.openai.body import read_body
-from ferrule.server.openai.recent import Recent
-from ferrule.server.openai.schemas import Schemas
-from tests.helpers import DONE, Reply, add, calls, delta, event, ollama_says, refuses, says
-from tests.server.openai_support import HI, client_of, streamed
+from tests.helpers import add, calls, ollama_says, refuses, says
+from tests.server.gateway.support import ADD, HI, NAMED, client_of, declared, natively, streamed
 
-
-def declared(name, **properties):
-    parameters = {"type": "object", "properties": properties, "required": list(properties)}
-    return {"type": "function", "function": {"name": name, "parameters": parameters}}
-
-
-ADD, PING = declared("add", a={"type": "integer"}, b={"type": "integer"}), declared("ping")
-NAMED = {"type": "function", "function": {"name": "add"}}
 HERMES = '<tool_call>\n{"name": "add", "arguments": {"a": 2, "b": 3}}\n</tool_call>'
 ADDED = [("add", {"a": 2, "b": 3})]
-
-
-def natively(*written, finish="tool_calls", **extra):
-    fragments = [
-        {"index": index, "id": "call_0", "function": {"name": name, "arguments": arguments}, **extra}
-        for index, (name, arguments) in enumerate(written)
-    ]
-    return Reply([delta(tool_calls=fragments), delta(finish), DONE])
 
 
 def made(answer):
     return [
         (one.function.name, json.loads(one.function.arguments)) for one in answer.choices[0].message.tool_calls or ()
     ]
-
-
-@pytest.fixture
-async def client(serve, server):
-    return client_of(await serve(Agent("openai:default")))
-
-
-@pytest.fixture
-def ask(client):
-    async def ask(**fields):
-        return await client.chat.completions.create(
-            **{"model": "openai:m", "messages": HI, "tools": [ADD, PING]} | fields
-        )
-
-    return ask
 
 
 async def test_a_refused_picture_becomes_a_note_and_no_notice_is_in_the_answer(client, server, quick_retries):
@@ -79,6 +45,20 @@ async def test_calls_are_repaired_whichever_way_they_were_written(client, server
         [call] = [call for choice in choices for call in choice.delta.tool_calls or ()]
         assert (call.index, call.function.name, call.function.arguments) == (0, "add", '{"a":2,"b":3}')
         assert choices[-1].finish_reason == "tool_calls" and not any(choice.delta.content for choice in choices)
+
+
+@pytest.mark.parametrize(
+    ("slip", "fault"),
+    [(natively(("add", "{'a': '2', 'b': 3}")), "was malformed"), (says(HERMES), "was written as text")],
+)
+async def test_with_repair_off_a_call_that_needs_it_is_asked_for_again(serve, server, slip, fault):
+    client = client_of(await serve(Agent("openai:m", settings=ModelSettings(repair=False))))
+    server.replies += [slip, calls("add", a=4, b=5)]
+
+    answer = await client.chat.completions.create(model="openai:m", messages=HI, tools=[ADD])
+
+    assert made(answer) == [("add", {"a": 4, "b": 5})]
+    assert f"the call {fault}" in server.bodies[1]["messages"][-1]["content"]
 
 
 async def test_a_server_without_tool_support_gets_tools_and_history_as_text(ask, server):
@@ -223,64 +203,6 @@ async def test_sampling_fields_reach_the_provider(ask, server):
     assert sampling.items() <= server.bodies[0].items() and sampling.items() <= server.bodies[1]["options"].items()
 
 
-def sent_back(answer, **changed):
-    """Only the fields that every client keeps."""
-    [call] = answer.choices[0].message.tool_calls
-    function = {"name": call.function.name, "arguments": call.function.arguments} | changed
-    asked = {"role": "assistant", "tool_calls": [{"id": call.id, "type": "function", "function": function}]}
-    return [*HI, asked, {"role": "tool", "tool_call_id": call.id, "content": "5"}]
-
-
-async def test_signatures_and_reasoning_go_back_only_to_their_model_with_their_call(ask, server):
-    signed = natively(("add", '{"a": 2, "b": 3}'), extra_content={"google": {"thought_signature": "sealed"}})
-    server.replies.append(Reply([delta(reasoning_content="Hm."), *signed.pieces]))
-    server.fallback = lambda _: says("5")
-
-    first = await ask()
-    await ask(messages=sent_back(first))
-    await ask(messages=sent_back(first), model="openai:other")
-    await ask(messages=sent_back(first, arguments='{"a": 1, "b": 4}'))
-
-    _, asked, result = server.bodies[1]["messages"]
-    assert first.choices[0].message.reasoning_content == asked["reasoning_content"] == "Hm."
-    assert asked["tool_calls"][0]["id"] == result["tool_call_id"]
-    assert ["sealed" in json.dumps(body) for body in server.bodies[1:]] == [True, False, False]
-
-
-async def test_anthropic_gets_its_signed_thinking_back(ask, server, monkeypatch):
-    monkeypatch.setenv("ANTHROPIC_BASE_URL", server.root)
-    monkeypatch.setenv("ANTHROPIC_API_KEY", "a-key-for-the-scripted-server")
-    thinking = {"type": "thinking", "thinking": "Hm.", "signature": "sealed"}
-    use = {"type": "tool_use", "id": "toolu_1", "name": "add", "input": {"a": 2, "b": 3}}
-    events = [{"type": "message_start", "message": {"usage": {"input_tokens": 1}}}]
-    for index, block in enumerate((thinking, use)):
-        events.append({"type": "content_block_start", "index": index, "content_block": block})
-        events.append({"type": "content_block_stop", "index": index})
-    events += [{"type": "message_delta", "delta": {"stop_reason": "tool_use"}}, {"type": "message_stop"}]
-    server.fallback = lambda _: Reply(list(map(event, events)))
-
-    await ask(model="anthropic:m", messages=sent_back(await ask(model="anthropic:m")))
-
-    assert server.bodies[1]["messages"][1]["content"] == [thinking, use]
-
-
-async def test_history_with_reused_ids_broken_arguments_and_shuffled_results_is_put_in_order(ask, server):
-    def step(*written):
-        asked = [{"id": id, "function": {"name": "add", "arguments": arguments}} for id, arguments in written]
-        results = [{"role": "tool", "tool_call_id": id, "content": id} for id, _ in reversed(written)]
-        return [{"role": "assistant", "content": None, "tool_calls": asked}, *results]
-
-    server.replies.append(says("5"))
-    await ask(messages=[*HI, *step(("x", "{'a': 1}"), ("y", '{"a": ')), *step(("x", '{"a": "1"}'))])
-
-    messages = server.bodies[0]["messages"]
-    asked = [call for message in messages for call in message.get("tool_calls", ())]
-    results = [message for message in messages if message["role"] == "tool"]
-    assert [call["function"]["arguments"] for call in asked] == ['{"a":1}', "{}", '{"a":"1"}']
-    assert [one["content"] for one in results] == ["x", "y", "x"] and len({call["id"] for call in asked}) == 3
-    assert [one["tool_call_id"] for one in results] == [call["id"] for call in asked]
-
-
 async def test_the_providers_wrong_key_is_not_the_callers_wrong_token(ask, client, server):
     server.replies.append(refuses(401, "Incorrect API key"))
 
@@ -289,33 +211,6 @@ async def test_the_providers_wrong_key_is_not_the_callers_wrong_token(ask, clien
     assert (raised.value.status_code, raised.value.code) == (502, "provider_key")
     with pytest.raises(openai.AuthenticationError):
         await client.with_options(api_key="another-token").models.list()
-
-
-async def test_bad_tools_are_refused_and_no_reference_is_fetched(ask, server):
-    remote = {"$ref": f"{server.root}/schema.json"}
-    for fields in (
-        {"tools": [declared("f", a=remote)]},
-        {"tools": [declared("f", a={"unevaluatedItems": remote})]},
-        {"tools": [declared("f", a={"type": "colour"})]},
-        {"tools": [declared("f", a={"properties": 3, "required": 4, "enum": 5})]},
-        {"tools": [declared("f", a={"description": "x" * 2**20})]},
-        {"tools": [ADD, ADD]},
-        {"tools": [PING], "tool_choice": NAMED},
-        {"response_format": {"type": "json_schema", "json_schema": {"name": "x", "schema": remote}}},
-    ):
-        with pytest.raises(openai.BadRequestError):
-            await ask(**fields)
-    assert server.requests == []
-
-
-async def test_a_schema_is_compiled_once_and_the_cache_is_bounded():
-    schemas, recent = Schemas(), Recent(10_000)
-    first, second = [await schemas.tools(read_body({"model": "m", "messages": HI, "tools": [ADD]})) for _ in range(2)]
-    for key in "abac":
-        recent.get(key) or recent.keep(key, key, 4_000)
-
-    assert first[0] is second[0]
-    assert list(map(recent.get, "abc")) == ["a", None, "c"]
 
 
 async def test_langchain_uses_a_model_that_writes_its_calls_as_text(serve, server):

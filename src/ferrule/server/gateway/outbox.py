@@ -1,4 +1,4 @@
-"""What a streaming client has been sent, and what waits for it. OpenAI's stream cannot take anything back.
+"""What a streaming client has been sent, and what waits for it. A stream cannot take anything back.
 
 Text that is retracted before it leaves is dropped. Once some has left, the rest of the step is held, and goes out only
 if the step's final text continues what the client has. Otherwise the stream fails.

@@ -1,0 +1,1 @@
+"""Answers a `Turn` with a model or an agent, in no particular protocol."""

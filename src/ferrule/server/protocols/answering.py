@@ -1,0 +1,124 @@
+"""One turn over HTTP, whole or streamed, in any protocol. The work stops when its client goes away."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Callable
+from functools import partial
+from typing import Protocol
+
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.types import Receive, Scope, Send
+
+from ferrule.errors import FerruleError
+from ferrule.messages import AssistantMessage
+from ferrule.models.encoding import Json
+from ferrule.server.bodies import read_json
+from ferrule.server.errors import HttpError, as_http, response_to
+from ferrule.server.gateway.outbox import Outbox
+from ferrule.server.gateway.routing import Gateway
+from ferrule.server.gateway.turn import Turn
+
+SECONDS_BETWEEN_PINGS = 15.0
+_STREAM_HEADERS = [
+    (b"content-type", b"text/event-stream"),
+    (b"cache-control", b"no-store"),
+    (b"x-accel-buffering", b"no"),
+]
+
+
+class Writer(Protocol):
+    """The bytes of one reply: `whole`, or `opening`, any number of `ping` and `news`, and `ending` or `failure`.
+
+    They are asked for in the order in which they are sent. Either text of `news` may be empty, or both.
+    """
+
+    streams: bool
+
+    def whole(self, reply: AssistantMessage) -> bytes: ...
+    def opening(self) -> bytes: ...
+    def ping(self) -> bytes: ...
+    def news(self, text: str, reasoning: str) -> bytes: ...
+    def ending(self, reply: AssistantMessage) -> bytes: ...
+    def failure(self, error: HttpError) -> bytes: ...
+
+
+Reader = Callable[[Json], tuple[Turn, Writer]]
+ErrorBody = Callable[[HttpError], Json]
+
+
+async def answer(gateway: Gateway, read: Reader, error_body: ErrorBody, request: Request) -> Response:
+    """With the first three given, this is a route's endpoint."""
+    try:
+        return _Answer(gateway, *read(await read_json(request)), error_body)
+    except HttpError as error:
+        return _refusal(error, error_body)
+
+
+class _Answer(Response):
+    """Nothing is sent until there is something to say, so an early failure gets its real status."""
+
+    def __init__(self, gateway: Gateway, turn: Turn, writer: Writer, error_body: ErrorBody) -> None:
+        super().__init__()
+        self._writer, self._error_body, self._outbox = writer, error_body, Outbox()
+        self._work = partial(gateway.answer, turn, self._outbox)
+        self._has_begun = False
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        work, leaving = asyncio.create_task(self._work()), asyncio.create_task(_gone(receive))
+        leaving.add_done_callback(lambda _: work.cancel())
+        try:
+            if self._writer.streams:
+                await self._stream(work, send)
+            else:
+                await asyncio.wait([work])
+                if not work.cancelled():
+                    whole = self._writer.whole(work.result())
+                    await Response(whole, media_type="application/json")(scope, receive, send)
+        except FerruleError as error:
+            await _refusal(error, self._error_body)(scope, receive, send)
+        finally:
+            leaving.cancel()
+            if not work.done():
+                await asyncio.wait([work])
+
+    async def _stream(self, work: asyncio.Task[AssistantMessage], send: Send) -> None:
+        writer, outbox = self._writer, self._outbox
+        work.add_done_callback(lambda _: outbox.has_news.set())
+        while not work.done():
+            try:
+                async with asyncio.timeout(SECONDS_BETWEEN_PINGS):
+                    await outbox.has_news.wait()
+            except TimeoutError:
+                await self._send(send, writer.ping)  # proxies close a silent connection
+            if not work.done() and any(news := outbox.take()):
+                await self._send(send, partial(writer.news, *news))
+        if work.cancelled():
+            return
+        if (error := work.exception()) is None:
+            await self._send(send, lambda: writer.news(*outbox.take()) + writer.ending(work.result()), is_last=True)
+        elif self._has_begun and isinstance(error, Exception):
+            await self._send(send, partial(writer.failure, as_http(error)), is_last=True)
+        else:
+            raise error
+
+    async def _send(self, send: Send, write: Callable[[], bytes], *, is_last: bool = False) -> None:
+        data = write() if self._has_begun else self._writer.opening() + write()
+        if not self._has_begun:
+            self._has_begun = True
+            await send({"type": "http.response.start", "status": 200, "headers": [*_STREAM_HEADERS]})
+        await send({"type": "http.response.body", "body": data, "more_body": not is_last})
+
+
+def _refusal(error: FerruleError, error_body: ErrorBody) -> Response:
+    """The providers' SDKs would send the request again by themselves, and an agent would repeat what its tools did."""
+    response = response_to(error, error_body)
+    if not (isinstance(error, HttpError) and error.code in ("too_many_runs", "draining")):
+        response.headers["x-should-retry"] = "false"
+    return response
+
+
+async def _gone(receive: Receive) -> None:
+    while (await receive())["type"] != "http.disconnect":
+        pass

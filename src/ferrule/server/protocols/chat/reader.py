@@ -1,0 +1,198 @@
+"""Read a chat completion request into a `Turn`. Fields that are not named here are ignored."""
+
+from __future__ import annotations
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, Field
+
+from ferrule.messages import AssistantMessage, File, Message, ToolResult, UserMessage
+from ferrule.models.base import SAMPLING_SETTINGS
+from ferrule.server.bodies import file_from_data_url, validated
+from ferrule.server.errors import invalid
+from ferrule.server.gateway.history import earlier_call
+from ferrule.server.gateway.turn import DeclaredTool, Subject, ToolChoice, Turn
+from ferrule.server.protocols.chat.writer import ChatWriter
+
+MOST_TOOLS = 1024
+_FIELDS: dict[Subject, str] = {
+    "result_id": "messages[{}].tool_call_id",
+    "tool_name": "tools[{}].function.name",
+    "tool_parameters": "tools[{}].function.parameters",
+    "output": "response_format",
+}
+"""The other subjects have the same name here."""
+
+
+def _as_parts(content: object) -> object:
+    return [{"type": "text", "text": content}] if isinstance(content, str) else [] if content is None else content
+
+
+def _as_address(image: object) -> object:
+    return image.get("url") if isinstance(image, dict) else image
+
+
+def _as_list(stop: object) -> object:
+    return [stop] if isinstance(stop, str) else stop
+
+
+class Attached(BaseModel):
+    file_data: str = ""
+    filename: str = ""
+
+
+class Part(BaseModel):
+    type: Literal["text", "refusal", "image_url", "file"]
+    text: str = ""
+    refusal: str = ""
+    image_url: Annotated[str, BeforeValidator(_as_address)] = ""
+    file: Attached | None = None
+
+
+class Called(BaseModel):
+    name: str = Field(min_length=1)
+    arguments: Any = None
+
+
+class Call(BaseModel):
+    id: str
+    function: Called
+
+
+class ChatMessage(BaseModel):
+    role: Literal["system", "developer", "user", "assistant", "tool"]
+    content: Annotated[list[Part], BeforeValidator(_as_parts)] = Field(default_factory=list)
+    reasoning_content: str | None = None
+    tool_calls: list[Call] | None = None
+    tool_call_id: str | None = None
+
+    @property
+    def text(self) -> str:
+        return "\n".join(filter(None, (part.text or part.refusal for part in self.content)))
+
+
+class Function(BaseModel):
+    name: str = Field(min_length=1, max_length=200)
+    description: str | None = None
+    parameters: dict[str, Any] | None = None
+
+
+class Declared(BaseModel):
+    type: Literal["function"] = "function"
+    function: Function
+
+
+class NamedSchema(BaseModel):
+    value: dict[str, Any] = Field(alias="schema")
+
+
+class Format(BaseModel):
+    type: Literal["text", "json_object", "json_schema"]
+    json_schema: NamedSchema | None = None
+
+
+class StreamOptions(BaseModel):
+    include_usage: bool | None = None
+
+
+class Body(BaseModel, allow_inf_nan=False):
+    model: str
+    messages: list[ChatMessage] = Field(min_length=1)
+    stream: bool | None = None
+    stream_options: StreamOptions | None = None
+    tools: list[Declared] | None = Field(None, max_length=MOST_TOOLS)
+    tool_choice: Any = None
+    parallel_tool_calls: bool | None = None
+    response_format: Format | None = None
+    temperature: float | None = Field(None, ge=0, le=2)
+    top_p: float | None = Field(None, ge=0, le=1)
+    seed: int | None = Field(None, ge=-(2**63), lt=2**63)
+    presence_penalty: float | None = Field(None, ge=-2, le=2)
+    frequency_penalty: float | None = Field(None, ge=-2, le=2)
+    max_tokens: int | None = Field(None, ge=1, lt=2**31)
+    max_completion_tokens: int | None = Field(None, ge=1, lt=2**31)
+    stop: Annotated[list[str] | None, BeforeValidator(_as_list)] = Field(None, max_length=64)
+    reasoning_effort: str | None = None
+    n: int | None = None
+    logprobs: bool | None = None
+    functions: Any = None
+
+
+def read_request(value: object) -> tuple[Turn, ChatWriter]:
+    body = validated(Body, value)
+    if body.n not in (None, 1):
+        raise invalid("n", "a request gets one choice. Send several requests.", "unsupported_parameter")
+    if body.logprobs:
+        raise invalid("logprobs", "they are not available here. Leave it out.", "unsupported_parameter")
+    if body.functions:
+        raise invalid("functions", "give them as tools.", "unsupported_parameter")
+    wants_usage = bool(body.stream_options and body.stream_options.include_usage)
+    return _turn(body), ChatWriter(body.model, streams=bool(body.stream), wants_usage=wants_usage)
+
+
+def _turn(body: Body) -> Turn:
+    places = [place for place, one in enumerate(body.messages) if one.role not in ("system", "developer")]
+    instructions = "\n\n".join(filter(None, (one.text for one in body.messages if one.role in ("system", "developer"))))
+    functions = (declared.function for declared in body.tools or ())
+
+    def field_name(subject: Subject, index: int) -> str:
+        return _FIELDS.get(subject, subject).format(places[index] if subject == "result_id" else index)
+
+    return Turn(
+        model=body.model,
+        instructions=instructions if places else "",
+        messages=[_message(body.messages[place], place) for place in places] or [UserMessage(instructions)],
+        tools=[DeclaredTool(one.name, one.description or "", one.parameters or {}) for one in functions],
+        tool_choice=_tool_choice(body.tool_choice),
+        one_call=body.parallel_tool_calls is False,
+        settings=_settings(body),
+        output=_output(body.response_format),
+        field_name=field_name,
+    )
+
+
+def _message(sent: ChatMessage, place: int) -> Message:
+    if sent.role == "user":
+        return UserMessage(sent.text, _files(sent, place))
+    if sent.role == "tool":
+        return ToolResult(sent.tool_call_id or "", "", True, sent.text, _files(sent, place))
+    calls = (earlier_call(one.id, one.function.name, one.function.arguments) for one in sent.tool_calls or ())
+    return AssistantMessage(sent.text, tuple(calls), sent.reasoning_content or "")
+
+
+def _files(sent: ChatMessage, place: int) -> tuple[File, ...]:
+    files = []
+    for index, part in enumerate(sent.content):
+        param = f"messages[{place}].content[{index}].{part.type}"
+        if part.type == "image_url":
+            files.append(file_from_data_url(part.image_url, "", param))
+        elif part.type == "file":
+            attached = part.file or Attached()
+            files.append(file_from_data_url(attached.file_data, attached.filename, param))
+    return tuple(files)
+
+
+def _tool_choice(sent: Any) -> ToolChoice:
+    match sent:
+        case None | "auto" | "none" | "required":
+            return ToolChoice(sent or "auto")
+        case {"function": {"name": str(name)}}:
+            return ToolChoice("required", name)
+    raise invalid("tool_choice", 'give auto, none, required or {"type": "function", "function": {"name": ...}}.')
+
+
+def _settings(body: Body) -> dict[str, Any]:
+    given = {name: getattr(body, name) for name in (*SAMPLING_SETTINGS, "reasoning_effort")}
+    given["max_tokens"] = body.max_completion_tokens or body.max_tokens
+    given["stop"] = tuple(filter(None, body.stop or ())) or None
+    return {name: value for name, value in given.items() if value is not None}
+
+
+def _output(wanted: Format | None) -> dict[str, Any] | None:
+    if wanted is None or wanted.type == "text":
+        return None
+    if wanted.type == "json_object":
+        return {"type": "object"}
+    if not wanted.json_schema:
+        raise invalid("response_format.json_schema", 'give {"name": ..., "schema": {...}}.')
+    return wanted.json_schema.value
