@@ -1,0 +1,2 @@
+temperature: 0.75
+deny: [forget_memory]
