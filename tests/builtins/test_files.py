@@ -155,11 +155,48 @@ def test_applying_a_diff_gives_the_new_text(before, after):
     assert made + before[done:] == after
 
 
-async def test_a_file_in_another_encoding_is_shown_but_not_harmed(use, tmp_path):
-    (file := tmp_path / "a").write_bytes(data := "café au lait".encode("latin-1"))
+@pytest.mark.parametrize(
+    ("encoding", "text", "old", "new"),
+    [
+        ("gbk", "名称,数量\r\n苹果,3\r\n", "苹果", "香蕉"),
+        ("cp932", "名前,数量\r\nりんご,3\r\n", "りんご", "みかん"),
+        ("cp1252", "café au lait\r\n", "au lait", "crème – 5 €"),
+        ("utf-16-be", "\ufeffcafé\r\n", "café", "茶"),
+    ],
+)
+async def test_a_file_is_read_searched_and_changed_in_its_own_encoding(use, tmp_path, encoding, text, old, new):
+    (file := tmp_path / "a").write_bytes(text.encode(encoding))
+    shown = text.removeprefix("\ufeff").replace("\r", "")
 
-    assert "not UTF-8" in await use("read_file", path="a")
-    assert "not UTF-8" in await use("edit_file", ok=False, path="a", old_text="lait", new_text="x")
+    assert await use("read_file", path="a") == shown
+    assert old in await use("search_files", pattern=old)
+    await use("edit_file", path="a", old_text=old, new_text=new)
+    assert file.read_bytes() == text.replace(old, new).encode(encoding)
+    await use("write_file", path="a", content=shown)
+    assert file.read_bytes() == text.encode(encoding)
+
+
+async def test_a_change_that_the_encoding_cannot_hold_is_refused(use, tmp_path):
+    (file := tmp_path / "a").write_bytes(data := "café au lait".encode("cp1252"))
+
+    assert "cannot hold '茶'" in await use("edit_file", ok=False, path="a", old_text="lait", new_text="茶")
+    assert "cannot hold '茶'" in await use("write_file", ok=False, path="a", content="茶")
+    assert file.read_bytes() == data
+
+
+async def test_an_edit_that_would_change_other_bytes_is_refused(use, tmp_path):
+    second_code = b"\xfb\xfc"  # for 髙, which Python writes as EE E0
+    (file := tmp_path / "a").write_bytes(data := "こんにちは、".encode("cp932") + second_code + b" 1")
+
+    assert "would change" in await use("edit_file", ok=False, path="a", old_text="1", new_text="2")
+    assert file.read_bytes() == data
+
+
+async def test_a_file_with_bytes_that_do_not_fit_is_shown_but_not_harmed(use, tmp_path):
+    (file := tmp_path / "a").write_bytes(data := b"\xef\xbb\xbfcaf\xe9 au lait")
+
+    assert "do not fit" in await use("read_file", path="a")
+    assert "would change" in await use("edit_file", ok=False, path="a", old_text="lait", new_text="x")
     assert "would lose" in await use("write_file", ok=False, path="a", content="caf\ufffd noir")
     assert file.read_bytes() == data
 

@@ -85,8 +85,8 @@ async def test_a_note_written_by_hand_is_read_and_a_broken_one_is_named(data):
     save(file := home() / "memory/helper/Drink.MD", "").write_bytes(data)
     assert await use("search_memory", query="tea") == "# Drink\nTea."
 
-    file.with_name("old.md").write_bytes(b"caf\xe9")
-    assert "old.md is not UTF-8" in await use("search_memory", query="tea")
+    file.with_name("old.md").write_bytes(b"caf\0")
+    assert "old.md is a binary file" in await use("search_memory", query="tea")
 
 
 async def test_a_note_that_the_user_retitled_is_not_overwritten():

@@ -200,7 +200,6 @@ def test_the_guide_reads_the_same_however_it_was_saved(trusted, mark, encoding, 
         (lambda path: path.symlink_to(path), "links"),
         (lambda path: path.mkdir(), "not an ordinary file"),
         (lambda path: os.mkfifo(path), "not an ordinary file"),
-        (lambda path: path.write_bytes("测试".encode("gbk")), "Save it as UTF-8"),
         (lambda path: path.write_bytes(b"a\0b\0"), "Save it as UTF-8"),
     ],
 )
@@ -210,6 +209,12 @@ def test_a_guide_that_cannot_be_used_is_left_out_with_its_cause(trusted, make, c
     guide, problem = read_guide(trusted)
 
     assert guide == "" and cause in problem.partition("is not loaded: ")[2]
+
+
+def test_the_guide_may_be_in_another_encoding(trusted):
+    (trusted / "AGENTS.md").write_bytes("先运行测试".encode("gbk"))
+
+    assert read_guide(trusted) == ("先运行测试", "")
 
 
 def test_the_guide_may_be_a_link_within_the_workspace(trusted):

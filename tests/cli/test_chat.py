@@ -50,15 +50,17 @@ def test_text_files_reach_the_model_as_text_whatever_their_name(server, tmp_path
     save(tmp_path / "Makefile", "all: build")
     save(tmp_path / "my app.ts", "let x = 1")
     (tmp_path / "笔记.txt").write_text("你好", encoding="utf-16")
-    (tmp_path / "old.txt").write_text("你好", encoding="gbk")
+    (tmp_path / "old.txt").write_text("旧的笔记", encoding="gbk")
+    (tmp_path / "data.txt").write_bytes(b"\0\1")
     (tmp_path / "cat.png").write_bytes(b"\x89PNG")
     server.replies += [says("a"), says("b")]
     attaching = ["/attach my app.ts", "/attach 'cat.png'", "/attach gone", "/attach .", "/attach old.txt"]
+    attaching += ["/attach data.txt"]
 
     done = chat(*attaching, "看看@笔记.txt的内容 and (@Makefile). Ask @bob", "me@Makefile", cwd=tmp_path)
 
     (text, image), second = prompts(server.bodies[1])
-    assert all(content in text["text"] for content in ("let x = 1", "你好", "all: build"))
+    assert all(content in text["text"] for content in ("let x = 1", "你好", "旧的笔记", "all: build"))
     assert image["image_url"]["url"].startswith("data:image/png")
     assert second == "me@Makefile"
     for told in ("gone: no such file", "it is not a file", "Save it as UTF-8"):

@@ -84,12 +84,12 @@ def test_depth_and_aliases_are_bounded():
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("f.yaml", "a: 1\nb: 元".encode("gbk") + b"\xff", "line 2: This is not UTF-8"),
+        ("f.yaml", b"a: 1\0\1", "binary, not text"),
         ("f.yaml", b"#" * (1024 * 1024 + 1), "larger than 1 MiB"),
         ("f.json", b'{\n"a": 1\n// note\n}', "line 3: This is not valid JSON"),
         ("f.json", b"[" * 100_000, "100 levels"),
     ],
-    ids=["encoding", "size", "comment", "depth"],
+    ids=["binary", "size", "comment", "depth"],
 )
 def test_a_file_that_cannot_be_read_says_why(tmp_path, name, content, message):
     (tmp_path / name).write_bytes(content)

@@ -14,11 +14,12 @@ from functools import cache
 from pathlib import Path
 
 from ferrule.builtins import Surroundings
-from ferrule.builtins.files.disk import as_text, open_file, printable
+from ferrule.builtins.files.disk import open_file, printable
 from ferrule.builtins.files.guard import Guard
 from ferrule.errors import ConfigError, ToolError
 from ferrule.runtime.loop import Run
 from ferrule.support.home import AGENTS_FILE, is_trusted
+from ferrule.support.text import as_text
 
 log = logging.getLogger("ferrule")
 
@@ -69,13 +70,10 @@ def _start_of_guide(workspace: Path) -> str:
         with open_file(path) as file:
             if text := as_text(file):
                 with text:
-                    text.reconfigure(errors="strict")
                     return text.read(MAX_GUIDE_CHARS + 1)
     except ToolError:
         raise ConfigError("it is not an ordinary file. Rename or remove it") from None
-    except UnicodeDecodeError:
-        pass
-    raise ConfigError("it is not UTF-8 or UTF-16 text. Save it as UTF-8")
+    raise ConfigError("it is binary, not text. Save it as UTF-8")
 
 
 @cache

@@ -18,11 +18,11 @@ from dataclasses import KW_ONLY, dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 from urllib.parse import unquote, urlsplit
 
-from ferrule.builtins.charsets import decode
 from ferrule.errors import ConfigError, ToolError
 from ferrule.messages import File
 from ferrule.support.fetching import read_body
 from ferrule.support.redaction import HIDDEN, redact
+from ferrule.support.text import decode
 from ferrule.version import USER_AGENT
 
 if TYPE_CHECKING:
@@ -75,7 +75,7 @@ class Response:
     charset: str | None
 
     def text(self) -> str:
-        return decode(self.data, self.charset or "utf-8", markup=False)
+        return decode(self.data, self.charset or "utf-8") or ""
 
     def json(self) -> Any:
         try:

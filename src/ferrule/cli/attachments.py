@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import logging
 import os
 import re
@@ -14,6 +13,7 @@ from pathlib import Path
 from ferrule.errors import ConfigError
 from ferrule.messages import File
 from ferrule.support.home import expand_user
+from ferrule.support.text import decode
 
 log = logging.getLogger("ferrule")
 
@@ -35,12 +35,10 @@ def attachment(path: Path) -> File:
     if file.is_image or file.media_type == "application/pdf":
         return file
     is_text = file.media_type.startswith("text/")
-    with suppress(UnicodeDecodeError):
-        is_utf16 = file.data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        if "\0" not in (text := file.data.decode("utf-16" if is_utf16 else "utf-8-sig")):
-            return replace(file, data=text.encode(), media_type=file.media_type if is_text else "text/plain")
+    if (text := decode(file.data)) is not None:
+        return replace(file, data=text.encode(), media_type=file.media_type if is_text else "text/plain")
     if is_text:
-        raise ConfigError(f"Cannot attach {path}: it is not UTF-8 text. Save it as UTF-8.")
+        raise ConfigError(f"Cannot attach {path}: it is binary, not text. Save it as UTF-8.")
     log.warning("%s is not text, an image or a PDF. Tools get it, but the model sees only its name.", path.name)
     return file
 

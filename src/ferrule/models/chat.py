@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import base64
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Any
@@ -27,6 +26,7 @@ from ferrule.messages import (
 from ferrule.models.base import UNCOUNTED, Finish, ModelSettings, Part, Request
 from ferrule.models.encoding import Json, dumps
 from ferrule.models.failures import error_in_stream
+from ferrule.support.text import decode
 from ferrule.tools import Tool
 
 _REASONS: dict[str, FinishReason] = {"length": "length", "model_length": "length", "content_filter": "filter"}
@@ -115,13 +115,9 @@ def _write_file(file: File) -> Json:
 
 def file_as_text(file: File) -> str:
     """A text file's label and content; of any other file, only the label."""
-    if file.media_type.startswith("text/"):
-        return f"{file}\n{file.data.decode('utf-8-sig', 'replace')}"
-    # By its name, `.ts` is a video and `Makefile` is nothing.
-    if file.media_type != "application/pdf" and not file.is_image and b"\0" not in file.data:
-        with suppress(UnicodeDecodeError):
-            return f"{file}\n{file.data.decode('utf-8-sig')}"
-    return str(file)
+    # The content decides: by its name, `.ts` is a video and `Makefile` is nothing.
+    text = None if file.is_image or file.media_type == "application/pdf" else decode(file.data)
+    return str(file) if text is None else f"{file}\n{text}"
 
 
 @dataclass(slots=True)

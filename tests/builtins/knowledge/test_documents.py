@@ -139,4 +139,4 @@ def test_text_that_was_lost_in_decoding_is_reported():
 
     assert warnings == ["1 of its characters could not be decoded. Save it as UTF-8."]
     with pytest.raises(Unreadable, match="encoding could not be told"):
-        passages(b"<meta charset=utf-8>" + CHINESE.encode("gbk"), "html")
+        passages("".encode("utf-8-sig") + CHINESE.encode("gbk"), "text")

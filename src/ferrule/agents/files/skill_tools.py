@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import base64
-import codecs
 import os
 from collections.abc import Iterable, Iterator
 from itertools import islice
@@ -13,6 +12,7 @@ import ferrule.support.places as places
 from ferrule.agents.files.front_matter import read_markdown
 from ferrule.agents.files.skills import Skill
 from ferrule.errors import ConfigError, ToolError
+from ferrule.support.text import decode
 from ferrule.support.yaml_file import fold
 from ferrule.tools import Toolset, tool
 from ferrule.tools.toolset import BUILT_IN
@@ -92,11 +92,9 @@ def _is_private(name: str) -> bool:
 
 
 def _content(data: bytes, *, is_whole: bool) -> dict[str, object]:
-    try:
-        text = codecs.getincrementaldecoder("utf-8-sig")().decode(data, is_whole)
-    except UnicodeDecodeError:
-        text = "\0"
-    return {"content_b64": base64.b64encode(data).decode()} if "\0" in text else {"content": text}
+    if (text := decode(data)) is None:
+        return {"content_b64": base64.b64encode(data).decode()}
+    return {"content": text if is_whole else text.removesuffix("\ufffd")}  # the cut may be within a character
 
 
 def _listing(skill: Skill) -> str:

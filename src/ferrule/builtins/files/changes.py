@@ -6,6 +6,7 @@ import re
 from bisect import bisect_left
 
 from ferrule.errors import ToolError
+from ferrule.support.text import BOM
 
 _CONTEXT_LINES = 3
 _MAX_COMPARED_LINES = 4000  # difflib's time grows with the square
@@ -13,7 +14,7 @@ _MAX_COMPARED_LINES = 4000  # difflib's time grows with the square
 
 def rewritten(before: str, content: str) -> str:
     """The content, with the line ends that the file had."""
-    content = content.removeprefix("\ufeff") if before else content
+    content = content.removeprefix(BOM) if before else content
     return _with_lf(content).replace("\n", _line_end(before)) if "\n" in before else content
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import io
 import re
 import stat
@@ -10,32 +9,26 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ferrule.errors import ToolError
+from ferrule.support.text import BOM, encoding_of
 
 MAX_EDIT_BYTES = 20_000_000
-HEAD_BYTES = 8192
-_MARKS = {codecs.BOM_UTF8: "utf-8", codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
 _KINDS = {stat.S_IFDIR: "a folder", stat.S_IFIFO: "a named pipe (FIFO)", stat.S_IFSOCK: "a socket"}
-
-
-class Encoding(NamedTuple):
-    mark: bytes = b""
-    name: str = "utf-8"
-
-    @classmethod
-    def of(cls, head: bytes) -> Encoding | None:
-        """None for a binary file."""
-        found = next((cls(mark, name) for mark, name in _MARKS.items() if head.startswith(mark)), cls())
-        is_binary = head.startswith(b"%PDF-") or "\0" in head[:HEAD_BYTES].decode(found.name, "ignore")
-        return None if is_binary else found
 
 
 class Document(NamedTuple):
     text: str = ""
     """With its own line ends, and without its byte order mark."""
-    encoding: Encoding = Encoding()
+    encoding: str = "utf-8"
+    bom: str = ""
 
     def encode(self) -> bytes:
-        return self.encoding.mark + self.text.encode(self.encoding.name)
+        try:
+            return (self.bom + self.text).encode(self.encoding)
+        except UnicodeEncodeError as error:
+            raise ToolError(
+                f"Nothing was written: the file is in {self.encoding}, which cannot hold "
+                f"{error.object[error.start]!r}. Use other characters, or convert the file to UTF-8 first."
+            ) from None
 
 
 class NotText(ToolError):
@@ -55,14 +48,6 @@ def open_file(path: Path) -> io.BufferedReader:
     return path.open("rb")
 
 
-def as_text(file: io.BufferedReader) -> io.TextIOWrapper | None:
-    """For reading only: every line ends in LF, and what cannot be decoded is U+FFFD. None for a binary file."""
-    if not (encoding := Encoding.of(file.peek(HEAD_BYTES))):
-        return None
-    file.read(len(encoding.mark))
-    return io.TextIOWrapper(file, encoding.name, "replace")
-
-
 def load(path: Path) -> Document:
     """A whole file, such that encoding it gives the same bytes."""
     with open_file(path) as file:
@@ -70,9 +55,9 @@ def load(path: Path) -> Document:
     name = printable(str(path))
     if len(data) > MAX_EDIT_BYTES:
         raise NotText(f"{name} is over {MAX_EDIT_BYTES // 10**6} MB. Change it with a program.")
-    if not (encoding := Encoding.of(data)):
+    if not (encoding := encoding_of(data)):
         raise NotText(f"{name} is a binary file, not text.")
-    try:
-        return Document(data[len(encoding.mark) :].decode(encoding.name), encoding)
-    except UnicodeDecodeError:
-        raise NotText(f"{name} is not UTF-8 text. Convert it to UTF-8 first, for example with iconv.") from None
+    text = data.decode(encoding, "replace")
+    if text.encode(encoding, "ignore") != data:  # they do not fit, or the encoding has two codes for one character
+        raise NotText(f"{name} has bytes that saving it as {encoding} would change. Convert it to UTF-8 first.")
+    return Document(text.removeprefix(BOM), encoding, BOM if text.startswith(BOM) else "")

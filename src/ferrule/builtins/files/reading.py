@@ -5,10 +5,11 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TextIO
 
-from ferrule.builtins.files.disk import HEAD_BYTES, as_text, open_file, printable
+from ferrule.builtins.files.disk import open_file, printable
 from ferrule.builtins.images import image_type
 from ferrule.errors import ToolError
 from ferrule.messages import File
+from ferrule.support.text import as_text
 
 PAGE_CHARS = 28_000
 """Leaves room for notices under the limit on a result."""
@@ -19,7 +20,7 @@ _BLOCK_CHARS = 1 << 16
 
 def read(path: Path, name: str, offset: int, limit: int, column: int) -> str | File:
     with open_file(path) as file:
-        if media_type := image_type(file.peek(HEAD_BYTES)):
+        if media_type := image_type(file.peek()):
             if len(data := file.read(MAX_IMAGE_BYTES + 1)) > MAX_IMAGE_BYTES:
                 raise ToolError(f"{name} is an image of over {MAX_IMAGE_BYTES // 10**6} MB. Read a smaller copy.")
             return File(data, media_type, printable(path.name))
@@ -36,7 +37,7 @@ def read(path: Path, name: str, offset: int, limit: int, column: int) -> str | F
     if not page and skipped:
         raise ToolError(f"{name} ends at line {skipped}. Give a smaller offset or column.")
     if "\ufffd" in page:
-        page += "\n[\ufffd stands for bytes that are not UTF-8. The file may be in another encoding.]"
+        page += "\n[\ufffd stands for bytes that do not fit the file's encoding.]"
     return page or "[The file is empty.]"
 
 

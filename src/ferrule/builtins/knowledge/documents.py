@@ -8,10 +8,10 @@ from functools import cache
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
-from ferrule.builtins.charsets import decode
 from ferrule.builtins.knowledge.store import Passage
 from ferrule.builtins.listing import first_few
 from ferrule.support.redaction import describe
+from ferrule.support.text import decode
 
 if TYPE_CHECKING:
     from markdown_it import MarkdownIt
@@ -65,16 +65,16 @@ def split(text: str) -> Iterator[tuple[int, str]]:
         start, line = end, line + piece.count("\n")
 
 
-def _decoded(data: bytes, *, markup: bool = False) -> str:
+def _decoded(data: bytes) -> str:
     if len(data) > MAX_TEXT_BYTES:
         raise Unreadable(f"It is over {MAX_TEXT_BYTES // 10**6} MB of text. Split it.")
-    if "\0" in (text := decode(data, None, markup=markup)):
+    if (text := decode(data)) is None:
         raise Unreadable("It is binary, or UTF-16 without a byte order mark. Save it as UTF-8.")
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def _check_losses(data: bytes, text: str, warn: Callable[[str], None]) -> None:
-    """One stray byte can defeat the guess at an encoding, and then all but the ASCII is lost."""
+    """The encoding is told from a file's start, and the rest may be in another."""
     lost = text.count("\ufffd") - data.count("\ufffd".encode())
     if lost > len(text) * _MOST_LOST:
         raise Unreadable("Its encoding could not be told. Save it as UTF-8.")
@@ -121,7 +121,7 @@ def _markdown_blocks(text: str) -> Iterator[Block]:
 def _html(data: bytes) -> Iterable[Passage]:
     from ferrule.builtins.web.markdown import outline
 
-    html = _decoded(data, markup=True)
+    html = _decoded(data)
     title, parts = outline(html) if html.strip() else ("", [])
     blocks = [(level and level + 1, part) for level, part in parts]
     return _sections([(1, title), *blocks] if title and (2, title) not in blocks else blocks)

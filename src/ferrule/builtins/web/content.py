@@ -5,13 +5,13 @@ from __future__ import annotations
 import re
 import time
 
-from ferrule.builtins.charsets import decode
 from ferrule.builtins.images import image_type
 from ferrule.builtins.web.download import Download, shown
 from ferrule.errors import ToolError
 from ferrule.messages import File
 from ferrule.support.packages import install_remedy
 from ferrule.support.redaction import describe
+from ferrule.support.text import decode
 
 _UNLABELLED = "application/octet-stream"
 
@@ -25,8 +25,7 @@ def readable(download: Download, deadline: float) -> str | File:
         return _pdf_text(data, url, deadline)
     looks_like_html = re.search(rb"(?i)<(!doctype html|html)", data[:200]) is not None
     is_html = "html" in media_type or (media_type == _UNLABELLED and looks_like_html)
-    text = decode(data, download.charset, markup=is_html or "xml" in media_type)
-    if "\0" in text[:2000]:
+    if (text := decode(data, download.charset)) is None:
         raise ToolError(f"{url} is a binary file ({media_type}, {len(data):,} bytes), which cannot be read as text.")
     if not text.strip():
         return "(The page is empty.)"

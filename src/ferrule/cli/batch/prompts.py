@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,6 +12,7 @@ from pathlib import Path
 from typing import IO, NamedTuple
 
 from ferrule.errors import ConfigError
+from ferrule.support.text import BOM, as_text
 
 _MOST_FAULTS = 20
 _EXAMPLE = '{"id": "a1", "prompt": "What is 2 + 3?"}'
@@ -30,11 +32,12 @@ class Prompt(NamedTuple):
 class Prompts:
     lines: dict[str, int]
     """Where each key stands."""
-    _copy: IO[str]
+    copy: IO[str]
+    """The checked prompts, one on each line."""
 
     def __iter__(self) -> Iterator[Prompt]:
-        self._copy.seek(0)
-        return (Prompt(*json.loads(line)) for line in self._copy)
+        self.copy.seek(0)
+        return (Prompt(*json.loads(line)) for line in self.copy)
 
 
 @contextmanager
@@ -43,12 +46,14 @@ def read_prompts(path: Path) -> Iterator[Prompts]:
     with tempfile.TemporaryFile("w+", encoding="ascii") as copy:
         prompts = Prompts({}, copy)
         try:
-            with path.open(encoding="utf-8-sig") as file:
-                faults = _take(file, prompts)
+            with path.open("rb") as source, tempfile.TemporaryFile() as data:
+                shutil.copyfileobj(source, data)
+                if not (text := as_text(data)):
+                    raise ConfigError(f"{path} is binary, not text. Save it as UTF-8.")
+                with text:
+                    faults = _take(text, prompts)
         except OSError as error:
             raise ConfigError(f"Cannot read {path}: {error.strerror}.") from None
-        except UnicodeDecodeError:
-            raise ConfigError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
         if faults or not prompts.lines:
             found = "\n".join(faults) or "It has no prompt."
             raise ConfigError(f"Nothing ran. Each line of {path} must be one object such as {_EXAMPLE}.\n{found}")
@@ -58,7 +63,7 @@ def read_prompts(path: Path) -> Iterator[Prompts]:
 def _take(file: IO[str], prompts: Prompts) -> list[str]:
     faults: list[str] = []
     for number, line in enumerate(file, 1):
-        if not (line := line.lstrip("\ufeff").strip()):  # joined files have a BOM each
+        if not (line := line.lstrip(BOM).strip()):  # joined files have a BOM each
             continue
         try:
             prompt = _parse(line)
@@ -69,7 +74,7 @@ def _take(file: IO[str], prompts: Prompts) -> list[str]:
                 return [*faults, "There are more."]
             faults.append(f"Line {number}: {fault}.")
         else:
-            prompts._copy.write(json.dumps(prompt) + "\n")
+            prompts.copy.write(json.dumps(prompt) + "\n")
     return faults
 
 

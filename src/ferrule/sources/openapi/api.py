@@ -20,6 +20,7 @@ from ferrule.sources.openapi.operations import METHODS, VARIABLE, Namer, read_op
 from ferrule.sources.openapi.schemas import Schemas
 from ferrule.sources.specs import OpenApiSource
 from ferrule.support.redaction import describe, redact
+from ferrule.support.text import decode
 from ferrule.tools import Tool
 
 MAX_REPLY_BYTES = 16 * 1024 * 1024
@@ -125,12 +126,9 @@ def http_url(text: str, otherwise: str) -> URL:
 
 def _result(reply: Reply) -> str | File:
     content = reply.content
-    is_text = _TEXT.search(content.media_type)
+    text = decode(content.data, reply.charset) if _TEXT.search(content.media_type) else None
+    result = content if text is None else text
     if reply.status >= 300:
         advice = " Check auth and headers in this API's settings." if reply.status == 401 else ""
-        raise ToolError(
-            f"The API answered {reply.status_line}.{advice}\n{reply.text() if is_text else content}".strip()
-        )
-    if not content.data:
-        return reply.status_line
-    return reply.text() if is_text else content
+        raise ToolError(f"The API answered {reply.status_line}.{advice}\n{result}".strip())
+    return result if content.data else reply.status_line

@@ -9,6 +9,7 @@ from urllib.parse import unquote
 
 from ferrule.errors import ConfigError
 from ferrule.limits import MAX_DEPTH
+from ferrule.support.text import decode
 
 Json = dict[str, Any]
 
@@ -27,13 +28,14 @@ _SCALARS = {
 
 class Document:
     def __init__(self, data: bytes) -> None:
+        if (text := decode(data)) is None:
+            raise ConfigError("it is binary, not JSON or YAML. Give the OpenAPI document itself.")
         try:
-            text = data.decode("utf-8-sig")
             root = json.loads(text) if re.match(r'\s*\{\s*"', text) else _read_yaml(text)
         except ConfigError:
             raise
         except (ValueError, RecursionError) as error:
-            raise ConfigError(f"it is not JSON or YAML in UTF-8 ({error}). Give the OpenAPI document itself.") from None
+            raise ConfigError(f"it is not JSON or YAML ({error}). Give the OpenAPI document itself.") from None
         if isinstance(root, dict) and "swagger" in root:
             raise ConfigError("it is Swagger 2.0. Convert it to OpenAPI 3, for example with `npx swagger2openapi`.")
         if not (isinstance(root, dict) and "openapi" in root):

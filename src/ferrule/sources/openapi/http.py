@@ -38,12 +38,6 @@ class Reply:
     content: File
     charset: str | None
 
-    def text(self) -> str:
-        try:
-            return self.content.data.decode(self.charset or "utf-8-sig", errors="replace")
-        except LookupError:
-            raise ToolError(f"The API answered {self.status_line} in the unknown charset {self.charset}.") from None
-
 
 async def send(request: Request, credentials: Sequence[Credential], limit: int) -> Reply:
     """Any status is a reply. No reply is a `ToolError`."""

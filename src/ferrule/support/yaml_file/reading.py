@@ -9,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from ferrule.errors import ConfigError
+from ferrule.support.text import decode
 from ferrule.support.yaml_file.entry import Entry, Source
 
 MAX_FILE_SIZE = 1024 * 1024
@@ -23,14 +24,14 @@ def read_text(path: Path) -> str | None:
             raise ConfigError(f"{path} is not a file. Move it away.")
         if status.st_size > MAX_FILE_SIZE:
             raise ConfigError(f"{path} is larger than 1 MiB, the limit for settings. Shorten it.")
-        return path.read_text(encoding="utf-8-sig")
+        text = decode(path.read_bytes())
     except (FileNotFoundError, NotADirectoryError):
         return None
     except OSError as error:
         raise ConfigError(f"{path} cannot be read: {error.strerror}. Check its path and permissions.") from None
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise ConfigError(f"{path}, line {line}: This is not UTF-8. Save the file as UTF-8.") from None
+    if text is None:
+        raise ConfigError(f"{path} is binary, not text. Save the file as UTF-8.")
+    return re.sub("\r\n?", "\n", text)
 
 
 def read(path: Path, like: Source) -> Entry | None:

@@ -1,0 +1,68 @@
+"""Turn bytes into text, the same way for files, pipes, attachments and downloads. chardet finds the encoding."""
+
+from __future__ import annotations
+
+import codecs
+import io
+import re
+from contextlib import suppress
+from typing import BinaryIO
+
+SAMPLE_BYTES = 256_000
+"""Only so much is looked at, so a large file costs no more, and one that is read in pages reads as it does whole."""
+BOM = "\ufeff"
+_MARKS = {codecs.BOM_UTF8: "utf-8", codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
+# Servers that name one of these mostly use the larger set, and browsers read them so.
+_MEANT = {"ascii": "cp1252", "iso8859-1": "cp1252", "euc_kr": "cp949", "shift_jis_2004": "cp932"}
+
+
+def decode(data: bytes, declared: str | None = None) -> str | None:
+    """The text without its byte order mark, or None for binary data. What does not fit the encoding is U+FFFD."""
+    encoding = encoding_of(data, declared)
+    return encoding and data.decode(encoding, "replace").removeprefix(BOM)
+
+
+def as_text(file: BinaryIO) -> io.TextIOWrapper | None:
+    """The same for a file that is read in parts, from its start. Every line ends in LF."""
+    file.seek(0)
+    if not (encoding := encoding_of(head := file.read(SAMPLE_BYTES))):
+        return None
+    file.seek(len(_mark(head)))
+    return io.TextIOWrapper(file, encoding, "replace")
+
+
+def encoding_of(data: bytes, declared: str | None = None) -> str | None:
+    """A codec that reads a byte order mark as `BOM`, or None for binary data. `declared` is an HTTP charset."""
+    sample = data[:SAMPLE_BYTES]
+    encoding = _MARKS.get(_mark(sample)) or (declared and _named(declared)) or _detected(sample)
+    is_text = encoding and "\0" not in sample[:8192].decode(encoding, "ignore") and not sample.startswith(b"%PDF-")
+    return encoding if is_text else None
+
+
+def _mark(data: bytes) -> bytes:
+    return next(filter(data.startswith, _MARKS), b"")
+
+
+def _named(charset: str) -> str | None:
+    if charset.lower() == "utf-8":
+        return "utf-8"
+    from chardet.registry import lookup_encoding
+
+    name = lookup_encoding(charset)
+    return name and _MEANT.get(name, name)
+
+
+def _detected(sample: bytes) -> str | None:
+    with suppress(UnicodeDecodeError):  # chardet takes a log with colours for binary, and needs 0.1 s to load
+        codecs.utf_8_decode(sample, "strict", len(sample) < SAMPLE_BYTES)
+        return "utf-8"
+    from chardet import EncodingEra, detect
+
+    return detect(
+        re.sub(rb"\A([\0-\x7f]{1024})[\0-\x7f]+", rb"\1", sample),  # it judges by the start, where ASCII tells nothing
+        max_bytes=SAMPLE_BYTES - 1,  # so it knows that a full sample may end within a character
+        encoding_era=EncodingEra.MODERN_WEB | EncodingEra.LEGACY_ISO,
+        exclude_encodings=("utf-16-le", "utf-16-be"),  # with no byte order mark, a small archive passes for these
+        prefer_superset=True,
+        compat_names=False,
+    )["encoding"]

@@ -1,0 +1,96 @@
+import gzip
+import io
+import pickle
+import random
+import subprocess
+import sys
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from ferrule.support.text import SAMPLE_BYTES, as_text, decode, encoding_of
+
+NOISE = random.Random(1).randbytes(300)
+TEXTS = [
+    ("gbk", "你好"),
+    ("gbk", "名称,数量\n苹果,3\n香蕉,5\n"),
+    ("cp932", "C:\\データ\\表.txt を開く①\n"),
+    ("cp1252", "It’s “fine”, José – 5 €\n"),
+    ("cp1251", "Привет, мир! Это проверка."),
+]
+
+
+def read_in_parts(data):
+    text = as_text(io.BytesIO(data))
+    return text and text.read()
+
+
+@pytest.mark.parametrize("read", [decode, read_in_parts])
+@pytest.mark.parametrize(("legacy", "text"), TEXTS)
+def test_a_text_reads_the_same_in_every_encoding(read, legacy, text):
+    marked = [f"\ufeff{text}".encode(name) for name in ("utf-8", "utf-16-le", "utf-16-be")]
+
+    assert {read(data) for data in (text.encode(), text.encode(legacy), *marked)} == {text}
+
+
+@pytest.mark.parametrize(("encoding", "text"), TEXTS[1:])
+def test_a_long_start_in_ascii_does_not_hide_the_encoding(encoding, text):
+    text = "def total(items):\n    return sum(item.price for item in items)\n" * 1000 + text * 5
+
+    assert decode(text.encode(encoding)) == text
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "gbk", "utf-16"])
+@pytest.mark.parametrize("shift", range(4))
+def test_a_large_text_may_have_a_character_across_the_end_of_the_sample(encoding, shift):
+    text = "a" * shift + "会议定于下周三上午十点举行。" * (SAMPLE_BYTES // 20)
+
+    assert decode(text.encode(encoding)) == text
+
+
+@given(st.text(st.characters(codec="utf-8", exclude_characters="\0")))
+def test_valid_utf8_is_utf8(text):
+    assert encoding_of(text.encode()) == "utf-8"
+
+
+@pytest.mark.parametrize("text", ["", "\x1b[31mred\x1b[0m", "GIF89a is old", "+AGEAYgBj-", "<meta charset=gbk>你好"])
+def test_utf8_that_looks_like_something_else_is_utf8(text):
+    assert decode(text.encode()) == text
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        b"a\0b",
+        b"%PDF-1.4\n",
+        b"\x89PNG\r\n\x1a\n",
+        gzip.compress(b"abc"),
+        pickle.dumps([2.5]),
+        NOISE,
+    ],
+    ids=["nul", "pdf", "png", "gzip", "pickle", "noise"],
+)
+def test_binary_data_is_not_text(data):
+    assert decode(data) is read_in_parts(data) is None
+
+
+@pytest.mark.parametrize(
+    ("data", "declared", "text"),
+    [
+        ("é".encode(), "ISO-8859-1", "Ã©"),
+        ("hé".encode("utf-16-le"), "utf-16le", "hé"),
+        ("表\\①".encode("cp932"), "Shift_JIS", "表\\①"),
+        ("你好".encode() + b"\xff", "UTF-8", "你好\ufffd"),
+        (b"abc", "hex", "abc"),
+        (b"\0\1", "utf-8", None),
+    ],
+)
+def test_a_declared_charset_is_honoured(data, declared, text):
+    assert decode(data, declared) == text
+
+
+def test_utf8_does_not_load_the_detector():
+    code = "from ferrule.support.text import *; import sys; decode('é'.encode()); sys.exit('chardet' in sys.modules)"
+
+    subprocess.run([sys.executable, "-c", code], check=True, timeout=30)
