@@ -10,12 +10,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ferrule.agents.agent import Agent
-from ferrule.catalog.models import choose_model, key_source, known_providers, provider_of
+from ferrule.catalog.models import choose_model, key_source, known_providers
 from ferrule.catalog.selection import OfferSelection
 from ferrule.catalog.settings import Settings
 from ferrule.errors import ConfigError
 from ferrule.models import Model
-from ferrule.models.providers import Provider
+from ferrule.models.providers import Provider, provider_of
 from ferrule.runtime.toolbox import Toolbox
 from ferrule.support.threads import in_thread
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 import logging
 import os
 import re
@@ -15,13 +14,12 @@ from typing import TYPE_CHECKING, Any
 
 import ferrule.support.threads as threads
 from ferrule.builtins import SHIPPED
+from ferrule.catalog.converting import convert, is_tool_class
 from ferrule.catalog.folders import ToolFiles
 from ferrule.catalog.groups import assemble
 from ferrule.catalog.installed import load_entry_points
 from ferrule.catalog.selection import LocalSelection, PatternSelection, RemoteSelection, advice, matches, named_by, pick
 from ferrule.catalog.shipped import BuiltIns, holders
-from ferrule.catalog.tools import convert
-from ferrule.compat.agent_brain import BaseTool
 from ferrule.errors import ConfigError
 from ferrule.limits import Limits
 from ferrule.runtime.toolbox import list_each
@@ -174,13 +172,9 @@ def _make_ready(folder: ToolFolder) -> Unavailable | None:
 
 def _from_package(name: str, source: str, value: Any) -> Toolset:
     entries = value if isinstance(value, list | tuple) else [value]
-    found = [convert(one() if _is_tool_class(one) else one) for one in entries]
+    found = [convert(one() if is_tool_class(one) else one) for one in entries]
     toolsets = [Toolset(name, (one for one in found if isinstance(one, Tool)))]
     toolsets += [one for one in found if isinstance(one, Toolset)]
     for toolset in toolsets:
         toolset.source = toolset.source or source
     return Group(toolsets)
-
-
-def _is_tool_class(value: object) -> bool:
-    return inspect.isclass(value) and issubclass(value, BaseTool | Toolset)

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from ferrule.errors import ConfigError
 from ferrule.models import Model
-from ferrule.models.providers import PROVIDERS, Provider, canonical
+from ferrule.models.providers import PROVIDERS, Provider, canonical, provider_of
 from ferrule.support.home import PROJECT_FOLDER, home
 from ferrule.tools.toolset import Unavailable
 
@@ -166,14 +166,6 @@ def _choose(
         f"The model {name!r} names no known provider. {suggestion(written, known)} Write PROVIDER:MODEL, "
         "as in openai:MODEL, ollama:MODEL or local:FILE.gguf; `ferrule models` lists them all.".replace("  ", " ")
     )
-
-
-def provider_of(name: str, added: Mapping[str, object]) -> str | None:
-    """Without a colon, `mistral` may be a plugin or a server's model."""
-    written, colon, _ = name.partition(",")[0].partition(":")
-    provider = canonical(written)
-    is_known = provider in PROVIDERS or provider in added
-    return provider if provider in ("local", "openai", "ollama") or (colon and is_known) else None
 
 
 def _server_for(provider: str, settings: Settings, url: str | None, key: str | None) -> tuple[str | None, str | None]:

@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-import inspect
 import os
 import re
-import sys
 from collections.abc import Callable, Iterable
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ferrule.builtins import SHIPPED, Surroundings
+from ferrule.catalog.converting import convert
 from ferrule.catalog.shipped import holders
-from ferrule.compat.agent_brain import BaseTool, from_base_tool
+from ferrule.compat.agent_brain import BaseTool
 from ferrule.errors import ConfigError
 from ferrule.limits import Limits
 from ferrule.support.home import expand_user
@@ -109,21 +108,3 @@ def as_path(entry: object) -> Path | None:
     elif not isinstance(entry, os.PathLike):
         return None
     return Path(os.path.realpath(expand_user(os.fspath(entry))))
-
-
-def convert(entry: object) -> Tool | Toolset:
-    """A tool or toolset from any object that stands for one."""
-    if isinstance(entry, Tool | Toolset):
-        return entry
-    if isinstance(entry, BaseTool):
-        return from_base_tool(entry)
-    if "langchain_core" in sys.modules:
-        from ferrule.compat.langchain import from_langchain, is_langchain_tool
-
-        if is_langchain_tool(entry):
-            return from_langchain(entry)
-    if inspect.isclass(entry) and issubclass(entry, BaseTool | Toolset):
-        raise ConfigError(f"Pass an instance, {entry.__name__}(), and not the class.")
-    if callable(entry):
-        return Tool(function=entry)
-    raise ConfigError(f"{entry!r} is not a tool. Give a function, a Tool, a Toolset, a name, a path or a URL.")

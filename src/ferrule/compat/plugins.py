@@ -8,6 +8,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from ferrule.compat.classes import classes_in
 from ferrule.compat.langchain import from_langchain, is_langchain_class, is_langchain_tool
 from ferrule.sources.python_file import failure_in, was_imported
 from ferrule.tools import Tool
@@ -25,13 +26,6 @@ def foreign_tools(module: ModuleType, path: Path) -> list[Tool | Unavailable]:
         except (Exception, SystemExit) as error:  # checks, constructors and annotations are the user's code
             found.append(Unavailable(name, str(failure_in(path, error)), str(path)))
     return found
-
-
-def classes_in(module: ModuleType) -> list[type]:
-    """The classes that a file defines itself."""
-    # Not isinstance, which would wake a lazy proxy by asking for its __class__.
-    classes = {id(value): value for value in vars(module).values() if issubclass(type(value), type)}
-    return [cls for cls in classes.values() if cls.__module__ == module.__name__]
 
 
 def _candidates(module: ModuleType, path: Path) -> Iterator[_Candidate]:

@@ -170,6 +170,14 @@ def canonical(name: str) -> str:
     return _SPELLINGS.get(folded, folded)
 
 
+def provider_of(name: str, added: Mapping[str, object]) -> str | None:
+    """Without a colon, `mistral` may be a plugin or a server's model."""
+    written, colon, _ = name.partition(",")[0].partition(":")
+    provider = canonical(written)
+    is_known = provider in PROVIDERS or provider in added
+    return provider if provider in ("local", "openai", "ollama") or (colon and is_known) else None
+
+
 def origin(url: str) -> tuple[str, str | None, int | None]:
     try:
         parts = urlsplit(url.strip())

@@ -8,7 +8,6 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
-from ferrule.catalog.models import provider_of
 from ferrule.catalog.settings.agent_folders import agent_folders
 from ferrule.catalog.settings.cluster import merge_temporal
 from ferrule.catalog.settings.layer import Layer, environment_keys, file_keys, read_env, read_layer
@@ -18,6 +17,7 @@ from ferrule.compat.chatchat import settings as chatchat_settings
 from ferrule.compat.chatchat.builtin_settings import translate
 from ferrule.compat.chatchat.settings import ChatchatSettings
 from ferrule.compat.jarvis.settings import JarvisSettings
+from ferrule.models.providers import provider_of
 from ferrule.sources.specs import McpServer, OpenApiSource, ToolFolder
 from ferrule.support.home import AGENTS_FILE, PROJECT_FOLDER, home, is_trusted
 from ferrule.support.yaml_file import Entry, Source, fold, read

@@ -12,11 +12,11 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from ferrule.compat.classes import classes_in
 from ferrule.compat.jarvis import saving
 from ferrule.compat.jarvis.base_platform import BasePlatform
 from ferrule.compat.jarvis.chat import Chat, build, news_after
 from ferrule.compat.jarvis.worker import Worker
-from ferrule.compat.plugins import classes_in
 from ferrule.errors import ModelError, SchemaError
 from ferrule.events import TextEvent
 from ferrule.messages import Message
