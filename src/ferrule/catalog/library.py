@@ -120,7 +120,7 @@ def files(path: Path, limits: Limits) -> ToolFiles:
     """A file or folder that was named outright, so it must hold a tool."""
     group = ToolFiles([path], limits.load_timeout)
     loaded = group.load()
-    if not any(type(toolset) is not Toolset or toolset._own for toolset in loaded):
+    if not any(type(toolset) is not Toolset or toolset.defined_tools for toolset in loaded):
         reasons = [one.reason for toolset in loaded for one in toolset.unavailable]
         raise ConfigError("\n".join(reasons) or f"{path.absolute()} holds no .py file.")
     return group

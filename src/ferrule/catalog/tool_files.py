@@ -36,7 +36,7 @@ def load_file(path: Path) -> list[Toolset]:
     toolsets = [own, *(one for one in found if isinstance(one, Toolset))]
     for toolset in toolsets:
         toolset.source = toolset.source or str(path)
-        for tool in toolset._own.values():
+        for tool in toolset.defined_tools.values():
             tool.prints_progress = True
     return toolsets
 

@@ -155,7 +155,7 @@ class Ledger:
             try:  # bound here, the values travel with the statement in one message
                 return psycopg.ClientCursor(connection).execute(sql, values).fetchall()
             except psycopg.Error as error:
-                raise self._store._server._explain(error) from error
+                raise self._store.server.explain(error) from error
 
 
 def is_outage(error: Exception) -> bool:

@@ -46,7 +46,7 @@ class Pieces:
     def _start_of_key(self, text: str) -> int:
         """The first place from which the rest of the text begins a key, or else its end."""
         first = len(text)
-        for secret in self._hider._secrets:
+        for secret in self._hider.secrets:
             place = max(0, len(text) - len(secret))
             while (place := text.find(secret[0], place, first)) >= 0 and not secret.startswith(text[place:]):
                 place += 1

@@ -41,9 +41,9 @@ class Reply:
 
 def read_reply(text: str, tools: Iterable[ToolLike], *, cut_off: bool = False) -> Reply:
     """`cut_off` says that the model hit its token limit, so a call that it had not closed may lack arguments."""
-    reader = ReplyReader(tools)
-    reader._reading.chunks.append(text)
-    return reader.finish(cut_off=cut_off)
+    reading = Reading(tuple(map(_as_tool, tools)))
+    reading.chunks.append(text)
+    return _reply(reading, cut_off)
 
 
 class ReplyReader:
@@ -62,17 +62,21 @@ class ReplyReader:
 
     def finish(self, *, cut_off: bool = False) -> Reply:
         """The same reply, however the text was split."""
-        whole, names = self._reading.whole(), self._reading.names
-        calls, problems = [], []
-        offered = list(names.exact.values())
-        for number, raw in enumerate(raw_calls(whole, cut_off=cut_off), 1):
-            fitted = fit_call(raw, names, offered)
-            name = fitted.tool.name if fitted.tool else raw.name
-            if fitted.problem:
-                problems.append(Problem(name, fitted.problem))
-            else:
-                calls.append(ToolCall(raw.id or f"call_{number}", name, fitted.arguments, fitted.repairs, raw.dialect))
-        return Reply(whole.answer(), "".join(whole.reasoning).strip(), calls, problems)
+        return _reply(self._reading, cut_off)
+
+
+def _reply(reading: Reading, cut_off: bool) -> Reply:
+    whole, names = reading.whole(), reading.names
+    calls, problems = [], []
+    offered = list(names.exact.values())
+    for number, raw in enumerate(raw_calls(whole, cut_off=cut_off), 1):
+        fitted = fit_call(raw, names, offered)
+        name = fitted.tool.name if fitted.tool else raw.name
+        if fitted.problem:
+            problems.append(Problem(name, fitted.problem))
+        else:
+            calls.append(ToolCall(raw.id or f"call_{number}", name, fitted.arguments, fitted.repairs, raw.dialect))
+    return Reply(whole.answer(), "".join(whole.reasoning).strip(), calls, problems)
 
 
 def _as_tool(tool: ToolLike) -> Tool:

@@ -26,7 +26,7 @@ _STORED_AS = "refused_files"
 
 def adapted(model: Model) -> Model:
     """Any model as a conversation needs it: its calls land, and no file stops it."""
-    return model if model._reads_own_text else FileFittingModel(TextualModel(model))
+    return model if model.reads_own_text else FileFittingModel(TextualModel(model))
 
 
 class _Omission(NamedTuple):

@@ -46,7 +46,7 @@ class ModelSettings:
     """Whether the chat template opens the reasoning, so that a reply begins inside it."""
     stop: tuple[str, ...] | None = None
 
-    def _sampling(self) -> dict[str, float | None]:
+    def sampling(self) -> dict[str, float | None]:
         """Under the names that OpenAI, Ollama and llama.cpp share."""
         return {name: getattr(self, name) for name in SAMPLING_SETTINGS}
 
@@ -136,7 +136,7 @@ class Model(ABC):
     """Turns messages and tools into a stream of parts. One instance serves many runs at once."""
 
     name: str = "custom"
-    _reads_own_text = False
+    reads_own_text = False
     """Whether it stands for other models, and reads the calls in each one's text itself."""
 
     @abstractmethod

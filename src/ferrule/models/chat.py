@@ -55,7 +55,7 @@ def write_settings(settings: ModelSettings, *, has_tools: bool, max_tokens_key: 
     if choice not in (None, "auto", "none", "required"):
         choice = {"type": "function", "function": {"name": choice}}
     wanted = {
-        **settings._sampling(),
+        **settings.sampling(),
         max_tokens_key: settings.max_tokens,
         "reasoning_effort": settings.reasoning_effort,
         "tool_choice": choice,

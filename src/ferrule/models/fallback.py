@@ -32,7 +32,7 @@ class _Member:
 
 
 class FallbackModel(Model):
-    _reads_own_text = True
+    reads_own_text = True
 
     def __init__(self, models: Sequence[Model]) -> None:
         self.models = tuple(models)

@@ -211,9 +211,9 @@ class GeminiDecoder:
         self.size: int = earlier.size if earlier else 0
         self.ended = False
         self.continuation = ""
-        self._parts: list[Json] = [*earlier._parts] if earlier else []
-        self._usage: Usage = UNCOUNTED
-        self._spent: Usage = earlier._spent + earlier._usage if earlier and earlier.ended else Usage()
+        self.parts: list[Json] = [*earlier.parts] if earlier else []
+        self.usage: Usage = UNCOUNTED
+        self.earlier_usage: Usage = earlier.earlier_usage + earlier.usage if earlier and earlier.ended else Usage()
         self._request, self._began_at = request, self.size
         self._reason: FinishReason = "stop"
         self._slip: str | None = None
@@ -224,7 +224,7 @@ class GeminiDecoder:
         if usage := chunk.get("usageMetadata"):
             read = usage.get("promptTokenCount", 0) + usage.get("toolUsePromptTokenCount", 0)
             written = usage.get("candidatesTokenCount", 0) + usage.get("thoughtsTokenCount", 0)
-            self._usage = Usage(read, written, usage.get("cachedContentTokenCount", 0), 1)
+            self.usage = Usage(read, written, usage.get("cachedContentTokenCount", 0), 1)
         if not (candidates := chunk.get("candidates")):
             if reason := (chunk.get("promptFeedback") or {}).get("blockReason"):
                 raise ModelError(f"the prompt was blocked ({reason})", "refusal")
@@ -233,7 +233,7 @@ class GeminiDecoder:
         parts = (candidate.get("content") or {}).get("parts") or ()
         for part in parts:
             self.size += len(part["text"]) if "text" in part else len(str(part))
-        self._parts += parts
+        self.parts += parts
         if (reason := candidate.get("finishReason")) and reason != "FINISH_REASON_UNSPECIFIED":
             self._end(reason, candidate)
         return _events(parts)
@@ -250,17 +250,17 @@ class GeminiDecoder:
             self.continuation = candidate.get("continuationToken") or ""
 
     def shown(self) -> list[Part]:
-        return _events(self._parts)
+        return _events(self.parts)
 
     def finish(self) -> list[Part]:
         if self.continuation:
             return []
-        calls = [_read_call(part) for part in self._parts if "functionCall" in part]
+        calls = [_read_call(part) for part in self.parts if "functionCall" in part]
         if self._slip is not None:
             calls += read_slip(self._slip, "the call was malformed", self._request)
-        signed = any(part.get(_SIGNATURE) and "functionCall" not in part for part in self._parts)
-        opaque = {_KEY: _outline(self._parts)} if signed else None
-        return [*calls, Finish(self._reason, self._spent + self._usage, opaque)]
+        signed = any(part.get(_SIGNATURE) and "functionCall" not in part for part in self.parts)
+        opaque = {_KEY: _outline(self.parts)} if signed else None
+        return [*calls, Finish(self._reason, self.earlier_usage + self.usage, opaque)]
 
 
 def _events(parts: Sequence[Json]) -> list[Part]:

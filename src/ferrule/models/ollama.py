@@ -44,7 +44,7 @@ class OllamaWire(NamingWire):
             num_ctx=settings.context_size or DEFAULT_CONTEXT_SIZE,
             num_predict=settings.max_tokens,
             stop=settings.stop,
-            **settings._sampling(),
+            **settings.sampling(),
         )
         body: Json = {
             "model": self.target.model,

@@ -50,7 +50,7 @@ class RemoteModel(Model):
             raise ConfigError(
                 f"{self.name} takes {most} tools at most, not {len(request.tools)}. Set tool_search, or give fewer."
             )
-        send = self._wire.send
+        send = self.wire.send
         parts = send(request) if request.output_schema is None else formats.with_schema_if_taken(self, request, send)
         if self._provider.prices:
             parts = self._charged(parts)
@@ -67,7 +67,7 @@ class RemoteModel(Model):
                     yield part
 
     async def check(self) -> str:
-        return await self._wire.check()
+        return await self.wire.check()
 
     @cached_property
     def profile(self) -> Profile:
@@ -112,7 +112,7 @@ class RemoteModel(Model):
         return named.api_key, f"Check {' or '.join(variables) or f'the key under providers.{named.name}'}."
 
     @cached_property
-    def _wire(self) -> Wire:
+    def wire(self) -> Wire:
         provider, variables = self._provider, self._named.key_variables
         if not self._url:
             raise ConfigError(f"{self.name} needs a URL. Set {provider.url_variable or 'its base_url'}.")

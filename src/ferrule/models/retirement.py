@@ -25,8 +25,8 @@ async def retirement(model: Model) -> Retirement | None:
     if not isinstance(model, RemoteModel):
         return None
     with suppress(FerruleError, aiohttp.ClientError, OSError, ValueError):
-        if model._wire.target.provider.protocol in ("chat", "responses", "anthropic"):
-            entry = await _entry(model._wire)
+        if model.wire.target.provider.protocol in ("chat", "responses", "anthropic"):
+            entry = await _entry(model.wire)
             day = datetime.fromisoformat(str(entry.get("shutdown_date") or entry.get("retires_at"))).date()
             # Anthropic may keep a model past its date, and says in `lifecycle` when it is gone.
             return Retirement(day, entry["lifecycle"] == "retired" if "lifecycle" in entry else day < date.today())

@@ -29,7 +29,7 @@ _ALWAYS_THINKS = re.compile(r"deepseek-r1|qwq|-thinking|minimax-m2", re.IGNORECA
 class TextualModel(WrapperModel):
     def stream(self, request: Request) -> AsyncGenerator[Part, None]:
         settings = request.settings
-        if self.inner._reads_own_text:
+        if self.inner.reads_own_text:
             return self.inner.stream(request)
         if settings.dialect == "native" or (self.inner.profile.native_calls and not _asks_for_text(request)):
             return self.inner.stream(request)

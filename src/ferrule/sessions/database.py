@@ -43,13 +43,13 @@ class Database:
         self.path, self._log = path, Path(f"{path}-wal")
         self._connection: sqlite3.Connection | None = None
         self._is_durable = False
-        self._turn = threading.Lock()
+        self.turn = threading.Lock()
         with _registry:
             _databases.add(self)
 
     def read(self, work: Callable[[sqlite3.Connection], T]) -> T | None:
         """Run it on one snapshot. None if there is no store yet, and then none is made."""
-        with self._turn:
+        with self.turn:
             try:
                 if not self._connection and self._is_read_only():
                     with closing(self._connect("ro" if self._log.exists() else "ro&immutable=1")) as guest:
@@ -60,7 +60,7 @@ class Database:
                 raise self.explain(error) from error
 
     def write(self, work: Callable[[sqlite3.Connection], T], *, durable: bool) -> T:
-        with self._turn:
+        with self.turn:
             try:
                 connection = self._connection or self._open(create=True)
                 assert connection
@@ -77,7 +77,7 @@ class Database:
 
     def empty_log(self) -> None:
         """The write-ahead log keeps old copies of pages. If someone is in the way, the last to close removes it."""
-        with self._turn, suppress(sqlite3.Error):
+        with self.turn, suppress(sqlite3.Error):
             if connection := self._connection:
                 connection.execute("PRAGMA busy_timeout = 1000")
                 try:
@@ -86,8 +86,8 @@ class Database:
                     connection.execute(f"PRAGMA busy_timeout = {BUSY_SECONDS * 1000}")
 
     def close(self) -> None:
-        with self._turn:
-            self._disconnect()
+        with self.turn:
+            self.disconnect()
 
     def explain(self, error: Exception) -> StoreError:
         code = getattr(error, "sqlite_errorname", "").removeprefix("SQLITE_").partition("_")[0]
@@ -104,7 +104,7 @@ class Database:
             problem = f"is damaged ({reason}). Restore it from a backup, or move it away to begin a new one"
         return StoreError(f"The session store {self.path} {problem}.")
 
-    def _disconnect(self) -> None:
+    def disconnect(self) -> None:
         if connection := self._connection:
             self._connection = None
             connection.close()
@@ -200,14 +200,14 @@ def _before_fork() -> None:
     """SQLite counts its locks in memory. A child that inherited a connection would believe in locks that it lacks."""
     _registry.acquire()
     for database in list(_databases):
-        database._turn.acquire()
+        database.turn.acquire()
         _paused.append(database)
-        database._disconnect()
+        database.disconnect()
 
 
 def _after_fork() -> None:
     while _paused:
-        _paused.pop()._turn.release()
+        _paused.pop().turn.release()
     _registry.release()
 
 

@@ -26,17 +26,17 @@ _TEXT_FIELDS = {
 
 class Hider:
     def __init__(self) -> None:
-        self._secrets: list[str] = []
+        self.secrets: list[str] = []
         self._stamp: object = None
 
     def refresh(self) -> None:
         """Looking for keys costs as much as a commit, so look when one may have been added, and once a second."""
-        stamp = len(os.environ), len(redaction._remembered), int(time.monotonic())
+        stamp = len(os.environ), len(redaction.remembered), int(time.monotonic())
         if stamp != self._stamp:
-            self._secrets, self._stamp = redaction.secrets(*self._secrets), stamp
+            self.secrets, self._stamp = redaction.secrets(*self.secrets), stamp
 
     def entry(self, entry: Entry) -> Entry:
-        if not self._secrets:
+        if not self.secrets:
             return entry
         clean: Entry = self._clean(entry)
         if clean is not entry and isinstance(entry, ToolResult) and isinstance(clean, ToolResult) and entry.full_text:
@@ -44,13 +44,13 @@ class Hider:
         return clean
 
     def note(self, text: str) -> str:
-        if not self._secrets:
+        if not self.secrets:
             return text
         value = json.loads(text)
         return text if (clean := self._clean(value)) is value else json.dumps(clean)
 
     def text(self, text: str) -> str:
-        for secret in self._secrets:
+        for secret in self.secrets:
             if secret in text:
                 text = text.replace(secret, redaction.HIDDEN)
         return text
@@ -74,7 +74,7 @@ class Hider:
 
     def _without_halves(self, text: str, whole: str) -> str:
         """An oversized result may have been cut in the middle of a key."""
-        for secret in [secret for secret in self._secrets if secret in whole]:
+        for secret in [secret for secret in self.secrets if secret in whole]:
             for length in range(len(secret) - 1, _SHORTEST_HALF - 1, -1):
                 text = text.replace(secret[:length], redaction.HIDDEN).replace(secret[-length:], redaction.HIDDEN)
         return text

@@ -8,18 +8,18 @@ _SECRET_NAME = re.compile("(KEY|TOKEN|SECRET|PASSWORD)$", re.IGNORECASE)
 _SHORTEST_SECRET = 8  # below this, values are placeholders such as "none", which occur in ordinary text
 
 
-_remembered: set[str] = set()
+remembered: set[str] = set()
 
 
 def remember(secret: str) -> None:
     """Hide a key that came from the settings or from code, as those in the environment are."""
-    _remembered.add(secret)
+    remembered.add(secret)
 
 
 def secrets(*more: str) -> list[str]:
     """These, the remembered ones, and each environment variable's value that is named like one. The longest first."""
     found = (os.environ.get(name, "").strip() for name in os.environ if _SECRET_NAME.search(name))
-    known = {*more, *_remembered, *found}
+    known = {*more, *remembered, *found}
     return sorted((secret for secret in known if len(secret) >= _SHORTEST_SECRET), key=len, reverse=True)
 
 

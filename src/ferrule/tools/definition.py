@@ -92,9 +92,9 @@ class Tool:
         self._was_quick = False
         try:
             if parameters is None:
-                documented, self.parameters, self._binding = read_function(function)
+                documented, self.parameters, self.binding = read_function(function)
             else:
-                documented, self.parameters, self._binding = "", normalise(parameters), bind_contexts(function)
+                documented, self.parameters, self.binding = "", normalise(parameters), bind_contexts(function)
                 self._validator = compile_schema(self.parameters)
             self.description = documented if description is None else description
             self.examples = tuple(self._checked(example) for example in examples)
@@ -115,7 +115,7 @@ class Tool:
         bound = copy.copy(self)
         bound.__dict__.pop("_validator", None)
         bound.function = MethodType(self.function, instance)
-        _, bound.parameters, bound._binding = read_function(bound.function)
+        _, bound.parameters, bound.binding = read_function(bound.function)
         return bound
 
     def spec(self) -> dict[str, Any]:
@@ -154,7 +154,7 @@ class Tool:
             found = faults.explain(self._validator.iter_errors(arguments), self.parameters)
         except ValueError as error:  # such as half of a surrogate pair
             raise ArgumentError([Fault("", f"they hold something that is not valid JSON text ({error}).")]) from None
-        if typed := self._binding.typed:  # formats and the types' own rules are not in the schema
+        if typed := self.binding.typed:  # formats and the types' own rules are not in the schema
             try:
                 typed.convert(arguments)
             except ArgumentError as error:
@@ -176,7 +176,7 @@ class Tool:
             return await self._run(arguments, context)
 
     async def _run(self, arguments: Mapping[str, Any], context: Context) -> Any:
-        args, named = self._binding.bind(arguments, context)
+        args, named = self.binding.bind(arguments, context)
         if self.is_async:
             value = self.function(*args, **named)
         else:
@@ -202,7 +202,7 @@ class Tool:
 
     @property
     def takes_context(self) -> bool:
-        return bool(self._binding.contexts or self.prints_progress or type(self).run is not Tool.run)
+        return bool(self.binding.contexts or self.prints_progress or type(self).run is not Tool.run)
 
     @cached_property
     def _validator(self) -> Validator:

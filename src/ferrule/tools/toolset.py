@@ -48,7 +48,7 @@ class Toolset:
     def __init__(self, name: str = "", tools: Iterable[Tool | Callable[..., Any]] = ()) -> None:
         self.name = name or self.name
         self._given = tuple(entry if isinstance(entry, Tool) else Tool(function=entry) for entry in tools)
-        if len(self._own) < len(self._given):
+        if len(self.defined_tools) < len(self._given):
             names = [tool.name for tool in self._given]
             twice = next(name for name in names if names.count(name) > 1)
             raise ConfigError(f"Two tools are named {twice}. Rename one with @tool(name=...).")
@@ -58,7 +58,7 @@ class Toolset:
         cls.description = vars(cls).get("description") or (cls.__doc__ or "").strip().partition("\n")[0]
 
     async def list_tools(self) -> Sequence[Tool]:
-        return tuple(self._own.values())
+        return tuple(self.defined_tools.values())
 
     async def call_tool(self, name: str, arguments: Mapping[str, Any], context: Context) -> Any:
         """Run a listed tool. Its arguments have been checked and the call has been permitted."""
@@ -77,7 +77,8 @@ class Toolset:
         await self.aclose()
 
     @cached_property
-    def _own(self) -> dict[str, Tool]:
+    def defined_tools(self) -> dict[str, Tool]:
+        """Its `@tool` methods and the tools that it was given, whatever `list_tools` makes of them."""
         members = {key: value for cls in reversed(type(self).__mro__) for key, value in vars(cls).items()}
         methods = [getattr(self, key) for key, value in members.items() if isinstance(value, Tool)]
         return {tool.name: tool for tool in (*methods, *self._given)}

@@ -28,7 +28,7 @@ class Results:
         """Tells this batch's sessions and jobs from any other's."""
         self.has_unfinished_runs = True
         """Whether the folder is still needed."""
-        self._turn, self._failure = threading.Lock(), ""
+        self._turn, self.failure = threading.Lock(), ""
 
     def add(self, id: str | int, field: str, value: str) -> None:
         """Blocks until the line is on the disk."""
@@ -37,15 +37,15 @@ class Results:
             line = line.replace(separator, f"\\u{ord(separator):04x}")
         with self._turn:
             try:
-                if not self._failure:  # or it would follow half a line
+                if not self.failure:  # or it would follow half a line
                     with self.path.open("ab") as file:
                         file.write(line.encode(errors="backslashreplace"))
                         file.flush()
                         os.fsync(file.fileno())
             except OSError as error:
-                self._failure = f"Cannot write {self.path}: {error.strerror}."
-            if self._failure:
-                raise StoreError(self._failure)
+                self.failure = f"Cannot write {self.path}: {error.strerror}."
+            if self.failure:
+                raise StoreError(self.failure)
             self.answered[str(id)] = field == "text"
 
     def tidy(self) -> None:
@@ -78,7 +78,7 @@ class Results:
             raise ConfigError(f"Line {number} of {self.path} is not a batch's result. Mend it, or name another output.")
         return str(row["id"]), "text" in row
 
-    def _begin(self, place: str) -> None:
+    def begin(self, place: str) -> None:
         note = self.folder / "batch.json"
         if not self.path.exists():  # whoever deletes the output wants to start afresh
             note.unlink(missing_ok=True)
@@ -120,13 +120,13 @@ def open_results(path: Path, source: Path, place: str) -> Iterator[Results]:
             stack.callback(unlock)
             if path.exists():
                 path.open("ab").close()  # a read-only file is found out before anything runs
-            results._begin(place)
+            results.begin(place)
         except OSError as error:
             raise ConfigError(f"Cannot write {path}: {error.strerror}.") from None
         try:
             yield results
         finally:
-            if not results._failure:
+            if not results.failure:
                 results.tidy()
 
 

@@ -66,7 +66,7 @@ class Step:
         )
 
     def _settings(self) -> dict[str, Any]:
-        chosen = self.settings._sampling() | {"max_tokens": self.settings.max_tokens}
+        chosen = self.settings.sampling() | {"max_tokens": self.settings.max_tokens}
         return {name: value for name, value in chosen.items() if value is not None}
 
 

@@ -60,7 +60,7 @@ class Server:
             try:
                 self._set_up(connection, create=True)
             except psycopg.Error as error:
-                raise self._explain(error) from None
+                raise self.explain(error) from None
             yield connection
 
     def run(self, work: Callable[[Connection], T], *, create: bool = True) -> T | None:
@@ -72,7 +72,7 @@ class Server:
                     return work(connection) if self._set_up(connection, create=create) else None
                 except psycopg.Error as error:
                     if not connection.broken or time.monotonic() > deadline:
-                        raise self._explain(error) from None
+                        raise self.explain(error) from None
             _pause()
 
     def be_present(self, *, is_doubted: bool = False) -> None:
@@ -87,7 +87,7 @@ class Server:
                 except psycopg.Error as error:
                     connection.close()
                     if time.monotonic() > deadline:
-                        raise self._explain(error) from None
+                        raise self.explain(error) from None
                     _pause()
                 else:
                     self._presence = connection
@@ -100,6 +100,14 @@ class Server:
         with suppress(IndexError):
             while True:
                 self._idle.pop().close()
+
+    def leave_to_parent(self) -> None:
+        """After a fork. A child that kept the sockets would keep a dead parent's leases alive."""
+        for connection in list(self._open):
+            with suppress(psycopg.Error), open(os.devnull, "rb") as nothing:  # noqa: PTH123
+                os.dup2(nothing.fileno(), connection.fileno(), inheritable=False)
+            connection.close()
+        self._reset()
 
     @contextmanager
     def _lend(self, deadline: float) -> Iterator[Connection]:
@@ -137,7 +145,7 @@ class Server:
                     connection.close()
                 is_busy = any(words in str(error) for words in _BUSY)
                 if not (self._was_reached or is_busy) or time.monotonic() > deadline:
-                    raise self._explain(error) from None
+                    raise self.explain(error) from None
                 _pause()
             else:
                 self._was_reached, self._is_set_up = True, False  # it may have been upgraded or replaced meanwhile
@@ -157,7 +165,7 @@ class Server:
         self._is_set_up = True
         return True
 
-    def _explain(self, error: psycopg.Error) -> StoreError:
+    def explain(self, error: psycopg.Error) -> StoreError:
         reason = redact((error.diag.message_primary or str(error)).strip().partition("\n")[0]).rstrip(".")
         state = error.sqlstate or ""
         if state in ("42501", "3F000", "25006"):
@@ -199,13 +207,8 @@ _servers: weakref.WeakSet[Server] = weakref.WeakSet()
 
 
 def _leave_connections_to_parent() -> None:
-    """A child that kept the sockets would keep a dead parent's leases alive."""
     for server in _servers:
-        for connection in list(server._open):
-            with suppress(psycopg.Error), open(os.devnull, "rb") as nothing:  # noqa: PTH123
-                os.dup2(nothing.fileno(), connection.fileno(), inheritable=False)
-            connection.close()
-        server._reset()
+        server.leave_to_parent()
 
 
 if hasattr(os, "register_at_fork"):

@@ -48,20 +48,20 @@ class PostgresStore(RowStore):
             raise ConfigError(f"A store in PostgreSQL needs its driver ({error}). {remedy}") from None
         if connections < 1:
             raise ConfigError("A store needs 1 or more connections.")
-        self._server = Server(url, connections, patience)
-        self.place = self._server.place
+        self.server = Server(url, connections, patience)
+        self.place = self.server.place
         """The URL without its password and options."""
-        self._holder: str | None = None
-        self._attempt: int | None = None
-        self._whole: PostgresStore | None = None
-        weakref.finalize(self, self._server.close)
+        self.holder: str | None = None
+        self.attempt: int | None = None
+        self.view_of: PostgresStore | None = None
+        weakref.finalize(self, self.server.close)
 
     def __repr__(self) -> str:
         return f"PostgresStore({self.place!r})"
 
     def connection(self) -> AbstractContextManager[Connection]:
         """Borrow a connection, in autocommit. The server ends a transaction that stays idle for 5 seconds."""
-        return self._server.connection()
+        return self.server.connection()
 
     def fenced(self, holder: str, attempt: int) -> Store:
         """The same store, for one attempt of the job `holder`. Closing it leaves this one open.
@@ -69,7 +69,7 @@ class PostgresStore(RowStore):
         It takes a session over from a lower attempt at once, and raises `LeaseLost` once a higher one has come.
         """
         view = copy(self)
-        view._holder, view._attempt, view._whole = ascii(holder), attempt, self._whole or self
+        view.holder, view.attempt, view.view_of = ascii(holder), attempt, self.view_of or self
         return view
 
     def sessions(self, limit: int | None = None) -> list[SessionInfo]:
@@ -86,8 +86,8 @@ class PostgresStore(RowStore):
             lease.release()
 
     def close(self) -> None:
-        if not self._whole:
-            self._server.close()
+        if not self.view_of:
+            self.server.close()
 
     def read(self, name: str, start: int) -> Stored | None:
         parts: dict[str, list[Any]] = {"session": [], "entry": [], "note": [], "blob": []}
@@ -104,10 +104,10 @@ class PostgresStore(RowStore):
     def lease(self, name: str) -> PostgresLease:
         from ferrule.sessions.postgres.lease import PostgresLease
 
-        return PostgresLease(self._server, name, self._holder, self._attempt)
+        return PostgresLease(self.server, name, self.holder, self.attempt)
 
     def _select(self, query: str, values: Any) -> list[Any]:
         def select(connection: Connection) -> list[Any]:
             return connection.execute(query, values, binary=True).fetchall()
 
-        return self._server.run(select, create=False) or []
+        return self.server.run(select, create=False) or []
