@@ -44,7 +44,7 @@ def test_a_long_start_in_ascii_does_not_hide_the_encoding(encoding, text):
 @pytest.mark.parametrize("encoding", ["utf-8", "gbk", "utf-16"])
 @pytest.mark.parametrize("shift", range(4))
 def test_a_large_text_may_have_a_character_across_the_end_of_the_sample(encoding, shift):
-    text = "a" * shift + "会议定于下周三上午十点举行。" * (SAMPLE_BYTES // 20)
+    text = "a" * (2000 + shift) + "会议定于下周三上午十点举行。" * (SAMPLE_BYTES // 20)
 
     assert decode(text.encode(encoding)) == text
 

@@ -53,14 +53,17 @@ def _named(charset: str) -> str | None:
 
 
 def _detected(sample: bytes) -> str | None:
+    is_whole = len(sample) < SAMPLE_BYTES
     with suppress(UnicodeDecodeError):  # chardet takes a log with colours for binary, and needs 0.1 s to load
-        codecs.utf_8_decode(sample, "strict", len(sample) < SAMPLE_BYTES)
+        codecs.utf_8_decode(sample, "strict", is_whole)
         return "utf-8"
     from chardet import EncodingEra, detect
 
+    # It judges by the start, where a long run of ASCII tells it nothing.
+    sample = re.sub(rb"\A([\0-\x7f]{1024})[\0-\x7f]+", rb"\1", sample)
     return detect(
-        re.sub(rb"\A([\0-\x7f]{1024})[\0-\x7f]+", rb"\1", sample),  # it judges by the start, where ASCII tells nothing
-        max_bytes=SAMPLE_BYTES - 1,  # so it knows that a full sample may end within a character
+        sample,
+        max_bytes=len(sample) if is_whole else len(sample) - 1,  # only a cut of its own may be within a character
         encoding_era=EncodingEra.MODERN_WEB | EncodingEra.LEGACY_ISO,
         exclude_encodings=("utf-16-le", "utf-16-be"),  # with no byte order mark, a small archive passes for these
         prefer_superset=True,
