@@ -5,11 +5,11 @@ from __future__ import annotations
 import json
 import re
 from typing import Any
-from urllib.parse import unquote
 
 from ferrule.errors import ConfigError
 from ferrule.limits import MAX_DEPTH
 from ferrule.support.text import decode
+from ferrule.tools.schema import look_up
 
 Json = dict[str, Any]
 
@@ -47,12 +47,8 @@ class Document:
     def look_up(self, ref: str) -> Any:
         if not ref.startswith("#/"):
             raise ConfigError(f"$ref {ref!r} is not a path inside the document. Bundle the document into one file.")
-        node: Any = self.root
-        try:
-            for step in unquote(ref).split("/")[1:]:
-                node = node[int(step) if isinstance(node, list) else step.replace("~1", "/").replace("~0", "~")]
-        except (LookupError, TypeError, ValueError):
-            raise ConfigError(f"$ref {ref!r} leads nowhere. Correct the document.") from None
+        if (node := look_up(ref, self.root)) is None:
+            raise ConfigError(f"$ref {ref!r} leads nowhere. Correct the document.")
         return node
 
     def follow(self, node: Any) -> Json:
