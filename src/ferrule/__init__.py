@@ -8,7 +8,7 @@ from ferrule.version import __version__
 if TYPE_CHECKING:
     from ferrule.agents.agent import Agent, RunResult
     from ferrule.agents.brain import Brain
-    from ferrule.agents.files import load_agent
+    from ferrule.agents.building import load_agent
     from ferrule.catalog.models import load_model
     from ferrule.compat.agent_brain import BaseTool
     from ferrule.errors import (
@@ -65,7 +65,7 @@ __all__ = [
 
 _HOMES = {
     "agents.agent": ("Agent", "RunResult"),
-    "agents.files": ("load_agent",),
+    "agents.building": ("load_agent",),
     "agents.brain": ("Brain",),
     "catalog.models": ("load_model",),
     "compat.agent_brain": ("BaseTool",),

@@ -1,8 +1,12 @@
 import pytest
 
-from ferrule import Agent, load_model
-from ferrule.agents.hosting import Choice, Host, Listed, NotOffered
+from ferrule import Agent, Session, load_model
+from ferrule.agents.agent import result_of
+from ferrule.agents.choice import Choice
+from ferrule.agents.hosting import Host, Listed, NotOffered
+from ferrule.agents.spec import RunSpec
 from ferrule.catalog.settings import load_settings
+from ferrule.runtime.run import Run
 from tests.helpers import add, calls, says
 
 
@@ -21,7 +25,8 @@ def host(server, monkeypatch):
 async def test_a_choice_narrows_the_tools_and_leaves_the_agent_as_it_was(host, server):
     server.replies += [calls("shout", text="a"), says("done")]
 
-    result = await (await host.agent(Choice(model="openai:other", tools=("add",)))).run("Go.")
+    config = await host.config(Choice(model="openai:other", tools=("add",)))
+    result = await result_of(Run(config, Session()).stream("Go."))
 
     assert not result.tool_results[0].ok
     assert (server.bodies[0]["model"], [one["function"]["name"] for one in server.bodies[0]["tools"]]) == (
@@ -32,7 +37,7 @@ async def test_a_choice_narrows_the_tools_and_leaves_the_agent_as_it_was(host, s
 
 
 async def test_an_agent_is_built_once(host):
-    assert await host.agent(Choice("adder")) is await host.agent(Choice("adder"))
+    assert await host.config(Choice("adder")) is await host.config(Choice("adder"))
 
 
 @pytest.mark.parametrize(
@@ -49,7 +54,7 @@ async def test_an_agent_is_built_once(host):
 )
 async def test_nothing_else_can_be_chosen(host, choice):
     with pytest.raises(NotOffered):
-        await host.agent(choice)
+        await host.config(choice)
 
 
 async def test_a_provider_is_offered_once_its_key_is_set(host, monkeypatch):
@@ -60,11 +65,14 @@ async def test_a_provider_is_offered_once_its_key_is_set(host, monkeypatch):
 
 async def test_the_command_for_a_choice_keeps_the_rules_and_sends_no_other_provider_to_the_url(host):
     flags = {"model": "openai:m", "base_url": "http://127.0.0.1:1/v1", "tools": ["shell"], "deny": ["shout"]}
-    host = Host(host.settings, host.default, {"adder": host.listed["adder"]}, flags["base_url"])
-    host.command["flags"] = flags
+    host = Host(host.settings, host.default, {"adder": host.listed["adder"]}, RunSpec.from_flags(flags))
 
-    assert (await host.command_for(Choice(model="openai:b")))["flags"] == flags | {"model": "openai:b"}
-    assert (await host.command_for(Choice("adder", "groq:m", ())))["flags"] == {
+    async def kept_flags(choice):
+        (await host.spec_for(choice)).keep_in(session := Session())
+        return session.log.run_state.command["flags"]
+
+    assert await kept_flags(Choice(model="openai:b")) == flags | {"model": "openai:b"}
+    assert await kept_flags(Choice("adder", "groq:m", ())) == {
         "agent": "adder",
         "model": "groq:m",
         "deny": ["shout"],

@@ -2,14 +2,14 @@
 
 import json
 import sys
-from argparse import Namespace
 from pathlib import Path
 
 import pytest
 
-from ferrule import Agent, ConfigError
+from ferrule import Agent, ConfigError, Limits
+from ferrule.agents.building import Builder
 from ferrule.builtins import SHIPPED
-from ferrule.cli.setup import Setup
+from ferrule.catalog.settings import load_settings
 from ferrule.cli.tools import survey
 from ferrule.support.home import home, trust
 from tests.helpers import save
@@ -22,8 +22,8 @@ def says(word, name="word"):
     return f'def {name}():\n    "Say it."\n    return "{word}"\n'
 
 
-def setup(*entries):
-    return Setup(Namespace(tools=list(map(str, entries))), None)
+def builder():
+    return Builder(load_settings(), Limits())
 
 
 def servers(**given):
@@ -46,7 +46,7 @@ def test_a_server_starts_in_the_workspace_only_if_that_is_trusted_or_named(tmp_p
     servers(plain=plain, named=plain | {"cwd": str(tmp_path)}, echo=echo)
 
     def reasons():
-        return {one.name: one.reason for one, _ in survey(setup(), []).unavailable}
+        return {one.name: one.reason for one, _ in survey(builder(), []).unavailable}
 
     before = reasons()
     trust(tmp_path)
@@ -62,14 +62,14 @@ def test_trust_is_advised_only_for_a_program_that_it_could_help_to_find(tmp_path
     (tmp_path / "serve").chmod(0o755)
     servers(missing={"command": "no-such-program"}, here={"command": "./serve"})
 
-    reasons = {one.name: one.reason for one, _ in survey(setup(), []).unavailable}
+    reasons = {one.name: one.reason for one, _ in survey(builder(), []).unavailable}
 
     assert "Install that program" in reasons["missing"] and "ferrule trust" not in reasons["missing"]
     assert "ferrule trust" in reasons["here"]
 
 
 def test_a_document_in_an_unknown_users_home_is_reported():
-    found = survey(setup(), ["openapi:~no-such-user/api.json"])
+    found = survey(builder(), ["openapi:~no-such-user/api.json"])
 
     assert "Check the path" in {one.name: one.reason for one, _ in found.unavailable}["api"]
 
@@ -89,13 +89,15 @@ async def test_a_tools_name_beats_a_files_and_the_users_tool_quietly_beats_a_bui
     save(home() / "tools/word.py", says("other", "other"))
     save(home() / "tools/zoo.py", says("hi") + says("mine", "calculate"))
 
-    agent = Agent(tools=setup("word", "calculate").named_tools())
+    agent = Agent(tools=builder().named_tools(["word", "calculate"]))
 
     assert [tool.name for tool in await agent.list_tools()] == ["word", "calculate"]
-    for one in (agent, Agent(tools=setup().library.local)):
+    for one in (agent, Agent(tools=builder().library.local)):
         assert (await one.call_tool("calculate")).text == "mine"
     assert not caplog.messages
-    assert [(one.name, one.expected) for one in own_problems(survey(setup(), []))] == [("the built-in calculate", True)]
+    assert [(one.name, one.expected) for one in own_problems(survey(builder(), []))] == [
+        ("the built-in calculate", True)
+    ]
 
 
 def own_problems(offer):
@@ -111,7 +113,7 @@ async def test_a_file_does_not_clash_with_itself(tmp_path, caplog):
     path = save(home() / "tools/words.py", says("hi"))
     (tmp_path / "link").symlink_to(path.parent)
 
-    offer = survey(setup(), [str(path), "./link", "word"])
+    offer = survey(builder(), [str(path), "./link", "word"])
     await Agent(tools=[path, "link/words.py"]).list_tools()
 
     assert (own_tools(offer), own_problems(offer), caplog.messages) == (["word"], [], [])
@@ -130,14 +132,14 @@ def test_a_name_that_gives_no_tool_is_refused(name, message):
     servers(a=scripted("a", "ping"), dead={"command": "no-such-program"})
 
     with pytest.raises(ConfigError, match=message):
-        setup("calculate", name).named_tools()
+        builder().named_tools(["calculate", name])
 
 
 async def test_a_qualified_name_starts_only_its_server():
     a, b, c = (scripted(name, "ping", "pong") for name in "abc")
     servers(a=a, b=b, c=c)
 
-    async with Agent(tools=setup("b__ping", "mcp__c__ping").named_tools()) as agent:
+    async with Agent(tools=builder().named_tools(["b__ping", "mcp__c__ping"])) as agent:
         assert [tool.name for tool in await agent.list_tools()] == ["ping", "c__ping"]
         await agent.call_tool("c__ping")
 
@@ -150,7 +152,7 @@ async def test_one_tool_does_not_wait_for_a_silent_server():
     first, second = scripted("a", "ping"), scripted("b", "ping")
     servers(a=first, b=second, silent=silent)
 
-    async with Agent(tools=setup("ping").named_tools()) as agent:
+    async with Agent(tools=builder().named_tools(["ping"])) as agent:
         assert (await agent.call_tool("ping")).ok
 
     assert [len(one.received("tools/call")) for one in (first, second)] == [1, 0]
@@ -160,7 +162,7 @@ def test_a_plugin_cannot_move_the_workspace(tmp_path):
     save(home() / "tools/a.py", "import os\nos.chdir('..')")
     save(home() / "tools/b.py", f"import os\nassert os.getcwd() == {str(tmp_path)!r}\nos.chdir('..')\n" + says("hi"))
 
-    assert "word" in survey(setup(), []).owners
+    assert "word" in survey(builder(), []).owners
     assert Path.cwd() == tmp_path
 
 
@@ -170,7 +172,7 @@ def test_skipped_subfolders_and_a_listed_file_are_explained(tmp_path):
     save(home() / "tools/uses.py", "import helpers.text\n" + says("hi", "uses"))
     save(home() / "config.yaml", json.dumps({"tool_dirs": [str(save(tmp_path / "one.py", says("hi")))]}))
 
-    offer = survey(setup(), [])
+    offer = survey(builder(), [])
 
     reasons = {one.name: one.reason for one in own_problems(offer)}
     assert (own_tools(offer), list(reasons)) == (["uses"], ["more/", "one.py"])

@@ -46,9 +46,9 @@ def test_the_environment_beats_the_project_which_beats_the_home(monkeypatch):
         "mode: auto\ntemperature: 0\nlimits: {max_steps: 2}\ndeny: [b]\nask: []\nallow: []\ntools: {sql: {url: two}}",
     )
 
-    assert (settings.mode, settings.sync, settings.instructions) == ("read_only", False, "Be brief.")
+    assert (settings.rules.mode, settings.sync, settings.instructions) == ("read_only", False, "Be brief.")
     assert (settings.model_settings, settings.limits) == ({"temperature": 0}, {"max_steps": 3, "retries": 0})
-    assert (settings.deny, settings.ask, settings.allow) == (("a", "b", "c"), ("x",), ())
+    assert (settings.rules.deny, settings.rules.ask, settings.rules.allow) == (("a", "b", "c"), ("x",), ())
     assert settings.tools == {"sql": {"url": "two", "top_k": 5}}
     assert settings.use_when == {"a": ("Sums, mostly",)}
 
@@ -94,7 +94,7 @@ def test_keys_and_lists_may_be_written_in_several_ways():
     )
 
     assert settings.model_settings == {"max_tokens": 200, "guided": False, "stop": ("a, ",)}
-    assert (settings.deny, settings.limits, settings.model) == (tuple("abcde"), {"tool_timeout": 1.5}, None)
+    assert (settings.rules.deny, settings.limits, settings.model) == (tuple("abcde"), {"tool_timeout": 1.5}, None)
 
 
 @pytest.mark.parametrize(

@@ -9,11 +9,10 @@ import pytest
 
 from ferrule import Agent, Session, load_agent
 from ferrule.agents.briefing import ADVICE, MAX_GUIDE_CHARS, read_guide
-from ferrule.agents.hosting import Choice
+from ferrule.agents.choice import Choice
 from ferrule.agents.jobs import Job, run_here
-from ferrule.cli.hosted import build_host
 from ferrule.cli.parser import parse
-from ferrule.cli.setup import Setup
+from ferrule.cli.setup import build_host, set_up, spec_of
 from ferrule.cli.terminal import Terminal
 from ferrule.errors import LimitError
 from ferrule.sessions import SqliteStore
@@ -44,8 +43,8 @@ def trusted(workspace):
 
 
 def host_for(*flags):
-    options, terminal = parse(["serve", "-m", "openai:m", *flags]), Terminal(StringIO(), StringIO())
-    return build_host(Setup(options, terminal), options, terminal, None)
+    spec, terminal = spec_of(parse(["serve", "-m", "openai:m", *flags])), Terminal(StringIO(), StringIO())
+    return build_host(set_up(spec, terminal), spec, terminal)
 
 
 def prompts(server):

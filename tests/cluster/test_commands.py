@@ -7,6 +7,7 @@ import pytest
 from ferrule import ConfigError
 from ferrule.cli.parser import parse
 from ferrule.cli.remote import choice_for
+from ferrule.cli.setup import spec_of
 from ferrule.cluster import Cluster
 from tests.cluster.support import effects, script
 from tests.helpers import ferrule, free_port
@@ -25,8 +26,10 @@ PAY = ["pay", {"amount": 5}]
     ],
 )
 def test_flags_that_a_worker_cannot_honour_are_refused(flags, reason):
+    options = parse(["run", "--temporal", "127.0.0.1:1", *flags, "Hi."])
+
     with pytest.raises(ConfigError, match=reason):
-        choice_for(parse(["run", "--temporal", "127.0.0.1:1", *flags, "Hi."]))
+        choice_for(spec_of(options), options)
 
 
 def test_what_is_missing_is_named():

@@ -9,9 +9,9 @@ import pytest
 
 import ferrule.cluster.codec as codec
 from ferrule import AssistantMessage, LimitError, ToolCall, ToolResult, UserMessage
-from ferrule.agents.hosting import Choice
+from ferrule.agents.choice import Choice
 from ferrule.agents.jobs import Job
-from ferrule.cluster.order import Order, Rules
+from ferrule.cluster.order import Order
 from tests.cluster.support import act, effects, pid_in, script, until
 from tests.helpers import events_of, save
 
@@ -140,7 +140,7 @@ async def test_whatever_a_dead_attempt_stored_is_told_once(start, cluster):
 
     for stored in range(len(whole) + 1):
         name = f"died-after-{stored}"
-        order = Order(Job(Choice(), name, prompt), Rules(), cluster.address, cluster._queue_for(""))
+        order = Order(Job(Choice(), name, prompt), cluster.address, cluster._queue_for(""))
         ledger.add(name, name, codec.pack_order(order))
         ledger.mark(ledger.claim(name, 1, 1), len(earlier))
         async with cluster.store.session(name) as session:

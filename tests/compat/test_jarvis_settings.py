@@ -26,7 +26,7 @@ def test_the_sample_is_read_as_it_is():
 
     assert (settings.model, settings.model_from_jarvis) == ("scripted:scripted-1", True)
     assert settings.env == {"SCRIPTED_PREFIX": "Result:", "SCRIPTED_RETRIES": "3"}
-    assert settings.mcp_servers == settings.warnings == settings.unavailable == settings.ask == ()
+    assert settings.mcp_servers == settings.warnings == settings.unavailable == settings.rules.ask == ()
 
 
 def test_each_spelling_of_a_server():
@@ -104,7 +104,7 @@ def test_the_data_path_moves_tools_platforms_and_servers(monkeypatch):
 
 @pytest.mark.parametrize(("value", "ask"), [("true", ("*",)), ("'False'", ()), ("ture", ("*",))])
 def test_confirming_asks_before_every_call(value, ask):
-    assert load(f"JARVIS_EXECUTE_TOOL_CONFIRM: {value}").ask == ask
+    assert load(f"JARVIS_EXECUTE_TOOL_CONFIRM: {value}").rules.ask == ask
 
 
 @pytest.mark.parametrize(

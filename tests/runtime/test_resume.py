@@ -221,16 +221,16 @@ async def test_a_commit_that_is_overtaken_brings_back_no_older_state(store, monk
     async def put_off(job, **_):
         jobs.append(job)
 
-    await session._hold("run")
+    await session.log.hold("run")
     with monkeypatch.context() as patch:
-        patch.setattr("ferrule.sessions.session.in_thread", put_off)
+        patch.setattr("ferrule.sessions.log.in_thread", put_off)
         for step in ("old", "new"):
             session.state["step"] = step
-            session._record(UserMessage(step))
-            await session._commit()
+            session.log.record(UserMessage(step))
+            await session.log.commit()
     for job in reversed(jobs):
         job()
-    await session._let_go("run", commit=False)
+    await session.log.let_go("run", commit=False)
 
     assert store.session("a").state == {"step": "new"}
 

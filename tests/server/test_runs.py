@@ -11,8 +11,10 @@ import pytest
 import ferrule.server.runs as runs
 from ferrule import Agent, File, ModelError, Usage
 from ferrule.agents.hosting import Host, Listed
+from ferrule.agents.spec import RunSpec
 from ferrule.catalog.settings import load_settings
 from ferrule.models import Finish
+from ferrule.runtime.rules import Rules
 from ferrule.server import api
 from ferrule.server.openapi import DOCUMENT
 from ferrule.testing import ScriptedModel, call
@@ -204,9 +206,9 @@ async def test_a_session_keeps_its_choice_unless_the_request_changes_it(start):
 
 async def test_a_session_that_had_stricter_flags_goes_on_only_with_a_named_agent(start):
     client = await start("Yes.", "Yes.")
-    client.site.host.command["flags"] = {"mode": "read_only"}
+    client.site.host.spec = RunSpec(rules=Rules("read_only"))
     await client.run(prompt="Go.", session="s")
-    client.site.host.command["flags"] = {}
+    client.site.host.spec = RunSpec()
 
     refusal = await client("POST /api/runs", {"prompt": "Go.", "session": "s"}, 409)
 
@@ -259,7 +261,7 @@ async def test_old_runs_are_forgotten(start, monkeypatch, bound):
 
     await client("GET /api/runs/{id}", status=404, id=ids[1])
     gc.collect()
-    assert [one.id for one in gc.get_objects() if type(one) is runs.Run and one.id in ids] == ids[2:]
+    assert [one.id for one in gc.get_objects() if type(one) is runs.ServedRun and one.id in ids] == ids[2:]
 
 
 async def test_a_question_that_nobody_answers_is_left_to_its_session(start, monkeypatch):

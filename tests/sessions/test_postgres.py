@@ -132,7 +132,7 @@ async def test_a_commit_that_was_given_up_but_arrived_is_neither_doubled_nor_los
             session.state["passing"] = 1
             losses.append(1)
             with pytest.raises(StoreError, match="cannot be used"):
-                await session._commit()
+                await session.log.commit()
             assert texts(store, "s") == ["a"]
             session.append(UserMessage("b"))
             session.state.clear()

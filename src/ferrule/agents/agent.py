@@ -6,37 +6,29 @@ import os
 from collections.abc import AsyncGenerator, Callable, Iterable, Mapping, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, Self, TypedDict, TypeVar, Unpack
 
-import ferrule.runtime.tracing as tracing
 import ferrule.support.threads as threads
-from ferrule.catalog.models import load_model
+from ferrule.catalog.models import choose_model, load_model
 from ferrule.catalog.tools import Resolver, ToolEntry
-from ferrule.errors import ConfigError, FerruleError
+from ferrule.errors import ConfigError
 from ferrule.events import DoneEvent, Event, ToolProgressEvent
 from ferrule.limits import Limits
-from ferrule.messages import AssistantMessage, File, FinishReason, Message, ToolResult, Usage, UserMessage
-from ferrule.models import Model, ModelSettings, RawCall
-from ferrule.models.attachments import adapted
+from ferrule.messages import File, FinishReason, Message, ToolResult, Usage
+from ferrule.models import Model, ModelSettings
 from ferrule.models.base import NO_SETTINGS
-from ferrule.runtime.asking import ask_model
-from ferrule.runtime.budget import Budget
-from ferrule.runtime.calls.approvals import Approvals, Approver
-from ferrule.runtime.calls.checking import check
-from ferrule.runtime.calls.pipeline import Pipeline
-from ferrule.runtime.calls.scope import AfterCall, BeforeCall, Scope
-from ferrule.runtime.compaction import Window
-from ferrule.runtime.loop import Run, run_loop
-from ferrule.runtime.rules import Permissions
-from ferrule.runtime.team import AgentTool, Member, Team, reported
+from ferrule.runtime.calls.approvals import Approver
+from ferrule.runtime.config import AgentConfig
+from ferrule.runtime.hooks import AfterCall, BeforeCall, Hooks
+from ferrule.runtime.rules import Rules
+from ferrule.runtime.run import Run, call_tool
+from ferrule.runtime.team import AgentTool, Member, Team
 from ferrule.runtime.toolbox import Toolbox
 from ferrule.sessions import Session
 from ferrule.support.home import expand_user
-from ferrule.tools import Context, Tool, Toolset
+from ferrule.tools import Tool, Toolset
 from ferrule.tools.definition import Hints
-from ferrule.tools.toolset import Group
 
 if TYPE_CHECKING:
     import typing_extensions
@@ -46,6 +38,7 @@ if TYPE_CHECKING:
     OutputT = typing_extensions.TypeVar("OutputT", default=Any)
 else:
     OutputT = TypeVar("OutputT")
+T = TypeVar("T")
 
 
 class RunOptions(TypedDict, total=False):
@@ -68,8 +61,41 @@ class RunResult(Generic[OutputT]):
     """The validated value, or None if the agent has no `output` type."""
 
 
+class OpenedModels:
+    """The models that an agent loads as it goes: the default one, and those that its tools ask by name."""
+
+    def __init__(self) -> None:
+        self.choose_default: Callable[[], Model] = load_model
+        self.by_name: dict[str, Model] = {}
+
+    def load(self, name: str, workspace: Path | None) -> Model:
+        if name not in self.by_name:
+            self.by_name.setdefault(name, _named_model(name, workspace) if name else self.choose_default())
+        return self.by_name[name]
+
+
+class _InConfig(Generic[T]):
+    """An attribute of an agent that stands for the field of its config."""
+
+    def __set_name__(self, _: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, agent: Agent[Any], _: type) -> T:
+        value: T = getattr(agent.config, self._name)
+        return value
+
+    def __set__(self, agent: Agent[Any], value: T) -> None:
+        agent.config = agent.config.replace(**{self._name: value})
+
+
 class Agent(Generic[OutputT]):
     """A model with instructions, tools and limits. It holds no conversation, so it serves many runs at once."""
+
+    name = _InConfig[str]()
+    description = _InConfig[str]()
+    instructions = _InConfig[str]()
+    settings = _InConfig[ModelSettings]()
+    limits = _InConfig[Limits]()
 
     def __init__(
         self,
@@ -99,41 +125,54 @@ class Agent(Generic[OutputT]):
             raise ConfigError(f"model must be a name such as 'ollama:qwen3', or a Model, not {type(model).__name__}.")
         if not (tool_search is None or (type(tool_search) is int and tool_search >= 0)):
             raise ConfigError(f"tool_search is the most tools to offer whole, such as 30, not {tool_search!r}.")
-        self._has_own_model = bool(model)
-        self._asked_models: dict[str, Model] = {}
-        self._brief: Callable[[Run, bool], Run] | None = None
-        if model not in (None, ""):
-            self.model = model if isinstance(model, Model) else load_model(model)
-        self.name, self.description, self.instructions = name, description, instructions
-        self.limits = limits or Limits()
+        if model not in (None, "") and not isinstance(model, Model):
+            model = load_model(model)
+        limits = limits or Limits()
         if max_steps is not None:
-            self.limits = replace(self.limits, max_steps=max_steps)
-        self.settings = settings or NO_SETTINGS
-        self.workspace = None if workspace is None else expand_user(workspace).resolve()
-        self._output = None if output is None else _output_for(output)
-        toolsets = Resolver(self.workspace, self.limits).toolsets(_with_agents_as_tools(tools)) + _team_of(team)
-        self._toolbox = Toolbox(toolsets, Permissions(mode, allow, ask, deny), use_when or {})
-        self._tool_search, self._approve = tool_search, approve
-        self._before, self._after = (before_call,) if before_call else (), (after_call,) if after_call else ()
+            limits = replace(limits, max_steps=max_steps)
+        folder = None if workspace is None else expand_user(workspace).resolve()
+        toolsets = Resolver(folder, limits).toolsets(_with_agents_as_tools(tools)) + _team_of(team)
+        self.models = OpenedModels()
+        self.config = AgentConfig(
+            name=name,
+            description=description,
+            model=model if isinstance(model, Model) else None,
+            load_model=self.models.load,
+            instructions=instructions,
+            toolbox=Toolbox(toolsets, Rules.read(mode, allow, ask, deny), use_when or {}, warned=set()),
+            tool_search=tool_search,
+            output=None if output is None else _output_for(output),
+            settings=settings or NO_SETTINGS,
+            limits=limits,
+            workspace=folder,
+            approve=approve,
+            hooks=(Hooks(before_call=before_call, after_call=after_call),) if before_call or after_call else (),
+        )
 
-    @cached_property
+    @property
     def model(self) -> Model:
-        """The default is chosen at first use, since scripts often set their keys after building the agent."""
-        return load_model()
+        """The one that it was given, or else the default model."""
+        return self.config.own_model()
+
+    @model.setter
+    def model(self, model: Model) -> None:
+        self.config = self.config.replace(model=model)
 
     def stream(self, prompt: str | None, **options: Unpack[RunOptions]) -> AsyncGenerator[Event, None]:
         """Run, and yield each event as it happens. Closing the stream cancels the run.
 
         With None for the prompt, it finishes the session's interrupted run, as `resume` does.
         """
-        return self._stream(prompt, options, None)
+        check_prompt(prompt, options.get("session"))
+        session, deps, files = _read_options(**options)
+        return Run(self.config, session, deps=deps).stream(prompt, files)
 
     async def run(self, prompt: str, **options: Unpack[RunOptions]) -> RunResult[OutputT]:
-        return await result_of(self._stream(prompt, options, None))
+        return await result_of(self.stream(prompt, **options))
 
     async def resume(self, session: Session, *, deps: Any = None) -> RunResult[OutputT]:
         """Finish an interrupted run without repeating a side effect. A finished session just gives its answer."""
-        return await result_of(self._stream(None, {"session": session, "deps": deps}, None))
+        return await result_of(self.stream(None, session=session, deps=deps))
 
     def run_sync(self, prompt: str, **options: Unpack[RunOptions]) -> RunResult[OutputT]:
         """`run` for blocking code. It also works where an event loop is running, as in a notebook."""
@@ -141,7 +180,7 @@ class Agent(Generic[OutputT]):
 
     async def list_tools(self) -> tuple[Tool, ...]:
         """The tools that the model could call now, whether or not tool search would list them."""
-        return (await self._toolbox.offer()).shown
+        return (await self.config.toolbox.offer()).shown
 
     async def call_tool(
         self,
@@ -152,21 +191,14 @@ class Agent(Generic[OutputT]):
         on_progress: Callable[[ToolProgressEvent], object] | None = None,
     ) -> ToolResult:
         """Make one call with no model. It counts as approved; the mode, deny rules, hooks and limits still hold."""
-        session = Session()
-        async with aclosing(self._call(RawCall(name, arguments), "call_1", session, _yes, deps)) as events:
-            async for event in events:
-                if on_progress and isinstance(event, ToolProgressEvent):
-                    on_progress(event)
-        result = session.messages[-1]
-        assert isinstance(result, ToolResult)
-        return result
+        return await call_tool(self.config, name, arguments, deps, on_progress)
 
     async def aclose(self) -> None:
         """Free what the model and the toolsets hold."""
         try:
-            await Group(self._toolbox.toolsets).aclose()
+            await self.config.toolbox.aclose()
         finally:
-            for model in filter(None, [vars(self).get("model"), *self._asked_models.values()]):
+            for model in filter(None, [self.config.model, *self.models.by_name.values()]):
                 await model.aclose()
 
     async def __aenter__(self) -> Self:
@@ -174,101 +206,6 @@ class Agent(Generic[OutputT]):
 
     async def __aexit__(self, *_: object) -> None:
         await self.aclose()
-
-    async def _call(
-        self, call: RawCall, id: str, session: Session, approve: Approver | None, deps: Any = None
-    ) -> AsyncGenerator[Event, None]:
-        """One call outside any run. The last event is its result."""
-        scope = self._scope(session, approve)
-        contexts = self._contexts(scope, vars(self).get("model"), session, None, deps=deps)
-        checked = check(call, id, await self._toolbox.offer(), scope)
-        session.append(AssistantMessage(calls=(checked.call,)))
-        async with aclosing(Pipeline(session, scope, contexts, None).run([checked])) as events:
-            async for event in events:
-                yield event
-
-    async def _stream(
-        self, prompt: str | None, options: RunOptions, lead: Context | None
-    ) -> AsyncGenerator[Event, None]:
-        """`lead` is the context of the call in which this runs as a team's member."""
-        if not isinstance(prompt, str) and (prompt is not None or options.get("session") is None):
-            raise ConfigError(f"The prompt must be text, not {type(prompt).__name__}. Pass files as attachments=.")
-        session, files = _session_and_files(**options)
-        events = self._begin(session, None if prompt is None else UserMessage(prompt, files), options, lead)
-        try:
-            await session._claim(events)
-            if prompt is None and not session._messages:
-                raise ConfigError(f"The session {session.name} is empty, so there is nothing to resume. Give a prompt.")
-            async for event in events:
-                yield event
-            if not isinstance(event, DoneEvent):
-                raise ConfigError(
-                    "Another run took this session while the stream was paused. Use one session for each."
-                )
-        except FerruleError as error:
-            error.session = session
-            raise
-        finally:
-            await session._release(events)
-
-    def _begin(
-        self, session: Session, prompt: UserMessage | None, options: RunOptions, lead: Context | None
-    ) -> AsyncGenerator[Event, None]:
-        scope, toolbox = self._scope(session, self._approve), self._toolbox
-        given: dict[str, Any] = {"deps": options.get("deps"), "attachments": _files_of(prompt, session)}
-        if lead:
-            scope = scope.under(lead._scope, self.name, lead.call_id)
-            toolbox, given = toolbox.under(scope.permissions), {"deps": lead.deps, "attachments": lead.attachments}
-        if lead and lead.model and not self._has_own_model:
-            own = lead.model
-            if self.settings == NO_SETTINGS:
-                scope = replace(scope, settings=replace(lead._scope.settings, tool_choice=None))
-        else:
-            own = self.model
-        trace = tracing.begin(self.name, own, session, self.instructions, prompt)
-        model = trace.wrap(adapted(own)) if trace else adapted(own)
-        contexts = self._contexts(scope, own, session, lead, **given)
-        pipeline = Pipeline(session, scope, contexts, trace.around_call if trace else None)
-        run = Run(
-            model=model,
-            instructions=self.instructions,
-            scope=scope,
-            toolbox=toolbox,
-            pipeline=pipeline,
-            session=session,
-            window=Window(session, model, own),
-            output=self._output,
-            tool_search=self._tool_search,
-            workspace=str(contexts.keywords["workspace"]),
-            brief=self._brief,
-        )
-        events = trace.watch(run_loop(run, prompt)) if trace else run_loop(run, prompt)
-        return reported(events, scope, lead) if lead else events
-
-    def _scope(self, session: Session, approve: Approver | None) -> Scope:
-        limits, approvals = self.limits, Approvals(session, approve)
-        permissions, budget = self._toolbox.permissions, Budget(limits.token_budget)
-        return Scope(
-            permissions, approvals, budget, limits, self.settings, self._before, self._after, limits.max_team_depth
-        )
-
-    def _contexts(
-        self, scope: Scope, model: Model | None, session: Session, lead: Context | None, **given: Any
-    ) -> partial[Context]:
-        mode = scope.permissions.mode
-        return partial(
-            Context,
-            workspace=lead.workspace if lead else self.workspace or Path.cwd(),
-            state=session.state,
-            model=model,
-            session=session,
-            agent=self.name,
-            mode=mode,
-            approved=mode == "full",
-            _scope=scope,
-            _ask=partial(ask_model, lambda: self.model, self._asked_models),
-            **given,
-        )
 
 
 async def result_of(events: AsyncGenerator[Event, None]) -> RunResult[Any]:
@@ -278,8 +215,17 @@ async def result_of(events: AsyncGenerator[Event, None]) -> RunResult[Any]:
             last = event
     assert isinstance(last, DoneEvent)
     session, messages = last.session, tuple(last.session.messages)
-    results = tuple(one for one in messages[session._task_place() + 1 :] if isinstance(one, ToolResult))
+    results = tuple(one for one in messages[session.log.prompt_place() + 1 :] if isinstance(one, ToolResult))
     return RunResult(last.text, messages, last.usage, results, session, last.finish_reason, last.output)
+
+
+def check_prompt(prompt: object, session: object) -> None:
+    if not isinstance(prompt, str) and (prompt is not None or session is None):
+        raise ConfigError(f"The prompt must be text, not {type(prompt).__name__}. Pass files as attachments=.")
+
+
+def read_attachments(given: Iterable[File | str | os.PathLike[str]]) -> tuple[File, ...]:
+    return tuple(map(_attachment, [given] if isinstance(given, str) else given))
 
 
 def _with_agents_as_tools(entries: Iterable[ToolEntry | Agent[Any]]) -> Iterable[ToolEntry]:
@@ -295,11 +241,10 @@ def _team_of(entries: Iterable[Agent[Any] | Member]) -> list[Toolset]:
     return [Team(members)] if members else []
 
 
-def _files_of(prompt: UserMessage | None, session: Session) -> tuple[File, ...]:
-    """A resumed run has the attachments that it began with."""
-    if prompt is None and (place := session._task_place()) >= 0:
-        return getattr(session._messages[place], "files", ())
-    return prompt.files if prompt else ()
+def _named_model(name: str, workspace: Path | None) -> Model:
+    from ferrule.catalog.settings import load_settings
+
+    return choose_model(load_settings(workspace), name, None, None, None)
 
 
 def _output_for(kind: object) -> Output:
@@ -308,12 +253,12 @@ def _output_for(kind: object) -> Output:
     return Output(kind)
 
 
-def _session_and_files(
+def _read_options(
     session: Session | None = None, deps: Any = None, attachments: Iterable[File | str | os.PathLike[str]] = ()
-) -> tuple[Session, tuple[File, ...]]:
+) -> tuple[Session, Any, tuple[File, ...]]:
     if not isinstance(session, Session | None):
         raise ConfigError(f"session must be a Session, not {type(session).__name__}.")
-    return session or Session(), tuple(map(_attachment, [attachments] if isinstance(attachments, str) else attachments))
+    return session or Session(), deps, read_attachments(attachments)
 
 
 def _attachment(given: File | str | os.PathLike[str]) -> File:
@@ -321,7 +266,3 @@ def _attachment(given: File | str | os.PathLike[str]) -> File:
         return given if isinstance(given, File) else File.from_path(given)
     except OSError as error:
         raise ConfigError(f"Cannot attach {given}: {error.strerror}.") from None
-
-
-async def _yes(_: object) -> bool:
-    return True

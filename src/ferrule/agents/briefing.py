@@ -8,7 +8,6 @@ from __future__ import annotations
 import logging
 import os
 import platform
-from dataclasses import replace
 from datetime import date
 from functools import cache
 from pathlib import Path
@@ -17,7 +16,8 @@ from ferrule.builtins import Surroundings
 from ferrule.builtins.files.disk import open_file, printable
 from ferrule.builtins.files.guard import Guard
 from ferrule.errors import ConfigError, ToolError
-from ferrule.runtime.loop import Run
+from ferrule.runtime.config import Briefing
+from ferrule.sessions.state import RunState
 from ferrule.support.home import AGENTS_FILE, is_trusted
 from ferrule.support.text import as_text
 
@@ -31,18 +31,17 @@ ADVICE = (
 MAX_GUIDE_CHARS = 16_000
 
 
-def briefed(run: Run, is_new: bool) -> Run:
+def briefing(state: RunState, workspace: Path, is_new: bool) -> Briefing:
     """Made once as a run begins. One that is resumed keeps its date, to which its prompt may refer."""
-    notes, workspace = run.session._notes, Path(run.workspace)
-    if is_new or "date" not in notes:
-        notes["date"] = date.today().isoformat()
-    day, system = date.fromisoformat(notes["date"]), platform.system().replace("Darwin", "macOS")
+    if is_new or not state.date:
+        state.date = date.today().isoformat()
+    day, system = date.fromisoformat(state.date), platform.system().replace("Darwin", "macOS")
     guide, problem = read_guide(workspace)
     if problem:
         _warn_once(problem)
     # Given only the full path, a small model copies it into each call, and drops parts of it.
-    facts = f'Platform: {system}\nWorkspace: "." (which is {printable(run.workspace)})\nDate: {day:%A} {day}'
-    return replace(run, advice=ADVICE, facts=f"The workspace's {AGENTS_FILE}:\n{guide}\n\n{facts}" if guide else facts)
+    facts = f'Platform: {system}\nWorkspace: "." (which is {printable(str(workspace))})\nDate: {day:%A} {day}'
+    return Briefing(ADVICE, f"The workspace's {AGENTS_FILE}:\n{guide}\n\n{facts}" if guide else facts)
 
 
 def read_guide(workspace: Path) -> tuple[str, str]:

@@ -2,20 +2,26 @@
 
 from __future__ import annotations
 
-import copy
 import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any, NamedTuple
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
 
 from ferrule.agents.agent import Agent
+from ferrule.agents.building import Builder
+from ferrule.agents.choice import Choice
+from ferrule.agents.files.definition import AgentFile
+from ferrule.agents.files.shelf import SHIPPED
+from ferrule.agents.spec import RunSpec
 from ferrule.catalog.models import choose_model, key_source, known_providers
 from ferrule.catalog.selection import OfferSelection
 from ferrule.catalog.settings import Settings
 from ferrule.errors import ConfigError
 from ferrule.models import Model
 from ferrule.models.providers import Provider, provider_of
+from ferrule.runtime.config import AgentConfig
+from ferrule.runtime.rules import NO_RULES
 from ferrule.runtime.toolbox import Toolbox
 from ferrule.support.threads import in_thread
 
@@ -27,23 +33,6 @@ class NotOffered(ConfigError):
     """A caller named an agent, a model or a tool that the operator does not offer."""
 
 
-@dataclass(frozen=True, slots=True)
-class Choice:
-    """What a caller may choose. Empty means the operator's."""
-
-    agent: str = ""
-    model: str = ""
-    tools: tuple[str, ...] | None = None
-    """Some of the agent's own."""
-
-    @classmethod
-    def read(cls, kept: Mapping[str, Any]) -> Choice:
-        return cls(kept["agent"], kept["model"], None if kept["tools"] is None else tuple(kept["tools"]))
-
-    def as_json(self) -> dict[str, Any]:
-        return {"agent": self.agent, "model": self.model, "tools": None if self.tools is None else list(self.tools)}
-
-
 class Listed(NamedTuple):
     description: str
     build: Callable[[], Agent]
@@ -51,46 +40,71 @@ class Listed(NamedTuple):
 
 
 class Host:
-    """`base_url` is the server of the default agent's model, if the operator named one."""
+    """`spec` is what the operator asked for, from which `default` was built."""
 
     def __init__(
-        self, settings: Settings, default: Agent, others: Mapping[str, Listed], base_url: str | None = None
+        self, settings: Settings, default: Agent, others: Mapping[str, Listed], spec: RunSpec | None = None
     ) -> None:
-        self.settings, self.default, self._base_url = settings, default, base_url
+        self.settings, self.default, self.spec = settings, default, spec or RunSpec()
         self.listed = {DEFAULT_AGENT: Listed(default.description, lambda: default), **others}
-        self.command: dict[str, Any] = {"folder": str(Path.cwd()), "flags": {}}
-        """The command that made it, as a session keeps one."""
         self._agents: dict[str, Agent] = {}
         self._models: dict[str, Model] = {}
 
-    async def agent(self, choice: Choice) -> Agent:
-        """It serves many runs at once. Only the host closes it."""
-        name = choice.agent or DEFAULT_AGENT
-        if name not in self.listed:
-            raise NotOffered(f"There is no agent {name!r}. Use one of: {', '.join(self.listed)}.")
-        agent = self._agents.get(name) or self._agents.setdefault(name, await in_thread(self.listed[name].build))
-        if not choice.model and choice.tools is None:
-            return agent
-        variant = copy.copy(agent)
+    @classmethod
+    def of(cls, builder: Builder, spec: RunSpec, default: Agent) -> Host:
+        """A spec that names an agent offers that one alone. One that names tools leaves out the shipped agents."""
+        if spec.agent:
+            return cls(builder.settings, default, {default.name: Listed(default.description, lambda: default)}, spec)
+        for_all = RunSpec(rules=spec.rules, limits=spec.limits)
+
+        def build(file: AgentFile) -> Agent:
+            return builder.agent(for_all, file, model=None if file.model else default.model)
+
+        others = {
+            name: Listed(file.description, partial(build, file))
+            for name, file in builder.shelf.agents.items()
+            if isinstance(file, AgentFile)
+            and name != DEFAULT_AGENT
+            and not (spec.tools and file.path.is_relative_to(SHIPPED))  # their tools were not named
+        }
+        return cls(builder.settings, default, others, spec)
+
+    async def config(self, choice: Choice) -> AgentConfig:
+        """The chosen agent's, with the rest of the choice laid over it. Raises if any of that is not offered."""
+        agent = await self._agent(choice.agent)
+        config = agent.config
         if choice.model:
-            variant.model, variant._has_own_model = await self.model(choice.model), True
+            config = config.replace(model=await self.model(choice.model))
         if choice.tools is not None:
             if unknown := set(choice.tools).difference(tool.name for tool in await agent.list_tools()):
+                name = choice.agent or DEFAULT_AGENT
                 raise NotOffered(f"The agent {name} has no tool {min(unknown)!r}. Choose among its own.")
-            return narrowed(variant, choice.tools)
-        return variant
+            config = with_only(config, choice.tools)
+        if choice.rules != NO_RULES:
+            if choice.rules.is_looser_than(config.rules):
+                raise ConfigError(
+                    f"The worker runs this agent in {config.rules.mode_in_force} mode, and a client cannot loosen "
+                    f"that. Leave the mode out, or start the workers with --mode {choice.rules.mode}."
+                )
+            config = config.replace(toolbox=config.toolbox.under(config.rules.restricted_by(choice.rules)))
+        if choice.instructions or choice.settings or choice.output:
+            config = config.replace(
+                instructions="\n\n".join(filter(None, (config.instructions, choice.instructions))),
+                settings=replace(config.settings, **choice.settings),
+                output=choice.output or config.output,
+            )
+        return config
 
-    async def command_for(self, choice: Choice) -> dict[str, Any]:
-        """The command with which `ferrule sessions resume` builds the same agent."""
-        agent, flags = await self.agent(Choice(choice.agent)), dict(self.command["flags"])
+    async def spec_for(self, choice: Choice) -> RunSpec:
+        """The spec with which `ferrule sessions resume` builds the same agent."""
+        agent, spec = await self._agent(choice.agent), self.spec
         if agent is not self.default:
-            flags |= {"agent": choice.agent, "tools": None, "team": None, "instructions": None}
+            spec = replace(spec, agent=choice.agent, tools=(), team=(), instructions="")
         if choice.model and choice.model != self.default.model.name:
-            flags |= {"model": choice.model} | ({} if self._url_of(choice.model) else {"base_url": None})
+            spec = replace(spec, model=choice.model, base_url=self._url_of(choice.model) or "")
         elif not choice.model and agent.model is not self.default.model:
-            flags |= {"model": None, "base_url": None}
-        flags["only_tools"] = choice.as_json()["tools"]
-        return self.command | {"flags": {name: value for name, value in flags.items() if value is not None}}
+            spec = replace(spec, model="", base_url="")
+        return replace(spec, rules=choice.rules.over(spec.rules), only_tools=choice.tools, choice=choice)
 
     def own_models(self) -> Sequence[Model]:
         """Those that the operator named. Any model of `providers()` may be chosen too."""
@@ -129,16 +143,19 @@ class Host:
         for agent in {self.default, *self._agents.values()}:
             await agent.aclose()
 
+    async def _agent(self, name: str) -> Agent:
+        if (name := name or DEFAULT_AGENT) not in self.listed:
+            raise NotOffered(f"There is no agent {name!r}. Use one of: {', '.join(self.listed)}.")
+        return self._agents.get(name) or self._agents.setdefault(name, await in_thread(self.listed[name].build))
+
     def _url_of(self, model: str) -> str | None:
         provider, own = (provider_of(name, self.settings.providers) for name in (model, self.default.model.name))
-        return self._base_url if provider == own else None
+        return (self.spec.base_url or None) if provider == own else None
 
 
-def narrowed(agent: Agent, tools: Sequence[str]) -> Agent:
-    """With only these of its tools. Close the agent itself, not this."""
-    variant = copy.copy(agent)
-    variant._toolbox = Toolbox([OfferSelection(agent._toolbox, tools)], agent._toolbox.permissions, {})
-    return variant
+def with_only(config: AgentConfig, tools: Sequence[str]) -> AgentConfig:
+    """With only these of its tools."""
+    return config.replace(toolbox=Toolbox([OfferSelection(config.toolbox, tools)], config.rules, {}))
 
 
 def _is_several(name: str) -> bool:

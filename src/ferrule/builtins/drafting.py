@@ -67,9 +67,9 @@ async def draft_and_run(
     instructions = f"Write one {language} query that answers the question. Reply with the query alone.\n\n{facts}"
     prompt, failure = f"Question: {question}", ""
     for _ in range(TRIES):
-        context._set_timer(True)
+        context.set_timer(True)
         query = bare_query(await context.ask(prompt, instructions=instructions, model=model or None))
-        context._set_timer(True)
+        context.set_timer(True)
         try:
             if not query:
                 raise QueryError("The reply held no query.")

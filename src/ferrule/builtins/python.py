@@ -81,7 +81,7 @@ class PythonInterpreter(Toolset):
         with self._lock:
             if not (interpreter := known.pop(key, None)):
                 interpreter = Interpreter(runner)
-                if session and not session._journal:  # a stored one may be opened again
+                if session and not session.log.journal:  # a stored one may be opened again
                     weakref.finalize(session, _close, known, key)
             idle = [other for other, one in known.copy().items() if not one.is_busy]
             known[key] = interpreter

@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from ferrule.builtins import Surroundings
 from ferrule.builtins.options import read_options
 from ferrule.errors import ConfigError, ToolError
-from ferrule.limits import Limits
 from ferrule.sandbox.options import Options
 from ferrule.support.home import expand_user
 from ferrule.support.threads import in_thread
@@ -47,8 +46,8 @@ class Sandboxed:
 
     async def run(self, context: Context, work: Callable[[float, threading.Event], T]) -> T:
         """Do blocking work in a thread. It is given its seconds, and an event that tells it to clean up and stop."""
-        seconds = self._options.timeout or (context._scope.limits if context._scope else Limits()).tool_timeout
-        context._set_timer(False)  # the run's own timer would throw away what has been printed
+        seconds = self._options.timeout or context.limits.tool_timeout
+        context.set_timer(False)  # the run's own timer would throw away what has been printed
         cancelled = threading.Event()
         working = asyncio.ensure_future(in_thread(lambda: work(seconds, cancelled)))
         try:

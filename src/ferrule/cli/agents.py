@@ -8,11 +8,12 @@ from dataclasses import replace
 from typing import Any
 
 import ferrule.support.threads as threads
+from ferrule.agents.building import Builder
 from ferrule.agents.files.definition import AgentFile
 from ferrule.agents.files.shelf import SHIPPED, place_of
 from ferrule.agents.files.skill_tools import Skills
-from ferrule.cli.assembly import agent_from_file
-from ferrule.cli.setup import Setup
+from ferrule.agents.spec import RunSpec
+from ferrule.cli.setup import set_up, spec_of
 from ferrule.cli.terminal import Terminal
 from ferrule.runtime.team import Team
 from ferrule.runtime.toolbox import Offer
@@ -20,13 +21,14 @@ from ferrule.tools.toolset import BUILT_IN, Unavailable
 
 
 def agents(options: Namespace, terminal: Terminal) -> int:
-    setup = Setup(options, terminal).show_notices()
+    spec = spec_of(options)
+    builder = set_up(spec, terminal)
     shown: object
     if options.name:
-        shown = detail = _detail(setup, options, setup.shelf.agent(options.name))
+        shown = detail = _detail(builder, spec, builder.shelf.agent(options.name))
         lines = _detail_lines(detail)
     else:
-        shown = rows = [_row(one) for one in setup.shelf.agents.values()]
+        shown = rows = [_row(one) for one in builder.shelf.agents.values()]
         lines = [line for row in rows for line in _row_lines(row)]
     terminal.answer(json.dumps(shown, ensure_ascii=False, indent=2) if options.json else "\n".join(lines))
     return 0
@@ -46,26 +48,25 @@ def _row_lines(row: dict[str, Any]) -> list[str]:
     return [heading, *(f"    {line}" for line in (*about.splitlines(), *row["warnings"]))]
 
 
-def _detail(setup: Setup, options: Namespace, file: AgentFile) -> dict[str, Any]:
-    agent = agent_from_file(setup, options, replace(file, model=None))
+def _detail(builder: Builder, spec: RunSpec, file: AgentFile) -> dict[str, Any]:
+    agent = builder.agent(spec, replace(file, model=None))
 
     async def listed() -> Offer:
         async with agent:
-            return await agent._toolbox.offer()
+            return await agent.config.toolbox.silent().offer()  # its problems are part of the answer
 
-    agent._toolbox._warns = False  # they are part of the answer
-    offer, permissions = threads.wait_for(listed()), agent._toolbox.permissions
+    offer = threads.wait_for(listed())
     owners = {offer.owners[tool.name] for tool in offer.shown}
     missing = ((one.name, one.reason) for one, _ in offer.unavailable)
     return _row(file) | {
         "model": file.model,
-        "mode": permissions.mode,
+        "mode": agent.config.rules.mode_in_force,
         "tools": [
             tool.spec() | {"toolset": offer.owners[tool.name].name, "signature": tool.signature()}
             for tool in offer.shown
         ],
         "skills": [name for one in owners if isinstance(one, Skills) for name in one.skills],
-        "team": [name for one in owners if isinstance(one, Team) for name in one._members],
+        "team": [name for one in owners if isinstance(one, Team) for name in one.members],
         "withheld": len(offer.names.exact) - len(offer.shown),
         "unavailable": [{"name": name, "reason": reason} for name, reason in dict.fromkeys(missing)],
     }

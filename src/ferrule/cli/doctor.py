@@ -14,11 +14,13 @@ import ferrule.support.threads as threads
 from ferrule import sandbox
 from ferrule.agents.agent import Agent
 from ferrule.agents.briefing import read_guide
+from ferrule.agents.building import Builder
+from ferrule.agents.spec import RunSpec
 from ferrule.catalog.design import too_many, weaknesses
 from ferrule.catalog.library import git_state
 from ferrule.catalog.model_plugins import model_plugins
 from ferrule.catalog.selection import advice
-from ferrule.cli.setup import Setup
+from ferrule.cli.setup import builder_for, remarks_on, spec_of
 from ferrule.cli.terminal import Terminal
 from ferrule.cli.tools import Survey, survey
 from ferrule.errors import FerruleError, ModelError
@@ -55,44 +57,45 @@ def doctor(options: Namespace, terminal: Terminal) -> int:
 
     report = _Report(terminal)
     try:
-        setup = Setup(options, terminal, log_in if terminal.watched else None)
-        setup.model_settings()
+        spec = spec_of(options)
+        builder = builder_for(spec, terminal, log_in if terminal.watched else None)
+        builder.model_settings(spec)
     except FerruleError as error:
         report.add(FAULT, "settings", f"{error}\nNothing else can be checked until this is mended.")
         return 1
-    report.add(GOOD, "settings", ", ".join(map(str, setup.settings.files)) or "no file, so the defaults hold")
-    for notice in setup.notices():
+    report.add(GOOD, "settings", ", ".join(map(str, builder.settings.files)) or "no file, so the defaults hold")
+    for notice in remarks_on(builder.settings):
         report.add(REMARK, "settings", notice)
-    _check_model(setup, report, makes_call=options.call)
-    _check_tools(setup, report, options.tools)
-    _check_markdown(setup, report)
-    _check_guide(setup, report)
+    _check_model(builder, spec, report, makes_call=options.call)
+    _check_tools(builder, report, options.tools)
+    _check_markdown(builder, report)
+    _check_guide(builder, report)
     _check_sandbox(report)
-    _check_store(setup, report)
+    _check_store(builder, report)
     return int(report.faults > 0)
 
 
-def _check_model(setup: Setup, report: _Report, *, makes_call: bool) -> None:
-    for plugin in model_plugins(setup.settings):
+def _check_model(builder: Builder, spec: RunSpec, report: _Report, *, makes_call: bool) -> None:
+    for plugin in model_plugins(builder.settings):
         if isinstance(plugin, Unavailable):
             report.add_unavailable(plugin)
-    for provider in setup.settings.providers.values():
+    for provider in builder.settings.providers.values():
         if isinstance(provider, Unavailable):
             report.add(REMARK, provider.name, provider.reason)
     try:
-        chosen = setup.model()
+        chosen = builder.model(spec)
     except FerruleError as error:
         report.add(FAULT, "model", str(error))
         return
     for model in chosen.models if isinstance(chosen, FallbackModel) else [chosen]:
-        _check_one_model(model, setup, report, makes_call=makes_call)
+        _check_one_model(model, builder, spec, report, makes_call=makes_call)
 
 
-def _check_one_model(model: Model, setup: Setup, report: _Report, *, makes_call: bool) -> None:
+def _check_one_model(model: Model, builder: Builder, spec: RunSpec, report: _Report, *, makes_call: bool) -> None:
     try:
         report.add(GOOD, "model", f"{model.name} {threads.wait_for(model.check())}")
         if makes_call:
-            mark, text = threads.wait_for(_try_a_call(model, setup))
+            mark, text = threads.wait_for(_try_a_call(model, builder, spec))
             report.add(mark, "tool call", text)
         else:
             report.add(REMARK, "tool call", "not tried. `ferrule doctor --call` makes one through the model.")
@@ -106,12 +109,14 @@ def _check_one_model(model: Model, setup: Setup, report: _Report, *, makes_call:
         report.add(FAULT if end.has_happened else REMARK, "model", f"{model.name} {when}. {remedy}")
 
 
-async def _try_a_call(model: Model, setup: Setup) -> tuple[str, str]:
+async def _try_a_call(model: Model, builder: Builder, spec: RunSpec) -> tuple[str, str]:
     def get_code(city: str) -> str:
         """Get the door code for the office in a city."""
         return str(1000 + secrets.randbelow(9000))
 
-    agent = Agent(model, tools=[get_code], settings=setup.model_settings(), limits=replace(setup.limits, max_steps=3))
+    agent = Agent(
+        model, tools=[get_code], settings=builder.model_settings(spec), limits=replace(builder.limits, max_steps=3)
+    )
     async with agent, aclosing(agent.stream("Get the door code for the office in Oslo.")) as events:
         async for event in events:
             if event.type == "tool_call":
@@ -123,12 +128,12 @@ async def _try_a_call(model: Model, setup: Setup) -> tuple[str, str]:
     return FAULT, "the model answered without calling. Try --dialect auto, which lists the tools in the prompt."
 
 
-def _check_names(setup: Setup, report: _Report, offer: Offer) -> None:
+def _check_names(builder: Builder, report: _Report, offer: Offer) -> None:
     """A setting for a name that nothing has is a remark only, since `-t` may bring that tool."""
     broken = {name for problem, owner in offer.unavailable for name in (problem.name, owner.name)}
     for key, kind, given, known in [
-        ("use_when", "tool", setup.settings.use_when, set(offer.owners)),
-        ("tools", "toolset", setup.settings.tools, {owner.name for owner in offer.owners.values()}),
+        ("use_when", "tool", builder.settings.use_when, set(offer.owners)),
+        ("tools", "toolset", builder.settings.tools, {owner.name for owner in offer.owners.values()}),
     ]:
         spelled = {fold(name) for name in known | broken} if key == "tools" else set()
         for name in sorted(name for name in set(given) - known - broken if fold(name) not in spelled):
@@ -146,10 +151,10 @@ def _check_design(report: _Report, offer: Survey) -> None:
         report.add(REMARK, name, remark)
 
 
-def _check_markdown(setup: Setup, report: _Report) -> None:
+def _check_markdown(builder: Builder, report: _Report) -> None:
     """A skill that did not load is reported with the tools."""
-    agents = setup.shelf.agents.values()
-    for subject, found in (("agents", agents), ("skills", setup.shelf.own_skills())):
+    agents = builder.shelf.agents.values()
+    for subject, found in (("agents", agents), ("skills", builder.shelf.own_skills())):
         if usable := [one for one in found if not isinstance(one, Unavailable)]:
             report.add(GOOD, subject, ", ".join(one.name for one in usable))
         for one in usable:
@@ -159,8 +164,8 @@ def _check_markdown(setup: Setup, report: _Report) -> None:
         report.add_unavailable(broken)
 
 
-def _check_guide(setup: Setup, report: _Report) -> None:
-    guide, problem = read_guide(setup.settings.workspace)
+def _check_guide(builder: Builder, report: _Report) -> None:
+    guide, problem = read_guide(builder.settings.workspace)
     if problem:
         report.add(REMARK if guide else FAULT, AGENTS_FILE, problem)
     elif guide:
@@ -175,10 +180,10 @@ def _check_sandbox(report: _Report) -> None:
         report.add(GOOD, "sandbox", "it works")
 
 
-def _check_store(setup: Setup, report: _Report) -> None:
+def _check_store(builder: Builder, report: _Report) -> None:
     """Nothing is created or written."""
     try:
-        with open_store(setup.settings.store) as store:
+        with open_store(builder.settings.store) as store:
             store.sessions(1)
     except FerruleError as error:
         report.add(FAULT, "sessions", str(error))
@@ -195,15 +200,15 @@ def _check_store(setup: Setup, report: _Report) -> None:
         report.add(GOOD, "sessions", str(store.path))
 
 
-def _check_tools(setup: Setup, report: _Report, entries: list[str]) -> None:
-    offer = survey(setup, entries)
+def _check_tools(builder: Builder, report: _Report, entries: list[str]) -> None:
+    offer = survey(builder, entries)
     for source, count in Counter(owner.source or owner.name for owner in offer.owners.values()).items():
         report.add(GOOD, source, f"{count} tool{'s' * (count != 1)}")
     for problem, _ in offer.unavailable:
         report.add_unavailable(problem)
-    _check_names(setup, report, offer)
+    _check_names(builder, report, offer)
     _check_design(report, offer)
-    for folder in (folder for folder in setup.settings.tool_folders if folder.listed and folder.path.is_dir()):
+    for folder in (folder for folder in builder.settings.tool_folders if folder.listed and folder.path.is_dir()):
         from ferrule.sources import git
 
         if (last := git.last_result(folder, git_state())) and not last.ok:

@@ -6,12 +6,12 @@ import json
 import shutil
 from argparse import Namespace
 from contextlib import AsyncExitStack, aclosing
+from dataclasses import replace
 
 import ferrule.support.threads as threads
 from ferrule.agents.agent import Agent
-from ferrule.cli.assembly import build_agent
 from ferrule.cli.batch.progress import progress_bar
-from ferrule.cli.setup import Setup
+from ferrule.cli.setup import build_agent, set_up, spec_of
 from ferrule.cli.table import table
 from ferrule.cli.terminal import Terminal
 from ferrule.evals import report
@@ -28,14 +28,15 @@ _Results = list[tuple[str, list[Trial]]]
 def evaluate(options: Namespace, terminal: Terminal) -> int:
     suite = read_suite(expand_user(options.file))
     declared = [Toolset("eval", suite.declared)] if suite.declared else []
-    options.tools = [*declared, *suite.named, *options.tools]
-    options.instructions = options.instructions or suite.instructions
-    setup, agents = Setup(options, terminal).show_notices(), []
+    spec = spec_of(options)
+    spec = replace(spec, tools=(*suite.named, *spec.tools), instructions=spec.instructions or suite.instructions)
+    builder = set_up(spec, terminal)
     # Only the default tools depend on the model. Otherwise a mistake in the file need not wait for a download.
-    prepares = not (options.tools or options.agent)
-    for name in dict.fromkeys(options.models or [None]):
-        options.model = name
-        agents.append(build_agent(setup, options, terminal, None, prepares=prepares))
+    prepares = not (declared or spec.tools or spec.agent)
+    agents = [
+        build_agent(builder, replace(spec, model=name), terminal, prepares=prepares, tools=declared)
+        for name in dict.fromkeys(options.models or [""])
+    ]
     results: _Results = []
     show = _show_json if options.json else _show
     try:

@@ -6,17 +6,17 @@ import hashlib
 import os
 import sys
 from argparse import Namespace
-from functools import cached_property
+from contextlib import aclosing
+from functools import partial
 from pathlib import Path
 from typing import TextIO
 
 import ferrule.support.threads as threads
 from ferrule.agents.agent import Agent
-from ferrule.cli.assembly import build_agent
-from ferrule.cli.hosted import with_all_default_tools
-from ferrule.cli.setup import Setup
+from ferrule.agents.spec import RunSpec
+from ferrule.cli.setup import build_agent, set_up, spec_of
 from ferrule.cli.terminal import Terminal
-from ferrule.models import Model
+from ferrule.runtime.config import AgentConfig
 from ferrule.server.mcp import serve_stdio
 from ferrule.server.mcp_tools import stand_in
 from ferrule.sources.specs import MCP_PARENTS
@@ -30,13 +30,14 @@ def mcp(options: Namespace, terminal: Terminal) -> int:
     terminal.watched = False  # the keyboard is the client's, so nothing is asked there
     if _started_itself():
         terminal.note("This server was started by a copy of itself, so it offers no tool.")
-        options.agent, agent = None, Agent()
+        agent = Agent()
+        lead = agent.config
     else:
-        agent = _agent(Setup(options, terminal).show_notices(), options, terminal)
+        agent, lead = _agent_and_lead(spec_of(options), terminal)
 
     async def serve() -> None:
-        async with agent:
-            await serve_stdio(stand_in(agent, as_one_tool=bool(options.agent)), requests, terminal.out)
+        async with agent, aclosing(lead.toolbox):
+            await serve_stdio(lead, requests, terminal.out)
 
     threads.wait_for(serve())
     return 0
@@ -58,21 +59,12 @@ def _started_itself() -> bool:
     return mark in parents
 
 
-def _agent(setup: Setup, options: Namespace, terminal: Terminal) -> Agent:
-    if options.agent or options.team or options.model:
-        agent = build_agent(setup, options, terminal, None, prepares=False)
-        return with_all_default_tools(setup, options, agent) or agent
-
-    class ToolsOnly(Agent):
-        @cached_property
-        def model(self) -> Model:
-            """Only a tool that asks a model gets this far."""
-            return setup.model()
-
-    return ToolsOnly(
-        tools=setup.named_tools() or setup.default_tools(guided=False),
-        limits=setup.limits,
-        settings=setup.model_settings(),
-        use_when=setup.use_when(),
-        **setup.permissions(),
-    )
+def _agent_and_lead(spec: RunSpec, terminal: Terminal) -> tuple[Agent, AgentConfig]:
+    builder = set_up(spec, terminal)
+    if spec.agent or spec.team or spec.model:
+        agent = build_agent(builder, spec, terminal, prepares=False)
+    else:  # only a tool that asks a model needs one
+        agent = builder.agent(spec)
+        agent.models.choose_default = partial(builder.model, spec)
+    config = builder.with_all_default_tools(spec, agent.config) or agent.config
+    return agent, stand_in(config, agent if spec.agent else None)

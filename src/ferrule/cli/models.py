@@ -7,10 +7,11 @@ import os
 from argparse import Namespace
 from typing import NamedTuple
 
+from ferrule.agents.spec import RunSpec
 from ferrule.catalog.model_plugins import model_plugins
 from ferrule.catalog.models import key_source, known_providers
 from ferrule.catalog.settings import Settings
-from ferrule.cli.setup import Setup
+from ferrule.cli.setup import set_up
 from ferrule.cli.terminal import Terminal
 from ferrule.errors import ConfigError
 from ferrule.models.providers import Provider
@@ -45,9 +46,8 @@ def _provider(name: str, provider: Provider | Unavailable, settings: Settings) -
 
 def list_models(options: Namespace, terminal: Terminal) -> int:
     """No server is asked and no platform is built, since either may need a key."""
-    setup = Setup(options, terminal).show_notices()
-    settings = setup.settings
-    settings.export_env()
+    builder = set_up(RunSpec(), terminal)
+    settings = builder.settings
     rows = [_provider(name, provider, settings) for name, provider in known_providers(settings).items()]
     rows.append(_Row("local", "local:OWNER/REPO or local:FILE.gguf", "built-in"))
     rows += [_Row(name, name, "Langchain-Chatchat's settings") for name in settings.endpoints]
@@ -65,7 +65,7 @@ def list_models(options: Namespace, terminal: Terminal) -> int:
         line = f"{row.usage}  [{'unavailable' if row.reason else row.source}]  {row.remark}".rstrip()
         terminal.answer("\n    ".join([line, *(row.reason or "").splitlines()]))
     try:
-        terminal.note(f"Default: {setup.model().name}")
+        terminal.note(f"Default: {builder.model(RunSpec()).name}")
     except ConfigError as error:
         terminal.note(f"The default model cannot be used. {error}")
     return 0

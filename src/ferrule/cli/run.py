@@ -13,20 +13,21 @@ from pathlib import Path
 from typing import Any
 
 import ferrule.support.threads as threads
-from ferrule.agents.agent import Agent
-from ferrule.agents.hosting import narrowed
+from ferrule.agents.building import Builder
+from ferrule.agents.hosting import with_only
+from ferrule.agents.spec import RunSpec
 from ferrule.cli.approval import ask_approval, show_question
-from ferrule.cli.assembly import build_agent, keep_agent
 from ferrule.cli.attachments import attachment
 from ferrule.cli.display import Display
-from ferrule.cli.recording import describe_flags, keep_restrictions, note_command, recall_command, recorded_flag
+from ferrule.cli.resuming import describe, resumed, with_kept_agent, with_kept_restrictions
 from ferrule.cli.sessions import configured_store, find_session
-from ferrule.cli.setup import Setup
+from ferrule.cli.setup import build_agent, set_up, spec_of
 from ferrule.cli.terminal import Terminal
 from ferrule.errors import ApprovalPending, ConfigError, LimitError, ModelError
-from ferrule.events import Answer, DoneEvent, Event, as_json
-from ferrule.messages import AssistantMessage, Usage
-from ferrule.runtime.calls.approvals import Approver
+from ferrule.events import DoneEvent, Event, as_json
+from ferrule.messages import AssistantMessage, File, Usage
+from ferrule.runtime.calls.approvals import Approver, answer_later
+from ferrule.runtime.run import Run
 from ferrule.sessions import Session, open_store
 from ferrule.support.home import expand_user
 
@@ -34,29 +35,30 @@ WAITING = 3
 
 
 def run(options: Namespace, terminal: Terminal) -> int:
-    setup = Setup(options, terminal).show_notices()
+    spec = spec_of(options)
+    builder = set_up(spec, terminal)
     prompt = "\n\n".join(filter(None, [" ".join(options.prompt).strip(), _piped_input(terminal)]))
     if not prompt:
         raise ConfigError('Give a prompt, as in: ferrule run "What is 12345 + 67890?"')
     if options.tools and len(options.prompt) > 1 and options.prompt[-1].endswith(".py"):
         terminal.note(f"{options.prompt[-1]} was taken as part of the prompt. Each tool file needs its own -t.")
-    files = [attachment(expand_user(path)) for path in options.attach]
-    with open_store(setup.settings.store, flush=True) as store:
+    files = tuple(attachment(expand_user(path)) for path in options.attach)
+    with open_store(builder.settings.store, flush=True) as store:
         session = Session() if options.no_record else store.session(options.session)
-        keep_restrictions(session, options, setup, terminal)
+        spec = with_kept_restrictions(spec, session, builder.settings, terminal)
         if options.temporal is not None:
-            return _submit(setup, options, terminal, session, prompt, attachments=files)
-        keep_agent(session, options)
-        return _drive(setup, options, terminal, session, prompt, attachments=files)
+            return _submit(builder, spec, options, terminal, session, prompt, files)
+        return _drive(builder, with_kept_agent(spec, session), options, terminal, session, prompt, files)
 
 
 def resume(options: Namespace, terminal: Terminal) -> int:
     with configured_store() as store:
         name = options.name or next((one.name for one in store.sessions() if not one.finished), None)
         session = find_session(store, name)
+        spec, earlier = spec_of(options), RunSpec.kept_in(session)
         if session.finished:
             terminal.note(f"The run in {session.name} had finished. This was its answer:")
-            if not (options.schema or recorded_flag(session, "schema")):  # or the answer is still to be checked
+            if not (spec.schema or (earlier and earlier.schema)):  # or the answer is still to be checked
                 answer = session.messages[-1]
                 assert isinstance(answer, AssistantMessage)
                 _shower(options, terminal)(DoneEvent(answer.text, Usage(), session, answer.finish_reason))
@@ -66,45 +68,62 @@ def resume(options: Namespace, terminal: Terminal) -> int:
                 raise ConfigError(f"{session.name} waits for no approval. Resume it without --approve or --reject.")
             for question in session.questions:
                 session.answer(question.id, options.approve or options.reject)
-        if began := session._notes.get("command", {}).get("cluster"):  # its flags and folder are a worker's
-            setup = Setup(options, terminal).show_notices()
-            options.temporal = options.temporal or setup.settings.temporal.address or began["address"]
-            options.task_queue = options.task_queue or began["task_queue"]
+        if began := earlier and earlier.placement:  # its flags and folder are a worker's
+            builder = set_up(spec, terminal)
+            options.temporal = options.temporal or builder.settings.temporal.address or began.address
+            options.task_queue = options.task_queue or began.task_queue
             terminal.note(f"Resuming {session.name} on the workers of {options.temporal}.")
-            return _submit(setup, options, terminal, session, None)
-        recall_command(session, options)
+            return _submit(builder, spec, options, terminal, session, None)
+        spec = resumed(spec, session)
         if options.temporal is not None:
-            return _submit(Setup(options, terminal).show_notices(), options, terminal, session, None)
+            return _submit(set_up(spec, terminal), spec, options, terminal, session, None)
         if not session.finished:
-            terminal.note(f"Resuming {session.name} in {Path.cwd()}{describe_flags(options)}.")
-        return _drive(Setup(options, terminal).show_notices(), options, terminal, session, None)
+            terminal.note(f"Resuming {session.name} in {Path.cwd()}{describe(spec)}.")
+        return _drive(set_up(spec, terminal), spec, options, terminal, session, None)
 
 
 def _drive(
-    setup: Setup, options: Namespace, terminal: Terminal, session: Session, prompt: str | None, **more: Any
+    builder: Builder,
+    spec: RunSpec,
+    options: Namespace,
+    terminal: Terminal,
+    session: Session,
+    prompt: str | None,
+    files: tuple[File, ...] = (),
 ) -> int:
-    if options.ask_later and not session._journal:
+    if options.ask_later and not session.log.journal:
         raise ConfigError("A run that is not recorded cannot wait. Drop --no-record or --ask-later.")
     approve: Approver | None = partial(ask_approval, terminal) if terminal.watched else None
     if options.ask_later or (session.questions and prompt is None and not approve):
-        approve = _later
-    agent = build_agent(setup, options, terminal, approve)
+        approve = answer_later
+    agent, show = build_agent(builder, spec, terminal, approve=approve), _shower(options, terminal)
     if prompt is not None:  # what is given for one resumption, such as a looser mode, is not kept
-        note_command(session, options)
-    only_tools = getattr(options, "only_tools", None)  # what a caller of the server chose for the run
-    work = _answer(agent, only_tools, prompt, _shower(options, terminal), session=session, **more)
-    return _conclude(work, session, terminal)
+        spec.keep_in(session)
+
+    async def answer() -> None:
+        config = agent.config if spec.only_tools is None else with_only(agent.config, spec.only_tools)
+        async with agent, aclosing(Run(config, session).stream(prompt, files)) as events:
+            async for event in events:
+                show(event)
+
+    return _conclude(answer(), session, terminal)
 
 
 def _submit(
-    setup: Setup, options: Namespace, terminal: Terminal, session: Session, prompt: str | None, **more: Any
+    builder: Builder,
+    spec: RunSpec,
+    options: Namespace,
+    terminal: Terminal,
+    session: Session,
+    prompt: str | None,
+    files: tuple[File, ...] = (),
 ) -> int:
     """A question that nobody is there to answer waits, since that holds no worker."""
     from ferrule.cli.remote import answer, choice_for, cluster_for
 
-    choice, cluster = choice_for(options), cluster_for(setup, options)
+    choice, cluster, show = choice_for(spec, options), cluster_for(builder, spec, options), _shower(options, terminal)
     approve = partial(ask_approval, terminal) if terminal.watched and not options.ask_later else None
-    work = answer(cluster, choice, prompt, _shower(options, terminal), session=session, approve=approve, **more)
+    work = answer(cluster, choice, prompt, show, session=session, approve=approve, attachments=files)
     return _conclude(work, session, terminal)
 
 
@@ -119,27 +138,14 @@ def _conclude(work: Coroutine[Any, Any, None], session: Session, terminal: Termi
         return WAITING
     except (KeyboardInterrupt, LimitError, ModelError) as error:
         session = getattr(error, "session", None) or session
-        if terminal.watched and session._journal and not session.finished and session.usage.requests:
+        if terminal.watched and session.log.journal and not session.finished and session.usage.requests:
             terminal.note(f"To go on: ferrule sessions resume {shlex.quote(session.name)}")
         raise
     return 0
 
 
-def _later(_: object) -> Answer:
-    return Answer.LATER
-
-
 def _shower(options: Namespace, terminal: Terminal) -> Callable[[Event], None]:
     return (lambda event: terminal.answer(as_json(event))) if options.json else Display(terminal).show
-
-
-async def _answer(
-    agent: Agent, only_tools: list[str] | None, prompt: str | None, show: Callable[[Event], None], **options: Any
-) -> None:
-    chosen = agent if only_tools is None else narrowed(agent, only_tools)
-    async with agent, aclosing(chosen.stream(prompt, **options)) as events:
-        async for event in events:
-            show(event)
 
 
 def _piped_input(terminal: Terminal) -> str:

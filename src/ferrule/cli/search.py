@@ -6,7 +6,7 @@ import json
 from argparse import Namespace
 from dataclasses import asdict
 
-from ferrule.cli.setup import Setup
+from ferrule.cli.setup import set_up, spec_of
 from ferrule.cli.terminal import Terminal
 from ferrule.cli.tools import Row, survey
 from ferrule.errors import ConfigError
@@ -16,7 +16,7 @@ from ferrule.tools.index import ToolIndex
 def search(options: Namespace, terminal: Terminal) -> int:
     if options.limit_to < 1:
         raise ConfigError(f"-n cannot be {options.limit_to}. Give the most tools to show, such as 5.")
-    offer = survey(Setup(options, terminal).show_notices(), options.tools)
+    offer = survey(set_up(spec_of(options), terminal), options.tools)
     # Under the names by which they are called, which differ where two tools clash.
     tools = [tool if tool.name == name else tool.renamed(name) for name, tool in offer.names.exact.items()]
     rows = []

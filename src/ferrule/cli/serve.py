@@ -16,10 +16,10 @@ from typing import TYPE_CHECKING
 from urllib.parse import quote
 
 import ferrule.support.threads as threads
+from ferrule.agents.building import Builder
 from ferrule.agents.jobs import Job
-from ferrule.cli.hosted import build_host, with_all_default_tools
-from ferrule.cli.recording import command_of
-from ferrule.cli.setup import Setup
+from ferrule.agents.spec import RunSpec
+from ferrule.cli.setup import build_host, set_up, spec_of
 from ferrule.cli.terminal import YELLOW, Terminal
 from ferrule.errors import ConfigError
 from ferrule.events import Event
@@ -37,16 +37,16 @@ _SHORTEST_TOKEN = 8
 
 def serve(options: Namespace, terminal: Terminal) -> int:
     given = _take_token()
-    setup = Setup(options, terminal).show_notices()
+    spec = spec_of(options)
+    builder = set_up(spec, terminal)
     in_settings = _take_token()  # their `env` has just been exported
     given = given or in_settings
     token = given or secrets.token_urlsafe(24)
-    with listen(options.host, options.port) as listener, open_store(setup.settings.store, flush=True) as store:
-        host = build_host(setup, options, terminal, approve=None)
-        host.command = command_of(options)
-        for_mcp = with_all_default_tools(setup, options, host.default)
-        site = Site(host, store, options.max_runs, is_one_agent=bool(options.agent), for_mcp=for_mcp)
-        cluster = _join(site, setup, options) if options.temporal is not None else None
+    with listen(options.host, options.port) as listener, open_store(builder.settings.store, flush=True) as store:
+        host = build_host(builder, spec, terminal)
+        for_mcp = builder.with_all_default_tools(spec, host.default.config)
+        site = Site(host, store, options.max_runs, is_one_agent=bool(spec.agent), for_mcp=for_mcp)
+        cluster = _join(site, builder, spec, options) if options.temporal is not None else None
         app = create_app(site, token, hosts=[options.host, *options.allow_host], origins=options.allow_origin)
         server = Server(app, site, options.drain)
         logging.getLogger("uvicorn").handlers = logging.getLogger("ferrule").handlers  # which hide keys
@@ -62,14 +62,14 @@ def serve(options: Namespace, terminal: Terminal) -> int:
     return 0
 
 
-def _join(site: Site, setup: Setup, options: Namespace) -> Cluster:
+def _join(site: Site, builder: Builder, spec: RunSpec, options: Namespace) -> Cluster:
     """Have workers carry out the site's stored runs. They go on when the server stops."""
     from ferrule.cli.remote import cluster_for
 
-    cluster = cluster_for(setup, options, site.store)
+    cluster = cluster_for(builder, spec, options, site.store)
 
     def runner(job: Job) -> AsyncGenerator[Event, None]:
-        if options.agent:  # the default one here, but not on every worker
+        if spec.agent:  # the default one here, but not on every worker
             job = replace(job, choice=replace(job.choice, agent=site.host.default.name))
         return cluster.runner(job)
 

@@ -11,16 +11,17 @@ from pathlib import Path
 
 import ferrule.support.threads as threads
 from ferrule.agents.agent import Agent
+from ferrule.agents.building import Builder
 from ferrule.catalog.folders import EachFileOnce
 from ferrule.catalog.library import git_state
 from ferrule.catalog.selection import Selection
 from ferrule.catalog.shipped import holders
 from ferrule.cli.display import Display, keep_files
-from ferrule.cli.setup import Setup
+from ferrule.cli.setup import set_up, spec_of
 from ferrule.cli.terminal import RED, Terminal
 from ferrule.errors import ConfigError
 from ferrule.messages import ToolResult
-from ferrule.runtime.rules import Permissions
+from ferrule.runtime.rules import NO_RULES
 from ferrule.runtime.toolbox import Offer, Toolbox, list_each
 from ferrule.support.home import home, is_trusted
 from ferrule.tools import Toolset
@@ -62,8 +63,8 @@ class Survey(Offer):
 
 
 def list_tools(options: Namespace, terminal: Terminal) -> int:
-    setup = Setup(options, terminal).show_notices()
-    offer = survey(setup, options.tools)
+    builder = set_up(spec_of(options), terminal)
+    offer = survey(builder, options.tools)
     rows = []
     for name, tool in offer.names.exact.items():
         owner = offer.owners[name]
@@ -78,29 +79,29 @@ def list_tools(options: Namespace, terminal: Terminal) -> int:
         detail = row.reason or ": ".join(filter(None, [row.title, row.description.partition("\n")[0]]))
         terminal.answer("\n    ".join([heading, *detail.splitlines()]))
     for name, members in offer.groups.items():
-        lines = [f"{name}  [toolset]", setup.settings.toolsets[name].description, ", ".join(members)]
+        lines = [f"{name}  [toolset]", builder.settings.toolsets[name].description, ", ".join(members)]
         terminal.answer("\n    ".join(filter(None, lines)))
     return 0
 
 
-def survey(setup: Setup, entries: list[str]) -> Survey:
+def survey(builder: Builder, entries: list[str]) -> Survey:
     """Every tool that there is, and everything that failed to become one."""
     toolsets: list[Toolset] = []
-    for entry in (one for one in dict.fromkeys(entries) if one not in ("skill", *setup.settings.toolsets)):
+    for entry in (one for one in dict.fromkeys(entries) if one not in ("skill", *builder.settings.toolsets)):
         try:
-            toolsets += [one for one in setup.resolver.toolsets([entry]) if not isinstance(one, Selection)]
+            toolsets += [one for one in builder.resolver.toolsets([entry]) if not isinstance(one, Selection)]
         except ConfigError as error:
             toolsets.append(placeholder(Unavailable(Path(entry).stem, str(error), entry)))
-    toolsets += [*setup.library.local, *setup.shelf.own_skill_tools(), *setup.library.remote]
-    groups = [setup.library.find(name) for name in setup.settings.toolsets]
+    toolsets += [*builder.library.local, *builder.shelf.own_skill_tools(), *builder.library.remote]
+    groups = [builder.library.find(name) for name in builder.settings.toolsets]
 
     async def listed() -> Survey:
         async with Group(toolsets):
-            offer = await Toolbox([EachFileOnce(toolsets)], Permissions(), {}, warns=False).offer()
+            offer = await Toolbox([EachFileOnce(toolsets)], NO_RULES, {}).offer()
             found = Survey(*(getattr(offer, one.name) for one in fields(Offer)))
             known = {problem for problem, _ in offer.unavailable}
             for group in groups:
-                inner = await Toolbox([group], Permissions(), {}, warns=False).offer()
+                inner = await Toolbox([group], NO_RULES, {}).offer()
                 found.groups[group.name] = list(inner.owners)
                 found.unavailable.extend((one, group) for one, _ in inner.unavailable if one not in known)
                 known.update(problem for problem, _ in inner.unavailable)
@@ -110,20 +111,21 @@ def survey(setup: Setup, entries: list[str]) -> Survey:
 
 
 def call(options: Namespace, terminal: Terminal) -> int:
-    setup = Setup(options, terminal).show_notices()
-    toolsets = setup.named_tools()
+    spec = spec_of(options)
+    builder = set_up(spec, terminal)
+    toolsets = builder.named_tools(spec.tools)
 
     def is_missing() -> bool:
         listings = threads.wait_for(list_each(toolsets))
         return all(tool.name != options.name for _, tools, _ in listings for tool in tools)
 
     if is_missing():  # load no folder, and start no server, that is not needed
-        toolsets += [*setup.library.own, *setup.library.built_in.toolsets(holders(options.name))]
+        toolsets += [*builder.library.own, *builder.library.built_in.toolsets(holders(options.name))]
     if is_missing() and options.name in ("skill", "skill_resource"):
-        toolsets += setup.toolsets(["skill"])
+        toolsets += builder.toolsets(["skill"])
     if is_missing():
-        toolsets += [*setup.library.built_in.toolsets(), *setup.library.remote]
-    agent = Agent(tools=[EachFileOnce(toolsets)], limits=setup.limits, **setup.permissions())
+        toolsets += [*builder.library.built_in.toolsets(), *builder.library.remote]
+    agent = Agent(tools=[EachFileOnce(toolsets)], limits=builder.limits, **builder.rules(spec).stated())
 
     async def call_once() -> ToolResult:
         async with agent:
@@ -165,7 +167,7 @@ def new(options: Namespace, terminal: Terminal) -> int:
 def sync(options: Namespace, terminal: Terminal) -> int:
     from ferrule.sources import git
 
-    folders = [one for one in Setup(options, terminal).show_notices().settings.tool_folders if one.listed]
+    folders = [one for one in set_up(spec_of(options), terminal).settings.tool_folders if one.listed]
     if not folders:
         terminal.note(f"No shared folder is listed. Add paths or git URLs under tool_dirs in {home() / 'config.yaml'}.")
     failed = False

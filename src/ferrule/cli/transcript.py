@@ -12,7 +12,7 @@ from ferrule.cli.terminal import harmless
 from ferrule.messages import AssistantMessage, Message, ToolResult, UserMessage
 from ferrule.sessions import Session
 from ferrule.sessions.codec import as_record
-from ferrule.sessions.store import Stored
+from ferrule.sessions.journal import Stored
 
 EXPORT_VERSION = 1
 _UNSAFE_IN_JSON = re.compile("[\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")

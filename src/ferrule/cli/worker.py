@@ -7,24 +7,22 @@ import signal
 from argparse import Namespace
 
 import ferrule.support.threads as threads
-from ferrule.cli.hosted import build_host
-from ferrule.cli.recording import command_of
-from ferrule.cli.setup import Setup
+from ferrule.cli.setup import build_host, set_up, spec_of
 from ferrule.cli.terminal import Terminal
 from ferrule.cluster.connection import address_of, connect, shared_store
 from ferrule.cluster.worker import work
 
 
 def worker(options: Namespace, terminal: Terminal) -> int:
-    setup = Setup(options, terminal).show_notices()
-    settings, stop = setup.settings, asyncio.Event()
+    spec = spec_of(options)
+    builder = set_up(spec, terminal)
+    settings, stop = builder.settings, asyncio.Event()
     address = address_of(options.temporal, settings)
-    routed = setup.shelf.agent(options.agent).task_queue if options.agent else None
+    routed = builder.shelf.agent(spec.agent).task_queue if spec.agent else None
     queue = options.task_queue or routed or settings.temporal.task_queue
     with shared_store(None, settings) as store:
         client = threads.wait_for(connect(address, settings))
-        host = build_host(setup, options, terminal, approve=None)
-        host.command = command_of(options)
+        host = build_host(builder, spec, terminal)
 
         def announce() -> None:
             terminal.note(f"Ready: {options.slots} slots on the task queue {queue} at {address}.")

@@ -14,7 +14,7 @@ import ferrule.cluster.codec as codec
 from ferrule.agents.hosting import Host
 from ferrule.agents.jobs import run_here
 from ferrule.cluster.ledger import Ledger, Row, State, is_outage
-from ferrule.cluster.order import Order, OrderedHost, Rules
+from ferrule.cluster.order import Order, client_rules_of
 from ferrule.cluster.pieces import Pieces
 from ferrule.cluster.takeover import Told
 from ferrule.cluster.tenure import Tenure
@@ -44,7 +44,7 @@ class Attempt:
         self._host = host
         self._tenure = Tenure(store.fenced(row.holder, row.fence), row.session)
         self._told, self._earlier_usage = Told(), Usage()
-        self._pieces = Pieces(codec._hider)
+        self._pieces = Pieces(codec.hider)
         self._unsent: list[codec.Record] = []
         self._has_news, self._is_ending = asyncio.Event(), False
 
@@ -93,8 +93,8 @@ class Attempt:
 
     async def _work(self) -> DoneEvent:
         order, is_taken_over = await self._take_over()
-        host = OrderedHost(self._host, order)
-        async with aclosing(run_here(host, self._tenure, order.job, is_taken_over=is_taken_over)) as events:
+        events = run_here(self._host, self._tenure, order.job, placement=order.placement, is_taken_over=is_taken_over)
+        async with aclosing(events):
             async for event in events:
                 if isinstance(event, DoneEvent):
                     done = event
@@ -119,13 +119,13 @@ class Attempt:
         has_begun = len(session.messages) > marks[1]
         if await in_thread(self._recall) or has_begun:
             self._tell(RetractEvent("the run was interrupted, and goes on"))
-            async for event in self._told.missed(session, marks[1]):
+            async for event in self._told.missed(session.log, marks[1]):
                 self._tell(event)
         has_prompt = any(isinstance(one, UserMessage) and not one.automatic and one.text == job.prompt for one in added)
         if job.prompt is not None and not has_prompt:
             return self._order, has_begun
-        rules = self._order.rules.beside(Rules.of(session))
-        return replace(self._order, job=replace(job, prompt=None, files=()), rules=rules), has_begun
+        resumption = replace(self._order, job=replace(job, prompt=None, files=()))
+        return resumption.keeping(client_rules_of(session)), has_begun
 
     def _recall(self) -> bool:
         """Read what earlier attempts at this turn sent, and say if there was any."""

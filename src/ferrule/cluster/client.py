@@ -5,27 +5,28 @@ from __future__ import annotations
 import os
 from collections.abc import AsyncGenerator, Iterable
 from contextlib import aclosing
+from dataclasses import replace
 from functools import partial
 from typing import Any, Self, TypedDict, Unpack
 
 import ferrule.cluster.codec as codec
 import ferrule.support.threads as threads
-from ferrule.agents.agent import RunResult, _session_and_files, result_of
+from ferrule.agents.agent import RunResult, check_prompt, read_attachments, result_of
+from ferrule.agents.choice import Choice
 from ferrule.agents.files.definition import AgentFile
 from ferrule.agents.files.shelf import Shelf, with_shipped
-from ferrule.agents.hosting import Choice
 from ferrule.agents.jobs import Job, JobWaits, choice_of
 from ferrule.catalog.settings import Settings, load_settings
 from ferrule.cluster.connection import address_of, connect, shared_store
 from ferrule.cluster.dispatch import Dispatch
 from ferrule.cluster.ledger import Row
-from ferrule.cluster.order import Order, Rules
+from ferrule.cluster.order import Order, client_rules_of
 from ferrule.cluster.takeover import Told
 from ferrule.errors import ApprovalPending, ConfigError, FerruleError
 from ferrule.events import Event
 from ferrule.messages import File
 from ferrule.runtime.calls.approvals import Approver
-from ferrule.runtime.rules import _patterns, read_mode
+from ferrule.runtime.rules import Rules
 from ferrule.sessions import Session, Store
 from ferrule.support.threads import in_thread
 
@@ -59,7 +60,7 @@ class Cluster:
         self._settings = settings or with_shipped(load_settings())
         self.address, self.store = address_of(address, self._settings), shared_store(store, self._settings)
         self._owns_store, self._task_queue, self._shelf = self.store is not store, task_queue, Shelf(self._settings)
-        self._rules = Rules(read_mode(mode) if mode else None, list(_patterns(ask)), list(_patterns(deny)))
+        self._rules = Rules.read(mode or None, (), ask, deny)
         self._connected: Dispatch | None = None
         self._is_detached = False
 
@@ -108,7 +109,8 @@ class Cluster:
         """A `jobs.Runner`."""
         if id is not None and not (0 < len(id) <= _LONGEST_ID and id.isprintable()):
             raise ConfigError(f"A job's id is 1 to {_LONGEST_ID} printable characters.")
-        order = Order(job, self._rules, self.address, self._queue_for(job.choice.agent))
+        job = replace(job, choice=replace(job.choice, rules=self._rules))
+        order = Order(job, self.address, self._queue_for(job.choice.agent))
         row = await self._dispatch.enter(id or os.urandom(12).hex(), order)
         async with aclosing(self._follow(row)) as events:
             async for event in events:
@@ -116,8 +118,11 @@ class Cluster:
 
     async def withdraw(self, session: str) -> None:
         """Cancel the session's job, if it has one that runs or waits."""
-        if row := await in_thread(partial(self._dispatch.ledger.live_on, session)):
+        if row := await self.live_job(session):
             await self._dispatch.cancel(row)
+
+    async def live_job(self, session: str) -> Row | None:
+        return await in_thread(partial(self._dispatch.ledger.live_on, session))
 
     def detach(self) -> None:
         """From now on, closing a stream leaves its job to the workers."""
@@ -125,8 +130,7 @@ class Cluster:
 
     def lost_restrictions(self, session: Session) -> list[str]:
         """The rules of the session's last job that a new one from here would lack."""
-        both = self._rules.beside(Rules.of(session))
-        return [name for name in ("mode", "ask", "deny") if getattr(both, name) != getattr(self._rules, name)]
+        return list(self._rules.lost(client_rules_of(session)).stated())
 
     @property
     def _dispatch(self) -> Dispatch:
@@ -179,12 +183,11 @@ class Cluster:
         if unknown := options.keys() - JobOptions.__annotations__.keys():
             raise ConfigError(f"A worker takes no {min(unknown)}=. Use: {', '.join(JobOptions.__annotations__)}.")
         given, tools = options.get("session"), options.get("tools")
-        if not isinstance(prompt, str) and (prompt is not None or given is None):
-            raise ConfigError(f"The prompt must be text, not {type(prompt).__name__}. Pass files as attachments=.")
+        check_prompt(prompt, given)
         if isinstance(given, Session):
-            if not (given._journal and isinstance(given._journal._store, type(self.store))):
+            if not ((journal := given.log.journal) and isinstance(journal.store, type(self.store))):
                 raise ConfigError("Workers cannot reach this session. Give a name, or cluster.store.session(NAME).")
-            if given._journal.pending or given._notes.get("questions"):
+            if journal.pending or given.log.run_state.questions:
                 async with given:  # stores what was appended or answered
                     pass
         session = given if isinstance(given, Session) else await in_thread(partial(self.store.session, given))
@@ -194,4 +197,4 @@ class Cluster:
             options.get("model") or before.model,
             before.tools if tools is None else tuple(tools),
         )
-        return Job(choice, session.name, prompt, _session_and_files(attachments=options.get("attachments", ()))[1])
+        return Job(choice, session.name, prompt, read_attachments(options.get("attachments", ())))

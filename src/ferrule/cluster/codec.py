@@ -4,18 +4,21 @@ from __future__ import annotations
 
 import base64
 import json
-from dataclasses import asdict
+from dataclasses import replace
 from typing import Any, get_args
 
-from ferrule.agents.hosting import Choice, NotOffered
-from ferrule.agents.jobs import Job, Terms
-from ferrule.cluster.order import Order, Rules
+from ferrule.agents.choice import Choice
+from ferrule.agents.hosting import NotOffered
+from ferrule.agents.jobs import Job
+from ferrule.agents.spec import restrictions_as_json
+from ferrule.cluster.order import Order
 from ferrule.errors import ConfigError, FerruleError, LimitError, ModelError, SchemaError, StoreError, ToolError
 from ferrule.events import DoneEvent, Event, as_fields, encode
 from ferrule.messages import File
 from ferrule.runtime.output import Output
+from ferrule.runtime.rules import Rules
 from ferrule.sessions import Session
-from ferrule.sessions.codec import _counts, _usage
+from ferrule.sessions.codec import read_usage, usage_as_json
 from ferrule.sessions.hiding import Hider
 from ferrule.sessions.store import SessionInUse
 from ferrule.support.redaction import describe
@@ -27,28 +30,33 @@ _ERRORS: dict[str, type[FerruleError]] = {
     kind.__name__: kind
     for kind in (ConfigError, SchemaError, NotOffered, ToolError, ModelError, StoreError, SessionInUse, LimitError)
 }
-_hider = Hider()
+hider = Hider()
 
 
 def pack(value: object) -> bytes:
-    _hider.refresh()
-    return encode(_hider._clean(value))
+    hider.refresh()
+    return encode(hider.clean(value))
 
 
 def pack_order(order: Order) -> bytes:
-    job, where = order.job, {"address": order.address, "task_queue": order.task_queue}
-    asked = {"choice": job.choice.as_json(), "session": job.session, "prompt": job.prompt, "files": job.files}
-    if terms := job.terms:
-        schema = terms.output.schema if terms.output else None
-        asked["terms"] = {"instructions": terms.instructions, "settings": terms.settings, "schema": schema}
-    return pack(asked | where | {"rules": asdict(order.rules)})
+    job, choice = order.job, order.job.choice
+    record = {"choice": choice.names(), "session": job.session, "prompt": job.prompt, "files": job.files}
+    if not job.can_wait:  # only a chat completion's job cannot wait, and only such a one has these
+        schema = choice.output.schema if choice.output else None
+        record["terms"] = {"instructions": choice.instructions, "settings": choice.settings, "schema": schema}
+    where = {"address": order.address, "task_queue": order.task_queue}
+    return pack(record | where | {"rules": restrictions_as_json(choice.rules)})
 
 
 def read_order(body: bytes) -> Order:
     record = json.loads(body)
-    terms = _terms(record["terms"]) if "terms" in record else None
-    job = Job(Choice.read(record["choice"]), record["session"], record["prompt"], _files(record["files"]), terms)
-    return Order(job, Rules(**record["rules"]), record["address"], record["task_queue"])
+    choice = replace(Choice.read(record["choice"]), rules=Rules.read(**record["rules"]))
+    if terms := record.get("terms"):
+        settings = {name: tuple(one) if isinstance(one, list) else one for name, one in terms["settings"].items()}
+        output = None if terms["schema"] is None else Output(terms["schema"])
+        choice = replace(choice, instructions=terms["instructions"], settings=settings, output=output)
+    job = Job(choice, record["session"], record["prompt"], _files(record["files"]), can_wait=not terms)
+    return Order(job, record["address"], record["task_queue"])
 
 
 def queue_of(body: bytes) -> str:
@@ -58,7 +66,7 @@ def queue_of(body: bytes) -> str:
 
 def of_event(event: Event) -> Record:
     fields = as_fields(event)
-    return fields | {"usage": _counts(event.usage)} if isinstance(event, DoneEvent) else fields
+    return fields | {"usage": usage_as_json(event.usage)} if isinstance(event, DoneEvent) else fields
 
 
 def as_event(record: Record) -> Event | None:
@@ -74,7 +82,9 @@ def as_event(record: Record) -> Event | None:
 
 
 def as_done(record: Record, session: Session) -> DoneEvent:
-    return DoneEvent(record["text"], _usage(record["usage"]), session, record["finish_reason"], record.get("output"))
+    return DoneEvent(
+        record["text"], read_usage(record["usage"]), session, record["finish_reason"], record.get("output")
+    )
 
 
 def of_error(error: Exception) -> Record:
@@ -86,11 +96,6 @@ def of_error(error: Exception) -> Record:
 
 def as_error(record: Record) -> FerruleError:
     return _ERRORS.get(record["class"], FerruleError)(record["message"], **record["details"])
-
-
-def _terms(record: Record) -> Terms:
-    settings = {name: tuple(one) if isinstance(one, list) else one for name, one in record["settings"].items()}
-    return Terms(record["instructions"], settings, None if record["schema"] is None else Output(record["schema"]))
 
 
 def _files(records: list[Record]) -> tuple[File, ...]:

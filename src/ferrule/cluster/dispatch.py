@@ -57,8 +57,7 @@ class Dispatch:
                 await self._make_way(live)
             elif paused := known or live:
                 before = codec.read_order(paused.request)
-                rules = order.rules.beside(before.rules)
-                again = replace(before, rules=rules, job=replace(before.job, choice=job.choice))
+                again = replace(before, job=replace(before.job, choice=job.choice)).keeping(before.job.choice.rules)
                 if row := await in_thread(partial(self.ledger.next_turn, paused, codec.pack_order(again))):
                     break
         return row

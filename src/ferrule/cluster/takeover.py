@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Iterable
 from ferrule.cluster.codec import Record
 from ferrule.events import Event, TextEvent, ToolCallEvent, ToolResultEvent
 from ferrule.messages import AssistantMessage, ToolResult
-from ferrule.sessions import Session
+from ferrule.sessions.log import SessionLog
 
 _ONCE = ("tool_call", "approval", "tool_result")
 
@@ -34,9 +34,9 @@ class Told:
         self._seen.add(key)
         return len(self._seen) > before
 
-    async def missed(self, session: Session, start: int, agent: str = "", parent: str = "") -> AsyncIterator[Event]:
+    async def missed(self, log: SessionLog, start: int, agent: str = "", parent: str = "") -> AsyncIterator[Event]:
         """The events of the messages from `start` on. Pass them through `is_news`."""
-        messages, label = session.messages, {"agent": agent, "parent": parent}
+        messages, label = tuple(log.messages), {"agent": agent, "parent": parent}
         path = f"{parent}/" if parent else ""  # as in `Scope.labelled`
         for message in messages[start:]:
             if isinstance(message, ToolResult):
@@ -53,5 +53,5 @@ class Told:
                     yield ToolCallEvent(id, call.name, call.arguments, call.repairs, call.dialect, **label)
                     if ("tool_result", parent, id) not in self._seen:  # a team member may have run in it
                         member = self._members.get(id) or str(call.arguments.get("agent_name", call.name))
-                        async for event in self.missed(await session._child(call.id), 0, member, id):
+                        async for event in self.missed(await log.child(call.id), 0, member, id):
                             yield event

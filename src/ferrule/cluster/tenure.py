@@ -7,7 +7,8 @@ from collections.abc import Mapping, Sequence
 from ferrule.errors import StoreError
 from ferrule.sessions import SearchHit, SessionInfo, Store
 from ferrule.sessions.entries import Entry
-from ferrule.sessions.store import Lease, LeaseLost, Stored
+from ferrule.sessions.journal import Lease, Stored
+from ferrule.sessions.store import LeaseLost
 
 
 class Tenure(Store):

@@ -15,6 +15,7 @@ from ferrule.evals.suite import Case, Suite, canned
 from ferrule.evals.texts import holds
 from ferrule.events import DoneEvent, ToolCallEvent, ToolResultEvent
 from ferrule.messages import AssistantMessage
+from ferrule.runtime.run import Run
 from ferrule.runtime.toolbox import Offer, Toolbox
 from ferrule.sessions import Session
 from ferrule.support.redaction import redact
@@ -48,7 +49,7 @@ class _Watched(Toolset):
 
 async def run_suite(suite: Suite, agent: Agent, repeats: int) -> AsyncGenerator[Trial, None]:
     """After an error that would only come again, such as a wrong key, the model is not asked any more."""
-    offer, lasting, errors = await agent._toolbox.offer(), None, 0
+    offer, lasting, errors = await agent.config.toolbox.offer(), None, 0
     for case in suite.cases:
         for _ in range(repeats):
             try:
@@ -69,12 +70,11 @@ async def _trial(suite: Suite, case: Case, agent: Agent, offer: Offer) -> Trial:
     ran: set[str] = set()
     names = list(tools if case.tools is None else dict.fromkeys(entry.text() for entry in case.tools))
     watched = [_Watched(tools[name], offer.owners[name], results.get(name), ran) for name in names]
-    agent = copy.copy(agent)
-    agent._toolbox = Toolbox(watched, agent._toolbox.permissions, {})
+    config = agent.config.replace(toolbox=Toolbox(watched, agent.config.rules, {}))
     made: dict[str, ToolCallEvent] = {}
     calls, answer, problem, tokens = [], "", "", None
     try:
-        async with aclosing(agent.stream(case.prompt, session=session)) as events:
+        async with aclosing(Run(config, session).stream(case.prompt)) as events:
             async for event in events:
                 if event.parent:
                     continue

@@ -2,51 +2,43 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
-import ferrule.support.threads as threads
-from ferrule.catalog.models import choose_model
 from ferrule.errors import ConfigError, LimitError, ModelError, ToolError
 from ferrule.messages import UserMessage
 from ferrule.models import Model, ModelSettings, Request
 from ferrule.models.textual import TextualModel
 from ferrule.runtime.budget import Budget
+from ferrule.runtime.calls.scope import Scope
+from ferrule.runtime.config import ModelLoader
+from ferrule.support.threads import in_thread
 from ferrule.tools import Context
 
 
 async def ask_model(
-    fallback: Callable[[], Model],
-    named: dict[str, Model],
+    load: ModelLoader,
+    scope: Scope,
     context: Context,
     question: UserMessage,
     instructions: str,
     model: Model | str | None,
 ) -> str:
-    """`fallback` gives the model for a call outside any run. `named` keeps the others, for the agent to close."""
+    """The run's model settings apply only to the run's own model."""
+    settings = ModelSettings() if model else scope.settings
+    settings = replace(settings, tool_choice=None, guided=False, prompt_template=None, stop=None)
     try:
-        settings = ModelSettings()
-        if not model:
-            model, settings = context.model or await threads.in_thread(fallback), context._scope.settings
-        elif isinstance(model, str):
-            model = named.get(model) or named.setdefault(model, await threads.in_thread(partial(_load, model, context)))
-        settings = replace(settings, tool_choice=None, guided=False, prompt_template=None, stop=None)
-        return await _answer(model, Request([question], (), instructions, settings, context._scope.limits), context)
+        if not isinstance(model := model or context.model or "", Model):
+            model = await in_thread(partial(load, model, context.workspace))
+        request = Request([question], (), instructions, settings, scope.limits)
+        return await _answer(model, request, Budget(None, scope.budget, context.call_id))
     except (ConfigError, LimitError, ModelError) as error:
         raise ToolError(f"The model that this tool asks gave no answer: {error}") from None
 
 
-def _load(name: str, context: Context) -> Model:
-    from ferrule.catalog.settings import load_settings
-
-    return choose_model(load_settings(context.workspace), name, None, None, None)
-
-
-async def _answer(model: Model, request: Request, context: Context) -> str:
+async def _answer(model: Model, request: Request, budget: Budget) -> str:
     from ferrule.runtime.compaction.summary import charged_reply
 
-    budget = Budget(None, context._scope.budget, context.call_id)
     budget.check()
     reply = await charged_reply(TextualModel(model), request, budget)
     if reply.finish.reason != "stop":

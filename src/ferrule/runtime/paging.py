@@ -31,7 +31,7 @@ async def read_result(context: Context, id: str, start: int) -> str:
     if not 0 <= start < len(whole):
         raise ToolError(f"start must be from 0 to {len(whole) - 1}.")
     shown = len(results[id].text) if results[id].full_text else _TIGHT_PAGE_CHARS
-    if context.session and context.session._compaction:
+    if context.session and context.session.log.compaction:
         shown = min(shown, _TIGHT_PAGE_CHARS)
     end = start + max(shown - _NOTICE_CHARS, shown // 8, 1)
     return whole[start:end] + (f"\n[Next: start={end}]" if end < len(whole) else "\n[End]")

@@ -1,10 +1,11 @@
-"""Decide whether a tool may run, must ask first, or may not run."""
+"""Decide whether a tool may run, must ask first, or may not run. Rules from several places are merged only here."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from typing import Literal
+from typing import Any, Literal
 
 from ferrule.errors import ConfigError
 from ferrule.tools import Tool
@@ -16,6 +17,82 @@ _TIGHTEST_FIRST: tuple[Mode, ...] = ("read_only", "auto", "full")
 _SPELLINGS = {"readonly": "read_only", "full_access": "full"}
 
 
+@dataclass(frozen=True, slots=True)
+class Rules:
+    """A mode, refined by name patterns such as `git_*`. `deny` beats `ask`, which beats `allow`.
+
+    `allow` only saves a question: it does not let a tool that writes run in `read_only` mode.
+    """
+
+    mode: Mode | None = None
+    """None leaves it to the rules that these are merged with, and in the end means `auto`."""
+    allow: tuple[str, ...] = ()
+    ask: tuple[str, ...] = ()
+    deny: tuple[str, ...] = ()
+
+    @classmethod
+    def read(
+        cls, mode: str | None = None, allow: Iterable[str] = (), ask: Iterable[str] = (), deny: Iterable[str] = ()
+    ) -> Rules:
+        """From rules as a user writes them: in any letter case, and perhaps with commas between the patterns."""
+        return cls(None if mode is None else read_mode(mode), _patterns(allow), _patterns(ask), _patterns(deny))
+
+    @property
+    def mode_in_force(self) -> Mode:
+        return self.mode or "auto"
+
+    def stated(self) -> dict[str, Any]:
+        """The parts that are set, as JSON and as the keywords of `read`."""
+        parts = {"mode": self.mode, "allow": list(self.allow), "ask": list(self.ask), "deny": list(self.deny)}
+        return {name: value for name, value in parts.items() if value}
+
+    def over(self, lower: Rules, *, replaces_allow: bool = False) -> Rules:
+        """The user's own word, laid on lower rules. The mode replaces theirs, and the patterns add up."""
+        allow = self.allow if replaces_allow else _joined(lower.allow, self.allow)
+        return Rules(self.mode or lower.mode, allow, _joined(lower.ask, self.ask), _joined(lower.deny, self.deny))
+
+    def restricted_by(self, other: Rules) -> Rules:
+        """For rules from an agent file, a team member or a remote caller. They can tighten these, and lift nothing."""
+        mode = other.mode if other.mode and not other.is_looser_than(self) else self.mode
+        return Rules(mode, self.allow, _joined(self.ask, other.ask), _joined(self.deny, other.deny))
+
+    def lost(self, earlier: Rules) -> Rules:
+        """The restrictions that an earlier run had, and that a run under these rules may lack."""
+        is_tighter = _looseness(earlier.mode or "full") < _looseness(self.mode or "full")
+        ask = tuple(pattern for pattern in earlier.ask if pattern not in self.ask)
+        deny = tuple(pattern for pattern in earlier.deny if pattern not in self.deny)
+        return Rules(earlier.mode if is_tighter else None, (), ask, deny)
+
+    def keeping(self, earlier: Rules) -> Rules:
+        """These rules, with every restriction of an earlier run."""
+        return self.lost(earlier).over(self)
+
+    def is_looser_than(self, other: Rules) -> bool:
+        """Whether these rules name a mode that lets more run than the other's."""
+        return self.mode is not None and _looseness(self.mode) > _looseness(other.mode_in_force)
+
+    def refusal(self, tool: Tool) -> str | None:
+        """Why the tool may not run at all."""
+        if self.deny and _matches(tool, self.deny):
+            return "a deny rule forbids it"
+        if self.mode == "read_only" and not tool.read_only:
+            return "only read-only tools may run in read_only mode"
+        return None
+
+    def question(self, tool: Tool, doubt: str = "") -> str | None:
+        """Why someone must approve each call. `doubt` is why the model that made it cannot be relied on."""
+        if self.ask and _matches(tool, self.ask):
+            return ASK_RULE
+        reason = "this tool needs approval" if tool.needs_approval else not tool.read_only and doubt
+        return reason if reason and self.mode != "full" and not self.allows(tool) else None
+
+    def allows(self, tool: Tool) -> bool:
+        return _matches(tool, self.allow, by_alias=False)
+
+
+NO_RULES = Rules()
+
+
 def read_mode(written: str) -> Mode:
     name = str(written).strip().lower().replace("-", "_")
     for mode in _TIGHTEST_FIRST:
@@ -24,50 +101,17 @@ def read_mode(written: str) -> Mode:
     raise ConfigError(f"There is no mode {written!r}. Use read_only, auto or full.")
 
 
-def tighter(one: str, other: str) -> Mode:
-    return min(read_mode(one), read_mode(other), key=_TIGHTEST_FIRST.index)
-
-
-class Permissions:
-    """A mode, refined by name patterns such as `git_*`. `deny` beats `ask`, which beats `allow`.
-
-    `allow` only saves a question: it does not let a tool that writes run in `read_only` mode.
-    """
-
-    def __init__(
-        self, mode: str | None = None, allow: Iterable[str] = (), ask: Iterable[str] = (), deny: Iterable[str] = ()
-    ) -> None:
-        self._stated = None if mode is None else read_mode(mode)
-        self.mode: Mode = self._stated or "auto"
-        self._allow, self._ask, self._deny = _patterns(allow), _patterns(ask), _patterns(deny)
-
-    def under(self, lead: Permissions) -> Permissions:
-        """A member's, in its lead's run. It can add restrictions, and lift none."""
-        mode = tighter(self._stated or lead.mode, lead.mode)
-        return Permissions(mode, lead._allow, self._ask + lead._ask, self._deny + lead._deny)
-
-    def refusal(self, tool: Tool) -> str | None:
-        """Why the tool may not run at all."""
-        if self._deny and _matches(tool, self._deny):
-            return "a deny rule forbids it"
-        if self.mode == "read_only" and not tool.read_only:
-            return "only read-only tools may run in read_only mode"
-        return None
-
-    def question(self, tool: Tool, doubt: str = "") -> str | None:
-        """Why someone must approve each call. `doubt` is why the model that made it cannot be relied on."""
-        if self._ask and _matches(tool, self._ask):
-            return ASK_RULE
-        reason = "this tool needs approval" if tool.needs_approval else not tool.read_only and doubt
-        return reason if reason and self.mode != "full" and not self.allows(tool) else None
-
-    def allows(self, tool: Tool) -> bool:
-        return _matches(tool, self._allow, by_alias=False)
+def _looseness(mode: Mode) -> int:
+    return _TIGHTEST_FIRST.index(mode)
 
 
 def _patterns(given: Iterable[str]) -> tuple[str, ...]:
     entries = [given] if isinstance(given, str) else given
-    return tuple(pattern.strip().lower() for entry in entries for pattern in entry.split(","))
+    return tuple(dict.fromkeys(pattern.strip().lower() for entry in entries for pattern in entry.split(",")))
+
+
+def _joined(first: tuple[str, ...], second: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(first + second))
 
 
 def _matches(tool: Tool, patterns: tuple[str, ...], *, by_alias: bool = True) -> bool:

@@ -2,52 +2,57 @@
 
 from __future__ import annotations
 
-import asyncio
 import re
 import threading
-from collections.abc import AsyncGenerator, Callable, Iterable
-from concurrent.futures import Future
+from collections.abc import Callable, Iterable
 from contextlib import aclosing
-from typing import TYPE_CHECKING, Any
+from typing import Protocol
 
 from ferrule.errors import ApprovalPending, ConfigError, FerruleError, ToolError
-from ferrule.events import ApprovalEvent, DoneEvent, Event
-from ferrule.runtime.calls.scope import Scope
+from ferrule.events import DoneEvent
+from ferrule.runtime.config import AgentConfig
+from ferrule.runtime.run import Lead, Run
+from ferrule.sessions import Session
 from ferrule.support.threads import in_thread
 from ferrule.tools import Context, Tool, Toolset
 from ferrule.tools.names import fold
 from ferrule.tools.schema import object_schema
 from ferrule.tools.toolset import BUILT_IN
 
-if TYPE_CHECKING:
-    from ferrule.agents.agent import Agent
-
 _INSTRUCTION = {"type": "string", "description": "The whole task. The agent sees nothing of this conversation."}
+
+
+class Built(Protocol):
+    """An `Agent`, as far as a team knows one."""
+
+    config: AgentConfig
+
+    async def aclose(self) -> None: ...
 
 
 class Member:
     """An agent that is built when it is first needed, so that teams may name each other."""
 
-    def __init__(self, name: str, description: str, build: Callable[[], Agent[Any]]) -> None:
+    def __init__(self, name: str, description: str, build: Callable[[], Built]) -> None:
         self.name, self.description = name, " ".join(description.split())
         self._build, self._building = build, threading.Lock()
-        self._agent: Agent[Any] | None = None
+        self._agent: Built | None = None
 
     @classmethod
-    def of(cls, agent: Agent[Any]) -> Member:
-        return cls(agent.name, agent.description, lambda: agent)
+    def of(cls, agent: Built) -> Member:
+        return cls(agent.config.name, agent.config.description, lambda: agent)
 
     async def answer(self, instruction: str, context: Context) -> str:
         """Its session is kept under the id of the call, so a second try resumes it and repeats nothing."""
-        if context.session is None or context._scope is None:
+        if not isinstance(lead := context._run, Run):
             raise ToolError(f"{self.name} can be called only from an agent's run.")
-        context._set_timer(False)  # its own steps and calls have their limits
+        context.set_timer(False)  # its own steps and calls have their limits
         try:
             agent = self._agent or await in_thread(self._built)
-            session = await context.session._child(context.call_id)
-            context._scope.budget.in_calls[context.call_id] = session.usage  # from before an interruption
-            events = agent._stream(None if session.messages else instruction, {"session": session}, context)
-            async with aclosing(events):
+            log = await lead.session.log.child(context.call_id)
+            lead.scope.budget.in_calls[context.call_id] = log.usage  # from before an interruption
+            run = Run(agent.config, Session.of(log), lead=Lead(lead, context.call_id))
+            async with aclosing(run.stream(None if log.messages else instruction)) as events:
                 async for event in events:
                     last = event
         except ApprovalPending:
@@ -62,7 +67,7 @@ class Member:
         if agent:
             await agent.aclose()
 
-    def _built(self) -> Agent[Any]:
+    def _built(self) -> Built:
         with self._building:
             self._agent = self._agent or self._build()
             return self._agent
@@ -74,12 +79,12 @@ class Team(Toolset):
     name, source = "team", BUILT_IN
 
     def __init__(self, members: Iterable[Member]) -> None:
-        self._members: dict[str, Member] = {}
+        self.members: dict[str, Member] = {}
         for member in members:
-            if self._members.setdefault(member.name, member) is not member:
+            if self.members.setdefault(member.name, member) is not member:
                 raise ConfigError(f"Two members of the team are named {member.name}. Give each Agent a name=.")
         self.instructions = f"You lead a team. Hand a task to a member with call_agent:\n{self._list()}"
-        names = {"type": "string", "description": f"One of: {', '.join(self._members)}."}
+        names = {"type": "string", "description": f"One of: {', '.join(self.members)}."}
         # Each of a member's calls is judged by itself, so delegating is safe in any mode, and safe to resume.
         call_agent = Tool(
             "call_agent",
@@ -94,16 +99,16 @@ class Team(Toolset):
         )
 
     async def aclose(self) -> None:
-        for member in self._members.values():
+        for member in self.members.values():
             await member.aclose()
 
     def _list(self) -> str:
-        return "\n".join(f"- {one.name}: {one.description}".removesuffix(": ") for one in self._members.values())
+        return "\n".join(f"- {one.name}: {one.description}".removesuffix(": ") for one in self.members.values())
 
     async def _call(self, context: Context, agent_name: str, instruction: str) -> str:
-        alike = [one for one in self._members.values() if fold(one.name) == fold(agent_name)]
-        if not (member := self._members.get(agent_name) or (alike[0] if len(alike) == 1 else None)):
-            raise ToolError(f"Your team has no {agent_name!r}. Use one of: {', '.join(self._members)}.")
+        alike = [one for one in self.members.values() if fold(one.name) == fold(agent_name)]
+        if not (member := self.members.get(agent_name) or (alike[0] if len(alike) == 1 else None)):
+            raise ToolError(f"Your team has no {agent_name!r}. Use one of: {', '.join(self.members)}.")
         return await member.answer(instruction, context)
 
 
@@ -122,16 +127,3 @@ class AgentTool(Toolset):
 
     async def aclose(self) -> None:
         await self._member.aclose()
-
-
-async def reported(events: AsyncGenerator[Event, None], scope: Scope, lead: Context) -> AsyncGenerator[Event, None]:
-    """A member's events, which go to its lead's stream too. Its answer gets there as the call's result."""
-    assert lead._emit
-    async with aclosing(events):
-        async for event in events:
-            if not isinstance(event, DoneEvent):
-                lead._emit(scope.labelled(event))
-            if isinstance(event, ApprovalEvent):  # the user must see the call before being asked
-                lead._emit(seen := Future[None]())
-                await asyncio.wrap_future(seen)
-            yield event

@@ -9,12 +9,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import count
 
-from ferrule.runtime.rules import Permissions
+from ferrule.runtime.rules import Rules
 from ferrule.support.redaction import describe, redact
 from ferrule.tools import Tool, Toolset
 from ferrule.tools.definition import Hints
 from ferrule.tools.names import Names
-from ferrule.tools.toolset import BUILT_IN, Unavailable, flatten, forwards, listing
+from ferrule.tools.toolset import BUILT_IN, Group, Unavailable, flatten, forwards, listing
 
 log = logging.getLogger("ferrule")
 
@@ -41,24 +41,32 @@ class Toolbox:
     def __init__(
         self,
         toolsets: Sequence[Toolset],
-        permissions: Permissions,
+        rules: Rules,
         use_when: Mapping[str, Hints],
         *,
-        warns: bool = True,
+        warned: set[Unavailable] | None = None,
     ) -> None:
-        self.toolsets = tuple(toolsets)
-        self.permissions = permissions
-        self._use_when, self._warns = use_when, warns
+        """`warned` holds the problems that are in the log already. With None, nothing is logged."""
+        self.toolsets, self.rules = tuple(toolsets), rules
+        self._use_when, self._warned = use_when, warned
         self._is_fixed = all(type(toolset) is Toolset for toolset in self.toolsets)
         self._listings: list[_Listing] = []
         self._offer = Offer((), Names(()), {}, [])
-        self._warned: set[Unavailable] = set()
 
-    def under(self, permissions: Permissions) -> Toolbox:
+    def under(self, rules: Rules) -> Toolbox:
         """The same tools under other rules."""
-        other = Toolbox(self.toolsets, permissions, self._use_when, warns=self._warns)
-        other._warned = self._warned
-        return other
+        return Toolbox(self.toolsets, rules, self._use_when, warned=self._warned)
+
+    def holding(self, toolsets: Sequence[Toolset]) -> Toolbox:
+        """Other toolsets under the same rules and hints."""
+        return Toolbox(toolsets, self.rules, self._use_when, warned=self._warned)
+
+    def silent(self) -> Toolbox:
+        """The same, but it logs nothing."""
+        return Toolbox(self.toolsets, self.rules, self._use_when)
+
+    async def aclose(self) -> None:
+        await Group(self.toolsets).aclose()
 
     async def offer(self, *more: Toolset) -> Offer:
         if self._is_fixed and not more and len(self._listings) == len(self.toolsets):
@@ -67,7 +75,7 @@ class Toolbox:
         if listings != self._listings:
             self._listings, self._offer = listings, self._combine(listings)
             for problem, _ in self._offer.unavailable:
-                if self._warns and not problem.expected and problem not in self._warned:
+                if self._warned is not None and not problem.expected and problem not in self._warned:
                     self._warned.add(problem)
                     log.warning("%s", outage_text(problem))
         return self._offer
@@ -94,13 +102,13 @@ class Toolbox:
                 reason = f"{owner.source or owner.name} has a tool of the same name, which comes first."
                 if toolset.renames_on_clash and not forwards(toolset):
                     known[qualified] = tool.renamed(qualified), toolset
-                    if self._warns:
+                    if self._warned is not None:
                         log.warning("%s of %s is called %s, as %s", tool.name, toolset.name, qualified, reason)
                 else:
                     name = f"{tool.name} of {toolset.source or toolset.name}"
                     unavailable.append((Unavailable(name, f"{reason} Rename one."), toolset))
         tools = [tool.with_hints(self._use_when.get(name, ())) for name, (tool, _) in known.items()]
-        shown = tuple(tool for tool in tools if not self.permissions.refusal(tool))
+        shown = tuple(tool for tool in tools if not self.rules.refusal(tool))
         owners = {name: toolset for name, (_, toolset) in known.items()}
         instructions = "\n\n".join(filter(None, dict.fromkeys(owners[tool.name].instructions for tool in shown)))
         return Offer(shown, Names(tools), owners, unavailable, instructions)

@@ -9,7 +9,7 @@ from itertools import count
 
 from ferrule.errors import ToolError
 from ferrule.runtime.toolbox import Offer
-from ferrule.sessions import Session
+from ferrule.sessions.log import SessionLog
 from ferrule.support.threads import in_thread
 from ferrule.tools import Tool, Toolset
 from ferrule.tools.index import ToolIndex
@@ -19,20 +19,20 @@ from ferrule.tools.schema import object_schema
 FIRST_TOOLS, MOST_HITS = 8, 20
 
 
-async def narrowed(offer: Offer, session: Session) -> Offer:
+async def narrowed(offer: Offer, log: SessionLog) -> Offer:
     """The choice is made once, for the session's first request, so that the tool list stays the same."""
-    memo = session.conversation.memo
+    memo = log.conversation.memo
     if (known := memo.get(narrowed)) and known[0] is offer:
         result: Offer = known[1]
         return result
     fixed = tuple(tool for tool in offer.shown if offer.owners[tool.name].instructions or tool.is_always_listed)
     others = tuple(tool for tool in offer.shown if tool not in fixed)
-    if "tools" not in session._notes:
-        request = session._messages[0].text
+    if log.run_state.tools is None:
+        request = log.messages[0].text
         best = await in_thread(lambda: _index(others).search(request, FIRST_TOOLS))
-        session._notes["tools"] = [tool.name for tool in best]
+        log.run_state.tools = [tool.name for tool in best]
     by_name = {tool.name: tool for tool in others}
-    chosen = [by_name[name] for name in session._notes["tools"] if name in by_name]
+    chosen = [by_name[name] for name in log.run_state.tools if name in by_name]
     search, caller = pair = _pair(others, _free("search_tools", offer), _free("call_tool", offer))
     result = replace(
         offer,

@@ -14,10 +14,13 @@ from starlette.responses import Response, StreamingResponse
 from starlette.routing import Route
 
 import ferrule.server.views as views
-from ferrule.agents.hosting import DEFAULT_AGENT, Choice
+from ferrule.agents.choice import Choice
+from ferrule.agents.hosting import DEFAULT_AGENT
 from ferrule.agents.jobs import Job, choice_of, lost_restrictions, run_here
+from ferrule.agents.spec import RunSpec
 from ferrule.events import Answer
 from ferrule.messages import File, UserMessage
+from ferrule.runtime.run import call_tool
 from ferrule.server.bodies import json_response, read_json
 from ferrule.server.errors import HttpError
 from ferrule.server.openapi import DOCUMENT, checked
@@ -56,14 +59,14 @@ class _Api:
         return json_response(views.of_host(self._host))
 
     async def tools(self, request: Request) -> Response:
-        agent = await self._host.agent(Choice(request.query_params.get("agent", "")))
-        return json_response({"tools": await views.of_tools(agent)})
+        config = await self._host.config(Choice(request.query_params.get("agent", "")))
+        return json_response({"tools": await views.of_tools(config)})
 
     async def call(self, request: Request) -> Response:
         body = checked("Call", await read_json(request))
         async with self._site.slot_until_stop():
-            agent = await self._host.agent(Choice(body.get("agent") or ""))
-            result = await agent.call_tool(request.path_params["name"], body.get("arguments") or {})
+            config = await self._host.config(Choice(body.get("agent") or ""))
+            result = await call_tool(config, request.path_params["name"], body.get("arguments") or {})
         return json_response(views.of_result(result) | {"text": result.full_text or result.text})
 
     async def start(self, request: Request) -> Response:
@@ -81,7 +84,7 @@ class _Api:
                 async with session:  # refuses if another process has it
                     pass
             job = Job(await self._choice(session, body), name, prompt, files)
-            before = len(session.messages) + (0 if prompt is None else len(session.open_calls()) + 1)
+            before = len(session.messages) + (0 if prompt is None else len(session.log.open_calls()) + 1)
             return json_response(self._runs.start(job, before).fields(), 201)
 
     async def run(self, request: Request) -> Response:
@@ -149,7 +152,7 @@ class _Api:
             choice = replace(choice, model=body["model"] or "")
         if "tools" in body:
             choice = replace(choice, tools=None if body["tools"] is None else tuple(body["tools"]))
-        await self._host.agent(choice)
+        await self._host.config(choice)
         if not body.get("agent") and (lost := await self._lost_restrictions(session, choice)):
             message = (
                 f"The session {session.name} ran with other flags than this server's ({', '.join(lost)}). "
@@ -159,7 +162,7 @@ class _Api:
         return choice
 
     async def _lost_restrictions(self, session: Session, choice: Choice) -> list[str]:
-        if self._site.workers and "cluster" in session._notes.get("command", {}):
+        if self._site.workers and (spec := RunSpec.kept_in(session)) and spec.placement:
             return self._site.workers.lost_restrictions(session)
         return await lost_restrictions(self._host, session, choice)
 

@@ -16,8 +16,8 @@ from mcp.server.session import ServerSession
 from mcp.server.stdio import stdio_server
 from mcp.server.subscriptions import InMemorySubscriptionBus, ListenHandler, ToolsListChanged
 
-from ferrule.agents.agent import Agent
 from ferrule.errors import FerruleError
+from ferrule.runtime.config import AgentConfig
 from ferrule.runtime.toolbox import Offer
 from ferrule.server.mcp_calls import Caller, Request
 from ferrule.server.mcp_tools import declared, result
@@ -38,7 +38,7 @@ class Service:
 
     def __init__(
         self,
-        lead: Agent,
+        lead: AgentConfig,
         caller_of: Callable[[Request], Caller],
         slot: Callable[[], AbstractAsyncContextManager[None]] = nullcontext,
     ) -> None:
@@ -60,9 +60,9 @@ class Service:
         self.server.add_notification_handler("notifications/initialized", types.NotificationParams, self._greet)
 
     async def _tools(self) -> list[types.Tool]:
-        toolbox = self._lead._toolbox
+        toolbox = self._lead.toolbox
         if (offer := await toolbox.offer()) is not self._offer:
-            self._offer, self._declared = offer, declared(offer, toolbox.permissions.mode)
+            self._offer, self._declared = offer, declared(offer, toolbox.rules.mode_in_force)
         return self._declared
 
     async def _greet(self, request: Request, _: object) -> None:
@@ -113,7 +113,7 @@ class _Input(anyio.AsyncFile[str]):
         return await in_thread(self.wrapped.readline)
 
 
-async def serve_stdio(lead: Agent, requests: TextIO, replies: TextIO) -> None:
+async def serve_stdio(lead: AgentConfig, requests: TextIO, replies: TextIO) -> None:
     """Until `requests` ends."""
     caller = Caller()
     server = Service(lead, lambda _: caller).server

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import json
-import os
 from contextlib import aclosing, nullcontext
 from functools import partial
 from typing import Any
@@ -13,13 +12,16 @@ import mcp_types as types
 from mcp.server.context import ServerRequestContext
 from mcp.server.session import ServerSession
 
-from ferrule.agents.agent import Agent
 from ferrule.events import ApprovalEvent, ToolCallEvent, ToolProgressEvent, ToolResultEvent
 from ferrule.messages import RawCall, ToolResult
+from ferrule.runtime.config import AgentConfig
+from ferrule.runtime.replies import new_call_id
 from ferrule.runtime.rules import ASK_RULE
+from ferrule.runtime.run import Run
 from ferrule.server.mcp_tools import encodable, result
 from ferrule.sessions import Session
 from ferrule.sessions.entries import Entry
+from ferrule.sessions.log import SessionLog
 
 Request = ServerRequestContext[Any, Any]
 
@@ -31,24 +33,25 @@ _YES_OR_NO = {
 _LEAST_STEP = 1e-6
 
 
-class _Stateful(Session):
+class _Stateful(SessionLog):
     """Holds what tools keep between calls. It has no history, so it does not grow, and calls may overlap."""
 
-    def _record(self, entry: Entry) -> None:
+    def record(self, entry: Entry) -> None:
         if isinstance(entry, ToolResult):
-            self._children.pop(entry.id, None)
+            self.children.pop(entry.id, None)
 
 
 class Caller:
     def __init__(self) -> None:
         self.channel: ServerSession | None = None
         """For list changes, if the client made a handshake. Later clients subscribe to them."""
-        self._session, self._exclusive = _Stateful(), asyncio.Lock()
+        self._session, self._exclusive = Session.of(_Stateful()), asyncio.Lock()
 
-    async def call(self, lead: Agent, request: Request, name: str, arguments: Any) -> types.CallToolResult:
+    async def call(self, lead: AgentConfig, request: Request, name: str, arguments: Any) -> types.CallToolResult:
         approve = partial(_elicit, request) if _can_be_asked(request.session) else None
-        is_exclusive = any(tool.exclusive for tool in await lead.list_tools() if name in (tool.name, *tool.aliases))
-        events = lead._call(RawCall(name, arguments or {}), f"call_{os.urandom(6).hex()}", self._session, approve)
+        offer = await lead.toolbox.offer()
+        is_exclusive = any(tool.exclusive for tool in offer.shown if name in (tool.name, *tool.aliases))
+        events = Run(lead.replace(approve=approve), self._session).call(RawCall(name, arguments or {}), new_call_id())
         progress, remedies = _Progress(request.session), dict[str, None]()
         async with self._exclusive if is_exclusive else nullcontext(), aclosing(events):
             async for event in events:

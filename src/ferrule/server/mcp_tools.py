@@ -3,37 +3,33 @@
 from __future__ import annotations
 
 import base64
-import copy
 import sys
 from dataclasses import replace
 from urllib.parse import quote
 
 import mcp_types as types
 
-from ferrule.agents.agent import Agent
 from ferrule.messages import File
+from ferrule.runtime.config import AgentConfig
 from ferrule.runtime.rules import Mode
-from ferrule.runtime.team import AgentTool, Member, Team
-from ferrule.runtime.toolbox import Offer, Toolbox
+from ferrule.runtime.team import AgentTool, Built, Member, Team
+from ferrule.runtime.toolbox import Offer
 from ferrule.tools import Toolset
 
 
-def stand_in(agent: Agent, *, as_one_tool: bool) -> Agent:
-    """The lead whose place the client takes. It shares the agent's toolsets, so it is never closed."""
-    lead, toolbox = copy.copy(agent), agent._toolbox
+def stand_in(config: AgentConfig, only: Built | None) -> AgentConfig:
+    """The lead whose place the client takes. Its tools are the agent `only`, or else the config's and its members."""
     toolsets: list[Toolset] = []
-    if as_one_tool:
-        toolsets.append(AgentTool(Member.of(agent)))
-        lead._before = lead._after = ()  # they would run twice for each of the agent's calls
+    if only:
+        toolsets.append(AgentTool(Member.of(only)))
     else:
-        for one in toolbox.toolsets:
-            toolsets += map(AgentTool, one._members.values()) if isinstance(one, Team) else [one]
-    lead._toolbox = Toolbox(toolsets, toolbox.permissions, toolbox._use_when)
-    lead._toolbox._warned = toolbox._warned
+        for one in config.toolbox.toolsets:
+            toolsets += map(AgentTool, one.members.values()) if isinstance(one, Team) else [one]
     # How much of a result its model should see is the client's to decide.
-    depth = agent.limits.max_team_depth + as_one_tool
-    lead.limits = replace(agent.limits, max_result_chars=sys.maxsize, max_team_depth=depth)
-    return lead
+    depth = config.limits.max_team_depth + bool(only)
+    limits = replace(config.limits, max_result_chars=sys.maxsize, max_team_depth=depth)
+    hooks = () if only else config.hooks  # or they would run twice for each of the agent's calls
+    return config.replace(toolbox=config.toolbox.holding(toolsets), limits=limits, hooks=hooks)
 
 
 def declared(offer: Offer, mode: Mode) -> list[types.Tool]:

@@ -17,7 +17,6 @@ from ferrule.server.errors import HttpError, as_http, body_of
 from ferrule.server.feed import Feed
 from ferrule.server.site import Site
 from ferrule.sessions import Session
-from ferrule.sessions.questions import Questions
 from ferrule.support.threads import in_thread
 
 Status = Literal["running", "waiting", "done", "failed", "cancelled"]
@@ -27,7 +26,7 @@ ENDED_SECONDS, WAITING_SECONDS = 300.0, 3600.0
 
 
 @dataclass(eq=False)
-class Run:
+class ServedRun:
     job: Job
     first_message: int
     """How many of the session's messages come before its events."""
@@ -59,14 +58,14 @@ class Run:
 class Runs:
     def __init__(self, site: Site, runner: Runner) -> None:
         self._site, self._runner = site, runner
-        self._runs: dict[str, Run] = {}
-        self.live: dict[str, Run] = {}
+        self._runs: dict[str, ServedRun] = {}
+        self.live: dict[str, ServedRun] = {}
         """By session: those that run or wait."""
         self._claimed: set[str] = set()
         self._ended, self._waiting = _Shelf(ENDED_SECONDS, self._forget), _Shelf(WAITING_SECONDS, self._give_up)
         site.at_stop.append(self._cut_off)
 
-    def __getitem__(self, id: str) -> Run:
+    def __getitem__(self, id: str) -> ServedRun:
         if id not in self._runs:
             message = "There is no such run, or it ended long ago. Its messages are under /api/sessions."
             raise HttpError(404, message, "run_not_found")
@@ -84,13 +83,13 @@ class Runs:
         finally:
             self._claimed.remove(session)
 
-    def start(self, job: Job, first_message: int) -> Run:
-        run = Run(job, first_message)
+    def start(self, job: Job, first_message: int) -> ServedRun:
+        run = ServedRun(job, first_message)
         self._launch(run, self._take_slot(), self._runner(job))
         self._runs[run.id] = self.live[job.session] = run
         return run
 
-    async def answer(self, run: Run, id: str, answer: bool | str | Answer) -> None:
+    async def answer(self, run: ServedRun, id: str, answer: bool | str | Answer) -> None:
         """The run goes on at the last answer. If it gets no slot then, the question stays open."""
         async with run.turn:
             if all(one.id != id for one in run.questions):
@@ -105,14 +104,14 @@ class Runs:
                 else:
                     self._launch(run, slot.pop_all(), self._runner(run.job))
 
-    async def cancel(self, run: Run) -> None:
+    async def cancel(self, run: ServedRun) -> None:
         async with run.turn:
             if task := run.task:
                 task.cancel()
                 await asyncio.wait([task])
             if run.status == "waiting":
                 async with await self._session(run) as session:
-                    Questions(session._notes).clear()
+                    session.log.run_state.forget_questions()
                 if workers := self._site.workers:
                     await workers.withdraw(run.job.session)
                 self._end(run, "cancelled")
@@ -122,23 +121,23 @@ class Runs:
         slot.enter_context(self._site.slot())
         return slot
 
-    async def _session(self, run: Run) -> Session:
+    async def _session(self, run: ServedRun) -> Session:
         return await in_thread(lambda: self._site.store.session(run.job.session))
 
-    async def _watch(self, run: Run, sequel: Callable[[], Awaitable[AsyncGenerator[Event, None]]]) -> None:
+    async def _watch(self, run: ServedRun, sequel: Callable[[], Awaitable[AsyncGenerator[Event, None]]]) -> None:
         with suppress(StoreError):
             events = await sequel()
             async with run.turn:
                 self._launch(run, ExitStack(), events)  # it has gone on, so it cannot be refused a slot
 
-    def _launch(self, run: Run, slot: ExitStack, events: AsyncGenerator[Event, None]) -> None:
+    def _launch(self, run: ServedRun, slot: ExitStack, events: AsyncGenerator[Event, None]) -> None:
         self._waiting.take(run)
         run.report("running")
         run.task = asyncio.create_task(self._work(run, events))
         # A task that is cancelled before its first step would run no `finally`.
         run.task.add_done_callback(lambda task: self._conclude(run, task, slot))
 
-    async def _work(self, run: Run, events: AsyncGenerator[Event, None]) -> None:
+    async def _work(self, run: ServedRun, events: AsyncGenerator[Event, None]) -> None:
         async with aclosing(events):
             async for event in events:
                 if event.type == "approval":  # it is sent once the run waits, so that no answer comes too early
@@ -153,7 +152,7 @@ class Runs:
                     event = replace(event, usage=run.spent + event.usage)
                 run.feed.add(as_fields(event))
 
-    def _conclude(self, run: Run, task: asyncio.Task[None], slot: ExitStack) -> None:
+    def _conclude(self, run: ServedRun, task: asyncio.Task[None], slot: ExitStack) -> None:
         slot.close()
         run.task, run.job = None, Job(run.job.choice, run.job.session)
         if task.cancelled():
@@ -170,7 +169,7 @@ class Runs:
             run.error = body_of(as_http(error))["error"] if error else None
             self._end(run, "failed" if error else "done")
 
-    def _end(self, run: Run, status: Status) -> None:
+    def _end(self, run: ServedRun, status: Status) -> None:
         if self.live.get(run.job.session) is run:
             del self.live[run.job.session]
             self._waiting.take(run)
@@ -178,11 +177,11 @@ class Runs:
             run.feed.close()
             self._ended.put(run)
 
-    def _forget(self, run: Run) -> None:
+    def _forget(self, run: ServedRun) -> None:
         del self._runs[run.id]
         run.feed.drop()
 
-    def _give_up(self, run: Run) -> None:
+    def _give_up(self, run: ServedRun) -> None:
         run.error = _interruption("Nobody answered")
         self._end(run, "failed")
 
@@ -201,24 +200,24 @@ class Runs:
 class _Shelf:
     """Runs that do no work, for a bounded time and in a bounded space. The oldest goes first."""
 
-    def __init__(self, seconds: float, evict: Callable[[Run], None]) -> None:
+    def __init__(self, seconds: float, evict: Callable[[ServedRun], None]) -> None:
         self._seconds, self._on_eviction = seconds, evict
-        self._kept: dict[Run, tuple[int, asyncio.TimerHandle]] = {}
+        self._kept: dict[ServedRun, tuple[int, asyncio.TimerHandle]] = {}
         self._size = 0
 
-    def put(self, run: Run) -> None:
+    def put(self, run: ServedRun) -> None:
         self._kept[run] = run.feed.size, asyncio.get_running_loop().call_later(self._seconds, self._evict, run)
         self._size += run.feed.size
         while len(self._kept) > MOST_KEPT or (self._size > MOST_BYTES_KEPT and len(self._kept) > 1):
             self._evict(next(iter(self._kept)))
 
-    def take(self, run: Run) -> None:
+    def take(self, run: ServedRun) -> None:
         if run in self._kept:
             size, timer = self._kept.pop(run)
             self._size -= size
             timer.cancel()
 
-    def _evict(self, run: Run) -> None:
+    def _evict(self, run: ServedRun) -> None:
         self.take(run)
         self._on_eviction(run)
 

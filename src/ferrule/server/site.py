@@ -8,9 +8,9 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass, field
 
-from ferrule.agents.agent import Agent
 from ferrule.agents.hosting import Host
 from ferrule.agents.jobs import Runner
+from ferrule.runtime.config import AgentConfig
 from ferrule.server.errors import HttpError, cut_off
 from ferrule.sessions import Session, Store
 
@@ -34,8 +34,8 @@ class Site:
     max_runs: int = 1000
     is_one_agent: bool = False
     """Whether the operator chose an agent with `-a`. MCP clients then get that agent, and not its tools."""
-    for_mcp: Agent | None = None
-    """The agent whose tools MCP clients get, if not the default one. The site closes it."""
+    for_mcp: AgentConfig | None = None
+    """The agent whose tools MCP clients get, if not the default one. The site closes its tools."""
     workers: Workers | None = None
     running: int = 0
     is_draining: bool = False
@@ -87,5 +87,5 @@ class Site:
 
     async def aclose(self) -> None:
         if self.for_mcp:
-            await self.for_mcp.aclose()
+            await self.for_mcp.toolbox.aclose()
         await self.host.aclose()

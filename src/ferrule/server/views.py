@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
-from ferrule.agents.agent import Agent
-from ferrule.agents.hosting import DEFAULT_AGENT, Choice, Host
+from ferrule.agents.choice import Choice
+from ferrule.agents.hosting import DEFAULT_AGENT, Host
 from ferrule.agents.jobs import choice_of
 from ferrule.events import as_fields
 from ferrule.messages import Message, ToolResult
+from ferrule.runtime.config import AgentConfig
 from ferrule.sessions import Session, SessionInfo
 from ferrule.support.redaction import redact
 from ferrule.version import __version__
@@ -21,15 +22,15 @@ def of_host(host: Host) -> _Fields:
         "agents": [{"name": name, "description": one.description} for name, one in host.listed.items()],
         "models": list(dict.fromkeys(model.name for model in host.own_models())),
         "providers": host.providers(),
-        "mode": host.default._toolbox.permissions.mode,
+        "mode": host.default.config.rules.mode_in_force,
         "version": __version__,
     }
 
 
-async def of_tools(agent: Agent) -> list[_Fields]:
-    offer, rows = await agent._toolbox.offer(), []
+async def of_tools(config: AgentConfig) -> list[_Fields]:
+    offer, rows = await config.toolbox.offer(), []
     for name, tool in offer.names.exact.items():
-        owner, refusal = offer.owners[name], agent._toolbox.permissions.refusal(tool)
+        owner, refusal = offer.owners[name], config.rules.refusal(tool)
         row = _tool_row(name, owner.name, owner.source, refusal or None)
         rows.append(row | _picked(tool, "description", "parameters", "read_only"))
     for problem, owner in offer.unavailable:
@@ -55,7 +56,7 @@ def of_session(session: Session) -> _Fields:
 
 
 def of_choice(choice: Choice) -> _Fields:
-    return choice.as_json() | {"agent": choice.agent or DEFAULT_AGENT}
+    return choice.names() | {"agent": choice.agent or DEFAULT_AGENT}
 
 
 def of_message(message: Message) -> _Fields:

@@ -74,7 +74,7 @@ def as_record(entry: Entry, keep: Keep) -> Record:
             start=entry.start or None,
             summary=entry.summary or None,
             abridged=entry.abridged or None,
-            usage=_counts(entry.usage),
+            usage=usage_as_json(entry.usage),
         )
     if isinstance(entry, AssistantMessage):
         return _set(
@@ -83,7 +83,7 @@ def as_record(entry: Entry, keep: Keep) -> Record:
             calls=[_call_record(call) for call in entry.calls] or None,
             reasoning=entry.reasoning or None,
             model=entry.model or None,
-            usage=_counts(entry.usage),
+            usage=usage_as_json(entry.usage),
             opaque=entry.opaque,
             finish_reason=None if entry.finish_reason == "stop" else entry.finish_reason,
         )
@@ -99,7 +99,7 @@ def as_record(entry: Entry, keep: Keep) -> Record:
         files=files or None,
         seconds=entry.seconds or None,
         full_text=None if entry.full_text is None else keep(to_bytes(entry.full_text)),
-        usage=_counts(entry.usage),
+        usage=usage_as_json(entry.usage),
     )
 
 
@@ -114,7 +114,7 @@ def _call_record(call: ToolCall) -> Record:
     )
 
 
-def _counts(usage: Usage) -> Record | None:
+def usage_as_json(usage: Usage) -> Record | None:
     if usage == NO_USAGE:
         return None
     return _set(
@@ -136,18 +136,18 @@ def _entry(record: Record, fetch: Fetch) -> Entry:
     if kind == "started":
         return Started(record["id"])
     if kind == "assistant":
-        calls, usage = tuple(map(_call, get("calls", ()))), _usage(get("usage"))
+        calls, usage = tuple(map(_call, get("calls", ()))), read_usage(get("usage"))
         text, reasoning, reason = get("text", ""), get("reasoning", ""), get("finish_reason", "stop")
         return AssistantMessage(text, calls, reasoning, get("model", ""), usage, get("opaque"), reason)
     if kind == "compaction":
         abridged = tuple((place, length) for place, length in get("abridged", ()))
-        return Compaction(get("start", 0), get("summary", ""), abridged, _usage(get("usage")))
+        return Compaction(get("start", 0), get("summary", ""), abridged, read_usage(get("usage")))
     files = tuple(_file(file, fetch) for file in record["files"]) if "files" in record else ()
     if kind == "user":
         return UserMessage(record["text"], files, get("automatic", False))
     if kind == "tool":
         whole = to_text(fetch(record["full_text"])) if "full_text" in record else None
-        seconds, usage = get("seconds", 0.0), _usage(get("usage"))
+        seconds, usage = get("seconds", 0.0), read_usage(get("usage"))
         return ToolResult(record["id"], record["name"], record["ok"], record["text"], files, seconds, whole, usage)
     raise ValueError(f"no entry is of the kind {kind!r}")
 
@@ -161,7 +161,7 @@ def _file(record: Record, fetch: Fetch) -> File:
     return File(fetch(record["data"]), record["media_type"], record["name"])
 
 
-def _usage(counts: Record | None) -> Usage:
+def read_usage(counts: Record | None) -> Usage:
     if counts is None:
         return NO_USAGE
     first = counts["input_tokens"], counts["output_tokens"], counts["cached_tokens"], counts["requests"]

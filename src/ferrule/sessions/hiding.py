@@ -38,7 +38,7 @@ class Hider:
     def entry(self, entry: Entry) -> Entry:
         if not self.secrets:
             return entry
-        clean: Entry = self._clean(entry)
+        clean: Entry = self.clean(entry)
         if clean is not entry and isinstance(entry, ToolResult) and isinstance(clean, ToolResult) and entry.full_text:
             return replace(clean, text=self._without_halves(clean.text, entry.full_text))
         return clean
@@ -47,7 +47,7 @@ class Hider:
         if not self.secrets:
             return text
         value = json.loads(text)
-        return text if (clean := self._clean(value)) is value else json.dumps(clean)
+        return text if (clean := self.clean(value)) is value else json.dumps(clean)
 
     def text(self, text: str) -> str:
         for secret in self.secrets:
@@ -55,21 +55,21 @@ class Hider:
                 text = text.replace(secret, redaction.HIDDEN)
         return text
 
-    def _clean(self, value: Any) -> Any:
+    def clean(self, value: Any) -> Any:
         """The very same object, if it holds no key."""
         if not value:
             return value
         if isinstance(value, str):
             return self.text(value)
         if names := _TEXT_FIELDS.get(type(value)):
-            changes = {name: new for name in names if (new := self._clean(old := getattr(value, name))) is not old}
+            changes = {name: new for name in names if (new := self.clean(old := getattr(value, name))) is not old}
             return replace(value, **changes) if changes else value
         if isinstance(value, list | tuple):
-            items = [self._clean(item) for item in value]
+            items = [self.clean(item) for item in value]
             return value if all(new is old for new, old in zip(items, value, strict=True)) else items
         if isinstance(value, Mapping):
             pairs = list(value.items())
-            return value if (clean := self._clean(pairs)) is pairs else dict(clean)
+            return value if (clean := self.clean(pairs)) is pairs else dict(clean)
         return self._data(value) if isinstance(value, bytes) else value
 
     def _without_halves(self, text: str, whole: str) -> str:

@@ -5,15 +5,13 @@ from __future__ import annotations
 import json
 import logging
 import threading
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, Protocol
 
 from ferrule.errors import StoreError
 from ferrule.sessions.entries import Entry
 from ferrule.support.redaction import HIDDEN
-
-if TYPE_CHECKING:
-    from ferrule.sessions.store import Lease, Store, Stored
 
 log = logging.getLogger("ferrule")
 
@@ -21,13 +19,44 @@ CHILD_MARK = "\x1f"
 """In the name of a team member's session, after its lead's. No user can give such a name, and no list shows it."""
 
 
+class Stored(NamedTuple):
+    id: str
+    entries: Sequence[Entry]
+    notes: Mapping[str, str]
+    """JSON texts. Unlike an entry, a note is replaced when it changes."""
+
+
+class Lease(ABC):
+    """The sole right to write one session. It ends with its process, at the latest."""
+
+    @abstractmethod
+    def write(
+        self, id: str, position: int, entries: Sequence[Entry], notes: Mapping[str, str | None], *, durable: bool
+    ) -> None:
+        """Commit all of it or none, creating the session if `position`, the count of its entries so far, is 0.
+
+        A note of None is removed. Any commit outlasts the process, and a `durable` one is worth a flush to the disk.
+        """
+
+    @abstractmethod
+    def release(self) -> None: ...
+
+
+class Storage(Protocol):
+    """The part of a `Store` that a journal uses."""
+
+    def read(self, name: str, start: int) -> Stored | None: ...
+
+    def lease(self, name: str) -> Lease: ...
+
+
 class Journal:
     """Its methods block, and take turns: a cancelled run's commit may still be going when the next one comes."""
 
-    def __init__(self, store: Store, name: str) -> None:
+    def __init__(self, store: Storage, name: str) -> None:
         self.name = name
         self.pending: list[Entry] = []
-        self._store, self._position = store, 0
+        self.store, self._position = store, 0
         self._notes: dict[str, str] = {}
         self._staged: tuple[list[Entry], Mapping[str, str]] = [], {}
         self._unconfirmed: set[str] = set()
@@ -37,10 +66,10 @@ class Journal:
         self._turn = threading.Lock()
 
     def child(self, call_id: str) -> Journal:
-        return Journal(self._store, f"{self.name}{CHILD_MARK}{call_id!a}")
+        return Journal(self.store, f"{self.name}{CHILD_MARK}{call_id!a}")
 
     def read(self) -> Stored | None:
-        return self._store.read(self.name, self._position)
+        return self.store.read(self.name, self._position)
 
     def take(self, stored: Stored) -> dict[str, str | None]:
         """Count what was read as written, and return the notes that have changed. A removed one is None."""
@@ -54,7 +83,7 @@ class Journal:
         """Take the lease, and return what others have written since. Pair it with `let_go`, even if it fails."""
         with self._turn:
             self._holders.add(holder)
-            self._lease = self._lease or self._store.lease(self.name)
+            self._lease = self._lease or self.store.lease(self.name)
             stored = self.read()
             if self._position and (stored is None or stored.id != id):
                 raise StoreError(f"The session {self.name} has been deleted. Begin a new one.")

@@ -14,7 +14,8 @@ from ferrule.errors import StoreError
 from ferrule.sessions.codec import decode, digest, encode, to_bytes, to_text
 from ferrule.sessions.entries import Entry
 from ferrule.sessions.hiding import Hider
-from ferrule.sessions.store import Lease, SearchHit, Store, Stored
+from ferrule.sessions.journal import Lease, Stored
+from ferrule.sessions.store import SearchHit, Store
 from ferrule.sessions.summary import excerpt
 
 log = logging.getLogger("ferrule")

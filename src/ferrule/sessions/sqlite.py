@@ -14,9 +14,10 @@ from zlib import crc32
 from ferrule.errors import ConfigError
 from ferrule.sessions.database import Database
 from ferrule.sessions.entries import Entry
+from ferrule.sessions.journal import Lease, Stored
 from ferrule.sessions.locks import try_lock
 from ferrule.sessions.rows import Commit, DamagedSession, RowLease, RowStore, restore
-from ferrule.sessions.store import Lease, SessionInfo, Stored, in_use
+from ferrule.sessions.store import SessionInfo, in_use
 from ferrule.sessions.summary import Summary
 from ferrule.support.home import expand_user, home
 

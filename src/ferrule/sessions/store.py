@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import NamedTuple, Self
+from typing import Self
 
 from ferrule.errors import ConfigError, StoreError
 from ferrule.messages import Usage
-from ferrule.sessions.entries import Entry
-from ferrule.sessions.journal import Journal
+from ferrule.sessions.journal import Journal, Lease, Stored
 from ferrule.sessions.session import Session
 
 MAX_NAME_CHARS = 200
@@ -38,13 +36,6 @@ class SearchHit:
     excerpt: str
 
 
-class Stored(NamedTuple):
-    id: str
-    entries: Sequence[Entry]
-    notes: Mapping[str, str]
-    """JSON texts. Unlike an entry, a note is replaced when it changes."""
-
-
 class SessionInUse(StoreError):
     """Another run, in this process or another, has the lease."""
 
@@ -57,22 +48,6 @@ def in_use(name: str) -> SessionInUse:
     return SessionInUse(f"The session {name} is in use by another run. Wait for it to end, or stop it.")
 
 
-class Lease(ABC):
-    """The sole right to write one session. It ends with its process, at the latest."""
-
-    @abstractmethod
-    def write(
-        self, id: str, position: int, entries: Sequence[Entry], notes: Mapping[str, str | None], *, durable: bool
-    ) -> None:
-        """Commit all of it or none, creating the session if `position`, the count of its entries so far, is 0.
-
-        A note of None is removed. Any commit outlasts the process, and a `durable` one is worth a flush to the disk.
-        """
-
-    @abstractmethod
-    def release(self) -> None: ...
-
-
 class Store(ABC):
     """Many sessions, for many processes at once."""
 
@@ -83,7 +58,7 @@ class Store(ABC):
             name = name.strip() if isinstance(name, str) else ""
             if not (0 < len(name) <= MAX_NAME_CHARS and name.isprintable()):
                 raise ConfigError(f"A session's name is 1 to {MAX_NAME_CHARS} printable characters.")
-        session._attach(Journal(self, name or session.id), self.read(name, 0) if name else None)
+        session.log.attach(Journal(self, name or session.id), self.read(name, 0) if name else None)
         return session
 
     def fenced(self, holder: str, attempt: int) -> Store:

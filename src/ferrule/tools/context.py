@@ -2,17 +2,33 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 from ferrule.errors import ToolError
+from ferrule.limits import Limits
 from ferrule.messages import File, UserMessage
 
 if TYPE_CHECKING:
     from ferrule.models import Model
     from ferrule.sessions import Session
+
+
+class RunAccess(Protocol):
+    """What a running call may ask of its run."""
+
+    @property
+    def limits(self) -> Limits: ...
+
+    def report_progress(self, call_id: str, text: str, fraction: float | None) -> None: ...
+
+    def set_timer(self, call_id: str, ticking: bool) -> None: ...
+
+    async def ask(
+        self, context: Context, question: UserMessage, instructions: str, model: Model | str | None
+    ) -> str: ...
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -33,23 +49,26 @@ class Context:
     approved: bool = False
     """Whether the tool's `review` had a concern that the user, or a rule of theirs, has set aside. True in `full`."""
     call_id: str = ""
-    _scope: Any = field(default=None, repr=False)
-    """What a run inside this call shares with this run."""
-    _emit: Callable[[Any], object] | None = field(default=None, repr=False)
-    _ask: Callable[..., Awaitable[str]] | None = field(default=None, repr=False)
-    _on_progress: Callable[[str, float | None], object] | None = field(default=None, repr=False)
-    _set_timer: Callable[[bool], object] = field(default_factory=lambda: bool, repr=False)
-    """For async code that queues before it works: False stops the call's time limit, and True starts it afresh."""
+    _run: RunAccess | None = field(default=None, repr=False)
+
+    @property
+    def limits(self) -> Limits:
+        return self._run.limits if self._run else Limits()
+
+    def set_timer(self, ticking: bool) -> None:
+        """For async code that queues before it works: False stops the call's time limit, and True starts it afresh."""
+        if self._run:
+            self._run.set_timer(self.call_id, ticking)
 
     def progress(self, text: str, fraction: float | None = None) -> None:
         """Tell the user how far the call is, from any thread. The model does not see it."""
-        if self._on_progress:
-            self._on_progress(text, fraction)
+        if self._run:
+            self._run.report_progress(self.call_id, text, fraction)
 
     async def ask(
         self, prompt: str, *, instructions: str = "", files: Iterable[File] = (), model: Model | str | None = None
     ) -> str:
         """Put one question to the run's model, or to another. Its tokens count for the run. Raises `ToolError`."""
-        if not self._ask:
+        if not self._run:
             raise ToolError("This tool asks a model, so call it through an Agent.")
-        return await self._ask(self, UserMessage(prompt, tuple(files)), instructions, model)
+        return await self._run.ask(self, UserMessage(prompt, tuple(files)), instructions, model)

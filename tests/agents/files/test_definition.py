@@ -36,7 +36,7 @@ def test_a_file_as_people_save_it_means_the_same(read, text):
 
     assert (file.name, file.description, file.instructions) == ("a", "Café", "One.\n\nTwo.")
     assert [entry.text() for entry in file.toolsets] == ["think", "plan"]
-    assert (file.mode, file.limits, file.warnings) == ("read_only", {"max_steps": 3}, ())
+    assert (file.rules.mode, file.limits, file.warnings) == ("read_only", {"max_steps": 3}, ())
 
 
 def test_a_description_may_hold_a_colon_and_variables_stay_text(read):

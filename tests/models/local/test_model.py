@@ -309,4 +309,4 @@ async def test_tiny_model_still_calls_after_its_conversation_was_shortened(model
 
     run = await Agent(model, tools=["calculate"]).run("What is 12345 + 67890?", session=session)
 
-    assert session._compaction.summary and "80235" in run.text
+    assert session.log.compaction.summary and "80235" in run.text

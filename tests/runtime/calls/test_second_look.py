@@ -111,7 +111,7 @@ async def test_a_batch_of_changes_is_not_repeated_and_the_questions_are_charged_
 
     run = await shop.run("Refund 5 on orders 7 and 8.", both, "changes", RUN, RUN, both, "Done.")
 
-    assert shop.refunds == [(7, 5), (8, 5)] and run.usage.requests == 6
+    assert sorted(shop.refunds) == [(7, 5), (8, 5)] and run.usage.requests == 6
     assert [message.usage.requests for message in run.messages[1:4]] == [1, 2, 1]
 
 

@@ -7,6 +7,7 @@ import sys
 import threading
 from contextlib import contextmanager
 from pathlib import Path
+from types import SimpleNamespace
 
 import uvicorn
 
@@ -44,7 +45,8 @@ async def call(toolset, name, arguments=None, on_progress=None):
     """The text and the files that the model would get."""
     tools = {tool.name: tool for tool in await toolset.list_tools()}
     assert name in tools, toolset.unavailable
-    return render(await tools[name].run(arguments or {}, Context(_on_progress=on_progress)))
+    run = on_progress and SimpleNamespace(report_progress=lambda _, text, fraction: on_progress(text, fraction))
+    return render(await tools[name].run(arguments or {}, Context(_run=run)))
 
 
 async def reason(toolset):

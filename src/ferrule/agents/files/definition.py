@@ -11,6 +11,7 @@ from typing import Any
 from ferrule.agents.files.front_matter import one_line, read_markdown
 from ferrule.catalog.settings.layer import read_layer
 from ferrule.limits import Limits
+from ferrule.runtime.rules import NO_RULES, Rules
 from ferrule.support.yaml_file import Entry, closest, fold
 
 _LISTS = ("toolsets", "tools", "skills", "team")
@@ -37,9 +38,7 @@ class AgentFile:
     skills: tuple[Entry, ...] = ()
     team: tuple[Entry, ...] = ()
     model: str | None = None
-    mode: str | None = None
-    ask: tuple[str, ...] = ()
-    deny: tuple[str, ...] = ()
+    rules: Rules = NO_RULES
     tool_search: int | None = None
     task_queue: str | None = None
     """Which of a cluster's workers run it."""
@@ -69,9 +68,7 @@ def read_agent(path: Path) -> AgentFile:
         skills=lists["skills"],
         team=lists["team"],
         model=None if model.lower() == "inherit" else model,
-        mode=layer.values.get("mode"),
-        ask=layer.values.get("ask", ()),
-        deny=layer.values.get("deny", ()),
+        rules=layer.rules(),
         tool_search=layer.values.get("tool_search"),
         task_queue=one_line(keys.get("task_queue")) or None,
         model_settings=layer.model_settings,

@@ -20,7 +20,7 @@ from ferrule.compat.jarvis.servers import Servers, read_servers
 from ferrule.limits import Limits
 from ferrule.models.base import SAMPLING_SETTINGS, ModelSettings
 from ferrule.models.providers import Provider, canonical
-from ferrule.runtime.rules import Permissions
+from ferrule.runtime.rules import Rules, read_mode
 from ferrule.sources.specs import OpenApiSource, ToolFolder
 from ferrule.support.yaml_file import Entry, Source, closest, fold, read_text, suggestion, variable
 from ferrule.tools.toolset import Unavailable
@@ -32,7 +32,7 @@ _LIMITS = tuple(limit.name for limit in fields(Limits))
 def _mode(entry: Entry) -> str:
     text = entry.text()
     with entry.blamed():
-        return Permissions(text).mode
+        return read_mode(text)
 
 
 def _models(entry: Entry) -> str:
@@ -144,6 +144,9 @@ class Layer:
     providers: dict[str, Provider | Unavailable] = field(default_factory=dict)
     servers: Servers = field(default_factory=dict)
     apis: dict[str, OpenApiSource | Unavailable] = field(default_factory=dict)
+
+    def rules(self) -> Rules:
+        return Rules.read(**{key: self.values[key] for key in ("mode", "allow", "ask", "deny") if key in self.values})
 
 
 def file_keys(content: Entry) -> dict[str, Entry]:

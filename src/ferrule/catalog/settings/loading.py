@@ -18,13 +18,14 @@ from ferrule.compat.chatchat.builtin_settings import translate
 from ferrule.compat.chatchat.settings import ChatchatSettings
 from ferrule.compat.jarvis.settings import JarvisSettings
 from ferrule.models.providers import provider_of
+from ferrule.runtime.rules import NO_RULES, Rules
 from ferrule.sources.specs import McpServer, OpenApiSource, ToolFolder
 from ferrule.support.home import AGENTS_FILE, PROJECT_FOLDER, home, is_trusted
 from ferrule.support.yaml_file import Entry, Source, fold, read
 from ferrule.tools.toolset import Unavailable
 
 T = TypeVar("T")
-_REPLACED = ("instructions", "mode", "allow", "sync", "tool_search", "store")
+_REPLACED = ("instructions", "sync", "tool_search", "store")
 _CREDENTIALS = ("apikey", "username", "password", "token")
 
 
@@ -141,11 +142,7 @@ def _merged(layers: list[Layer]) -> dict[str, Any]:
         folders[place] = folder if folder.listed or not earlier.listed else earlier
     return {
         **{key: values[key] for key in _REPLACED if key in values},
-        # A higher layer can add a restriction, but cannot lift one by accident.
-        **{
-            key: tuple(dict.fromkeys(rule for layer in layers for rule in layer.values.get(key, ())))
-            for key in ("ask", "deny")
-        },
+        "rules": _rules(layers),
         "model_settings": _over(layer.model_settings for layer in layers),
         "temporal": merge_temporal(layer.temporal for layer in layers),
         "providers": _over(layer.providers for layer in layers),
@@ -161,6 +158,14 @@ def _merged(layers: list[Layer]) -> dict[str, Any]:
         "openapi": tuple(source for source in sources if isinstance(source, OpenApiSource)),
         "unavailable": tuple(source for source in sources if isinstance(source, Unavailable)),
     }
+
+
+def _rules(layers: list[Layer]) -> Rules:
+    """A higher layer can add a restriction, but cannot lift one by accident."""
+    rules = NO_RULES
+    for layer in layers:
+        rules = layer.rules().over(rules, replaces_allow="allow" in layer.values)
+    return rules
 
 
 def _over(mappings: Iterable[Mapping[str, T]]) -> dict[str, T]:

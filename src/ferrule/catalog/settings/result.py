@@ -11,6 +11,7 @@ from typing import Any
 from ferrule.catalog.settings.cluster import TemporalSettings
 from ferrule.catalog.settings.groups import GroupSpec
 from ferrule.models.providers import Provider
+from ferrule.runtime.rules import NO_RULES, Rules
 from ferrule.sources.specs import McpServer, OpenApiSource, ToolFolder
 from ferrule.tools.toolset import Unavailable
 
@@ -43,16 +44,13 @@ class Settings:
     instructions: str = field(default="", repr=False)
     model_settings: Mapping[str, Any] = field(default_factory=dict)
     prompt_templates: Mapping[str, str] = field(default_factory=dict, repr=False)
-    limits: Mapping[str, float] = field(default_factory=dict)
+    limits: Mapping[str, Any] = field(default_factory=dict)
 
     store: str | None = field(default=None, repr=False)
     """PostgreSQL's URL, or the path of a SQLite file."""
     temporal: TemporalSettings = field(default_factory=TemporalSettings)
 
-    mode: str | None = None
-    allow: tuple[str, ...] = ()
-    ask: tuple[str, ...] = ()
-    deny: tuple[str, ...] = ()
+    rules: Rules = NO_RULES
 
     use_when: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     tools: Mapping[str, Mapping[str, Any]] = field(default_factory=dict, repr=False)

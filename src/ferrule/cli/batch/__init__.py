@@ -7,32 +7,32 @@ from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 
 import ferrule.support.threads as threads
-from ferrule.cli.assembly import build_agent
+from ferrule.agents.building import Builder
+from ferrule.agents.spec import RunSpec
 from ferrule.cli.batch.local import here
 from ferrule.cli.batch.progress import progress_bar
 from ferrule.cli.batch.prompts import read_prompts
 from ferrule.cli.batch.results import open_results
 from ferrule.cli.batch.running import Batch, Place
-from ferrule.cli.setup import Setup
+from ferrule.cli.setup import build_agent, set_up, spec_of
 from ferrule.cli.terminal import Terminal
 from ferrule.errors import ConfigError
-from ferrule.events import Answer
+from ferrule.runtime.calls.approvals import answer_later
 from ferrule.support.home import expand_user
 
 
 def batch(options: Namespace, terminal: Terminal) -> int:
-    flags = vars(options)  # what stays in it describes the agent
-    source, output = expand_user(flags.pop("input")), expand_user(flags.pop("output"))
-    concurrency = flags.pop("concurrency")
+    source, output, spec = expand_user(options.input), expand_user(options.output), spec_of(options)
     if options.task_queue and options.temporal is None:
         raise ConfigError("--task-queue chooses among workers. Add --temporal ADDRESS, or drop it.")
-    setup = Setup(options, terminal).show_notices()
+    builder = set_up(spec, terminal)
     place = "on this machine" if options.temporal is None else "on a cluster"
     with read_prompts(source) as prompts, open_results(output, source, place) as results:
         work = Batch(prompts, results)
         try:
             if work.done < work.total:
-                threads.wait_for(_run(work, _place(setup, options, terminal, results.folder), concurrency, terminal))
+                opening = _place(builder, spec, options, terminal, results.folder)
+                threads.wait_for(_run(work, opening, options.concurrency, terminal))
         except KeyboardInterrupt:
             terminal.note(_summary(work))
             raise
@@ -44,13 +44,15 @@ def batch(options: Namespace, terminal: Terminal) -> int:
     return 0 if work.done == work.total else 1
 
 
-def _place(setup: Setup, options: Namespace, terminal: Terminal, folder: Path) -> AbstractAsyncContextManager[Place]:
+def _place(
+    builder: Builder, spec: RunSpec, options: Namespace, terminal: Terminal, folder: Path
+) -> AbstractAsyncContextManager[Place]:
     if options.temporal is None:
-        return here(build_agent(setup, options, terminal, lambda _: Answer.LATER), options, folder)
+        return here(build_agent(builder, spec, terminal, approve=answer_later), spec, folder)
     from ferrule.cli.batch.remote import on_workers
     from ferrule.cli.remote import choice_for, cluster_for
 
-    return on_workers(cluster_for(setup, options), choice_for(options))
+    return on_workers(cluster_for(builder, spec, options), choice_for(spec, options))
 
 
 async def _run(work: Batch, opening: AbstractAsyncContextManager[Place], concurrency: int, terminal: Terminal) -> None:

@@ -2,26 +2,25 @@
 
 from __future__ import annotations
 
-from argparse import Namespace
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing, asynccontextmanager
 from pathlib import Path
 
 from ferrule.agents.agent import Agent
+from ferrule.agents.spec import RunSpec
 from ferrule.cli.batch.running import Place
-from ferrule.cli.recording import note_command
 from ferrule.events import Event
 from ferrule.sessions import SqliteStore
 from ferrule.support.threads import in_thread
 
 
 @asynccontextmanager
-async def here(agent: Agent, options: Namespace, folder: Path) -> AsyncIterator[Place]:
+async def here(agent: Agent, spec: RunSpec, folder: Path) -> AsyncIterator[Place]:
     """The sessions have a store of their own, apart from the user's conversations."""
 
     async def finish(name: str, prompt: str) -> AsyncGenerator[Event, None]:
         session = await in_thread(lambda: store.session(name))
-        note_command(session, options)
+        spec.keep_in(session)
         async with aclosing(agent.stream(None if session.messages else prompt, session=session)) as events:
             async for event in events:
                 yield event

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing, asynccontextmanager
 
-from ferrule.agents.hosting import Choice
+from ferrule.agents.choice import Choice
 from ferrule.cli.batch.running import Place
 from ferrule.cluster import Cluster
 from ferrule.events import Event
@@ -16,7 +16,7 @@ from ferrule.support.threads import in_thread
 async def on_workers(cluster: Cluster, choice: Choice) -> AsyncIterator[Place]:
     async def finish(name: str, prompt: str) -> AsyncGenerator[Event, None]:
         # In this order: a job that is still going is attached to, and with none the session cannot change.
-        live = await in_thread(lambda: cluster._dispatch.ledger.live_on(name))
+        live = await cluster.live_job(name)
         session = await in_thread(lambda: cluster.store.session(name))
         events = cluster.stream(
             None if session.messages else prompt,

@@ -57,15 +57,15 @@ def obey(chat: Chat, line: str) -> None:
 
 
 def _tools(chat: Chat, wanted: str) -> None:
-    offer, permissions, say = chat.offer(), chat.agent._toolbox.permissions, chat.view.say
+    offer, rules, say = chat.offer(), chat.agent.config.rules, chat.view.say
     tools = [tool for name, tool in offer.names.exact.items() if wanted.lower() in name.lower()]
     problems = [(problem.name, problem.reason) for problem, _ in offer.unavailable]
     problems = [(name, reason) for name, reason in problems if wanted.lower() in name.lower()]
     for tool in tools:
-        if refusal := permissions.refusal(tool):
+        if refusal := rules.refusal(tool):
             problems.append((tool.name, refusal))
             continue
-        asks = styled(" asks first" if permissions.question(tool, chat.agent.model.profile.doubt) else "", "yellow")
+        asks = styled(" asks first" if rules.question(tool, chat.agent.model.profile.doubt) else "", "yellow")
         say(styled(tool.name, "bold") + styled(tool.signature().removeprefix(tool.name)) + asks, styled("• ", "cyan"))
         if description := tool.description if wanted else tool.description.partition("\n")[0]:
             say(styled(description, "dim"), _INDENT)
@@ -114,7 +114,7 @@ def _usage(chat: Chat, _: str) -> None:
 
 
 def _clear(chat: Chat, _: str) -> None:
-    kept = f" The last one is kept: {chat.way_back()}" if chat.session.messages and chat.session._journal else ""
+    kept = f" The last one is kept: {chat.way_back()}" if chat.session.messages and chat.session.log.journal else ""
     chat.begin_anew()
     chat.view.note(f"This is a new conversation.{kept}")
 

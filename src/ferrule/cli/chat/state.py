@@ -5,14 +5,14 @@ from __future__ import annotations
 import shlex
 from argparse import Namespace
 from contextlib import AsyncExitStack, aclosing
+from dataclasses import replace
 
 import ferrule.support.threads as threads
 from ferrule.catalog.models import known_providers
-from ferrule.cli.assembly import build_agent, chosen_model, keep_agent
 from ferrule.cli.attachments import attachment, mentioned_paths, with_texts
 from ferrule.cli.chat.views import Show, View
-from ferrule.cli.recording import keep_restrictions, note_command
-from ferrule.cli.setup import Setup
+from ferrule.cli.resuming import with_kept_agent, with_kept_restrictions
+from ferrule.cli.setup import build_agent, set_up, spec_of
 from ferrule.cli.terminal import Terminal
 from ferrule.messages import File
 from ferrule.runtime.toolbox import Offer
@@ -25,20 +25,20 @@ class Chat:
         self.attachments: list[File] = []
         self.tool_names: list[str] = []
         self._terminal, self._store = terminal, store
-        self._options = self._first_options = options
-        self._setup = Setup(options, terminal).show_notices()
+        self._is_recorded, spec = not options.no_record, spec_of(options)
+        self._builder = builder = set_up(spec, terminal)
         self._approve = view.approve if terminal.watched else None
         self._hold = AsyncExitStack()
         self._take(self._open(options.session))  # first, so that a session in use does not wait for a download
         try:
-            keep_restrictions(self.session, options, self._setup, terminal)
-            keep_agent(self.session, options)
-            self.agent = build_agent(self._setup, options, terminal, self._approve, chosen_model(self._setup, options))
+            spec = with_kept_restrictions(spec, self.session, builder.settings, terminal)
+            self._spec = self._first_spec = spec = with_kept_agent(spec, self.session)
+            self.agent = build_agent(builder, spec, terminal, builder.model(spec), approve=self._approve)
         except BaseException:
             threads.wait_for(self._hold.aclose())
             raise
         self._first_model = self.agent.model.name
-        settings = self._setup.settings
+        settings = builder.settings
         recent = [] if options.no_record else [info.model for info in store.sessions(50)]
         known = [self._first_model, settings.model, *recent, *settings.endpoints]
         prefixes = [f"{provider.name}:" for provider in known_providers(settings).values()]
@@ -48,7 +48,7 @@ class Chat:
         mentioned = [file for file in map(attachment, mentioned_paths(prompt)) if file not in self.attachments]
         for file in mentioned:
             self.view.note(f"Attached {file}")
-        note_command(self.session, self._options)
+        self._spec.keep_in(self.session)
         before = len(self.session.messages)
         try:
             with self.view.turn() as show:
@@ -59,17 +59,20 @@ class Chat:
 
     def offer(self) -> Offer:
         with self.view.turn():  # servers take a while to start
-            offer = threads.wait_for(self.agent._toolbox.offer())
+            offer = threads.wait_for(self.agent.config.toolbox.offer())
         self.tool_names = [tool.name for tool in offer.shown]
         return offer
 
     def switch_model(self, name: str) -> None:
         """If the new model cannot be had, the old one stays."""
         is_first = name == self._first_model  # only that one has the command's --base-url
-        options = Namespace(**vars(self._first_options) | ({} if is_first else {"model": name, "base_url": None}))
-        model = chosen_model(self._setup, options) if is_first else self._setup.model(name)
-        previous, self.agent = self.agent, build_agent(self._setup, options, self._terminal, self._approve, model)
-        self._options = options
+        spec = self._first_spec if is_first else replace(self._first_spec, model=name, base_url="")
+        model = self._builder.model(spec)
+        previous, self.agent = (
+            self.agent,
+            build_agent(self._builder, spec, self._terminal, model, approve=self._approve),
+        )
+        self._spec = spec
         self.model_names.insert(0, model.name)
         threads.wait_for(previous.aclose())
 
@@ -87,7 +90,7 @@ class Chat:
             threads.wait_for(self.agent.aclose())
 
     def _open(self, name: str | None) -> Session:
-        return Session() if self._options.no_record else self._store.session(name)
+        return self._store.session(name) if self._is_recorded else Session()
 
     def _take(self, session: Session) -> None:
         previous, hold = self._hold, AsyncExitStack()

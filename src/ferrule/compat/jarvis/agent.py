@@ -42,7 +42,7 @@ class _ModelAsPlatform:
 
 
 def agent_for(context: Context) -> Agent:
-    memo = context.session.conversation.memo if context.session else {}
+    memo = context.session.log.conversation.memo if context.session else {}
     agent: Agent = memo.setdefault(Agent, Agent())
     if context.model:  # a `PlatformModel` keeps its chat in the memo, under itself
         chat = next((value for key, value in list(memo.items()) if key is context.model), None)

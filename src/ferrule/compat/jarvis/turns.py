@@ -37,9 +37,9 @@ async def turn(name: str, context: Context) -> AsyncIterator[None]:
     try:
         if ahead is not None:
             context.progress(f"waiting for {ahead}: Jarvis tools run one at a time")
-            context._set_timer(False)  # each call ahead has its own limit, so the wait ends
+            context.set_timer(False)  # each call ahead has its own limit, so the wait ends
             await asyncio.wrap_future(mine)
-            context._set_timer(True)
+            context.set_timer(True)
         try:
             yield
         except asyncio.CancelledError:

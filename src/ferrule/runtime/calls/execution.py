@@ -11,7 +11,6 @@ from collections.abc import Callable, Coroutine
 from concurrent.futures import Future
 from contextlib import nullcontext
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -21,9 +20,9 @@ from ferrule.events import Event, ToolProgressEvent
 from ferrule.limits import Limits
 from ferrule.messages import File
 from ferrule.runtime.calls.checking import Valid
-from ferrule.runtime.calls.scope import AroundCall
-from ferrule.sessions import Session
+from ferrule.runtime.hooks import AroundCall
 from ferrule.sessions.entries import Started
+from ferrule.sessions.log import SessionLog
 from ferrule.support.packages import install_remedy
 from ferrule.support.redaction import describe, redact
 from ferrule.tools import Context
@@ -31,10 +30,10 @@ from ferrule.tools.faults import ArgumentError
 from ferrule.tools.output import render
 from ferrule.tools.toolset import forwards
 
-log = logging.getLogger("ferrule")
+logger = logging.getLogger("ferrule")
 
 NewContext = Callable[..., Context]
-"""The run's context, given the keywords that differ for each call."""
+"""Makes a call's context, given its id and whether it was approved."""
 _MUTABLE = (dict, list)
 _UNWATCHED = nullcontext()
 _UNREAD = Context(workspace=Path())  # most tools take no context, and one is costly to make
@@ -58,7 +57,7 @@ class _Running:
 class Execution:
     """Starts calls in order, as far as `exclusive` tools and the limit on parallel calls allow."""
 
-    def __init__(self, session: Session, new_context: NewContext, limits: Limits, around: AroundCall | None) -> None:
+    def __init__(self, log: SessionLog, new_context: NewContext, limits: Limits, around: AroundCall | None) -> None:
         self.outcomes: dict[str, Outcome] = {}
         """Of the calls that have ended, until the pipeline takes them."""
         self.failure: StoreError | None = None
@@ -66,7 +65,7 @@ class Execution:
         """The calls in which a team member waits for an approval."""
         self.news: deque[Event | Future[None]] = deque()
         """Events from running calls. A future is to be resolved once those before it have been seen."""
-        self._session, self._new_context, self._limits, self._around = session, new_context, limits, around
+        self._log, self._new_context, self._limits, self._around = log, new_context, limits, around
         self._loop = asyncio.get_running_loop()
         self._waiting: deque[Valid] = deque()
         self._running: dict[str, _Running] = {}
@@ -83,7 +82,7 @@ class Execution:
             if work and is_plain and not self._around:
                 work = threads.head_start(work)  # a quick function is done before it needs a task and a timer
             if work:
-                self._set_timer(valid.call.id, True)
+                self.set_timer(valid.call.id, True)
                 running.task = self._loop.create_task(work)
 
     async def changed(self) -> None:
@@ -100,6 +99,27 @@ class Execution:
         if unfinished := [task for task in self._stopped if not task.done()]:
             await asyncio.wait(unfinished, timeout=threads.CLEANUP_SECONDS)
 
+    def set_timer(self, id: str, ticking: bool) -> None:
+        """Stop a call's clock, or start it afresh."""
+        if not (running := self._running.get(id)):
+            return
+        if running.timer:
+            running.timer.cancel()
+        if ticking:
+            timeout = running.valid.tool.timeout or self._limits.tool_timeout
+            running.timer = self._loop.call_later(timeout, self._stop, running, f"timed out after {timeout:g} s")
+
+    def report_progress(self, id: str, text: str, fraction: float | None) -> None:
+        if running := self._running.get(id):
+            fraction = fraction if isinstance(fraction, int | float) else None
+            self.tell(id, ToolProgressEvent(id, running.valid.call.name, str(text), fraction))
+
+    def tell(self, id: str, news: Event | Future[None]) -> None:
+        """Add to `news`, from any thread."""
+        if id in self._running:  # an abandoned thread may report for ever
+            self.news.append(news)
+            self._loop.call_soon_threadsafe(self._wake)
+
     def _has_room(self, valid: Valid) -> bool:
         first = next(iter(self._running.values()), None)
         if first is None:
@@ -109,16 +129,16 @@ class Execution:
 
     async def _execute(self, valid: Valid) -> None:
         call, tool = valid.call, valid.tool
-        self._session._record(Started(call.id))
+        self._log.record(Started(call.id))
         try:
-            await self._session._commit(durable=tool.may_write or not tool.read_only)
+            await self._log.commit(durable=tool.may_write or not tool.read_only)
         except StoreError as error:
             self.failure = error
             self._settle(call.id, False, f"{call.name} did not run, since the session could not be stored.")
             return
         try:
             is_forwarded = forwards(valid.toolset)
-            context = self._context_for(valid) if is_forwarded or tool.takes_context else _UNREAD
+            context = self._new_context(call.id, valid.approved) if is_forwarded or tool.takes_context else _UNREAD
             # A tool that edits its arguments must not edit the history.
             arguments = {k: copy.deepcopy(v) if isinstance(v, _MUTABLE) else v for k, v in call.arguments.items()}
             with self._around(call) if self._around else _UNWATCHED:
@@ -132,31 +152,12 @@ class Execution:
         except ToolError as error:
             self._settle(call.id, False, redact(str(error)) or f"{call.name} failed.")
         except BaseException as error:  # sys.exit too; after a cancellation the call is already settled
-            if isinstance(error, ApprovalPending) and call.id in self._session._children:
+            if isinstance(error, ApprovalPending) and call.id in self._log.children:
                 self._pause(call.id)
                 return
-            log.debug("%s raised", call.name, exc_info=True)
+            logger.debug("%s raised", call.name, exc_info=True)
             lines = [f"{call.name} ran and failed with {describe(error)}", install_remedy(error)]
             self._settle(call.id, False, "\n".join(filter(None, lines)))
-
-    def _context_for(self, valid: Valid) -> Context:
-        return self._new_context(
-            call_id=valid.call.id,
-            _on_progress=partial(self._report, valid),
-            _set_timer=partial(self._set_timer, valid.call.id),
-            _emit=partial(self._tell, valid.call.id),
-            **({"approved": True} if valid.approved else {}),
-        )
-
-    def _set_timer(self, id: str, ticking: bool) -> None:
-        """Stop a call's clock, or start it afresh."""
-        if not (running := self._running.get(id)):
-            return
-        if running.timer:
-            running.timer.cancel()
-        if ticking:
-            timeout = running.valid.tool.timeout or self._limits.tool_timeout
-            running.timer = self._loop.call_later(timeout, self._stop, running, f"timed out after {timeout:g} s")
 
     def _stop(self, running: _Running, why: str) -> None:
         if running.task:
@@ -187,12 +188,3 @@ class Execution:
         self._settle(id, False, "")
         if self.outcomes.pop(id, None):
             self.paused.add(id)
-
-    def _report(self, valid: Valid, text: str, fraction: float | None) -> None:
-        fraction = fraction if isinstance(fraction, int | float) else None
-        self._tell(valid.call.id, ToolProgressEvent(valid.call.id, valid.call.name, str(text), fraction))
-
-    def _tell(self, id: str, news: Event | Future[None]) -> None:
-        if id in self._running:  # an abandoned thread may report for ever
-            self.news.append(news)
-            self._loop.call_soon_threadsafe(self._wake)

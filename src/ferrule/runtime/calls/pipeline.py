@@ -15,20 +15,24 @@ from ferrule.events import ApprovalEvent, Event, ToolCallEvent, ToolResultEvent
 from ferrule.messages import NO_USAGE, ToolCall, ToolResult
 from ferrule.runtime.calls.checking import Refused, Valid
 from ferrule.runtime.calls.execution import Execution, NewContext, Outcome
-from ferrule.runtime.calls.scope import AroundCall, Scope, hook_failure
+from ferrule.runtime.calls.scope import Scope, hook_failure
+from ferrule.runtime.hooks import AroundCall
 from ferrule.runtime.paging import cut
 from ferrule.runtime.repeats import Repeats
-from ferrule.sessions import Session
+from ferrule.sessions.log import SessionLog
 from ferrule.tools.faults import ArgumentError
 
-log = logging.getLogger("ferrule")
+logger = logging.getLogger("ferrule")
 
 
 class Pipeline:
     """Serves one run, a step at a time."""
 
-    def __init__(self, session: Session, scope: Scope, new_context: NewContext, around: AroundCall | None) -> None:
-        self._session, self._scope, self._new_context, self._around = session, scope, new_context, around
+    execution: Execution
+    """That of the latest step."""
+
+    def __init__(self, log: SessionLog, scope: Scope, new_context: NewContext, around: AroundCall | None) -> None:
+        self._log, self._scope, self._new_context, self._around = log, scope, new_context, around
         self._repeats = Repeats(scope.limits)
         self._step: Sequence[Valid | Refused] = ()
         self._valid: dict[str, Valid] = {}
@@ -39,15 +43,15 @@ class Pipeline:
 
     async def run(self, calls: Sequence[Valid | Refused]) -> AsyncGenerator[Event, None]:
         """Each result is stored as soon as it is known. Only `ApprovalPending` leaves a call without one."""
-        scope, session = self._scope, self._session
+        scope, log = self._scope, self._log
         self._step, self._valid, self._results = calls, {}, {}
-        execution = Execution(session, self._new_context, scope.limits, self._around)
+        execution = self.execution = Execution(log, self._new_context, scope.limits, self._around)
         is_paused = False
         try:
             # A refusal shares its call's commit. Found open later, a cut-off call might pass for a whole one.
             for one in calls:
                 self._sort(one)
-            await session._commit()
+            await log.commit()
             for one in calls:
                 yield ToolCallEvent(one.call.id, one.call.name, one.call.arguments, one.call.repairs, one.call.dialect)
             self._waits = False
@@ -72,10 +76,10 @@ class Pipeline:
                 if result := self._results.get(id):
                     yield ToolResultEvent(id, result.name, result.ok, result.text, result.files, result.seconds)
             if is_paused := bool(self._valid):
-                raise ApprovalPending(scope.approvals.questions.waiting(), scope.budget.usage)
+                raise ApprovalPending(scope.approvals.state.waiting(), scope.budget.usage)
         finally:
             if not (is_paused or scope.parent):
-                scope.approvals.questions.clear()
+                scope.approvals.state.forget_questions()
             if self._valid and not is_paused:
                 execution.cancel()
                 for one in list(self._valid.values()):
@@ -98,24 +102,24 @@ class Pipeline:
 
     def _needs_clearing(self, valid: Valid) -> bool:
         scope, tool = self._scope, valid.tool
-        return bool(scope.before or tool.review or scope.permissions.question(tool, valid.call.doubt))
+        return bool(scope.before or tool.review or scope.rules.question(tool, valid.call.doubt))
 
     async def _clear(self, valid: Valid) -> AsyncGenerator[ApprovalEvent, None]:
         """Hooks, then the question. A refusal is stored at once, or a resumed run might not refuse."""
         one, question = await self._examine(valid)
         if question:
-            if (answer := self._scope.approvals.questions.answer_to(question)) is None:
+            if (answer := self._scope.approvals.state.answer_to(question)) is None:
                 yield question
                 answer = await self._ask(question)
             self._waits |= answer is None
             one = one if answer in (True, None) else _declined(one.call, answer)
         self._sort(one)
         if isinstance(one, Refused):
-            await self._session._commit()
+            await self._log.commit()
 
     async def _examine(self, valid: Valid) -> tuple[Valid | Refused, ApprovalEvent | None]:
         scope, call, hook = self._scope, valid.call, "before_call"
-        context = self._new_context(call_id=call.id)
+        context = self._new_context(call.id)
         try:
             for before in scope.before:
                 call = replace(call, arguments=copy.deepcopy(call.arguments))
@@ -123,17 +127,17 @@ class Pipeline:
                     call = replace(call, arguments=dict(arguments))
                 valid.tool.check(call.arguments)
             hook = "review"
-            valid, question = await scope.approvals.examine(valid._replace(call=call), scope.permissions, context)
+            has_concern, question = await scope.approvals.examine(call, valid.tool, scope.rules, context)
         except ArgumentError as error:
             return Refused(valid.call, valid.tool.refusal(error)), None
         except Exception as error:
             return Refused(valid.call, f"{call.name} did not run: {hook_failure(hook, error)}"), None
-        return valid, question and scope.labelled(question)
+        return valid._replace(call=call, approved=has_concern), question and scope.labelled(question)
 
     async def _ask(self, question: ApprovalEvent) -> bool | str | None:
         if not self._scope.approvals.can_ask:
             remedy = "Run it at a terminal, or in full mode." if question.every_time else "An allow rule lets it."
-            log.warning("%s did not run, since nobody can be asked: %s. %s", question.name, question.reason, remedy)
+            logger.warning("%s did not run, since nobody can be asked: %s. %s", question.name, question.reason, remedy)
             return _Unasked(f"it needs approval ({question.reason}), and nobody can be asked. Tell the user.")
         try:
             return await self._scope.approvals.ask(question)
@@ -146,14 +150,14 @@ class Pipeline:
             del execution.outcomes[id]
         if execution.failure:
             raise execution.failure
-        await self._session._commit()
+        await self._log.commit()
 
     async def _conclude(self, one: Valid, outcome: Outcome) -> Outcome:
         call = one.call
         for hook in self._scope.after:
             result = ToolResult(call.id, call.name, outcome.ok, outcome.text, outcome.files, outcome.seconds)
             try:
-                text = await threads.call(hook, call, result, self._new_context(call_id=call.id))
+                text = await threads.call(hook, call, result, self._new_context(call.id))
             except Exception as error:  # the hook may be there to hide something, so the result stays out
                 text = f"{call.name} ran, but its result was withheld: {hook_failure('after_call', error)}"
                 return Outcome(False, text, (), outcome.seconds)
@@ -180,7 +184,7 @@ class Pipeline:
         result = ToolResult(call.id, call.name, outcome.ok, text, outcome.files, outcome.seconds, whole, usage)
         self._results[call.id] = result
         self._valid.pop(call.id, None)
-        self._session._record(result)
+        self._log.record(result)
 
 
 class _Unasked(str):

@@ -3,36 +3,27 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Awaitable, Callable, Mapping
-from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 from ferrule.errors import LimitError, ToolError
 from ferrule.events import Event
 from ferrule.limits import Limits
-from ferrule.messages import ToolCall, ToolResult
 from ferrule.models import ModelSettings
 from ferrule.runtime.budget import Budget
 from ferrule.runtime.calls.approvals import Approvals
-from ferrule.runtime.rules import Permissions
+from ferrule.runtime.hooks import AfterCall, BeforeCall
+from ferrule.runtime.rules import Rules
 from ferrule.support.redaction import describe
-from ferrule.tools import Context
 
 log = logging.getLogger("ferrule")
 
 E = TypeVar("E", bound=Event)
 
-BeforeCall = Callable[[ToolCall, Context], Mapping[str, Any] | Awaitable[Mapping[str, Any] | None] | None]
-"""May return other arguments for the call, or raise `ToolError` to stop it."""
-AfterCall = Callable[[ToolCall, ToolResult, Context], str | Awaitable[str | None] | None]
-"""May return another text for the result, or raise `ToolError` to fail it."""
-AroundCall = Callable[[ToolCall], AbstractContextManager[object]]
-
 
 @dataclass(frozen=True, slots=True)
 class Scope:
-    permissions: Permissions
+    rules: Rules
     approvals: Approvals
     budget: Budget
     limits: Limits
@@ -50,7 +41,7 @@ class Scope:
             raise LimitError("The team is nested too deeply to delegate again. Do this yourself.")
         return replace(
             self,
-            permissions=self.permissions.under(lead.permissions),
+            rules=lead.rules.restricted_by(self.rules),
             approvals=lead.approvals,
             budget=Budget(self.limits.token_budget, lead.budget, call_id),
             before=self.before + lead.before,

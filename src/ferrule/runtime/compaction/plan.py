@@ -7,30 +7,30 @@ from dataclasses import replace
 from ferrule.messages import ToolResult, UserMessage
 from ferrule.runtime.compaction.summary import Summariser, clipped
 from ferrule.runtime.compaction.view import shortened, tokens_in
-from ferrule.sessions import Session
 from ferrule.sessions.entries import Compaction
+from ferrule.sessions.log import SessionLog
 
 EXCERPT_CHARS = 400
 _SUMMARY_HEADING = "Notes on what happened earlier, including any work already done on the request below:\n"
 
 
-async def compact(session: Session, summariser: Summariser, aim: int, most: int) -> Compaction | None:
+async def compact(log: SessionLog, summariser: Summariser, aim: int, most: int) -> Compaction | None:
     """Get the messages down to `aim` tokens, or at least to `most`. None if too little can be gained."""
-    messages, end = session._messages, len(session._messages)
+    messages, end = log.messages, len(log.messages)
 
     def size(plan: Compaction) -> int:
-        return tokens_in(shortened(session, plan, end))
+        return tokens_in(shortened(log, plan, end))
 
-    current = session._compaction or Compaction()
+    current = log.compaction or Compaction()
     before = size(current)
-    recent = _past_long_request(session, _recent_start(session, current.start, aim // 2), aim // 4)
+    recent = _past_long_request(log, _recent_start(log, current.start, aim // 2), aim // 4)
     plan = Compaction(current.start, current.summary, _with(current.abridged, recent, EXCERPT_CHARS))
 
     if size(plan) > aim:
         tightest = replace(plan, start=recent, abridged=((end, EXCERPT_CHARS),))
         if isinstance(messages[-1], ToolResult) and size(tightest) > most:
             recent = end  # the last step's calls are too large themselves
-        first = _first_request(session, recent, aim // 4)
+        first = _first_request(log, recent, aim // 4)
         gain = size(plan) - size(replace(plan, start=recent, summary=first))
         if gain > min(summariser.most_tokens, before // 4):
             notes = await summariser.merge(plan.summary.rpartition(_SUMMARY_HEADING)[2], messages[plan.start : recent])
@@ -45,9 +45,9 @@ async def compact(session: Session, summariser: Summariser, aim: int, most: int)
     return plan if plan.start > current.start or size(plan) < before * 0.9 else None
 
 
-def _recent_start(session: Session, earliest: int, tokens: int) -> int:
+def _recent_start(log: SessionLog, earliest: int, tokens: int) -> int:
     """Where the turns begin that stay as they are: the last one, and those before it that fit. Never at a result."""
-    messages, start = session._messages, None
+    messages, start = log.messages, None
     for place in reversed(range(earliest, len(messages))):
         tokens -= tokens_in([messages[place]])
         if start is not None and tokens < 0:
@@ -57,9 +57,9 @@ def _recent_start(session: Session, earliest: int, tokens: int) -> int:
     return earliest if start is None else start
 
 
-def _past_long_request(session: Session, start: int, tokens: int) -> int:
+def _past_long_request(log: SessionLog, start: int, tokens: int) -> int:
     """To keep part of a run is to keep its request whole. So an earlier run with a long one goes altogether."""
-    messages, task = session._messages, session._task_place(min(start + 1, len(session._messages)))
+    messages, task = log.messages, log.prompt_place(min(start + 1, len(log.messages)))
     if not 0 <= task < start or tokens_in([messages[task]]) <= tokens:
         return start
     for place in range(start, len(messages)):
@@ -68,11 +68,11 @@ def _past_long_request(session: Session, start: int, tokens: int) -> int:
     return start
 
 
-def _first_request(session: Session, start: int, tokens: int) -> str:
+def _first_request(log: SessionLog, start: int, tokens: int) -> str:
     """A conversation's opening request mostly sets the task for all that follow, so no summary may lose it."""
-    if session._task_place(min(start + 1, len(session._messages))) <= 0:
+    if log.prompt_place(min(start + 1, len(log.messages))) <= 0:
         return ""  # it stays anyway
-    return f"The user's first request:\n{clipped(session._messages[0].text, tokens)}\n\n"
+    return f"The user's first request:\n{clipped(log.messages[0].text, tokens)}\n\n"
 
 
 def _with(abridged: tuple[tuple[int, int], ...], end: int, length: int) -> tuple[tuple[int, int], ...]:

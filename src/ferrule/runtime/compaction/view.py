@@ -7,30 +7,30 @@ from dataclasses import replace
 
 from ferrule.messages import END_OF_SUMMARY, AssistantMessage, File, Message, ToolResult, UserMessage
 from ferrule.runtime.paging import cut
-from ferrule.sessions import Session
 from ferrule.sessions.entries import Compaction
+from ferrule.sessions.log import SessionLog
 
 BYTES_PER_TOKEN = 3
 """A little high for English, and about right for code and Chinese."""
 _TOKENS_PER_MESSAGE, _TOKENS_PER_BINARY_FILE = 4, 1000
 
 
-def visible(session: Session) -> Sequence[Message]:
+def visible(log: SessionLog) -> Sequence[Message]:
     """Between compactions this only grows, and holds the same objects, so nothing is encoded twice."""
-    if (compaction := session._compaction) is None:
-        return session.messages
-    known, head = session.conversation.memo.get(visible, (None, ()))
+    if (compaction := log.compaction) is None:
+        return tuple(log.messages)
+    known, head = log.conversation.memo.get(visible, (None, ()))
     if known is not compaction:
-        head = shortened(session, compaction, session._compacted_at)
-        session.conversation.memo[visible] = compaction, head
-    return (*head, *session._messages[session._compacted_at :])
+        head = shortened(log, compaction, log.compacted_at)
+        log.conversation.memo[visible] = compaction, head
+    return (*head, *log.messages[log.compacted_at :])
 
 
-def shortened(session: Session, compaction: Compaction, end: int) -> list[Message]:
-    messages, start = session._messages, compaction.start
+def shortened(log: SessionLog, compaction: Compaction, end: int) -> list[Message]:
+    messages, start = log.messages, compaction.start
     head: list[Message] = []
     if start:
-        task = session._task_place(min(start + 1, end))
+        task = log.prompt_place(min(start + 1, end))
         head, start = [_with_summary(messages[task] if task >= 0 else None, compaction.summary)], max(start, task + 1)
     return head + [_abridged(messages[place], place, compaction) for place in range(start, end)]
 

@@ -11,7 +11,7 @@ from ferrule.messages import AssistantMessage
 from ferrule.models import Model, Request
 from ferrule.runtime.budget import Budget
 from ferrule.runtime.compaction.view import tokens_in, tokens_in_text, visible
-from ferrule.sessions import Session
+from ferrule.sessions.log import SessionLog
 
 FULL_AT, AIM = 0.8, 0.5
 """Shares of the context. Aiming well below full keeps compactions, which cost the prompt cache, rare."""
@@ -22,9 +22,9 @@ _STATED_SIZE = re.compile(
 
 
 class Window:
-    def __init__(self, session: Session, model: Model, known: Model) -> None:
+    def __init__(self, log: SessionLog, model: Model, known: Model) -> None:
         """`model` writes the summaries, and `known` is the same model unwrapped, which has the profile."""
-        self._session, self._model, self._known = session, model, known
+        self._log, self._model, self._known = log, model, known
         self._counted, self._tokens = -1, 0
         self._learned = (Window, known.name)
 
@@ -34,8 +34,8 @@ class Window:
 
     def tokens(self, request: Request) -> int:
         """The provider's count at the last reply, plus an estimate of what came since."""
-        messages = self._session._messages
-        since = max(self._counted, self._session._compacted_at)
+        messages = self._log.messages
+        since = max(self._counted, self._log.compacted_at)
         for place in reversed(range(since, len(messages))):
             if isinstance(message := messages[place], AssistantMessage) and message.usage.input_tokens:
                 self._tokens = message.usage.input_tokens + tokens_in(messages[place:])
@@ -53,7 +53,7 @@ class Window:
         from ferrule.runtime.compaction.plan import compact
         from ferrule.runtime.compaction.summary import Summariser
 
-        session, used, size = self._session, self.tokens(request), self._size(request)
+        log, used, size = self._log, self.tokens(request), self._size(request)
         if size is None or (overflow and used <= _room(size, request)):
             size = used  # the provider has just shown that this is too much
         if overflow and (stated := _STATED_SIZE.search(str(overflow))):
@@ -62,17 +62,17 @@ class Window:
         scale = used / max(fixed + tokens_in(request.messages), 1)
         most = max(int(_room(size, request) / scale) - fixed, 0)
         aim = max(int(most * AIM / FULL_AT), 200)
-        plan = await compact(session, Summariser(self._model, request, budget, aim), aim, most)
+        plan = await compact(log, Summariser(self._model, request, budget, aim), aim, most)
         if plan is None:
             return None
         if overflow:
-            session.conversation.memo[self._learned] = size
-        session._record(plan)
-        self._counted, self._tokens = len(session._messages), int((fixed + tokens_in(visible(session))) * scale)
+            log.conversation.memo[self._learned] = size
+        log.record(plan)
+        self._counted, self._tokens = len(log.messages), int((fixed + tokens_in(visible(log))) * scale)
         return CompactionEvent(used, self._tokens)
 
     def _size(self, request: Request) -> int | None:
-        learned: int | None = self._session.conversation.memo.get(self._learned)
+        learned: int | None = self._log.conversation.memo.get(self._learned)
         return learned or request.settings.context_size or self._known.profile.context_size
 
 

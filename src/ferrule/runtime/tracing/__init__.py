@@ -10,23 +10,23 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from ferrule.messages import UserMessage
     from ferrule.models import Model
-    from ferrule.runtime.tracing.spans import RunTrace as RunTrace
+    from ferrule.runtime.hooks import Hooks
     from ferrule.sessions import Session
 
 
-def begin(
+def hooks(
     agent_name: str, model: Model, session: Session, instructions: str, prompt: UserMessage | None
-) -> RunTrace | None:
-    """The trace of one run, or None if nothing would record it."""
+) -> tuple[Hooks, ...]:
+    """The hooks that trace one run. There are none if nothing would record it."""
     if "opentelemetry.trace" not in sys.modules:
-        return None
+        return ()
     import opentelemetry.trace as api
 
     if isinstance(api.get_tracer_provider(), (api.ProxyTracerProvider, api.NoOpTracerProvider)):
-        return None  # the MCP library imports the API whether or not anyone listens
+        return ()  # the MCP library imports the API whether or not anyone listens
     from ferrule.runtime.tracing.spans import RunTrace
 
-    return RunTrace(agent_name, model, session, instructions, prompt)
+    return (RunTrace(agent_name, model, session, instructions, prompt).hooks(),)
 
 
 def export_from_environment() -> AbstractContextManager[object]:

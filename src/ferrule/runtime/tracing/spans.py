@@ -28,9 +28,10 @@ from ferrule.events import (
 )
 from ferrule.messages import RawCall, ToolCall, Usage, UserMessage
 from ferrule.models import Finish, Model, Part, Request
-from ferrule.models.base import WrapperModel
+from ferrule.runtime.hooks import Hooks
 from ferrule.runtime.tracing import content
 from ferrule.sessions import Session
+from ferrule.tools import Context
 from ferrule.version import __version__
 
 T = TypeVar("T")
@@ -60,7 +61,10 @@ class RunTrace:
         self._announced: dict[str, ToolCallEvent] = {}
         self._calls: dict[str, _Call] = {}
 
-    async def watch(self, events: AsyncGenerator[Event, None]) -> AsyncGenerator[Event, None]:
+    def hooks(self) -> Hooks:
+        return Hooks(around_run=self._around_run, around_request=self._around_request, around_call=self._around_call)
+
+    async def _around_run(self, events: AsyncGenerator[Event, None], _: Context) -> AsyncGenerator[Event, None]:
         """Pass a run's events on, inside its span."""
         attributes = _model_attributes(self._model) | {"gen_ai.agent.name": self._name or None}
         span = self._span = self._start("invoke_agent", self._name, attributes)
@@ -93,12 +97,8 @@ class RunTrace:
             if span.is_recording():
                 span.end()
 
-    def wrap(self, model: Model) -> Model:
-        """The model, with a span for each request."""
-        return _TracedModel(model, self)
-
     @contextmanager
-    def around_call(self, call: ToolCall) -> Iterator[None]:
+    def _around_call(self, call: ToolCall) -> Iterator[None]:
         """Enter this in the call's own task, round the tool's code."""
         running = self._calls[call.id] = _Call(self._start_call(call.id, call.name, call.arguments))
         try:
@@ -110,7 +110,7 @@ class RunTrace:
         finally:
             running.ended = time.time_ns()
 
-    async def _chat(self, model: Model, request: Request) -> AsyncGenerator[Part, None]:
+    async def _around_request(self, model: Model, request: Request) -> AsyncGenerator[Part, None]:
         attributes = _model_attributes(model) | _request_attributes(request)
         kind = SpanKind.INTERNAL if model.name.startswith("local:") else SpanKind.CLIENT
         span = self._start("chat", attributes["gen_ai.request.model"], attributes, kind)
@@ -189,14 +189,6 @@ class RunTrace:
             span.set_attribute("error.type", kind)
             # An error's text often quotes a prompt or an argument.
             span.set_status(StatusCode.ERROR, content.clean(text) if self._captures else None)
-
-
-class _TracedModel(WrapperModel):
-    def __init__(self, inner: Model, run: RunTrace) -> None:
-        self.inner, self._run = inner, run
-
-    def stream(self, request: Request) -> AsyncGenerator[Part, None]:
-        return self._run._chat(self.inner, request)
 
 
 def _current(span: Span) -> AbstractContextManager[Span]:

@@ -6,13 +6,14 @@ import os
 from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
 
-from ferrule.agents.hosting import Choice
-from ferrule.agents.jobs import Job, Runner, Terms
+from ferrule.agents.choice import Choice
+from ferrule.agents.jobs import Job, Runner
 from ferrule.errors import StoreError
 from ferrule.events import DoneEvent, Event, ReasoningEvent, RetractEvent, TextEvent, ToolCallEvent
 from ferrule.messages import AssistantMessage, Message, UserMessage
 from ferrule.models.reply import Reply
 from ferrule.runtime.output import Output
+from ferrule.runtime.run import Run
 from ferrule.server.gateway.outbox import Outbox
 from ferrule.server.gateway.turn import Turn
 from ferrule.server.site import Site
@@ -30,16 +31,16 @@ async def run_agent(
         )
     if not isinstance(prompt := messages[-1], UserMessage):
         raise turn.invalid("messages", "an agent answers the user. End with a user message.")
-    terms = Terms(turn.instructions, turn.settings, output)
-    agent = terms.laid_over(await site.host.agent(choice := Choice(turn.model)))
-    outbox.holds_text = agent._output is not None
+    choice = Choice(turn.model, instructions=turn.instructions, settings=turn.settings, output=output)
+    config = await site.host.config(choice)
+    outbox.holds_text = config.output is not None
     if site.workers:
-        job = Job(choice, f"completion-{os.urandom(12).hex()}", prompt.text, prompt.files, terms)
+        job = Job(choice, f"completion-{os.urandom(12).hex()}", prompt.text, prompt.files, can_wait=False)
         events = _submitted(site.workers.runner, site.store, job, messages[:-1])
     else:
-        events = agent.stream(prompt.text, session=Session(messages[:-1]), attachments=prompt.files)
+        events = Run(config, Session(messages[:-1])).stream(prompt.text, prompt.files)
 
-    step, thoughts = Reply(agent.limits.max_reply_size), []
+    step, thoughts = Reply(config.limits.max_reply_size), []
     async with aclosing(events):
         async for event in events:
             if event.agent:
@@ -51,7 +52,7 @@ async def run_agent(
                 remark = "" if outbox.holds_text else said.text.rstrip()
                 outbox.settle(event.text if isinstance(event, DoneEvent) else remark, said.reasoning)
                 thoughts += [said.reasoning] if said.reasoning else []
-                step = Reply(agent.limits.max_reply_size)
+                step = Reply(config.limits.max_reply_size)
     assert isinstance(event, DoneEvent)
     return AssistantMessage(event.text, (), "\n\n".join(thoughts), usage=event.usage, finish_reason=event.finish_reason)
 

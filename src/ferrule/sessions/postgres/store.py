@@ -9,8 +9,9 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from ferrule.errors import ConfigError
+from ferrule.sessions.journal import Stored
 from ferrule.sessions.rows import DamagedSession, RowStore, restore
-from ferrule.sessions.store import SessionInfo, Store, Stored
+from ferrule.sessions.store import SessionInfo, Store
 from ferrule.sessions.summary import Summary
 from ferrule.support.packages import how_to_install
 

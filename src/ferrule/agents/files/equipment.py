@@ -1,31 +1,23 @@
-"""Turn an agent file into an `Agent`. What it names and ferrule lacks is reported, and the rest works."""
+"""Find the tools, skills and members that agent files name. What is missing is reported, and the rest works."""
 
 from __future__ import annotations
 
 import logging
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import replace
+from collections.abc import Iterable, Iterator
 from fnmatch import fnmatchcase
-from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from ferrule.agents.agent import Agent
 from ferrule.agents.files.definition import AgentFile
 from ferrule.agents.files.shelf import Shelf, skill_tools
 from ferrule.agents.files.skills import Skill
 from ferrule.builtins import SHIPPED
 from ferrule.catalog.library import Library
-from ferrule.catalog.models import Confirm, choose_model
 from ferrule.catalog.selection import RemoteSelection
 from ferrule.catalog.settings import Settings
 from ferrule.catalog.tools import Resolver, as_path
 from ferrule.errors import ConfigError
-from ferrule.limits import Limits
-from ferrule.models import Model, ModelSettings
-from ferrule.runtime.rules import tighter
-from ferrule.runtime.team import Member
 from ferrule.support.home import expand_user
 from ferrule.support.redaction import redact
 from ferrule.support.yaml_file import Entry, fold, suggestion
@@ -46,89 +38,30 @@ class _Plan(NamedTuple):
     problems: list[Unavailable]
 
 
-class Builder:
-    """One for a lead and its whole team, which share the library's toolsets and servers."""
+class Equipment:
+    """One for a lead and its whole team."""
 
-    def __init__(
-        self,
-        settings: Settings,
-        shelf: Shelf,
-        library: Library,
-        limits: Limits,
-        confirm: Confirm | None = None,
-        finish: Callable[[Agent], Agent] = lambda agent: agent,
-    ) -> None:
-        """`finish` gets each agent that is built, members too."""
-        self._settings, self._shelf, self._library, self._limits = settings, shelf, library, limits
-        self._resolver, self._confirm = Resolver(settings.workspace, limits, library), confirm
-        self._finish = finish
+    def __init__(self, settings: Settings, shelf: Shelf, library: Library, resolver: Resolver) -> None:
+        self._settings, self._shelf, self._library, self._resolver = settings, shelf, library, resolver
         self._plans: dict[Path, _Plan] = {}
 
-    def lead(self, file: AgentFile, given: Mapping[str, Any]) -> Agent:
-        """`given` are `Agent`'s keywords, which are laid over the file's."""
-        settings, given = self._settings, {key: value for key, value in given.items() if value is not None}
-        mode, team = given.pop("mode", settings.mode), _as_list(given.pop("team", ()))
-        extra, instructions = _as_list(given.pop("tools", ())), given.pop("instructions", "")
+    def members(self, file: AgentFile) -> list[AgentFile]:
         self._plan([file])
-        named = self._named(team, but=file)
-        own = self._keywords(file, named)
-        own["tools"] += self._resolver.toolsets(one for one in extra if not isinstance(one, Agent))
-        own["tools"] += [one for one in extra if isinstance(one, Agent)]
-        own["team"] += [one for one in team if not isinstance(one, str | Path)]
-        own["instructions"] = "\n\n".join(filter(None, [file.instructions, instructions]))
-        own["mode"] = tighter(mode or "auto", file.mode) if file.mode else mode
-        own["settings"] = ModelSettings(**{**settings.model_settings, **file.model_settings})
-        for rule in ("allow", "ask", "deny"):
-            own[rule] = [*getattr(settings, rule), *own.get(rule, ()), *_as_list(given.pop(rule, ()))]
-        return self._finish(Agent(given.pop("model", None) or self.model(file), **own | given))
+        return self._plans[file.path].members
 
-    def team(self, names: Iterable[str]) -> list[Member]:
-        """For a lead that has no file."""
-        return self._members(self._named(names))
-
-    def model(self, file: AgentFile, base_url: str | None = None) -> Model | None:
-        try:
-            return choose_model(self._settings, file.model, base_url, None, self._confirm) if file.model else None
-        except ConfigError as error:
-            raise ConfigError(f"{file.path}, model: {error}") from None
-
-    def _member(self, file: AgentFile) -> Agent:
-        """With no model settings of its own, it gets its lead's along with the model."""
-        has_own = file.model or file.model_settings
-        settings = ModelSettings(**{**self._settings.model_settings, **file.model_settings}) if has_own else None
-        return self._finish(Agent(self.model(file), settings=settings, **self._keywords(file)))
-
-    def _keywords(self, file: AgentFile, more_members: Iterable[AgentFile] = ()) -> dict[str, Any]:
-        for warning in file.warnings:
-            log.warning("%s", warning)
-        plan = self._plans[file.path]
-        team = self._members([*more_members, *plan.members])
-        search = self._settings.tool_search if file.tool_search is None else file.tool_search
-        return {
-            "name": file.name,
-            "description": file.description,
-            "instructions": file.instructions,
-            "tools": [*self._toolsets(file, bool(team)), *self._skills(file), *map(placeholder, plan.problems)],
-            "team": team,
-            "mode": file.mode,
-            "ask": file.ask,
-            "deny": file.deny,
-            "limits": replace(self._limits, **file.limits),
-            "tool_search": search or None,
-            "use_when": self._settings.use_when,
-        }
-
-    def _members(self, files: Iterable[AgentFile]) -> list[Member]:
-        first: dict[str, AgentFile] = {}
-        for file in files:
-            first.setdefault(file.name, file)
-        return [Member(file.name, file.description, partial(self._member, file)) for file in first.values()]
-
-    def _named(self, team: Iterable[object], but: AgentFile | None = None) -> list[AgentFile]:
+    def agents_named(self, names: Iterable[str | Path], but: AgentFile | None) -> list[AgentFile]:
         """Members that the user typed, so one that is missing is an error."""
-        files = [file for name in team if isinstance(name, str | Path) for file in self._agents(name, None, but)]
+        files = [file for name in names for file in self._agents(name, None, but)]
         self._plan(files)
         return files
+
+    def toolsets(self, file: AgentFile, *, has_team: bool) -> list[Toolset]:
+        """The file's tools and skills, with a placeholder for each thing that it names in vain."""
+        for warning in file.warnings:
+            log.warning("%s", warning)
+        self._plan([file])
+        problems = map(placeholder, self._plans[file.path].problems)
+        return [*self._toolsets(file, has_team), *self._skills(file), *problems]
 
     def _agents(self, name: str | Path, start: Path | None, but: AgentFile | None) -> list[AgentFile]:
         if str(name).lower() in _EVERY:
@@ -210,7 +143,3 @@ def _is_unknown(toolset: Toolset) -> bool:
 
 def _problem(entry: Entry, reason: str) -> Unavailable:
     return Unavailable(redact(entry.text()), str(entry.fault(reason)), entry.source.name)
-
-
-def _as_list(given: Any) -> list[Any]:
-    return [given] if isinstance(given, str) or not isinstance(given, Iterable) else list(given)

@@ -1,0 +1,218 @@
+"""Turn a `RunSpec` into an `Agent`. The command line, the server, the workers and `load_agent` all build theirs here.
+
+What the user asks for wins over the agent's file, which wins over the settings. A file's rules can only restrict.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import os
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import ferrule.support.threads as threads
+from ferrule.agents.agent import Agent
+from ferrule.agents.files.definition import AgentFile
+from ferrule.agents.files.equipment import Equipment
+from ferrule.agents.files.shelf import Shelf, with_shipped
+from ferrule.agents.spec import RunSpec
+from ferrule.catalog.library import Library
+from ferrule.catalog.models import Confirm, choose_model
+from ferrule.catalog.settings import Settings, load_settings
+from ferrule.catalog.tools import Resolver
+from ferrule.errors import ConfigError
+from ferrule.limits import Limits
+from ferrule.models import Model, ModelSettings
+from ferrule.runtime.config import AgentConfig, Briefer
+from ferrule.runtime.rules import Rules
+from ferrule.runtime.team import Member, Team
+from ferrule.runtime.toolbox import list_each
+from ferrule.support.home import expand_user, home
+from ferrule.tools import Toolset
+from ferrule.tools.toolset import Group
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Frontend:
+    """What a program that faces a user adds to its agents. The library adds nothing."""
+
+    note: Callable[[str], object] | None = None
+    confirm_download: Confirm | None = None
+    open_url: Callable[[str], object] | None = None
+    """For logging in to an MCP server."""
+    brief: Briefer | None = None
+
+
+class Builder:
+    """All the agents that it builds share its toolsets and servers."""
+
+    def __init__(self, settings: Settings, limits: Limits, frontend: Frontend | None = None) -> None:
+        self.settings, self.limits, self._frontend = with_shipped(settings), limits, frontend or Frontend()
+        self.shelf, self.library = Shelf(self.settings), Library(self.settings, limits, self._frontend.open_url)
+        self.resolver = Resolver(settings.workspace, limits, self.library)
+
+    def agent(
+        self, spec: RunSpec, file: AgentFile | None = None, *, prepare: Callable[[], object] | None = None, **given: Any
+    ) -> Agent:
+        """`given` are keywords of `Agent`: `tools` and `team` add to the spec's, and the others replace it.
+
+        `prepare` is called as late as can be, so that a mistake in the spec need not wait for a model's download.
+        """
+        file = file or (self.shelf.agent(spec.agent) if spec.agent else None)
+        settings, named = self.model_settings(spec, file), spec.tools
+        if spec.schema:
+            from ferrule.runtime.output import read_schema
+
+            given["output"] = read_schema(spec.schema)
+        if file and self._means_skills(named):  # they join the file's skills in one toolset
+            named = tuple(one for one in named if one != "skill")
+            file = replace(file, skills=(*file.skills, *(one.literal("*") for one in file.skills[:1])))
+        equipment = Equipment(self.settings, self.shelf, self.library, self.resolver)
+        team = self._team(equipment, file, [*spec.team, *_as_list(given.pop("team", ()))])
+        extra = _as_list(given.pop("tools", ()))
+        tools = [
+            *(equipment.toolsets(file, has_team=bool(team)) if file else ()),
+            *self.resolver.toolsets(one for one in extra if not isinstance(one, Agent)),
+            *self.named_tools(named),
+            *(one for one in extra if isinstance(one, Agent)),
+        ]
+        model = given.pop("model", None) or (file and self._model_in(file))
+        if prepare:
+            prepare()
+        if not (file or tools):
+            tools = [*self.default_tools(guided=bool(model and model.is_guided(settings)))]
+        file = file or AgentFile(
+            name="agent", path=Path(), instructions="" if spec.instructions else self.settings.instructions
+        )
+        given = {"model": model, "settings": settings, "tools": tools, "team": team} | given
+        return self._assemble(spec, file, self.rules(spec).restricted_by(file.rules), **given)
+
+    def model(self, spec: RunSpec) -> Model:
+        """Nothing is contacted or downloaded yet."""
+        if spec.agent and not spec.model and (own := self._model_in(self.shelf.agent(spec.agent), spec.base_url)):
+            return own
+        return choose_model(self.settings, spec.model, spec.base_url or None, None, self._frontend.confirm_download)
+
+    def rules(self, spec: RunSpec) -> Rules:
+        return spec.rules.over(self.settings.rules)
+
+    def model_settings(self, spec: RunSpec, file: AgentFile | None = None) -> ModelSettings:
+        given = dict(spec.settings)
+        if (name := given.get("prompt_template")) is not None:
+            given["prompt_template"] = self.settings.prompt_templates.get(name) or _read_template(name)
+        return ModelSettings(**{**self.settings.model_settings, **(file.model_settings if file else {}), **given})
+
+    def named_tools(self, entries: Iterable[str]) -> list[Toolset]:
+        """Blocks while each is listed, and raises if one has no tool."""
+        if toolsets := self.toolsets(entries):
+            threads.wait_for(_require_tools(toolsets))
+        return toolsets
+
+    def toolsets(self, entries: Iterable[str]) -> list[Toolset]:
+        """As the resolver's, and `skill` stands for the user's skills."""
+        entries = tuple(entries)
+        if not self._means_skills(entries):
+            return self.resolver.toolsets(entries)
+        if not (skills := self.shelf.own_skill_tools()):
+            raise ConfigError(f"There is no skill. Save one as {home() / 'skills' / 'NAME' / 'SKILL.md'}.")
+        return [*self.resolver.toolsets(one for one in entries if one != "skill"), *skills]
+
+    def default_tools(self, *, guided: bool) -> list[Toolset]:
+        """What a run has if no tool is named. Blocks while the user's files load."""
+        if guided and self._frontend.note and (self.library.remote or self.settings.tools):
+            self._frontend.note("A guided model gets only your own tools and calculate. Name others with -t.")
+        return [*self.library.by_default(guided=guided), *(() if guided else self.shelf.own_skill_tools())]
+
+    def with_all_default_tools(self, spec: RunSpec, config: AgentConfig) -> AgentConfig | None:
+        """For MCP clients, which bring their own model. None unless a guided model narrowed the default tools."""
+        if spec.agent or spec.tools or not (config.model and config.model.is_guided(config.settings)):
+            return None
+        team = [one for one in config.toolbox.toolsets if isinstance(one, Team)]
+        return config.replace(toolbox=config.toolbox.holding([*self.default_tools(guided=False), *team]))
+
+    def _team(self, equipment: Equipment, lead: AgentFile | None, entries: list[Any]) -> list[Member | Agent]:
+        """`entries` are names, paths and agents that the user adds to the members in the lead's file."""
+        named = equipment.agents_named((one for one in entries if isinstance(one, str | Path)), but=lead)
+        first: dict[str, AgentFile] = {}
+        for file in [*named, *(equipment.members(lead) if lead else ())]:
+            first.setdefault(file.name, file)
+        members = [Member(one.name, one.description, partial(self._member, equipment, one)) for one in first.values()]
+        return [*members, *(one for one in entries if not isinstance(one, str | Path))]
+
+    def _member(self, equipment: Equipment, file: AgentFile) -> Agent:
+        """With no model or model settings of its own, it gets its lead's. Its lead's rules apply when it runs."""
+        spec, team = RunSpec(), self._team(equipment, file, [])
+        settings = self.model_settings(spec, file) if file.model or file.model_settings else None
+        tools = equipment.toolsets(file, has_team=bool(team))
+        given = {"model": self._model_in(file), "settings": settings, "tools": tools, "team": team}
+        return self._assemble(spec, file, file.rules, **given)
+
+    def _assemble(self, spec: RunSpec, file: AgentFile, rules: Rules, **given: Any) -> Agent:
+        use_when = {name: list(hints) for name, hints in self.settings.use_when.items()}
+        for name, hint in spec.use_when:
+            use_when.setdefault(name, []).append(hint)
+        keywords: dict[str, Any] = {
+            "name": file.name,
+            "description": file.description,
+            "instructions": "\n\n".join(filter(None, [file.instructions, spec.instructions])),
+            "limits": replace(self.limits, **{**file.limits, **spec.limits}),
+            "tool_search": (self.settings.tool_search if file.tool_search is None else file.tool_search) or None,
+            "use_when": use_when,
+        }
+        agent = Agent(**keywords | rules.stated() | given)
+        agent.config = agent.config.replace(brief=self._frontend.brief)
+        return agent
+
+    def _model_in(self, file: AgentFile, base_url: str = "") -> Model | None:
+        if not file.model:
+            return None
+        try:
+            return choose_model(self.settings, file.model, base_url or None, None, self._frontend.confirm_download)
+        except ConfigError as error:
+            raise ConfigError(f"{file.path}, model: {error}") from None
+
+    def _means_skills(self, entries: tuple[str, ...]) -> bool:
+        return "skill" in entries and "skill" not in self.settings.toolsets
+
+
+def load_agent(name_or_path: str | os.PathLike[str], **options: Any) -> Agent:
+    """The agent of that id, or in that Markdown file, under the user's settings.
+
+    `options` are `Agent`'s keywords. `tools`, `team`, `instructions` and the rules add to the file's, the tighter
+    `mode` holds, and the others replace the file's. `team` also takes names.
+    """
+    given = {name: value for name, value in options.items() if value is not None}
+    settings = load_settings(expand_user(given["workspace"]) if given.get("workspace") else None)
+    builder = Builder(settings, given.get("limits") or Limits(**settings.limits))
+    rules = Rules.read(**{name: given.pop(name) for name in ("mode", "allow", "ask", "deny") if name in given})
+    spec = RunSpec(instructions=given.pop("instructions", ""), rules=rules)
+    return builder.agent(spec, builder.shelf.agent(name_or_path), **given)
+
+
+async def _require_tools(toolsets: list[Toolset]) -> None:
+    each = await asyncio.gather(*(list_each([toolset]) for toolset in toolsets))
+    for toolset, listings in zip(toolsets, each, strict=True):
+        if not any(tools for _, tools, _ in listings):
+            await Group(toolsets).aclose()
+            reasons = [f"{one.name} is unavailable: {one.reason}" for _, _, problems in listings for one in problems]
+            source = listings[0][0].source if listings else ""
+            raise ConfigError("\n".join(reasons) or f"{source or toolset.name} offers no tool. Remove its -t.")
+
+
+def _read_template(path: str) -> str:
+    try:
+        text = expand_user(path).read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise ConfigError(f"Cannot read the prompt template {path}: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise ConfigError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    if not text.strip():
+        raise ConfigError(f"The prompt template {path} is empty.")
+    return text
+
+
+def _as_list(given: Any) -> list[Any]:
+    return [given] if isinstance(given, str) or not isinstance(given, Iterable) else list(given)

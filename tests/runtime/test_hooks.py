@@ -1,0 +1,45 @@
+from contextlib import contextmanager
+
+from ferrule import Agent
+from ferrule.runtime.hooks import Hooks
+from ferrule.testing import ScriptedModel, call
+from tests.helpers import add
+
+
+def noting(name, seen):
+    async def around_run(events, context):
+        seen.append(f"{name} run of {context.agent}")
+        async for event in events:
+            yield event
+
+    def around_request(model, request):
+        seen.append(f"{name} request")
+        return model.stream(request)
+
+    @contextmanager
+    def around_call(made):
+        seen.append(f"{name} enters {made.name}")
+        yield
+        seen.append(f"{name} leaves {made.name}")
+
+    return Hooks(around_run=around_run, around_request=around_request, around_call=around_call)
+
+
+async def test_the_last_hooks_are_the_outermost():
+    seen, agent = [], Agent(ScriptedModel([call("add", a=2, b=3), "5"]), tools=[add], name="adder")
+    agent.config = agent.config.replace(hooks=(noting("inner", seen), noting("outer", seen)))
+
+    assert (await agent.run("Add.")).text == "5"
+    assert seen == [
+        *("outer run of adder", "inner run of adder", "outer request", "inner request"),
+        *("outer enters add", "inner enters add", "inner leaves add", "outer leaves add"),
+        *("outer request", "inner request"),
+    ]
+
+
+async def test_a_call_that_is_refused_reaches_no_hook_around_calls():
+    seen, agent = [], Agent(ScriptedModel([call("add", a=2, b=3), "No."]), tools=[add], deny=["add"])
+    agent.config = agent.config.replace(hooks=(noting("only", seen),))
+
+    assert not (await agent.run("Add.")).tool_results[0].ok
+    assert seen == ["only run of agent", "only request", "only request"]
