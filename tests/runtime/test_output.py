@@ -206,7 +206,7 @@ def test_a_schema_file_is_read_as_people_save_it(tmp_path, name, data):
         (b'{"type": null, "properties": {}}', "line 1.*Give a type"),
         (b'{"name": "Ada"}', "not a JSON Schema"),
         (b'{"properties": {"a": {"type": "txt"}}}', r"s\.json: properties\.a\.type"),
-        ('{"type": "string"}'.encode("utf-16"), "UTF-8"),
+        (b"\x89PNG\r\n\x1a\n\0", "UTF-8"),
     ],
 )
 def test_a_bad_schema_file_names_the_cause(tmp_path, data, cause):

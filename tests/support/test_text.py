@@ -90,6 +90,12 @@ def test_a_declared_charset_is_honoured(data, declared, text):
     assert decode(data, declared) == text
 
 
+def test_one_broken_byte_spoils_only_itself():
+    text = "会议定于下周三上午十点举行。"
+
+    assert decode(text.encode() + b"\xff" + text.encode()) == f"{text}\ufffd{text}"
+
+
 def test_utf8_does_not_load_the_detector():
     code = "from ferrule.support.text import *; import sys; decode('é'.encode()); sys.exit('chardet' in sys.modules)"
 

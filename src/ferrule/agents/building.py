@@ -31,6 +31,7 @@ from ferrule.runtime.rules import Rules
 from ferrule.runtime.team import Member, Team
 from ferrule.runtime.toolbox import list_each
 from ferrule.support.home import expand_user, home
+from ferrule.support.yaml_file import read_text
 from ferrule.tools import Toolset
 from ferrule.tools.toolset import Group
 
@@ -203,12 +204,8 @@ async def _require_tools(toolsets: list[Toolset]) -> None:
 
 
 def _read_template(path: str) -> str:
-    try:
-        text = expand_user(path).read_text(encoding="utf-8-sig")
-    except OSError as error:
-        raise ConfigError(f"Cannot read the prompt template {path}: {error.strerror}.") from None
-    except UnicodeDecodeError:
-        raise ConfigError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    if (text := read_text(expand_user(path))) is None:
+        raise ConfigError(f"Cannot read the prompt template {path}: No such file or directory.")
     if not text.strip():
         raise ConfigError(f"The prompt template {path} is empty.")
     return text

@@ -73,7 +73,7 @@ class _Worker(threading.Thread, Generic[T]):
     def abandon(self, timeout: float) -> list[T | ConfigError]:
         """The results so far, and one for the file that is stuck, if any is."""
         self._abandoned = True
-        results, frame = list(self._results), sys._current_frames().get(self.ident or 0)
+        results, frame = list(self._results), sys._current_frames().get(self.ident or 0)  # noqa: SLF001
         if len(results) == len(self._paths):
             return results
         path = self._paths[len(results)]

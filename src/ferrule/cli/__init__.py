@@ -54,7 +54,7 @@ def _exit(status: int) -> NoReturn:
     """Python joins threads before it runs exit handlers, and an abandoned tool may have left one that never ends."""
 
     def give_up() -> None:
-        atexit._run_exitfuncs()
+        atexit._run_exitfuncs()  # noqa: SLF001
         os._exit(status)
 
     timer = threading.Timer(0.5, give_up)

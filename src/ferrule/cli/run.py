@@ -30,6 +30,7 @@ from ferrule.runtime.calls.approvals import Approver, answer_later
 from ferrule.runtime.run import Run
 from ferrule.sessions import Session, open_store
 from ferrule.support.home import expand_user
+from ferrule.support.text import decode
 
 WAITING = 3
 
@@ -154,6 +155,9 @@ def _piped_input(terminal: Terminal) -> str:
     hint = threading.Timer(2, terminal.note, ["Waiting for standard input to end. If there is none, add < /dev/null."])
     hint.start()
     try:
-        return sys.stdin.buffer.read().decode("utf-8-sig", "replace").strip()
+        text = decode(sys.stdin.buffer.read())
     finally:
         hint.cancel()
+    if text is None:
+        raise ConfigError("The piped input is not text. Save it as a file, and give that with --attach.")
+    return text.strip()

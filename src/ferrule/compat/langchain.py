@@ -46,7 +46,7 @@ def from_langchain(value: Any) -> Tool:
             raise ToolError(str(error)) from error
         except NotImplementedError:
             # A subclass must define `_run`, so one that is only async makes it raise this.
-            if hasattr(value, "coroutine") or type(value)._arun is BaseTool._arun:
+            if hasattr(value, "coroutine") or type(value)._arun is BaseTool._arun:  # noqa: SLF001
                 raise
             return awaited(_context_, **arguments)
 
@@ -62,7 +62,7 @@ def _parameters(tool: Any) -> tuple[dict[str, Any], dict[str, bool]]:
         return tool.args_schema, {}
     if isinstance(tool, tools.Tool) and tool.args_schema is None:  # it takes one string
         return {"properties": tool.args, "required": list(tool.args), "additionalProperties": False}, {}
-    whole, is_injected = tool.get_input_schema(), tools.base._is_injected_arg_type
+    whole, is_injected = tool.get_input_schema(), tools.base._is_injected_arg_type  # noqa: SLF001
     hints = tools.base.get_all_basemodel_annotations(whole)
     hidden = {name: field for name, field in fields_of(whole).items() if is_injected(hints.get(name, object))}
     given = [name for name in hidden if not is_injected(hints[name], tools.InjectedToolCallId)]

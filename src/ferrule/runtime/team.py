@@ -44,7 +44,7 @@ class Member:
 
     async def answer(self, instruction: str, context: Context) -> str:
         """Its session is kept under the id of the call, so a second try resumes it and repeats nothing."""
-        if not isinstance(lead := context._run, Run):
+        if not isinstance(lead := context._run, Run):  # noqa: SLF001 - a member shares more of the run than a tool may
             raise ToolError(f"{self.name} can be called only from an agent's run.")
         context.set_timer(False)  # its own steps and calls have their limits
         try:

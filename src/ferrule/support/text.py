@@ -5,12 +5,12 @@ from __future__ import annotations
 import codecs
 import io
 import re
-from contextlib import suppress
 from typing import BinaryIO
 
 SAMPLE_BYTES = 256_000
 """Only so much is looked at, so a large file costs no more, and one that is read in pages reads as it does whole."""
 BOM = "\ufeff"
+_ASCII = bytes(range(128))
 _MARKS = {codecs.BOM_UTF8: "utf-8", codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
 # Servers that name one of these mostly use the larger set, and browsers read them so.
 _MEANT = {"ascii": "cp1252", "iso8859-1": "cp1252", "euc_kr": "cp949", "shift_jis_2004": "cp932"}
@@ -53,9 +53,9 @@ def _named(charset: str) -> str | None:
 
 
 def _detected(sample: bytes) -> str | None:
-    is_whole = len(sample) < SAMPLE_BYTES
-    with suppress(UnicodeDecodeError):  # chardet takes a log with colours for binary, and needs 0.1 s to load
-        codecs.utf_8_decode(sample, "strict", is_whole)
+    # chardet needs 0.1 s to load, and misreads UTF-8 that has colour codes or one broken byte.
+    broken, is_whole = len(sample) - len(sample.decode(errors="ignore").encode()), len(sample) < SAMPLE_BYTES
+    if broken * 10 <= len(sample.translate(None, _ASCII)):
         return "utf-8"
     from chardet import EncodingEra, detect
 

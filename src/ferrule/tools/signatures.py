@@ -170,7 +170,7 @@ def _enclosing_names(function: Any) -> dict[str, Any]:
     """The variables of the still running function or class body that defined this function."""
     scope = getattr(function, "__qualname__", "").rpartition(".")[0]
     names = dict(vars(type(function.__self__))) if inspect.ismethod(function) else {}
-    frame: FrameType | None = sys._getframe() if scope else None
+    frame: FrameType | None = sys._getframe() if scope else None  # noqa: SLF001
     while frame:
         own = frame.f_globals is getattr(function, "__globals__", None)
         if own and f"{scope}.".startswith(f"{frame.f_code.co_qualname}."):

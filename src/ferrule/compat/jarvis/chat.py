@@ -50,12 +50,12 @@ class Chat:
     def keep(self, is_kept: bool) -> None:
         """Whether a stored session refers to the chat, which its service must then not forget."""
         if self.platform is not None:
-            self.platform._saved = is_kept
+            self.platform._saved = is_kept  # noqa: SLF001
 
     def delete(self) -> None:
         platform, self.platform, self.answered = self.platform, None, None
         try:
-            if platform is not None and not platform._saved:
+            if platform is not None and not platform._saved:  # noqa: SLF001
                 platform.delete_chat()
         finally:
             for remove in self._uploads:
