@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from ferrule.builtins import Surroundings
 from ferrule.builtins.bio import alphafold
 from ferrule.builtins.bio.blast import Blast
 from ferrule.builtins.bio.options import BioOptions
@@ -11,9 +12,6 @@ from ferrule.builtins.bio.queries import DATABASES, PROGRAMS
 from ferrule.builtins.options import read_options
 from ferrule.tools import Tool, Toolset
 from ferrule.tools.schema import object_schema
-
-if TYPE_CHECKING:
-    from ferrule.builtins import Surroundings
 
 _FETCH = "Look up a protein's predicted 3D structure in AlphaFold DB. Gives file URLs, pLDDT confidence and sequence."
 _FETCH_PARAMETERS = {

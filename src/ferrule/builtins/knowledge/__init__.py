@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from ferrule.builtins import Surroundings
 from ferrule.builtins.knowledge import store
 from ferrule.builtins.options import option, read_options
 from ferrule.errors import ConfigError, StoreError, ToolError
@@ -14,9 +15,6 @@ from ferrule.support.redaction import redact
 from ferrule.tools import Tool, Toolset
 from ferrule.tools.schema import object_schema
 from ferrule.tools.toolset import BUILT_IN, Unavailable
-
-if TYPE_CHECKING:
-    from ferrule.builtins import Surroundings
 
 _NAME = "search_local_knowledgebase"
 _DESCRIPTION = (

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
+from ferrule.builtins import Surroundings
 from ferrule.builtins.media.inputs import AUDIO, IMAGE, Places
 from ferrule.builtins.media.options import MediaOptions, choose_server, default_size
 from ferrule.builtins.options import read_options
@@ -16,9 +17,6 @@ from ferrule.tools import Context, Tool, Toolset
 from ferrule.tools.concern import Concern
 from ferrule.tools.schema import object_schema
 from ferrule.tools.toolset import BUILT_IN, Unavailable
-
-if TYPE_CHECKING:
-    from ferrule.builtins import Surroundings
 
 _FOLDER = "images"
 _SIDE = {"type": "integer", "minimum": 64, "maximum": 4096}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from ferrule.builtins import Surroundings
 from ferrule.builtins.options import read_options
 from ferrule.builtins.places.amap_poi import amap_poi_tool
 from ferrule.builtins.places.amap_weather import amap_weather_tool
@@ -11,9 +12,6 @@ from ferrule.builtins.places.options import PlacesOptions
 from ferrule.builtins.places.weather import weather_tool
 from ferrule.tools import Toolset
 from ferrule.tools.toolset import BUILT_IN, Unavailable
-
-if TYPE_CHECKING:
-    from ferrule.builtins import Surroundings
 
 _NO_KEY = "Amap needs a key of the kind Web服务. Set tools.places.amap_key or AMAP_API_KEY."
 

@@ -5,15 +5,13 @@ from __future__ import annotations
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from ferrule.builtins import Surroundings
 from ferrule.builtins.drafting import draft_and_run
 from ferrule.builtins.options import read_options
 from ferrule.builtins.prometheus.server import PrometheusOptions, Server
 from ferrule.errors import ToolError
 from ferrule.tools import Context, Tool, Toolset
 from ferrule.tools.schema import object_schema
-
-if TYPE_CHECKING:
-    from ferrule.builtins import Surroundings
 
 _FIND = "Find Prometheus metrics by keywords, with their types, meanings and labels. Use it before you write PromQL."
 _RUN = "Run PromQL that you wrote, at one moment, or over a span of time if you give start."

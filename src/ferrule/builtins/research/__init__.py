@@ -5,6 +5,7 @@ from __future__ import annotations
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
+from ferrule.builtins import Surroundings
 from ferrule.builtins.options import read_options
 from ferrule.builtins.research.arxiv import arxiv_tool
 from ferrule.builtins.research.options import ResearchOptions
@@ -14,9 +15,6 @@ from ferrule.builtins.research.youtube import youtube_tool
 from ferrule.support.packages import how_to_install
 from ferrule.tools import Toolset
 from ferrule.tools.toolset import BUILT_IN, Unavailable
-
-if TYPE_CHECKING:
-    from ferrule.builtins import Surroundings
 
 
 class Research(Toolset):

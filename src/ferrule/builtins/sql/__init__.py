@@ -9,6 +9,7 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
+from ferrule.builtins import Surroundings
 from ferrule.builtins.drafting import QueryError, draft_and_run
 from ferrule.builtins.options import option, read_options, secret
 from ferrule.builtins.sql.address import EXAMPLES, read_address
@@ -22,7 +23,6 @@ from ferrule.tools import Context, Tool, Toolset
 from ferrule.tools.schema import object_schema
 
 if TYPE_CHECKING:
-    from ferrule.builtins import Surroundings
     from ferrule.builtins.sql.statement import Statement
 
 _DATABASES = {
