@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import TYPE_CHECKING
 
 from ferrule.builtins import Surroundings
@@ -40,13 +41,13 @@ class BioStruct(Toolset):
     name = "bio_struct"
 
     def __init__(self, surroundings: Surroundings) -> None:
-        self._options = options = read_options(BioOptions, self.name, surroundings.settings)
+        options = read_options(BioOptions, self.name, surroundings.settings)
         blast = Blast(options)
         fetch = Tool(
             "alphafold_fetch",
             _FETCH,
             object_schema(_FETCH_PARAMETERS, "uniprot_id"),
-            self._fetch,
+            partial(alphafold.fetch, options),
             read_only=True,
             parameter_aliases={"accession": "uniprot_id"},
         )
@@ -61,6 +62,3 @@ class BioStruct(Toolset):
         )
         search.bare_parameter = "sequence"
         super().__init__(tools=[fetch, search])
-
-    async def _fetch(self, uniprot_id: str) -> str:
-        return await alphafold.fetch(self._options, uniprot_id.strip().upper())

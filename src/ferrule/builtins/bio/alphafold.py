@@ -28,7 +28,8 @@ _FILES = {"cifUrl": "CIF", "pdbUrl": "PDB", "plddtDocUrl": "pLDDT by residue", "
 _MOST_OTHERS = 30
 
 
-async def fetch(options: BioOptions, accession: str) -> str:
+async def fetch(options: BioOptions, uniprot_id: str) -> str:
+    accession = uniprot_id.strip().upper()
     service = Service("AlphaFold DB", options.alphafold_url, SETTINGS, interval=0.1, diagnose=_diagnose)
     response = await service.get(f"api/prediction/{accession}", accept=[404])
     if response.status == 404 and not response.text().lstrip().startswith(("{", "[")):

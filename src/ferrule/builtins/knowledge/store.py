@@ -161,7 +161,7 @@ def fold(name: str) -> str:
 @contextmanager
 def reading(name: str) -> Iterator[Base]:
     """One snapshot of a base."""
-    with _explained(path := _existing(name)), closing(_connect(path)) as connection:
+    with _explained(path := _existing(name)), _opened(path) as connection:
         connection.execute("BEGIN")
         yield Base(connection)
 
@@ -172,7 +172,7 @@ def writing(name: str, *, create: bool = False) -> Iterator[Base]:
     with _locked(path := _path(name) if create else _existing(name)):
         if create and not path.exists():
             _create(path)
-        with closing(_connect(_existing(name))) as connection, connection:
+        with _opened(_existing(name)) as connection, connection:
             connection.execute("PRAGMA synchronous = NORMAL")
             yield Base(connection)
 
@@ -200,18 +200,15 @@ def _existing(name: str) -> Path:
     return _path(name)
 
 
-def _connect(path: Path) -> sqlite3.Connection:
-    connection = sqlite3.connect(f"{path.as_uri()}?mode=rw", timeout=30, uri=True)
-    try:
+@contextmanager
+def _opened(path: Path) -> Iterator[sqlite3.Connection]:
+    with closing(sqlite3.connect(f"{path.as_uri()}?mode=rw", timeout=30, uri=True)) as connection:
         [(application, version)] = connection.execute("SELECT * FROM pragma_application_id, pragma_user_version")
         if application != APPLICATION_ID:
             raise StoreError(f"{path} is not a knowledge base. Move it away.")
         if version > FORMAT_VERSION:
             raise StoreError(f"The knowledge base {path.stem} was written by a newer ferrule. Upgrade ferrule.")
-    except BaseException:
-        connection.close()
-        raise
-    return connection
+        yield connection
 
 
 def _create(path: Path) -> None:

@@ -61,10 +61,7 @@ async def _arxiv(options: ResearchOptions, query: str, since: str = "", sort: st
 
 
 def _search(query: str, since: str) -> str:
-    try:
-        search = search_query(query)
-    except ValueError as error:
-        raise ToolError(str(error)) from None
+    search = search_query(query)
     if not since:
         return search
     try:

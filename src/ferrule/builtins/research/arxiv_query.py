@@ -2,6 +2,8 @@
 
 import re
 
+from ferrule.errors import ToolError
+
 _ID = re.compile(
     r"(?:arxiv:|(?:https?://)?(?:\w+\.)?arxiv\.org/(?:abs|pdf|html)/)?"
     r"(\d{4}\.\d{4,5}(?:v\d+)?|[a-z-]+(?:\.[a-z]{2})?/\d{7}(?:v\d+)?)(?:\.pdf)?/?(?:[?#].*)?",
@@ -45,11 +47,11 @@ def search_query(query: str) -> str:
                 term = "" if is_filler or not re.search(r"\w", text) else f"{own_field}:{text}"
             if term:
                 if not parts and operator == "ANDNOT":
-                    raise ValueError("arXiv cannot search for NOT alone. Put what you want before it.")
+                    raise ToolError("arXiv cannot search for NOT alone. Put what you want before it.")
                 parts += [operator, term] if parts else [term]
                 operator = "AND"
         return " ".join(parts)
 
     if not (written := group("all", nested=False)):
-        raise ValueError("The query has nothing to search for. Give English keywords, or a paper's id.")
+        raise ToolError("The query has nothing to search for. Give English keywords, or a paper's id.")
     return written
