@@ -8,9 +8,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from ferrule.compat.classes import classes_in
 from ferrule.compat.langchain import from_langchain, is_langchain_class, is_langchain_tool
-from ferrule.sources.python_file import failure_in, was_imported
+from ferrule.sources.python_file import classes_in, failure_in, was_imported
 from ferrule.tools import Tool
 from ferrule.tools.toolset import Unavailable
 

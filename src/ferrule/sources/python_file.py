@@ -65,6 +65,13 @@ def was_imported(value: object, module: ModuleType) -> bool:
     return isinstance(module.__loader__, _Loader) and id(value) in module.__loader__.taken
 
 
+def classes_in(module: ModuleType) -> list[type]:
+    """The classes that a file defines itself."""
+    # Not isinstance, which would wake a lazy proxy by asking for its __class__.
+    classes = {id(value): value for value in vars(module).values() if issubclass(type(value), type)}
+    return [cls for cls in classes.values() if cls.__module__ == module.__name__]
+
+
 def failure_in(path: Path, error: BaseException) -> ConfigError:
     """An error from the user's code, with the file's own line."""
     own = {str(path), str(path.absolute()), os.path.realpath(path)}
@@ -109,15 +116,10 @@ class _Folder:
             if getattr(sys.modules.get(name), "__file__", None) == str(file):
                 return importlib.import_module(name)  # this waits, if another thread is still running it
         self.sources.pop(unit, None)
-        loader, module = _Loader(name, str(file)), ModuleType(name)
-        module.__spec__ = ModuleSpec(name, loader, origin=loader.path)
-        module.__file__, module.__package__, module.__loader__ = loader.path, self.package, loader
-        sys.modules[name] = module
-        try:
-            loader.exec_module(module)
-        except BaseException:
-            sys.modules.pop(name, None)
-            raise
+        loader = _Loader(name, str(file))
+        spec = importlib.util.spec_from_file_location(name, file, loader=loader, submodule_search_locations=None)
+        assert spec
+        module = _import_from_spec(spec)
         setattr(self._module, unit, module)
         return module
 
@@ -217,11 +219,12 @@ def _unit_of(module_name: str) -> str:
     return module_name.partition(".")[2].partition(".")[0]
 
 
-def _import_from_spec(spec: ModuleSpec) -> None:
+def _import_from_spec(spec: ModuleSpec) -> ModuleType:
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
     try:
         if spec.loader:
             spec.loader.exec_module(module)
     except BaseException:
-        del sys.modules[spec.name]
+        sys.modules.pop(spec.name, None)
         raise
+    return module

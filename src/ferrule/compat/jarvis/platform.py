@@ -12,7 +12,6 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from ferrule.compat.classes import classes_in
 from ferrule.compat.jarvis import saving
 from ferrule.compat.jarvis.base_platform import BasePlatform
 from ferrule.compat.jarvis.chat import Chat, build, news_after
@@ -21,7 +20,7 @@ from ferrule.errors import ModelError, SchemaError
 from ferrule.events import TextEvent
 from ferrule.messages import Message
 from ferrule.models.base import Model, Part, Profile, Request
-from ferrule.sources.python_file import failure_in
+from ferrule.sources.python_file import classes_in, failure_in
 from ferrule.tools.toolset import Unavailable
 
 log = logging.getLogger("ferrule")
