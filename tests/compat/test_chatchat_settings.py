@@ -4,7 +4,7 @@ import pytest
 
 from ferrule import ConfigError
 from ferrule.catalog.settings import load_settings
-from ferrule.compat.chatchat.settings import model_platforms, tool_config
+from ferrule.compat.chatchat.settings import get_tool_config, model_platforms
 from ferrule.support.home import trust
 
 SAMPLES = Path(__file__).parent / "plugins/chatchat"
@@ -26,24 +26,24 @@ def root(tmp_path, monkeypatch):
 
 
 def test_tool_settings_are_read_as_they_are(root, monkeypatch):
-    assert tool_config("split_bill") == tool_config() == {}
+    assert get_tool_config("split_bill") == get_tool_config() == {}
     monkeypatch.setenv("CHATCHAT_ROOT", str(SAMPLES))
 
-    tool_config("split_bill").clear()
+    get_tool_config("split_bill").clear()
 
-    assert tool_config("split_bill") == tool_config("Split_Bill") == {"use": False, "currency": "元"}
-    assert tool_config() == {"split_bill": {"use": False, "currency": "元"}}
-    assert tool_config("other") == {}
+    assert get_tool_config("split_bill") == get_tool_config("Split_Bill") == {"use": False, "currency": "元"}
+    assert get_tool_config() == {"split_bill": {"use": False, "currency": "元"}}
+    assert get_tool_config("other") == {}
 
 
 def test_an_edit_is_seen_at_once_and_a_broken_file_is_named(root):
     for number in (1, 2):
         (root / "tool_settings.yaml").write_text(f"a: {{b: {number}}}")
-        assert tool_config("a") == {"b": number}
+        assert get_tool_config("a") == {"b": number}
 
     (root / "tool_settings.yaml").write_text("a: {b")
     with pytest.raises(ConfigError, match=r"tool_settings\.yaml, line 1"):
-        tool_config("a")
+        get_tool_config("a")
     assert "tool_settings.yaml, line 1" in load_settings().warnings[0]
 
 
@@ -53,11 +53,16 @@ def test_files_in_the_workspace_wait_for_trust(tmp_path, monkeypatch):
     (models := tmp_path / "model_settings.yaml").write_text(MODELS)
 
     settings = load_settings()
-    assert (settings.untrusted, settings.model, tool_config("a"), model_platforms()) == ((tools, models), None, {}, [])
+    assert (settings.untrusted, settings.model, get_tool_config("a"), model_platforms()) == (
+        (tools, models),
+        None,
+        {},
+        [],
+    )
 
     trust(tmp_path)
     settings = load_settings()
-    assert (settings.untrusted, settings.files, tool_config("a")) == ((), (tools, models), {"b": 1})
+    assert (settings.untrusted, settings.files, get_tool_config("a")) == ((), (tools, models), {"b": 1})
 
 
 def test_the_default_model_comes_with_its_platform(root, monkeypatch):

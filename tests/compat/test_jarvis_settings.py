@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from ferrule.catalog.settings import load_settings
-from ferrule.compat.jarvis.settings import data_dir
+from ferrule.compat.jarvis.settings import get_data_dir
 from ferrule.sources.specs import McpServer
 from ferrule.support.home import home
 
@@ -90,7 +90,7 @@ def test_the_data_path_moves_tools_platforms_and_servers(monkeypatch):
 
     settings = load("JARVIS_DATA_PATH: ~/data\nJARVIS_MCP: []")
 
-    assert (data_dir(), settings.model_folders[0]) == (data, data / "platforms")
+    assert (get_data_dir(), settings.model_folders[0]) == (str(data), data / "platforms")
     assert [folder.path for folder in settings.tool_folders[:3]] == [
         data / "tools",
         data.parent / "one",

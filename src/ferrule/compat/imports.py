@@ -29,7 +29,7 @@ _MODULES = {
     "chatchat.utils": (".chatchat.server", "build_logger"),
     "jarvis.jarvis_agent": (".jarvis.agent", "Agent"),
     "jarvis.jarvis_platform.base": (".jarvis.base_platform", "BasePlatform"),
-    "jarvis.jarvis_utils.config": (".jarvis.config", "get_data_dir"),
+    "jarvis.jarvis_utils.config": (".jarvis.settings", "get_data_dir"),
     "jarvis.jarvis_utils.http": (".jarvis.http", "delete get post put stream_post"),
     "jarvis.jarvis_utils.output": (".jarvis.output", "OutputType PrettyOutput"),
     "jarvis.jarvis_utils.tag": (".jarvis.output", "ct ot"),

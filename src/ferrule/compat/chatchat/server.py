@@ -8,7 +8,8 @@ import os
 from pathlib import Path
 from typing import Any
 
-from ferrule.compat.chatchat.settings import load, model_platforms, tool_config
+from ferrule.compat.chatchat.settings import get_tool_config as get_tool_config
+from ferrule.compat.chatchat.settings import load, model_platforms
 from ferrule.errors import ConfigError
 
 _MODEL_TYPES = ("llm", "embed", "text2image", "image2text", "rerank", "speech2text", "text2speech")
@@ -20,10 +21,6 @@ class MsgType:
     IMAGE = 2
     AUDIO = 3
     VIDEO = 4
-
-
-def get_tool_config(name: str | None = None) -> dict[str, Any]:
-    return tool_config(name)
 
 
 def build_logger(log_file: str = "chatchat") -> logging.Logger:

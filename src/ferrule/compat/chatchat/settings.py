@@ -65,8 +65,8 @@ def paths(variables: Mapping[str, str], workspace: Path) -> list[Path]:
     return [_root(variables, workspace)[0] / name for name in CHATCHAT_FILES]
 
 
-def tool_config(name: str | None = None) -> dict[str, Any]:
-    """Chatchat's `get_tool_config`. A broken file raises, so that a tool does not quietly run on its defaults."""
+def get_tool_config(name: str | None = None) -> dict[str, Any]:
+    """One tool's section, or all. A broken file raises, so that a tool does not quietly run on its defaults."""
     sections = _current(_TOOLS)
     if name is None:
         return {key: section.plain() for key, section in sections.items()}

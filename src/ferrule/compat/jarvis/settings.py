@@ -125,9 +125,9 @@ class JarvisSettings:
         return content
 
 
-def data_dir() -> Path:
-    """What Jarvis's `get_data_dir` gives."""
-    return JarvisSettings(os.environ, Path.cwd(), []).data_dir()
+def get_data_dir() -> str:
+    """What plugins import from `jarvis_utils.config`."""
+    return str(JarvisSettings(os.environ, Path.cwd(), []).data_dir())
 
 
 def _known(content: Entry) -> dict[str, Entry]:
