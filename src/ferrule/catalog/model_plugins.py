@@ -66,9 +66,7 @@ def _with_clashes(plugins: list[ModelPlugin | Unavailable]) -> Iterator[ModelPlu
 def _load(path: Path) -> list[ModelPlugin | Unavailable]:
     module, source = import_plugin(path), str(path)
     found: list[ModelPlugin | Unavailable] = [
-        one._replace(source=source)
-        if isinstance(one, Unavailable)
-        else ModelPlugin(one[0], source, partial(PlatformModel, one[1]))
+        one if isinstance(one, Unavailable) else ModelPlugin(one[0], source, partial(PlatformModel, one[1]))
         for one in platforms_in(module, path)
     ]
     for name, value in vars(module).items():

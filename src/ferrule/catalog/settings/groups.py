@@ -15,7 +15,6 @@ class Member(NamedTuple):
 
 
 class GroupSpec(NamedTuple):
-    name: str
     members: tuple[Member, ...]
     description: str
     place: str
@@ -32,4 +31,4 @@ def _group(name: str, entry: Entry) -> GroupSpec:
     description = fields.pop("description").text() if "description" in fields else ""
     items = (item for listing in fields.values() for item in listing.split())
     members = {word: Member(word, item.place) for item in items for word in re.findall(r"[^\s,;]+", item.text())}
-    return GroupSpec(name, tuple(members.values()), description, entry.place)
+    return GroupSpec(tuple(members.values()), description, entry.place)
