@@ -41,7 +41,7 @@ class PostgresLease(RowLease):
         super().__init__(name)
         self._server, self._token, self._writes = server, new_number(), 0
         server.be_present()
-        _release_leftovers(server)
+        self._release_leftovers()
         try:
             taken = self._send(_TAKE, [name, self._token, server.process, holder, attempt, RESERVED_SECONDS, name])
         except BaseException:
@@ -79,7 +79,7 @@ class PostgresLease(RowLease):
         if outcome != "written":  # the database has restarted, or cut the connection that shows this process alive
             try:
                 self._server.be_present(is_doubted=True)
-                _release_leftovers(self._server)
+                self._release_leftovers()
             except StoreError as error:  # the commit stands
                 log.debug("%s", error)
 
@@ -91,35 +91,30 @@ class PostgresLease(RowLease):
             log.debug("%s", error)
 
     def _send(self, statement: str | sql.Composed, values: Any) -> list[Any]:
-        return _send(self._server, statement, values)
+        """The first row of each result.
+
+        Values bound on the server would travel in several messages, and a client that was paused before the last
+        would keep its locks. This is one message: the server runs and commits all of it, or has not begun.
+        """
+
+        def send(connection: Connection) -> list[Any]:
+            cursor = ClientCursor(connection).execute(statement, values)
+            rows = [cursor.fetchone() if cursor.description else None]
+            while cursor.nextset():
+                rows.append(cursor.fetchone())
+            return rows
+
+        return self._server.run(send) or []
+
+    def _release_leftovers(self) -> None:
+        for lease in self._server.unreleased[:]:
+            self._send(_RELEASE, lease)
+            with suppress(ValueError):  # another thread did the same
+                self._server.unreleased.remove(lease)
 
     def _lost(self) -> LeaseLost:
         lead = self._name.partition(CHILD_MARK)[0]
         return LeaseLost(f"The session {lead} has been taken over by another run, so this one stops.")
-
-
-def _send(server: Server, statement: str | sql.Composed, values: Any) -> list[Any]:
-    """The first row of each result.
-
-    Values bound on the server would travel in several messages, and a client that was paused before the last would
-    keep its locks. This is one message: the server runs and commits all of it, or has not begun.
-    """
-
-    def send(connection: Connection) -> list[Any]:
-        cursor = ClientCursor(connection).execute(statement, values)
-        rows = [cursor.fetchone() if cursor.description else None]
-        while cursor.nextset():
-            rows.append(cursor.fetchone())
-        return rows
-
-    return server.run(send) or []
-
-
-def _release_leftovers(server: Server) -> None:
-    for lease in server.unreleased[:]:
-        _send(server, _RELEASE, lease)
-        with suppress(ValueError):  # another thread did the same
-            server.unreleased.remove(lease)
 
 
 def _write(head: list[Any], commit: Commit, summary: Summary) -> sql.Composed:
