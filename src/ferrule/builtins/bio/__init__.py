@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from functools import partial
-from typing import TYPE_CHECKING
 
 from ferrule.builtins import Surroundings
 from ferrule.builtins.bio import alphafold

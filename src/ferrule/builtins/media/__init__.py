@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ferrule.builtins import Surroundings
 from ferrule.builtins.media.inputs import AUDIO, IMAGE, Places

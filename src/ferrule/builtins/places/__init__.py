@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from ferrule.builtins import Surroundings
 from ferrule.builtins.options import read_options
 from ferrule.builtins.places.amap_poi import amap_poi_tool

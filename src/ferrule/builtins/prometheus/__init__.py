@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ferrule.builtins import Surroundings
 from ferrule.builtins.drafting import draft_and_run

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from importlib.util import find_spec
-from typing import TYPE_CHECKING
 
 from ferrule.builtins import Surroundings
 from ferrule.builtins.options import read_options
