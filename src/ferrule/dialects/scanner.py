@@ -42,7 +42,8 @@ class Scanner:
         self._ticks = 0  # the length of a run of backticks that is open on this line
         self._in_quote = False
 
-    def scan(self, source: Source, position: int = 0) -> int:
+    def scan(self, source: Source) -> int:
+        position = 0
         try:
             while position < len(source.text):
                 position = self._begin_line(source, position) if self.at_line_start else self._go_on(source, position)

@@ -10,6 +10,7 @@ import codecs
 import json
 import math
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -259,6 +260,14 @@ def put(members: dict[str, Any], key: str, value: Any) -> None:
     if key in members and (members[key] != value or type(members[key]) is not type(value)):
         value = Invalid("given twice, with different values. Give it once")
     members[key] = value
+
+
+def members_of(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
+    """An object from its keys and values, under the rule of `put`."""
+    members: dict[str, Any] = {}
+    for key, value in pairs:
+        put(members, key, value)
+    return members
 
 
 _FENCE = re.compile(r"\s*```\w*")

@@ -13,8 +13,8 @@ from ferrule.messages import RawCall
 from ferrule.tools.argument_names import takes_all
 from ferrule.tools.coercion import Coercion
 from ferrule.tools.definition import Tool
-from ferrule.tools.faults import ArgumentError, show
-from ferrule.tools.literals import CUT_OFF, DEEPEST, TOO_DEEP, UNCLEAR, Invalid, put, read_whole
+from ferrule.tools.faults import MAX_FAULTS, ArgumentError, show
+from ferrule.tools.literals import CUT_OFF, DEEPEST, TOO_DEEP, UNCLEAR, Invalid, members_of, read_whole
 from ferrule.tools.names import Names
 from ferrule.tools.schema import follow, types_of
 
@@ -44,7 +44,7 @@ def fit_call(call: RawCall, names: Names, offered: Sequence[Tool], max_depth: in
     if _deeper_than(value, max_depth):
         value = Invalid(TOO_DEEP)
     if tool and isinstance(value, Mapping):
-        if any("\\_" in str(name) for name in (call.name, *value) if name not in _declared(tool)):
+        if any("\\_" in str(name) for name in (call.name, *value) if name not in tool.parameters["properties"]):
             value = _without_markdown(value, repairs)
         value = _with_own_names(_unwrapped(value, tool, repairs), tool, repairs)
     coercion = Coercion(tool.parameters if tool else {})
@@ -60,7 +60,7 @@ def fit_call(call: RawCall, names: Names, offered: Sequence[Tool], max_depth: in
         return Fitted(tool, {}, (), f"{tool.name} did not run: {why}\nSignature: {tool.signature()}")
     try:
         if coercion.faults:
-            raise ArgumentError(coercion.faults[:20])
+            raise ArgumentError(coercion.faults[:MAX_FAULTS])
         tool.check(arguments)
     except ArgumentError as error:
         return Fitted(tool, arguments, made, tool.refusal(error))
@@ -110,14 +110,9 @@ def _read_loosely(written: Any, tool: Tool | None) -> tuple[Any, list[str]]:
     return value, repairs
 
 
-def _declared(tool: Tool) -> Mapping[str, Any]:
-    properties: Mapping[str, Any] = tool.parameters["properties"]
-    return properties
-
-
 def _may_be_misnamed(arguments: Mapping[str, Any], tool: Tool) -> bool:
     """An open schema accepts a misnamed argument too, which the tool would then overlook."""
-    declared = _declared(tool)
+    declared = tool.parameters["properties"]
     return bool(declared) and not arguments.keys() <= declared.keys()
 
 
@@ -126,10 +121,7 @@ def _without_markdown(arguments: Mapping[str, Any], repairs: list[str]) -> Any:
 
     def plain(value: Any) -> Any:
         if isinstance(value, Mapping):
-            members: dict[str, Any] = {}
-            for key, member in value.items():
-                put(members, plain(key), plain(member))
-            return members
+            return members_of((plain(key), plain(member)) for key, member in value.items())
         if isinstance(value, str) and not _UNESCAPED.search(value):
             return type(value)(value.replace("\\_", "_"))
         return [plain(item) for item in value] if isinstance(value, list) else value
@@ -143,7 +135,7 @@ def _unwrapped(arguments: Mapping[str, Any], tool: Tool, repairs: list[str]) -> 
     if len(arguments) != 1:
         return arguments
     ((key, inner),) = arguments.items()
-    if key not in _WRAPPERS or key in _declared(tool) or key in tool.parameter_aliases:
+    if key not in _WRAPPERS or key in tool.parameters["properties"] or key in tool.parameter_aliases:
         return arguments
     if isinstance(inner, str) and inner.lstrip().startswith("{"):
         inner = read_whole(inner)[0]

@@ -10,6 +10,7 @@ import inspect
 import sys
 import typing
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from inspect import Parameter
 from types import FrameType, GenericAlias, NoneType, SimpleNamespace, UnionType
@@ -112,11 +113,9 @@ def bind_contexts(function: Callable[..., Any]) -> Binding:
         return Binding()
     contexts = []
     for parameter in parameters:
-        try:
+        with suppress(SchemaError):  # the schema is given, so other annotations do not matter
             if _is_context(_resolve(parameter, function)):
                 contexts.append(parameter.name)
-        except SchemaError:
-            continue  # the schema is given, so other annotations do not matter
     takes_anything = [p.kind for p in parameters if p.default is p.empty] == [Parameter.VAR_KEYWORD]
     return Binding(tuple(contexts), signature=None if takes_anything else inspect.Signature(parameters))
 

@@ -12,7 +12,7 @@ from ferrule.dialects.bodies.json_like import open_envelope
 from ferrule.dialects.dialect import Found, Written
 from ferrule.dialects.source import Source
 from ferrule.dialects.syntax import Role
-from ferrule.tools.literals import CUT_OFF, DEEPEST, TOO_DEEP, Raw, put
+from ferrule.tools.literals import CUT_OFF, DEEPEST, TOO_DEEP, Raw, members_of
 
 HEAD = r"(?=(?:want|name|arguments):\s)"
 _REMARK = re.compile(r"^want:[ \t]+(?![|>\"']).*$", re.MULTILINE)  # free text, which is often no valid YAML
@@ -115,9 +115,7 @@ def _load(body: str) -> tuple[Any, str]:
 
 
 def _mapping(items: list[Any]) -> dict[str, Any]:
-    members: dict[str, Any] = {}
-    for key, value in zip(items[::2], items[1::2], strict=True):
-        if not isinstance(key, str):
-            raise ValueError("a key must be text")
-        put(members, str(key), value)
-    return members
+    keys, values = items[::2], items[1::2]
+    if not all(isinstance(key, str) for key in keys):
+        raise ValueError("a key must be text")
+    return members_of(zip(map(str, keys), values, strict=True))

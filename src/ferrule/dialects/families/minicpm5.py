@@ -40,7 +40,7 @@ DIALECT = Dialect(
     name="minicpm5",
     forms=(Form(_TAGS.call, _TAGS.read, start=r"<function(?: n|n)"), Form(f'name="{NAME}">', refuse_stripped)),
     spellings=("<function name=", 'name="'),
-    models=r"minicpm-?5|^local:default$",
+    models=r"minicpm-?5",
     writing=Writing(
         prompt="# Tools\n\nYou can call these functions:\n<tools>\n{tools}\n</tools>\n\n"
         f"Write each call like this, or just answer if you need none:\n{_write('function-name', {'key': 'value'})}\n"

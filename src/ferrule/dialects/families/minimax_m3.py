@@ -6,7 +6,7 @@ from typing import Any
 from ferrule.dialects.bodies.tags import attribute
 from ferrule.dialects.dialect import Dialect, Form, Found, Written
 from ferrule.dialects.source import Source
-from ferrule.tools.literals import CUT_OFF, DEEPEST, Ambiguous, Raw, put
+from ferrule.tools.literals import CUT_OFF, DEEPEST, Ambiguous, Raw, members_of
 
 _PREFIX = "]<]minimax[>["
 _TAG = re.compile(re.escape(_PREFIX) + r"<(/?)([^<>\n]{1,200})>")
@@ -22,7 +22,7 @@ def _read(source: Source, head: re.Match[str]) -> Found:
         if not tag[1] and not between.strip() and len(open_elements) < DEEPEST and not tag[2].startswith("invoke "):
             open_elements.append((tag[2], []))
         elif tag[1] and len(open_elements) == 1 and tag[2] in ("invoke", "tool_call") and not between.strip():
-            return Found([Written(name, _members(children))], position)
+            return Found([Written(name, members_of(children))], position)
         elif tag[1] and len(open_elements) == 1 and tag[2] != "invoke" and not children:
             children.append((tag[2], Raw(between)))  # the model often leaves out the first opening tag
         elif tag[1] and tag[2] == key and len(open_elements) > 1 and not (children and between.strip()):
@@ -32,7 +32,7 @@ def _read(source: Source, head: re.Match[str]) -> Found:
             return Found([Written(name, problem="its tags do not match")], position if tag[1] else tag.start())
     source.wait_at(source.skip_space(position))
     if len(open_elements) == 1 and source.call_may_end_at(position) and _PREFIX not in text[position:]:
-        return Found([Written(name, _members(open_elements[0][1]), closed=False)], position)
+        return Found([Written(name, members_of(open_elements[0][1]), closed=False)], position)
     return Found([Written(name, problem=CUT_OFF)], len(text))
 
 
@@ -40,15 +40,8 @@ def _value(text: str, children: list[tuple[str, Any]]) -> Any:
     if not children:
         return Raw(text) if text else Ambiguous({"string": "", "array": [], "object": {}, "null": None})
     if any(key != "item" for key, _ in children):
-        return _members(children)
-    return Ambiguous({"array": [value for _, value in children], "object": _members(children)})
-
-
-def _members(children: list[tuple[str, Any]]) -> dict[str, Any]:
-    members: dict[str, Any] = {}
-    for key, value in children:
-        put(members, key, value)
-    return members
+        return members_of(children)
+    return Ambiguous({"array": [value for _, value in children], "object": members_of(children)})
 
 
 DIALECT = Dialect(
