@@ -21,11 +21,10 @@ from ferrule.models import formats
 from ferrule.models.anthropic_reply import OPAQUE_KEY, THINKING, AnthropicDecoder, Pause
 from ferrule.models.base import Finish, ModelSettings, Part, Request
 from ferrule.models.chat import file_as_text
-from ferrule.models.encoding import Json, dumps
+from ferrule.models.encoding import Json, dumps, given
 from ferrule.models.portable import portable_id, portable_name
 from ferrule.models.signed import SignedWire, filled
 from ferrule.models.tool_schemas import fitted
-from ferrule.models.wire import given
 from ferrule.tools import Tool
 from ferrule.tools.schema import map_children, types_of
 
@@ -83,7 +82,7 @@ class AnthropicWire(SignedWire):
             body.setdefault("output_config", {})["format"] = held
         return body
 
-    def write_turn(self, turn: Sequence[Message]) -> list[Json]:
+    def write_turn(self, turn: Sequence[Message], asked: AssistantMessage) -> list[Json]:
         first = turn[0]
         if isinstance(first, UserMessage):
             return [{"role": "user", "content": _content(first.text, first.files)}]

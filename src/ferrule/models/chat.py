@@ -24,7 +24,7 @@ from ferrule.messages import (
     turns,
 )
 from ferrule.models.base import UNCOUNTED, Finish, ModelSettings, Part, Request
-from ferrule.models.encoding import Json, dumps
+from ferrule.models.encoding import Json, dumps, given
 from ferrule.models.failures import error_in_stream
 from ferrule.support.text import decode
 from ferrule.tools import Tool
@@ -54,14 +54,13 @@ def write_settings(settings: ModelSettings, *, has_tools: bool, max_tokens_key: 
     choice: Any = settings.tool_choice if has_tools else None
     if choice not in (None, "auto", "none", "required"):
         choice = {"type": "function", "function": {"name": choice}}
-    wanted = {
+    return given(
         **settings.sampling(),
-        max_tokens_key: settings.max_tokens,
-        "reasoning_effort": settings.reasoning_effort,
-        "tool_choice": choice,
-        "stop": settings.stop and list(settings.stop),
-    }
-    return {key: value for key, value in wanted.items() if value is not None}
+        **{max_tokens_key: settings.max_tokens},
+        reasoning_effort=settings.reasoning_effort,
+        tool_choice=choice,
+        stop=settings.stop and list(settings.stop),
+    )
 
 
 def write_turn(turn: Sequence[Message], model: str | None) -> list[Json]:
@@ -181,12 +180,10 @@ class ChatDecoder:
             for draft in self._drafts
             if draft.name or draft.pieces or draft.whole
         ]
-        if not (self._reasoning or self._details):
-            return [*calls, Finish(self._reason, self._usage)]
         opaque: Json = {key: "".join(pieces) for key, pieces in self._reasoning.items()}
         if self._details:
             opaque["reasoning_details"] = _merge_details(self._details)
-        return [*calls, Finish(self._reason, self._usage, opaque)]
+        return [*calls, Finish(self._reason, self._usage, opaque or None)]
 
     def _read_extras(self, delta: Json) -> list[Part]:
         thought = ""

@@ -9,16 +9,14 @@ from ferrule.errors import ConfigError
 from ferrule.messages import AssistantMessage, Message
 from ferrule.models import chat, formats
 from ferrule.models.base import NO_SETTINGS, Part, Request
+from ferrule.models.concessions import ConcedingWire
 from ferrule.models.encoding import Json
 from ferrule.models.portable import nine_character_id, portable_id, portable_name
-from ferrule.models.tool_schemas import fitted
-from ferrule.models.wire import Wire
-from ferrule.tools import Tool
 
 _ANSWER = AssistantMessage("I have the results.")
 
 
-class ChatWire(Wire):
+class ChatWire(ConcedingWire):
     def address(self) -> tuple[str, str]:
         return self.target.url, "/chat/completions"
 
@@ -60,7 +58,7 @@ class ChatWire(Wire):
             choice, tools = "required", tuple(tool for tool in tools if tool.name == choice)
         return replace(request, tools=tools, settings=replace(request.settings, tool_choice=portable_name(choice)))
 
-    def write_turn(self, turn: Sequence[Message]) -> list[Json]:
+    def write_turn(self, turn: Sequence[Message], asked: AssistantMessage) -> list[Json]:
         back = self.quirks.reasoning_back
         items = chat.write_turn(turn, None if back == "never" else self.target.name)
         if self.quirks.answer_after_results and len(items) > len(turn):  # the results' images follow as the user's
@@ -82,9 +80,6 @@ class ChatWire(Wire):
             return nine_character_id(id)
         # Kimi's template shows it its earlier ids, and it copies their form to name the next tool.
         return id if id.startswith("functions.") and "kimi" in self.target.model.lower() else portable_id(id)
-
-    def write_tool(self, tool: Tool) -> Json:
-        return {"type": "function", "function": fitted(tool, self.quirks.schemas)}
 
     def new_decoder(self) -> chat.ChatDecoder:
         return chat.ChatDecoder()

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import logging
 import re
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from dataclasses import replace
 
 from ferrule.errors import ModelError
 from ferrule.models.base import Part, Request
 from ferrule.models.stopping import stopped
+from ferrule.models.wire import Wire
 
 log = logging.getLogger("ferrule")
 
@@ -18,12 +19,10 @@ _NO_STOP = re.compile(r"unsupported parameter\W+stop\b", re.IGNORECASE)
 _NO_REASONING_WITH_TOOLS = re.compile("tools with reasoning_effort are not supported", re.IGNORECASE)
 
 
-class Concessions:
-    """Learned from one model's refusals, since behind a proxy its name may be anything."""
+class ConcedingWire(Wire):
+    """Learns from one model's refusals what to leave out, since behind a proxy its name may be anything."""
 
-    def __init__(self, send: Callable[[Request], AsyncGenerator[Part, None]]) -> None:
-        self._send = send
-        self._takes_stop = self._reasons_with_tools = True
+    _takes_stop = _reasons_with_tools = True
 
     async def send(self, request: Request) -> AsyncGenerator[Part, None]:
         settings = request.settings
@@ -53,7 +52,7 @@ class Concessions:
         if mutes:
             request = replace(request, settings=replace(request.settings, reasoning_effort="none"))
         if not cuts:
-            return self._send(request)
-        parts = self._send(replace(request, settings=replace(request.settings, stop=None)))
+            return super().send(request)
+        parts = super().send(replace(request, settings=replace(request.settings, stop=None)))
         stop = [*filter(None, request.settings.stop or ())]
         return stopped(parts, stop) if stop else parts

@@ -9,11 +9,16 @@ from typing import Any
 
 import orjson
 
-from ferrule.messages import Message, turns
-from ferrule.models.base import Request
+from ferrule.messages import AssistantMessage, Message, turns
 from ferrule.tools import Tool
 
 Json = dict[str, Any]
+TurnWriter = Callable[[Sequence[Message], AssistantMessage], list[Json]]
+
+
+def given(**fields: Any) -> Json:
+    """Send only what the user set: providers refuse each other's defaults."""
+    return {key: value for key, value in fields.items() if value is not None}
 
 
 def dumps(value: object) -> bytes:
@@ -42,22 +47,19 @@ class History:
     def __init__(self) -> None:
         self._seen: tuple[Message, ...] = ()
         self._encoded = bytearray()
+        self._last_reply = AssistantMessage()
 
-    @classmethod
-    def of(cls, request: Request, model: object) -> History:
-        history: History | None = request.conversation.memo.get(model)
-        if history is None:
-            history = request.conversation.memo[model] = cls()
-        return history
-
-    def encode(
-        self, head: list[Json], messages: Sequence[Message], write: Callable[[Sequence[Message]], list[Json]]
-    ) -> orjson.Fragment:
+    def encode(self, head: list[Json], messages: Sequence[Message], write: TurnWriter) -> orjson.Fragment:
         """A JSON array: `head`, then what `write` makes of each turn."""
         messages, known = tuple(messages), len(self._seen)
         if messages[:known] != self._seen:  # compares by identity first, so it is quick
             self._seen, self._encoded, known = (), bytearray(), 0
-        if items := [item for turn in turns(messages[known:]) for item in write(turn)]:
+        items: list[Json] = []
+        for turn in turns(messages[known:]):
+            if isinstance(turn[0], AssistantMessage):
+                self._last_reply = turn[0]
+            items += write(turn, self._last_reply)
+        if items:
             self._encoded += b",%b" % dumps(items)[1:-1] if self._encoded else dumps(items)[1:-1]
         self._seen = messages
         opening = dumps(head)[:-1] + b"," * bool(self._encoded) if head else b"["

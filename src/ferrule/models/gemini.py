@@ -25,12 +25,12 @@ from ferrule.messages import (
 )
 from ferrule.models.base import UNCOUNTED, Finish, Part, Request
 from ferrule.models.chat import file_as_text
-from ferrule.models.encoding import Json
+from ferrule.models.encoding import Json, given
 from ferrule.models.failures import error_in_stream
 from ferrule.models.portable import portable_id, portable_name
 from ferrule.models.slips import read_slip
 from ferrule.models.tool_schemas import fitted
-from ferrule.models.wire import NamingWire, given
+from ferrule.models.wire import Wire
 from ferrule.tools import Tool
 from ferrule.tools.schema import inline_refs
 
@@ -57,7 +57,7 @@ _FAILURES: dict[str, ModelErrorKind] = {  # any other reason counts as the serve
 }
 
 
-class GeminiWire(NamingWire):
+class GeminiWire(Wire):
     key_header = "x-goog-api-key"
 
     def address(self) -> tuple[str, str]:
@@ -88,7 +88,7 @@ class GeminiWire(NamingWire):
                 async for part in parts:
                     yield part
                     if type(part) is RetractEvent:
-                        for shown in earlier.shown():
+                        for shown in _events(earlier.parts):
                             yield shown
             if not latest.continuation:
                 return
@@ -135,7 +135,7 @@ class GeminiWire(NamingWire):
     def new_decoder(self) -> GeminiDecoder:
         return GeminiDecoder()
 
-    def write_turn(self, turn: Sequence[Message], asked: AssistantMessage | None = None) -> list[Json]:
+    def write_turn(self, turn: Sequence[Message], asked: AssistantMessage) -> list[Json]:
         first = turn[0]
         if isinstance(first, UserMessage):
             parts = [*map(_write_file, first.files), *([{"text": first.text}] if first.text else [])]
@@ -143,7 +143,7 @@ class GeminiWire(NamingWire):
         if isinstance(first, AssistantMessage):
             parts = _write_reply(first, own=first.model == self.target.name)
             return [{"role": "model", "parts": parts}] if parts else []
-        return self._write_results([one for one in turn if isinstance(one, ToolResult)], asked or AssistantMessage())
+        return self._write_results([one for one in turn if isinstance(one, ToolResult)], asked)
 
     def _write_results(self, results: list[ToolResult], asked: AssistantMessage) -> list[Json]:
         calls = {call.id: _identity(call, own=asked.model == self.target.name) for call in asked.calls}
@@ -248,9 +248,6 @@ class GeminiDecoder:
             self.size += len(said)
         elif reason == "CONTINUATION" and self.size > self._began_at:
             self.continuation = candidate.get("continuationToken") or ""
-
-    def shown(self) -> list[Part]:
-        return _events(self.parts)
 
     def finish(self) -> list[Part]:
         if self.continuation:

@@ -14,19 +14,17 @@ from ferrule.events import ReasoningEvent, TextEvent
 from ferrule.messages import AssistantMessage, FinishReason, Message, RawCall, Usage, UserMessage
 from ferrule.models import chat
 from ferrule.models.base import Finish, Part, Request
-from ferrule.models.encoding import Json, loads
+from ferrule.models.encoding import Json, given, loads
 from ferrule.models.failures import error_in_stream
 from ferrule.models.portable import portable_id, portable_name
-from ferrule.models.tool_schemas import fitted
-from ferrule.models.wire import NamingWire, given
-from ferrule.tools import Tool
+from ferrule.models.wire import Wire
 
 DEFAULT_CONTEXT_SIZE = 16_384  # Ollama's own default, 4,096, is filled by a few tool results
 _FITS_ANY_CONTEXT = 1000  # tokens; a shorter conversation is spared the question
 _THINK: dict[str, bool] = {"none": False, "off": False, "on": True}
 
 
-class OllamaWire(NamingWire):
+class OllamaWire(Wire):
     _knows_context = False
 
     def address(self) -> tuple[str, str]:
@@ -62,9 +60,6 @@ class OllamaWire(NamingWire):
             body["think"] = _THINK.get(effort, effort)
         return body
 
-    def write_tool(self, tool: Tool) -> Json:
-        return {"type": "function", "function": fitted(tool, self.quirks.schemas)}
-
     def new_decoder(self) -> OllamaDecoder:
         return OllamaDecoder()
 
@@ -89,8 +84,8 @@ class OllamaWire(NamingWire):
     async def check(self) -> str:
         return await self.endpoint.check("api/tags", self.target.model)
 
-    def write_turn(self, turn: Sequence[Message], asked: AssistantMessage | None = None) -> list[Json]:
-        called = {call.id: call.name for call in asked.calls} if asked else {}
+    def write_turn(self, turn: Sequence[Message], asked: AssistantMessage) -> list[Json]:
+        called = {call.id: call.name for call in asked.calls}
         return [self._write_message(message, called) for message in turn]
 
     def _write_message(self, message: Message, called: dict[str, str]) -> Json:

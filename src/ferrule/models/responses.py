@@ -26,13 +26,12 @@ from ferrule.messages import (
 from ferrule.models import formats
 from ferrule.models.base import Finish, Part, Request
 from ferrule.models.chat import file_as_text
-from ferrule.models.encoding import Json, dumps
+from ferrule.models.encoding import Json, dumps, given
 from ferrule.models.failures import error_in_stream
 from ferrule.models.portable import portable_id, portable_name
 from ferrule.models.signed import SignedWire, call_slot, filled, text_slot
 from ferrule.models.stopping import stopped
 from ferrule.models.tool_schemas import fitted
-from ferrule.models.wire import given
 from ferrule.tools import Tool
 
 _OPAQUE_KEY = "responses"
@@ -90,7 +89,7 @@ class ResponsesWire(SignedWire):
             body["text"] = {"format": orjson.Fragment(dumps(held))}
         return body
 
-    def write_turn(self, turn: Sequence[Message]) -> list[Json]:
+    def write_turn(self, turn: Sequence[Message], asked: AssistantMessage) -> list[Json]:
         first = turn[0]
         if isinstance(first, UserMessage):
             return [{"role": "user", "content": _content(first.text, first.files)}]

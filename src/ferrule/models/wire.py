@@ -12,9 +12,9 @@ import orjson
 
 from ferrule.messages import AssistantMessage, Message
 from ferrule.models.base import Part, Profile, Request
-from ferrule.models.concessions import Concessions
 from ferrule.models.encoding import History, Json, dumps, encode_tools
 from ferrule.models.providers import Provider, origin
+from ferrule.models.tool_schemas import fitted
 from ferrule.models.transport import Decoder, Endpoint
 from ferrule.tools import Tool
 
@@ -46,7 +46,6 @@ class Wire(ABC):
 
     def __init__(self, target: Target) -> None:
         self.target, self.quirks = target, target.provider.quirks
-        self._concessions = Concessions(self._send) if target.provider.protocol == "chat" else None
 
     @abstractmethod
     def address(self) -> tuple[str, str]:
@@ -56,19 +55,21 @@ class Wire(ABC):
     def write_body(self, request: Request) -> Json: ...
 
     @abstractmethod
-    def write_turn(self, turn: Sequence[Message]) -> list[Json]:
-        """One message, or all results of one step. It is called once for each."""
+    def write_turn(self, turn: Sequence[Message], asked: AssistantMessage) -> list[Json]:
+        """One message, or all results of one step. It is called once for each.
 
-    @abstractmethod
-    def write_tool(self, tool: Tool) -> Json: ...
+        `asked` is the last reply. Some protocols repeat a call's name in its result, and with tool search that is not
+        the tool that ran.
+        """
 
     @abstractmethod
     def new_decoder(self) -> Decoder: ...
 
-    def send(self, request: Request) -> AsyncGenerator[Part, None]:
-        return self._concessions.send(request) if self._concessions else self._send(request)
+    def write_tool(self, tool: Tool) -> Json:
+        """In the form of chat completions, unless the protocol has its own."""
+        return {"type": "function", "function": fitted(tool, self.quirks.schemas)}
 
-    def _send(self, request: Request) -> AsyncGenerator[Part, None]:
+    def send(self, request: Request) -> AsyncGenerator[Part, None]:
         return self.post(self.write_body(request), request, self.new_decoder)
 
     def post(self, body: Json, request: Request, new_decoder: Callable[[], Decoder]) -> AsyncGenerator[Part, None]:
@@ -85,7 +86,9 @@ class Wire(ABC):
         return bool(host and (self.target.provider.key_header == "api-key" or host.endswith(_AZURE_HOSTS)))
 
     def history(self, request: Request, head: list[Json] | None = None) -> orjson.Fragment:
-        return History.of(request, self).encode(head or [], request.messages, self.write_turn)
+        memo = request.conversation.memo
+        history: History = memo.get(self) or memo.setdefault(self, History())
+        return history.encode(head or [], request.messages, self.write_turn)
 
     def tools(self, request: Request) -> orjson.Fragment:
         return encode_tools(request.tools, self.write_tool)
@@ -120,29 +123,6 @@ class Wire(ABC):
         from ferrule.models.chat_template import TemplateCheck
 
         return TemplateCheck(self.target.name, self.target.profile)
-
-
-class NamingWire(Wire):
-    """A protocol whose results repeat their call's name. With tool search, that is not the tool that ran."""
-
-    @abstractmethod
-    def write_turn(self, turn: Sequence[Message], asked: AssistantMessage | None = None) -> list[Json]:
-        """`asked` is the last reply, and so holds the calls that results answer."""
-
-    def history(self, request: Request, head: list[Json] | None = None) -> orjson.Fragment:
-        memo, key = request.conversation.memo, (self, "asked")
-
-        def write(turn: Sequence[Message]) -> list[Json]:
-            if isinstance(turn[0], AssistantMessage):
-                memo[key] = turn[0]
-            return self.write_turn(turn, memo.get(key))
-
-        return History.of(request, self).encode(head or [], request.messages, write)
-
-
-def given(**fields: Any) -> Json:
-    """Send only what the user set: providers refuse each other's defaults."""
-    return {key: value for key, value in fields.items() if value is not None}
 
 
 def _laid_over(body: Json, extra: Mapping[str, Any]) -> Json:

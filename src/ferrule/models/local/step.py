@@ -2,13 +2,14 @@
 
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ferrule.events import NoticeEvent, TextEvent
 from ferrule.messages import FinishReason, Usage
 from ferrule.models.base import Finish, ModelSettings, Part
 from ferrule.models.chat import ChatDecoder
+from ferrule.models.encoding import given
 from ferrule.models.local.engine import Engine
 
 SAMPLING = {"temperature": 0.7, "top_p": 0.95, "min_p": 0}
@@ -61,13 +62,10 @@ class Step:
         return text
 
     def finish(self) -> Finish:
-        return Finish(
-            self.reason, Usage(self.usage.input_tokens, self.usage.output_tokens, self.usage.cached_tokens, 1)
-        )
+        return Finish(self.reason, replace(self.usage, requests=1))
 
     def _settings(self) -> dict[str, Any]:
-        chosen = self.settings.sampling() | {"max_tokens": self.settings.max_tokens}
-        return {name: value for name, value in chosen.items() if value is not None}
+        return given(**self.settings.sampling(), max_tokens=self.settings.max_tokens)
 
 
 def _reading(progress: dict[str, int]) -> list[Part]:
