@@ -12,7 +12,7 @@ import urllib.request
 from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
 from contextlib import suppress
 from functools import lru_cache
-from typing import Protocol
+from typing import Any, Protocol
 
 import aiohttp
 from yarl import URL
@@ -85,6 +85,7 @@ class Endpoint:
         self, body: bytes, new_decoder: Callable[[], Decoder], request: Request
     ) -> AsyncGenerator[Part, None]:
         limits = request.limits
+        timeout = _timeout(limits.model_timeout)
         if log.isEnabledFor(logging.DEBUG):
             log.debug("Request to %s: %s", self._label, redact(body.decode(), *self._secrets))
         if self.is_llama_cpp and self.vet_for_llama_cpp:
@@ -94,7 +95,8 @@ class Endpoint:
             headers: Mapping[str, str] = {}
             last_parts: list[Part] | None = None
             try:
-                async with await self._post(body, limits) as response:
+                async with await self._request("POST", self._url, timeout, data=aiohttp.BytesPayload(body)) as response:
+                    self._reached = True
                     headers = response.headers
                     if headers.get("server") == "llama.cpp" and response.status != 503 and self.vet_for_llama_cpp:
                         self.is_llama_cpp = True
@@ -166,41 +168,27 @@ class Endpoint:
         return names
 
     async def get(self, path: str, seconds: float) -> aiohttp.ClientResponse:
-        below, timeout = URL(path), aiohttp.ClientTimeout(total=seconds)
+        below = URL(path)
         url = self._base.joinpath(below.path).with_query(self._query).update_query(below.query)
-        return await (await pool.client()).get(
-            url, headers=self._headers, proxy=self._proxy, timeout=timeout, allow_redirects=False
-        )
+        return await self._request("GET", url, aiohttp.ClientTimeout(total=seconds))
 
     async def ask_beside(self, path: str, body: Json | None, query: Mapping[str, str]) -> Json:
         """A side question to a path beside the API's `/v1`. The answer is empty if that failed."""
         url = self._base.with_path(self._base.path.removesuffix("/v1").rstrip("/") + path)
+        url = url.with_query(self._query).update_query(query)
+        method = "GET" if body is None else "POST"
         with suppress(aiohttp.ClientError, OSError, ValueError, TypeError):
-            async with (await pool.client()).request(
-                "GET" if body is None else "POST",
-                url.with_query(self._query).update_query(query),
-                json=body,
-                headers=self._headers,
-                proxy=self._proxy,
-                timeout=aiohttp.ClientTimeout(total=15),
-                allow_redirects=False,
-            ) as response:
+            async with await self._request(method, url, aiohttp.ClientTimeout(total=15), json=body) as response:
                 return dict(loads(await response.read())) if response.status == 200 else {}
         return {}
 
-    async def _post(self, body: bytes, limits: Limits) -> aiohttp.ClientResponse:
-        timeout = _timeout(limits.model_timeout)
-        # A redirect would turn the POST into a GET, or carry the conversation to another host.
-        response = await (await pool.client()).post(
-            self._url,
-            data=aiohttp.BytesPayload(body),
-            headers=self._headers,
-            proxy=self._proxy,
-            timeout=timeout,
-            allow_redirects=False,
+    async def _request(
+        self, method: str, url: URL, timeout: aiohttp.ClientTimeout, **body: Any
+    ) -> aiohttp.ClientResponse:
+        # A redirect would turn a POST into a GET, or carry the conversation to another host.
+        return await (await pool.client()).request(
+            method, url, headers=self._headers, proxy=self._proxy, timeout=timeout, allow_redirects=False, **body
         )
-        self._reached = True
-        return response
 
     def _delay(self, error: ModelError, attempt: int, limits: Limits, should_retry: str | None) -> float | None:
         """How long to wait for another try, if one can help. `should_retry` is the server's own word on that."""
