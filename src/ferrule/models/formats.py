@@ -13,7 +13,7 @@ from ferrule.errors import ModelError
 from ferrule.events import NoticeEvent, RetractEvent, TextEvent
 from ferrule.models.base import Finish, Model, Part, Request
 from ferrule.models.encoding import Json
-from ferrule.tools.schema import map_children, types_of
+from ferrule.tools.schema import map_children, object_schema, types_of
 
 log = logging.getLogger("ferrule")
 
@@ -101,12 +101,7 @@ def _wrapped(schema: Mapping[str, Any]) -> Json:
 
     value = moved(schema)
     shared = {key: value.pop(key) for key in _DEFINITIONS if key in value}
-    return {
-        "type": "object",
-        "properties": {"value": value},
-        "required": ["value"],
-        "additionalProperties": False,
-    } | shared
+    return object_schema({"value": value}, "value") | shared
 
 
 def _is_strict(schema: Any, depth: int = 0) -> bool:

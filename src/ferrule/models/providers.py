@@ -57,20 +57,19 @@ def _hosted(name: str, url: str, *keys: str, **quirks: Any) -> Provider:
 
 
 OPENAI_URL = "https://api.openai.com/v1"
-_OPENAI = Quirks(native_calls=True, max_tokens_key="max_completion_tokens", max_tools=128)
-_OPENAI_FACTS: dict[str, Any] = {
-    "protocol": "responses",
-    "base_url": OPENAI_URL,
-    "url_variable": "OPENAI_BASE_URL",
-    "key_variables": ("OPENAI_API_KEY",),
-    "needs_key": True,
-    "prices": "openai",
-    "quirks": _OPENAI,
-}
-
+_OPENAI = Provider(
+    name="openai",
+    protocol="responses",
+    base_url=OPENAI_URL,
+    url_variable="OPENAI_BASE_URL",
+    key_variables=("OPENAI_API_KEY",),
+    needs_key=True,
+    prices="openai",
+    quirks=Quirks(native_calls=True, max_tokens_key="max_completion_tokens", max_tools=128),
+)
 _ALL = (
-    Provider(name="openai", **_OPENAI_FACTS),
-    Provider(name="openai-responses", **_OPENAI_FACTS),
+    _OPENAI,
+    replace(_OPENAI, name="openai-responses"),
     Provider(
         name="anthropic",
         protocol="anthropic",

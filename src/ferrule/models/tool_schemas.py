@@ -28,14 +28,10 @@ _MOST_LEVELS, _MOST_PARTS = 24, 2000
 _MOST_REPEATS = 500  # llama.cpp writes out a rule for each
 
 
-def fitted(tool: Tool, style: str = "portable") -> Json:
+def fitted(tool: Tool, style: str) -> Json:
     """`name`, `description` and `parameters`."""
-    return tool.spec() | {"name": portable_name(tool.name), "parameters": fitted_schema(tool.parameters, style)}
-
-
-def fitted_schema(schema: Json, style: str) -> Json:
-    styled: Json = _styled(_as_root(_Flattener().flat(schema, schema, ("#",), 0)), style)
-    return styled
+    flat = _Flattener().flat(tool.parameters, tool.parameters, ("#",), 0)
+    return tool.spec() | {"name": portable_name(tool.name), "parameters": _styled(_as_root(flat), style)}
 
 
 class _Flattener:
