@@ -72,12 +72,12 @@ def server(monkeypatch):
 
 @pytest.fixture(scope="session")
 def smol_gguf():
-    from ferrule.models.local import fallback_weights
     from ferrule.models.local.server import import_engine
+    from ferrule.models.local.weights import FALLBACK, Fetcher
 
     try:
         import_engine()
-        return fallback_weights()
+        return Fetcher().fetch(FALLBACK).path
     except FerruleError as error:
         unavailable(str(error))
 

@@ -1,4 +1,3 @@
 """The embedded model: llama.cpp in this process, with weights from a file or the Hugging Face hub."""
 
 from ferrule.models.local.model import LocalModel as LocalModel
-from ferrule.models.local.model import fallback_weights as fallback_weights

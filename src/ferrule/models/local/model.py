@@ -5,7 +5,6 @@ from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
 from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
 
 from ferrule.models.base import Model, ModelSettings, Part, Request
 from ferrule.models.chat import chat_body
@@ -20,13 +19,6 @@ from ferrule.support.threads import in_thread
 
 CONTEXT_SIZE = 8192
 _LAST_RESORT = "ferrule fell back to a tiny model, which may call a tool that nobody asked for"
-
-
-def fallback_weights() -> Path:
-    """The GGUF file of SmolLM2-135M, downloaded and converted on first use. Blocks."""
-    from ferrule.models.local.weights import FALLBACK, Fetcher
-
-    return Fetcher().fetch(FALLBACK).path
 
 
 @dataclass(frozen=True, slots=True)
