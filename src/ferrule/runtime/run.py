@@ -7,12 +7,14 @@ from collections.abc import AsyncGenerator, Callable, Mapping
 from concurrent.futures import Future
 from contextlib import aclosing
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import ferrule.runtime.tracing as tracing
-from ferrule.errors import ConfigError, FerruleError
-from ferrule.events import ApprovalEvent, DoneEvent, Event, ToolProgressEvent
+import ferrule.support.threads as threads
+from ferrule.errors import ConfigError, FerruleError, ToolError
+from ferrule.events import Answer, ApprovalEvent, DoneEvent, Event, ToolProgressEvent
 from ferrule.limits import Limits
 from ferrule.messages import AssistantMessage, File, RawCall, ToolResult, UserMessage
 from ferrule.models import Model
@@ -20,7 +22,7 @@ from ferrule.models.attachments import adapted
 from ferrule.models.base import NO_SETTINGS
 from ferrule.runtime.asking import ask_model
 from ferrule.runtime.budget import Budget
-from ferrule.runtime.calls.approvals import Approvals
+from ferrule.runtime.calls.approvals import Approvals, Approver
 from ferrule.runtime.calls.checking import check
 from ferrule.runtime.calls.pipeline import Pipeline
 from ferrule.runtime.calls.scope import Scope
@@ -41,11 +43,20 @@ class Lead(NamedTuple):
 class Run:
     """Make one for each prompt, resumption or lone call. Its tools reach it through their `Context`."""
 
-    def __init__(self, config: AgentConfig, session: Session, *, deps: Any = None, lead: Lead | None = None) -> None:
+    def __init__(
+        self,
+        config: AgentConfig,
+        session: Session,
+        *,
+        deps: Any = None,
+        lead: Lead | None = None,
+        over_http: bool = False,
+    ) -> None:
+        """`over_http` is for a lone call that came that way. No answer then sets a `Concern` aside."""
         self.session, self.deps, self._lead = session, deps, lead
         self.scope = Scope(
             config.rules,
-            Approvals(session.log.run_state, config.approve),
+            Approvals(session.log.run_state, config.approve, over_http=over_http),
             Budget(config.limits.token_budget),
             config.limits,
             config.settings,
@@ -168,9 +179,11 @@ async def call_tool(
     arguments: Mapping[str, Any] | str | None,
     deps: Any = None,
     on_progress: Callable[[ToolProgressEvent], object] | None = None,
+    *,
+    over_http: bool = False,
 ) -> ToolResult:
     """One call that its caller has thereby approved, in a session of its own."""
-    run = Run(config.replace(approve=_yes), Session(), deps=deps)
+    run = Run(config.replace(approve=partial(_yes_to_own, config.approve)), Session(), deps=deps, over_http=over_http)
     async with aclosing(run.call(RawCall(name, arguments), "call_1")) as events:
         async for event in events:
             if on_progress and isinstance(event, ToolProgressEvent):
@@ -185,5 +198,11 @@ def _files_of_last_prompt(session: Session) -> tuple[File, ...]:
     return getattr(session.log.messages[place], "files", ()) if place >= 0 else ()
 
 
-async def _yes(_: object) -> bool:
-    return True
+async def _yes_to_own(approve: Approver | None, question: ApprovalEvent) -> bool | str | Answer:
+    """The caller has seen their own call, but none that a member's model makes inside it."""
+    if not question.parent:
+        return True
+    if not approve:
+        raise ToolError(f"it needs approval ({question.reason}), and nobody can be asked. Tell the user.")
+    answer: bool | str | Answer = await threads.call(approve, question)
+    return answer

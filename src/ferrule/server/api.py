@@ -66,7 +66,7 @@ class _Api:
         body = checked("Call", await read_json(request))
         async with self._site.slot_until_stop():
             config = await self._host.config(Choice(body.get("agent") or ""))
-            result = await call_tool(config, request.path_params["name"], body.get("arguments") or {})
+            result = await call_tool(config, request.path_params["name"], body.get("arguments") or {}, over_http=True)
         return json_response(views.of_result(result) | {"text": result.full_text or result.text})
 
     async def start(self, request: Request) -> Response:

@@ -115,7 +115,7 @@ class _Input(anyio.AsyncFile[str]):
 
 async def serve_stdio(lead: AgentConfig, requests: TextIO, replies: TextIO) -> None:
     """Until `requests` ends."""
-    caller = Caller()
+    caller = Caller(over_http=False)
     server = Service(lead, lambda _: caller).server
     async with stdio_server(_Input(requests), anyio.wrap_file(replies)) as (reading, writing):
         await server.run(reading, writing, server.create_initialization_options())

@@ -42,7 +42,8 @@ class _Stateful(SessionLog):
 
 
 class Caller:
-    def __init__(self) -> None:
+    def __init__(self, *, over_http: bool = True) -> None:
+        self._over_http = over_http
         self.channel: ServerSession | None = None
         """For list changes, if the client made a handshake. Later clients subscribe to them."""
         self._session, self._exclusive = Session.of(_Stateful()), asyncio.Lock()
@@ -51,7 +52,8 @@ class Caller:
         approve = partial(_elicit, request) if _can_be_asked(request.session) else None
         offer = await lead.toolbox.offer()
         is_exclusive = any(tool.exclusive for tool in offer.shown if name in (tool.name, *tool.aliases))
-        events = Run(lead.replace(approve=approve), self._session).call(RawCall(name, arguments or {}), new_call_id())
+        run = Run(lead.replace(approve=approve), self._session, over_http=self._over_http)
+        events = run.call(RawCall(name, arguments or {}), new_call_id())
         progress, remedies = _Progress(request.session), dict[str, None]()
         async with self._exclusive if is_exclusive else nullcontext(), aclosing(events):
             async for event in events:

@@ -153,7 +153,7 @@ _PATHS: dict[str, _Schema] = {
     "/health": {"get": _HEALTH},
     "/api/agents": {"get": _operation("list_agents", "List the agents and the models", "Agents")},
     "/api/tools": {"get": _operation("list_tools", "List an agent's tools", "Tools", agent=_TEXT)},
-    "/api/tools/{name}/call": {"post": _operation("call_tool", "Call a tool. It counts as approved", "Result", "Call")},
+    "/api/tools/{name}/call": {"post": _operation("call_tool", "Call a tool with no model", "Result", "Call")},
     "/api/runs": {"post": _operation("start_run", "Start a run, or resume a session", "Run", "Start", 201)},
     "/api/runs/{id}": {"get": _operation("get_run", "Show a run", "Run")},
     "/api/runs/{id}/events": {

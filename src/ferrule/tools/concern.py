@@ -11,7 +11,10 @@ from ferrule.tools.context import Context
 
 @dataclass(frozen=True, slots=True)
 class Concern:
-    """Why this very call needs approval. A user's "always" covers the tool's later calls with the same `reason`."""
+    """Why this very call needs approval. A user's "always" covers the tool's later calls with the same `reason`.
+
+    A lone call over HTTP cannot set one aside. It can set aside a reason that a review gives as plain text.
+    """
 
     reason: str
     every_time: bool = False

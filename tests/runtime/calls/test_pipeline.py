@@ -61,6 +61,16 @@ async def test_answers_to_an_approval(approve, text, caplog):
     assert ("nobody can be asked" in caplog.text) == (approve is None)
 
 
+@pytest.mark.parametrize(
+    ("approve", "expected"), [(None, "nobody can be asked"), (lambda _: False, "said no"), (lambda _: True, "42")]
+)
+async def test_a_direct_call_approves_nothing_that_a_member_does_in_it(approve, expected):
+    model = ScriptedModel([call("add", a=40, b=2), lambda request: request.messages[-1].text])
+    lead = Agent(model, tools=[], team=[Agent(name="clerk", tools=[add])], ask=["add"], approve=approve)
+
+    assert expected in (await lead.call_tool("call_agent", {"agent_name": "clerk", "instruction": "Add."})).text
+
+
 async def test_a_direct_call_counts_as_approved_but_obeys_the_mode():
     assert (await Agent(tools=[add], ask=["add"]).call_tool("add", '{"a": 1, "b": 2}')).text == "3"
     assert "read_only mode" in (await Agent(tools=[add], mode="read_only").call_tool("add", {"a": 1, "b": 2})).text

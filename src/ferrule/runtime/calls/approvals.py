@@ -8,9 +8,10 @@ import logging
 from collections.abc import Awaitable, Callable
 
 import ferrule.support.threads as threads
+from ferrule.errors import ToolError
 from ferrule.events import Answer, ApprovalEvent
 from ferrule.messages import ToolCall
-from ferrule.runtime.rules import Rules
+from ferrule.runtime.rules import ASK_RULE, Rules
 from ferrule.sessions.state import RunState
 from ferrule.tools import Concern, Context, Tool
 
@@ -28,10 +29,10 @@ async def answer_later(_: ApprovalEvent) -> Answer:
 class Approvals:
     """Serves a lead and its whole team, one question at a time. The answers are kept in the lead's session."""
 
-    def __init__(self, state: RunState, approver: Approver | None) -> None:
+    def __init__(self, state: RunState, approver: Approver | None, *, over_http: bool = False) -> None:
         self.state = state
         self.can_ask = approver is not None
-        self._approver = approver
+        self._approver, self._over_http = approver, over_http
         self._turn = asyncio.Lock()
         self._warned: set[str] = set()
 
@@ -45,6 +46,8 @@ class Approvals:
             if concern := found if isinstance(found, Concern) else found and Concern(str(found)):
                 has_concern = True
                 if reason or concern.every_time or not rules.allows(tool):
+                    if self._over_http and isinstance(found, Concern):  # before the preview, which may quote a key
+                        raise _not_over_http(concern, tool, is_ask_rule=reason == ASK_RULE)
                     reason, every_time = concern.reason, concern.every_time
                 elif concern.reason not in self._warned:
                     self._warned.add(concern.reason)
@@ -61,3 +64,10 @@ class Approvals:
             if (answer := self.state.answer_to(question)) is not None:  # another member was just told "always"
                 return answer
             return self.state.note_answer(question, await threads.call(self._approver, question))
+
+
+def _not_over_http(concern: Concern, tool: Tool, *, is_ask_rule: bool) -> ToolError:
+    rule = "" if concern.every_time or is_ask_rule else f", or start the server with --allow {tool.name}"
+    return ToolError(
+        f"{concern.reason}. A call over HTTP cannot approve that. The user can make it with `ferrule tools call`{rule}."
+    )
