@@ -8,7 +8,7 @@ from ferrule.server.app import create_app
 from ferrule.server.listening import Server, listen
 from ferrule.server.site import Site
 
-TOKEN = "a-token-for-the-tests"
+TOKEN, GATEWAY_KEY = "a-token-for-the-tests", "a-gateway-key-for-the-tests"
 
 
 @dataclass
@@ -26,7 +26,7 @@ async def serving(site, *, drain=0, **options):
     """Real uvicorn on a free loopback port, in this event loop."""
     with listen("127.0.0.1", 0) as listener:
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"
-        server = Server(create_app(site, TOKEN, **options), site, drain)
+        server = Server(create_app(site, TOKEN, **{"gateway_key": GATEWAY_KEY} | options), site, drain)
         task = asyncio.create_task(server.serve([listener]))
         headers = {"authorization": f"Bearer {TOKEN}"}
         try:

@@ -7,6 +7,7 @@ import ferrule.server.listening as listening
 from ferrule import Agent
 from ferrule.server.guard import MAX_BODY_BYTES
 from ferrule.testing import ScriptedModel
+from tests.server.support import GATEWAY_KEY
 
 
 @pytest.fixture
@@ -28,6 +29,28 @@ async def test_every_route_but_health_wants_the_token(served):
         assert (await served.client.get("/api/agents", headers={"authorization": given})).status_code == 401
     assert (await served.client.get("/api/agents", headers={"authorization": f"bearer {token}"})).status_code == 200
     assert (await served.client.get("/health", headers={"authorization": ""})).status_code == 200
+
+
+async def test_the_gateway_key_opens_no_route_outside_the_gateway(served):
+    paths = {re.sub("{.*?}", "x", route.path) for route in served.server.config.app.routes}
+    headers = {"authorization": f"Bearer {GATEWAY_KEY}"}
+
+    for path in {one for one in paths if not one.startswith("/v1/")} - {"/", "/health"} | {"/v1x", "/api/v1/"}:
+        for method in ("GET", "POST", "DELETE"):
+            reply = await served.client.request(method, path, headers=headers)
+            assert (reply.status_code, "FERRULE_TOKEN" in reply.text) == (403, True), (method, path)
+    assert (await served.client.get("/", headers=headers)).status_code == 401
+    assert (await served.client.get("/v1/%2e%2e/api/agents", headers=headers)).status_code == 404
+
+
+@pytest.mark.parametrize("gateway_key", [GATEWAY_KEY, ""])
+async def test_a_request_without_a_key_is_told_which_it_needs(serve, gateway_key):
+    served = await serve(Agent(ScriptedModel([])), gateway_key=gateway_key)
+
+    for given in ("", "Bearer", f"Bearer {GATEWAY_KEY}x"):
+        for path, is_gateway in (("/v1/models", True), ("/api/agents", False)):
+            reply = await served.client.get(path, headers={"authorization": given})
+            assert (reply.status_code, "FERRULE_GATEWAY_KEY" in reply.text) == (401, is_gateway)
 
 
 async def test_only_known_hosts_and_origins_pass(served):

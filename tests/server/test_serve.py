@@ -9,6 +9,7 @@ import socket
 import subprocess
 import sys
 from contextlib import contextmanager
+from pathlib import Path
 from types import SimpleNamespace
 
 import httpx2
@@ -42,10 +43,11 @@ def started(server, tmp_path):
     tools = save(tmp_path / "mine.py", TOOLS)
 
     @contextmanager
-    def start(*flags, token="", agent=("-m", "openai:m", "-t", tools)):
+    def start(*flags, token="", key="", agent=("-m", "openai:m", "-t", tools)):
         command = [sys.executable, "-m", "ferrule", "serve", "--port", "0", *agent, *flags]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-        with subprocess.Popen(command, env=os.environ | {"FERRULE_TOKEN": token}, cwd=tmp_path, **pipes) as process:
+        keys = {"FERRULE_TOKEN": token, "FERRULE_GATEWAY_KEY": key}
+        with subprocess.Popen(command, env=os.environ | keys, cwd=tmp_path, **pipes) as process:
             try:
                 url, _, made = process.stdout.readline().strip().partition("#token=")
                 assert bool(made) != bool(token)
@@ -90,7 +92,10 @@ def test_sigterm_drains_and_what_it_cuts_off_is_resumed_either_way(started, serv
     sent = server.bodies[-1]
     assert (sent["model"], [one["function"]["name"] for one in sent["tools"]]) == ("other", ["nap"])
 
-    with started("--debug", "--ask", "environment", token="the-operators-token") as (process, client):
+    with started("--debug", "--ask", "environment", token="the-operators-token", key="the-operators-key") as (
+        process,
+        client,
+    ):
         resumed = follow(client, session="asking")
         run = until(resumed, "waiting")
         client.post(f"/api/runs/{run['id']}/approvals", json={"id": question["id"], "answer": "yes"})
@@ -98,8 +103,26 @@ def test_sigterm_drains_and_what_it_cuts_off_is_resumed_either_way(started, serv
         assert list(resumed)[-1]["status"] == "done"
         process.send_signal(signal.SIGINT)
 
-        assert "PATH" in variables and "FERRULE_TOKEN" not in variables
-        assert "the-operators-token" not in "".join(process.communicate(timeout=10))
+        assert "PATH" in variables and not {"FERRULE_TOKEN", "FERRULE_GATEWAY_KEY"} & set(variables)
+        assert "the-operators" not in process.stdout.read() + process.stderr.read()
+
+
+def test_a_gateway_key_is_made_and_printed_after_the_link(started):
+    with started() as (process, client):
+        name, _, key = process.stdout.readline().strip().partition("=")
+        listed = client.get("/v1/models", headers={"authorization": f"Bearer {key}"}).json()["data"]
+
+    assert (name, [one["id"] for one in listed]) == ("FERRULE_GATEWAY_KEY", ["openai:m"])
+
+
+@pytest.mark.parametrize(("key", "problem"), [("the-operators-token", "equals FERRULE_TOKEN"), ("short", "needs 8")])
+def test_a_bad_gateway_key_in_the_settings_is_refused(key, problem):
+    save(Path(os.environ["FERRULE_HOME"], "config.yaml"), f"env: {{FERRULE_GATEWAY_KEY: {key}}}")
+
+    done = ferrule("serve", "--port", "0", "-m", "openai:m", env={"FERRULE_TOKEN": "the-operators-token"})
+
+    assert f"FERRULE_GATEWAY_KEY {problem}" in done.stderr
+    assert (done.stdout, key in done.stderr) == ("", False)
 
 
 @pytest.mark.real_model
@@ -131,7 +154,7 @@ def test_it_warns_unless_it_is_on_loopback(host, warns):
     with socket.socket() as bound:  # it never listens
         bound.bind((host, 0))
 
-        _announce(bound, "made", Terminal(out, err))
+        _announce(bound, {"FERRULE_TOKEN": "made"}, Terminal(out, err))
 
         assert out.getvalue() == f"http://127.0.0.1:{bound.getsockname()[1]}/#token=made\n"
     assert ("unencrypted" in err.getvalue()) == warns

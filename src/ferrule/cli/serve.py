@@ -32,22 +32,26 @@ from ferrule.support.redaction import remember
 if TYPE_CHECKING:
     from ferrule.cluster import Cluster
 
-_SHORTEST_TOKEN = 8
+_SHORTEST_KEY = 8
+_TOKEN, _GATEWAY_KEY = "FERRULE_TOKEN", "FERRULE_GATEWAY_KEY"
 
 
 def serve(options: Namespace, terminal: Terminal) -> int:
-    given = _take_token()
+    given = _take_keys()
     spec = spec_of(options)
     builder = set_up(spec, terminal)
-    in_settings = _take_token()  # their `env` has just been exported
-    given = given or in_settings
-    token = given or secrets.token_urlsafe(24)
+    given = _take_keys() | given  # the settings' `env` has just been exported
+    made = {name: secrets.token_urlsafe(24) for name in (_TOKEN, _GATEWAY_KEY) if name not in given}
+    keys = given | made
+    if keys[_TOKEN] == keys[_GATEWAY_KEY]:
+        raise ConfigError(f"{_GATEWAY_KEY} equals {_TOKEN}, so it would open everything. Change it, or unset it.")
     with listen(options.host, options.port) as listener, open_store(builder.settings.store, flush=True) as store:
         host = build_host(builder, spec, terminal)
         for_mcp = builder.with_all_default_tools(spec, host.default.config)
         site = Site(host, store, options.max_runs, is_one_agent=bool(spec.agent), for_mcp=for_mcp)
         cluster = _join(site, builder, spec, options) if options.temporal is not None else None
-        app = create_app(site, token, hosts=[options.host, *options.allow_host], origins=options.allow_origin)
+        hosts = [options.host, *options.allow_host]
+        app = create_app(site, keys[_TOKEN], gateway_key=keys[_GATEWAY_KEY], hosts=hosts, origins=options.allow_origin)
         server = Server(app, site, options.drain)
         logging.getLogger("uvicorn").handlers = logging.getLogger("ferrule").handlers  # which hide keys
         for stop in (signal.SIGINT, signal.SIGTERM):
@@ -55,7 +59,7 @@ def serve(options: Namespace, terminal: Terminal) -> int:
 
         async def run() -> None:
             async with cluster or nullcontext():
-                _announce(listener, None if given else token, terminal)
+                _announce(listener, made, terminal)
                 await server.serve([listener])
 
         threads.wait_for(run())
@@ -81,25 +85,29 @@ def _join(site: Site, builder: Builder, spec: RunSpec, options: Namespace) -> Cl
     return cluster
 
 
-def _take_token() -> str:
-    """Out of the environment, so that no child process inherits it."""
-    token = os.environ.pop("FERRULE_TOKEN", "").strip()
-    remember(token)
-    if token and not (len(token) >= _SHORTEST_TOKEN and token.isascii() and token.isprintable()):
-        raise ConfigError(f"FERRULE_TOKEN needs {_SHORTEST_TOKEN} or more ASCII characters. Unset it to have one made.")
-    return token
+def _take_keys() -> dict[str, str]:
+    """Out of the environment, so that no child process inherits them."""
+    keys = {name: key for name in (_TOKEN, _GATEWAY_KEY) if (key := os.environ.pop(name, "").strip())}
+    for name, key in keys.items():
+        remember(key)
+        if not (len(key) >= _SHORTEST_KEY and key.isascii() and key.isprintable()):
+            raise ConfigError(f"{name} needs {_SHORTEST_KEY} or more ASCII characters. Unset it to have one made.")
+    return keys
 
 
-def _announce(listener: socket.socket, made_token: str | None, terminal: Terminal) -> None:
-    """The operator's own token is not printed, since a service's output goes to its log."""
+def _announce(listener: socket.socket, made: dict[str, str], terminal: Terminal) -> None:
+    """The operator's own keys are not printed, since a service's output goes to its log."""
     host, port = listener.getsockname()[:2]
     address = ipaddress.ip_address(host)
     if not address.is_loopback:
-        warning = f"Other machines can reach {host}, and the token travels unencrypted. Put a proxy with TLS in front."
+        warning = f"Other machines can reach {host}, and keys travel unencrypted. Put a proxy with TLS in front."
         terminal.note(warning, YELLOW)
     if address.is_unspecified:
         host = "127.0.0.1" if address.version == 4 else "::1"
     url = f"http://{host}:{port}" if address.version == 4 else f"http://[{host}]:{port}"
-    terminal.answer(f"{url}/#token={quote(made_token)}" if made_token else f"{url}/")
-    terminal.note(f"OpenAI clients: {url}/v1   MCP clients: {url}/mcp")
-    terminal.note("The API key is the link's token." if made_token else "Log in, and call it, with FERRULE_TOKEN.")
+    link = f"{url}/#token={quote(made[_TOKEN])}" if _TOKEN in made else f"{url}/"
+    # One write, since a program that wants only the link may close the pipe after it.
+    terminal.answer(f"{link}\n{_GATEWAY_KEY}={made[_GATEWAY_KEY]}" if _GATEWAY_KEY in made else link)
+    token = "the link's token" if _TOKEN in made else _TOKEN
+    terminal.note(f"OpenAI clients: {url}/v1, with {_GATEWAY_KEY} as the API key. It reaches only models.")
+    terminal.note(f"The page, agents, tools and MCP clients ({url}/mcp) need {token}.")

@@ -25,9 +25,12 @@ from ferrule.server.site import Site
 from ferrule.support.redaction import remember
 
 
-def create_app(site: Site, token: str, *, hosts: Iterable[str] = (), origins: Iterable[str] = ()) -> Starlette:
+def create_app(
+    site: Site, token: str, *, gateway_key: str = "", hosts: Iterable[str] = (), origins: Iterable[str] = ()
+) -> Starlette:
     """`hosts` are names besides localhost that it answers to. Pages from `origins` may call it."""
     remember(token)
+    remember(gateway_key)
 
     async def health(_: Request) -> Response:
         return json_response({"status": "draining"}, 503) if site.is_draining else json_response({"status": "ok"})
@@ -45,7 +48,7 @@ def create_app(site: Site, token: str, *, hosts: Iterable[str] = (), origins: It
 
     app = Starlette(
         routes=routes,
-        middleware=[Middleware(Guard, token, hosts, origins)],
+        middleware=[Middleware(Guard, token, gateway_key, hosts, origins)],
         exception_handlers={FerruleError: _refuse, HTTPException: _refuse},
         lifespan=lifespan,
     )

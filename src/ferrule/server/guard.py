@@ -1,4 +1,4 @@
-"""What every request passes before a route sees it: its Host, its Origin, the token and the size of its body."""
+"""What every request passes before a route sees it: its Host, its Origin, its key and the size of its body."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ import re
 from collections.abc import Iterable
 from functools import lru_cache
 
-from starlette.requests import ClientDisconnect
+from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
@@ -29,12 +29,22 @@ _STRICT: _Headers = [
     (b"cache-control", b"no-store"),
 ]
 _NAME_AND_PORT = re.compile(r"(?:\[([0-9a-f:.]+)\]|([a-z0-9_.-]+?)\.?)(?::\d+)?")
+_GATEWAY = "/v1/"
+_HAS_TOKEN = "ferrule.has_token"
+TOKEN_IS = "the server's token: FERRULE_TOKEN, or the end of the link that was printed at start"
+
+
+def has_token(request: Request) -> bool:
+    """If not, it came with the gateway key, which reaches models and no agent."""
+    return bool(request.scope.get(_HAS_TOKEN))
 
 
 class Guard:
-    def __init__(self, app: ASGIApp, token: str, hosts: Iterable[str], origins: Iterable[str]) -> None:
+    def __init__(
+        self, app: ASGIApp, token: str, gateway_key: str, hosts: Iterable[str], origins: Iterable[str]
+    ) -> None:
         self._app = app
-        self._digest = hashlib.sha256(token.encode()).digest()
+        self._token, self._gateway_key = token, gateway_key
         self._hosts = {"localhost", *map(_host_name, hosts)} - {""}
         self._origins = {origin.lower().rstrip("/") for origin in origins}
 
@@ -69,11 +79,12 @@ class Guard:
             self._check_addresses(headers)
             if route[0] == "OPTIONS" and headers.get(b"origin", "").lower() in self._origins:
                 return _preflight(headers)  # browsers send these without the token
-            if not self._has_token(headers):
+            given = _key_in(headers)
+            scope[_HAS_TOKEN] = _is_same(given, self._token)
+            if not scope[_HAS_TOKEN]:
                 if route == ("GET", "/"):  # a browser must load the page before it can send the token
                     return page.response(401)
-                message = "Send the token as `Authorization: Bearer TOKEN`: FERRULE_TOKEN, or the one printed at start."
-                raise HttpError(401, message, "invalid_api_key")
+                self._check_gateway_key(given, scope["path"])
             if int(headers.get(b"content-length", 0)) > MAX_BODY_BYTES:
                 raise _too_large()
         return self._app
@@ -88,11 +99,15 @@ class Guard:
             return
         raise HttpError(403, f"The origin {origin[:200]!r} is not allowed. Add it with --allow-origin.", "wrong_origin")
 
-    def _has_token(self, headers: dict[bytes, str]) -> bool:
-        """Digests are compared, so the time tells nothing of the token's length either."""
-        scheme, _, given = headers.get(b"authorization", "").partition(" ")
-        digest = hashlib.sha256(given.strip().encode("latin-1")).digest()
-        return hmac.compare_digest(digest, self._digest) and scheme.lower() == "bearer"
+    def _check_gateway_key(self, given: str, path: str) -> None:
+        is_for_gateway = path.startswith(_GATEWAY)
+        if not _is_same(given, self._gateway_key):
+            wanted = "the gateway key: FERRULE_GATEWAY_KEY, as set or as printed at start. An agent needs "
+            message = f"`Authorization: Bearer KEY` must give {wanted if is_for_gateway else ''}{TOKEN_IS}."
+            raise HttpError(401, message, "invalid_api_key")
+        if not is_for_gateway:
+            message = f"The gateway key reaches only the models under {_GATEWAY}. This needs {TOKEN_IS}."
+            raise HttpError(403, message, "token_required")
 
     def _cors(self, headers: dict[bytes, str]) -> _Headers:
         if (origin := headers.get(b"origin", "")).lower() not in self._origins:
@@ -102,6 +117,16 @@ class Guard:
             (b"access-control-expose-headers", b"retry-after, mcp-session-id"),
             (b"vary", b"origin"),
         ]
+
+
+def _key_in(headers: dict[bytes, str]) -> str:
+    scheme, _, given = headers.get(b"authorization", "").partition(" ")
+    return given.strip() if scheme.lower() == "bearer" else ""
+
+
+def _is_same(given: str, key: str) -> bool:
+    """Digests are compared, so the time tells nothing of the key's length either."""
+    return bool(key) and hmac.compare_digest(*(hashlib.sha256(one.encode()).digest() for one in (given, key)))
 
 
 def _host_name(host: str) -> str:

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from functools import partial
-from typing import Protocol
+from typing import Any, Protocol
 
 from starlette.requests import Request
 from starlette.responses import Response
@@ -19,6 +19,7 @@ from ferrule.server.errors import HttpError, as_http, response_to
 from ferrule.server.gateway.outbox import Outbox
 from ferrule.server.gateway.routing import Gateway
 from ferrule.server.gateway.turn import Turn
+from ferrule.server.guard import has_token
 
 SECONDS_BETWEEN_PINGS = 15.0
 _STREAM_HEADERS = [
@@ -46,12 +47,14 @@ class Writer(Protocol):
 
 Reader = Callable[[Json], tuple[Turn, Writer]]
 ErrorBody = Callable[[HttpError], Json]
+_Work = Callable[[Outbox], Coroutine[Any, Any, AssistantMessage]]
 
 
 async def answer(gateway: Gateway, read: Reader, error_body: ErrorBody, request: Request) -> Response:
     """With the first three given, this is a route's endpoint."""
     try:
-        return _Answer(gateway, *read(await read_json(request)), error_body)
+        turn, writer = read(await read_json(request))
+        return _Answer(partial(gateway.answer, turn, has_token=has_token(request)), writer, error_body)
     except HttpError as error:
         return _refusal(error, error_body)
 
@@ -59,10 +62,10 @@ async def answer(gateway: Gateway, read: Reader, error_body: ErrorBody, request:
 class _Answer(Response):
     """Nothing is sent until there is something to say, so an early failure gets its real status."""
 
-    def __init__(self, gateway: Gateway, turn: Turn, writer: Writer, error_body: ErrorBody) -> None:
+    def __init__(self, work: _Work, writer: Writer, error_body: ErrorBody) -> None:
         super().__init__()
         self._writer, self._error_body, self._outbox = writer, error_body, Outbox()
-        self._work = partial(gateway.answer, turn, self._outbox)
+        self._work = partial(work, self._outbox)
         self._has_begun = False
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:

@@ -9,10 +9,12 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
+from ferrule.agents.hosting import Listed
 from ferrule.models.encoding import Json
 from ferrule.server.bodies import json_response
 from ferrule.server.errors import body_of
 from ferrule.server.gateway.routing import Gateway
+from ferrule.server.guard import has_token
 from ferrule.server.protocols.answering import answer
 from ferrule.server.protocols.chat.reader import read_request
 
@@ -20,19 +22,22 @@ from ferrule.server.protocols.chat.reader import read_request
 def routes(gateway: Gateway) -> list[Route]:
     started = int(time.time())
 
-    def card(name: str) -> Json:
+    def card(name: str, agent: Listed | None) -> Json:
         head = {"id": name, "object": "model", "created": started}
-        if listed := gateway.agents.get(name):
-            return head | {"owned_by": "ferrule", "description": listed.description}
+        if agent:
+            return head | {"owned_by": "ferrule", "description": agent.description}
         return head | {"owned_by": name.partition(":")[0]}
 
-    async def list_models(_: Request) -> Response:
-        return json_response({"object": "list", "data": [card(name) for name in gateway.agents | gateway.own_models]})
+    async def list_models(request: Request) -> Response:
+        agents = gateway.agents(has_token(request))
+        cards = [card(name, agents.get(name)) for name in agents | gateway.own_models]
+        return json_response({"object": "list", "data": cards})
 
     async def show_model(request: Request) -> Response:
-        if (name := request.path_params["name"]) not in gateway.agents:
-            await gateway.model(name)
-        return json_response(card(name))
+        name = request.path_params["name"]
+        if not (agent := gateway.agents(has_token(request)).get(name)):
+            await gateway.model(name, has_token(request))
+        return json_response(card(name, agent))
 
     return [
         Route("/v1/models", list_models),
