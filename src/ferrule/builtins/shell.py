@@ -8,7 +8,7 @@ import threading
 from contextlib import closing
 from functools import partial
 
-from ferrule.builtins import Surroundings
+from ferrule.builtins import Surroundings, versions
 from ferrule.builtins.sandboxed import Sandboxed
 from ferrule.errors import ToolError
 from ferrule.tools import Context, Tool, Toolset
@@ -55,7 +55,8 @@ class Shell(Toolset):
         if cancelled.is_set():
             return ""
         bash = shutil.which("bash", path=os.defpath) or ("bash" if layout else shutil.which("bash") or "/bin/sh")
-        with closing(runner.start([bash, "-c", "--", command], context, layout)) as process:
+        arguments = [bash, "-c", "--", command]
+        with versions.following(context, command), closing(runner.start(arguments, context, layout)) as process:
             in_time = process.wait(seconds=seconds, cancelled=cancelled, progress=context.progress)
         lines = [str(process.output), *process.notes]
         if in_time and process.status == 0:

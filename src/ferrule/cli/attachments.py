@@ -10,8 +10,10 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from ferrule.builtins import versions
 from ferrule.errors import ConfigError
 from ferrule.messages import File
+from ferrule.sessions import Session
 from ferrule.support.home import expand_user
 from ferrule.support.text import decode
 
@@ -22,7 +24,15 @@ _MENTION = re.compile(r'(?<![A-Za-z0-9_.@`])@(?:"([^"\n]+)"|((?:\\ |\S){1,1000})
 _PATH_END = re.compile(r"$|(?=[^\x00-\x7f])|(?=[,;:!?)\]'\"])|(?=\.+\W*$)")
 
 
-def attachment(path: Path) -> File:
+def attachment(path: Path, session: Session) -> File:
+    """The model sees this version of the file, so it must not write over a later one unread."""
+    version = versions.version_of(path)
+    file = _read(path)
+    versions.note(session, path.resolve(), version)
+    return file
+
+
+def _read(path: Path) -> File:
     """Whether a file is text is told by its content: by name, `.ts` is a video and `Makefile` is nothing."""
     try:
         if not path.is_file():

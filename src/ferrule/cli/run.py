@@ -43,9 +43,9 @@ def run(options: Namespace, terminal: Terminal) -> int:
         raise ConfigError('Give a prompt, as in: ferrule run "What is 12345 + 67890?"')
     if options.tools and len(options.prompt) > 1 and options.prompt[-1].endswith(".py"):
         terminal.note(f"{options.prompt[-1]} was taken as part of the prompt. Each tool file needs its own -t.")
-    files = tuple(attachment(expand_user(path)) for path in options.attach)
     with open_store(builder.settings.store, flush=True) as store:
         session = Session() if options.no_record else store.session(options.session)
+        files = tuple(attachment(expand_user(path), session) for path in options.attach)
         spec = with_kept_restrictions(spec, session, builder.settings, terminal)
         if options.temporal is not None:
             return _submit(builder, spec, options, terminal, session, prompt, files)

@@ -25,6 +25,8 @@ class RunState:
     """The tools that tool search chose to list."""
     date: str | None = None
     """The day that the system prompt names."""
+    files: dict[str, list[Any]] | None = None
+    """By real path: the version of a file that the model knows, and the reply that asked to see it after a change."""
     unknown: dict[str, Any] = field(default_factory=dict)
     """Notes that a later release wrote. They are stored again as they came."""
 

@@ -41,6 +41,10 @@ def read(path: Path, name: str, offset: int, limit: int, column: int) -> str | F
     return page or "[The file is empty.]"
 
 
+def goes_on(page: str | File) -> bool:
+    return isinstance(page, str) and ". Next page: offset=" in page[-200:]
+
+
 def _skip_lines(text: TextIO, count: int) -> int:
     """Returns how many there were."""
     ended, piece = 0, "\n"

@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ferrule.builtins import Surroundings
+from ferrule.builtins import Surroundings, versions
 from ferrule.builtins.files import changes, disk, patterns, reading
 from ferrule.builtins.files.approvals import Approvals
 from ferrule.builtins.files.browsing import Browser
@@ -48,6 +48,8 @@ class FileManager(Toolset):
         refuse_settings(self.name, surroundings.settings)
         self._surroundings = surroundings
         self._approvals = Approvals(surroundings)
+        self._previewed: dict[tuple[Path, str], str] = {}
+        """The version that a question's diff was made from, by path and call."""
         tools = [
             self._tool(self.read_file, "read"),
             self._tool(self.write_file, "write", self._preview_write),
@@ -70,7 +72,14 @@ class FileManager(Toolset):
             column: Where to go on in a line that was longer than a page.
         """
         with self._reach(context, path) as (guard, target):
-            return reading.read(target, guard.shown(target), _position(offset), limit, _position(column))
+            version = versions.version_of(target)
+            if not os.path.lexists(target):
+                versions.note(context.session, target, version)
+            page = reading.read(target, guard.shown(target), _position(offset), limit, _position(column))
+            is_full_page = max(offset, column) <= 1 and not (limit and reading.goes_on(page))
+            if is_full_page or not versions.is_unseen(context.session, target, version):
+                versions.note(context.session, target, version, is_shown=True)
+            return page
 
     def write_file(self, context: Context, path: str, content: str) -> str:
         """Create a text file, with its folders, or replace all of one. To change a part, use edit_file.
@@ -82,6 +91,10 @@ class FileManager(Toolset):
         with _changing, self._reach(context, path, writing=True) as (guard, target):
             if path.endswith(("/", os.sep)):
                 raise ToolError("That path names a folder. Give a file in it: folders are made as needed.")
+            version = versions.version_of(target)
+            was_previewed = self._previewed.pop((target, context.call_id), version) == version
+            if not was_previewed or versions.is_unseen(context.session, target, version):
+                raise _changed_since(guard.shown(target))
             existed, before = os.path.lexists(target), disk.Document()
             try:
                 before = disk.load(target) if existed else before
@@ -91,6 +104,7 @@ class FileManager(Toolset):
             data = before._replace(text=changes.rewritten(before.text, content)).encode()
             target.parent.mkdir(parents=True, exist_ok=True)
             replace_file(target, data)
+            versions.note(context.session, target, versions.version_of(target))
             return f"{'Replaced' if existed else 'Created'} {guard.shown(target)} ({len(data):,} bytes)."
 
     def edit_file(self, context: Context, path: str, old_text: str, new_text: str, replace_all: bool = False) -> str:
@@ -103,10 +117,17 @@ class FileManager(Toolset):
             replace_all: Replace every occurrence.
         """
         with _changing, self._reach(context, path, writing=True) as (guard, target):
+            is_unseen = versions.is_unseen(context.session, target, versions.version_of(target))
             before = disk.load(target)
             text, count = changes.edited(before.text, old_text, new_text, replace_all)
+            if is_unseen and count > 1:  # one exact match loses nothing, but the others may be new
+                raise _changed_since(guard.shown(target))
             replace_file(target, before._replace(text=text).encode())
-            return f"Edited {guard.shown(target)} in {count:,} place{'s' * (count > 1)}."
+            done = f"Edited {guard.shown(target)} in {count:,} place{'s' * (count > 1)}."
+            if is_unseen:
+                return f"{done} It has other changes that you have not read."
+            versions.note(context.session, target, versions.version_of(target))
+            return done
 
     def list_files(self, context: Context, path: str = ".", offset: int = 1, limit: int = 200) -> str:
         """List what one folder holds.
@@ -195,6 +216,9 @@ class FileManager(Toolset):
             ) from None
 
     def _preview_write(self, arguments: Mapping[str, Any], context: Context) -> str:
+        target = Guard(self._surroundings, context.workspace).resolve(arguments["path"])
+        if os.path.lexists(target):
+            self._previewed[target, context.call_id] = versions.version_of(target)
         name, before = self._shown_text(arguments["path"], context)
         shown = changes.diff(name, before or "", changes.rewritten(before or "", arguments["content"]))
         return shown if before is not None else f"All of {name} is replaced. Its content is not shown.\n{shown}"
@@ -217,6 +241,13 @@ class FileManager(Toolset):
             with suppress(OSError, ToolError):
                 return name, disk.load(target).text
         return name, None
+
+
+def _changed_since(name: str) -> ToolError:
+    return ToolError(
+        f"Nothing was written: {name} has changed since you last saw it, and that change would be lost. "
+        "Read all of it with read_file, and then make your change to what is there now."
+    )
 
 
 def _position(given: int) -> int:

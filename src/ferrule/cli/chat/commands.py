@@ -85,7 +85,7 @@ def _model(chat: Chat, name: str) -> None:
 def _attach(chat: Chat, argument: str) -> None:
     if not argument:
         raise ConfigError("Name a file, as in /attach notes.txt.")
-    for file in [attachment(path) for path in named_paths(argument)]:
+    for file in [attachment(path, chat.session) for path in named_paths(argument)]:
         chat.attachments.append(file)
         chat.view.note(f"{file} goes with your next prompt.")
 

@@ -45,7 +45,8 @@ class Chat:
         self.model_names = [*dict.fromkeys(filter(None, known)), *prefixes, "local:"]
 
     def answer(self, prompt: str) -> None:
-        mentioned = [file for file in map(attachment, mentioned_paths(prompt)) if file not in self.attachments]
+        named = [attachment(path, self.session) for path in mentioned_paths(prompt)]
+        mentioned = [file for file in named if file not in self.attachments]
         for file in mentioned:
             self.view.note(f"Attached {file}")
         self._spec.keep_in(self.session)
