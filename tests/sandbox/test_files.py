@@ -56,6 +56,7 @@ async def test_nothing_outside_can_be_written(bench, tmp_path):
 
 async def test_key_files_in_the_workspace_are_hidden(bench, work):
     names = [".env", "app/.env.local", "deep/er/tls.key", ".ssh/config", ".ferrule/mcp.json", "tool_settings.yaml"]
+    names += [".mcp.json", ".cursor/mcp.json", ".jarvis/config.yaml", "b/.ferrule/tokens/t", "b/model_settings.yaml"]
     for name in names:
         save(work / name, "private words\n")
     save(work / ".env.example", "public words\n")

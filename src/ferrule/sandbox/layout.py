@@ -138,7 +138,8 @@ def lay_out(
         if layout.access(folder) is Access.HIDDEN and os.access(folder, os.F_OK):
             layout.mounts[folder] = Access.READ
 
-    found = survey.search([workspace, *skill_folders, *map(_real, sources)], {own, workspace / ".git/objects"})
+    keys = places.KeyFiles(workspace)
+    found = survey.search([workspace, *skill_folders, *map(_real, sources)], keys, {own, workspace / ".git/objects"})
     layout.complete = found.complete and workspace != own and workspace not in found.secrets
     protected = [*(workspace / name for name in _IN_WORKSPACE), home(), *listed]
     # What a link in such a folder leads to runs as well.
@@ -149,7 +150,7 @@ def lay_out(
 
     settings = [path for path in listed if path.suffix.lower() in _SETTINGS_SUFFIXES]
     wanted = set(map(_real, readable))
-    for path in (*places.secret_paths(workspace), *settings, *found.secrets):
+    for path in (*keys.paths, *settings, *found.secrets):
         if _real(path) in wanted:
             layout.protect(path)
         else:

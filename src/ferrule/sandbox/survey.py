@@ -9,13 +9,12 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from ferrule.support.places import SECRET_NAME
+from ferrule.support.places import KeyFiles
 
 MAX_NAMES = 500_000
 MAX_SECRETS = 500
 """Each is a mount, and bubblewrap's time grows with the square of their number."""
 
-_PACKAGE_FOLDERS = ("site-packages", "dist-packages", "node_modules")
 _SETTLED_NS = 2 * 10**9
 """A folder that changed later than this may change again within the same tick of its clock."""
 
@@ -40,7 +39,7 @@ class Survey:
     def __init__(self) -> None:
         self._known: dict[str, _Listing] = {}
 
-    def search(self, roots: Iterable[Path], skipped: Iterable[Path] = ()) -> Findings:
+    def search(self, roots: Iterable[Path], keys: KeyFiles, skipped: Iterable[Path] = ()) -> Findings:
         """Shallow folders come first, since keys mostly lie there. No link is followed."""
         waiting, skip = deque(map(str, roots)), {"/proc", "/sys", "/dev", *map(str, skipped)}
         seen: dict[str, _Listing] = {}
@@ -51,7 +50,7 @@ class Survey:
             if (folder := waiting.popleft()) in seen or folder in skip:
                 continue
             try:
-                listing = seen[folder] = self._list(folder, room)
+                listing = seen[folder] = self._list(folder, keys, room)
             except (FileNotFoundError, NotADirectoryError):
                 continue
             except PermissionError:  # a command could open it up again, so what cannot be checked is hidden
@@ -67,13 +66,12 @@ class Survey:
         self._known = seen
         return Findings([*map(Path, secrets[:MAX_SECRETS])], links, room >= 0 and len(secrets) <= MAX_SECRETS)
 
-    def _list(self, folder: str, room: int) -> _Listing:
+    def _list(self, folder: str, keys: KeyFiles, room: int) -> _Listing:
         status = os.lstat(f"{folder}/.")  # this fails for a folder that can be listed but not entered
         stamp = (status.st_ino, status.st_ctime_ns)  # unlike mtime, no command can set it
         if (known := self._known.get(folder)) and known.stamp == stamp:
             return known
         is_settled = time.time_ns() - status.st_ctime_ns > _SETTLED_NS
-        is_package = any(part in _PACKAGE_FOLDERS for part in folder.split("/"))
         size, folders, secrets, links = 0, [], [], []
         with os.scandir(folder) as entries:
             for size, entry in enumerate(entries, 1):
@@ -81,15 +79,8 @@ class Survey:
                     break
                 if entry.is_symlink():
                     links.append(entry.path)
-                if SECRET_NAME.fullmatch(entry.name) and not _is_harmless(entry, is_package):
+                if keys.is_key(folder, entry.name):
                     secrets.append(entry.path)
                 elif entry.is_dir(follow_symlinks=False):
                     folders.append(entry.path)
         return _Listing(stamp if is_settled and size <= room else None, size, folders, secrets, links)
-
-
-def _is_harmless(entry: os.DirEntry[str], is_package: bool) -> bool:
-    """Installed packages need their `cacert.pem` and `credentials/`, and `.env` may be a virtual environment."""
-    if is_package and (entry.name == "cacert.pem" or (entry.name == "credentials" and entry.is_dir())):
-        return True
-    return entry.name == ".env" and os.path.lexists(f"{entry.path}/pyvenv.cfg")

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
-import unicodedata
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -19,10 +17,6 @@ from ferrule.tools.concern import Concern
 MAX_PATH_CHARS = 4096
 # All of `.git`: besides hooks and config, a `.git` file, `commondir` and `modules` can each name another config.
 _CODE_FOLDERS = {".git", PROJECT_FOLDER, ".omicos", ".jarvis"}
-_SETTINGS = re.compile(
-    rf"/(?:\.?mcp\.json|(?:model|tool)_settings\.yaml|\.jarvis/(?:config\.yaml|mcp)"
-    rf"|{re.escape(PROJECT_FOLDER)}/(?:{'|'.join(map(re.escape, places.PRIVATE_IN_HOME))}))/"
-)
 
 
 class Guard:
@@ -57,10 +51,7 @@ class Guard:
         return any(places.is_within(path, folder) for folder in self._readable)
 
     def is_secret(self, path: Path) -> bool:
-        whole = _folded(path)
-        if whole.startswith(self._secrets) or _SETTINGS.search(whole):
-            return True
-        return any(map(places.SECRET_NAME.fullmatch, self._own_parts(whole)))
+        return self._keys.covers(str(path))
 
     def shown(self, path: Path) -> str:
         return printable(
@@ -80,8 +71,8 @@ class Guard:
         return [self.workspace, *(places.real(folder, self.workspace) for folder in self._surroundings.skill_folders)]
 
     @cached_property
-    def _secrets(self) -> tuple[str, ...]:
-        return tuple(map(_folded, places.secret_paths(self.workspace)))
+    def _keys(self) -> places.KeyFiles:
+        return places.KeyFiles(self.workspace)
 
     @cached_property
     def _code(self) -> tuple[str, ...]:
@@ -94,6 +85,4 @@ class Guard:
 
 
 def _folded(path: Path) -> str:
-    """One spelling, ending in a slash, for all that macOS or Windows takes for the same path."""
-    parts = unicodedata.normalize("NFC", path.as_posix()).casefold().rstrip("/").split("/")
-    return "".join(f"{part.partition(':')[0].rstrip('. ') or part}/" for part in parts)
+    return places.folded(str(path))
