@@ -37,7 +37,7 @@ async def test_a_choice_narrows_the_tools_and_leaves_the_agent_as_it_was(host, s
 
 
 async def test_an_agent_is_built_once(host):
-    assert await host.config(Choice("adder")) is await host.config(Choice("adder"))
+    assert (await host.config(Choice("adder"))).toolbox is (await host.config(Choice("adder"))).toolbox
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 from contextlib import contextmanager
 
 from ferrule import Agent
+from ferrule.agents.agent import Program
 from ferrule.runtime.hooks import Hooks
 from ferrule.testing import ScriptedModel, call
 from tests.helpers import add
@@ -27,7 +28,7 @@ def noting(name, seen):
 
 async def test_the_last_hooks_are_the_outermost():
     seen, agent = [], Agent(ScriptedModel([call("add", a=2, b=3), "5"]), tools=[add], name="adder")
-    agent.config = agent.config.replace(hooks=(noting("inner", seen), noting("outer", seen)))
+    agent.program = Program(hooks=(noting("inner", seen), noting("outer", seen)))
 
     assert (await agent.run("Add.")).text == "5"
     assert seen == [
@@ -39,7 +40,7 @@ async def test_the_last_hooks_are_the_outermost():
 
 async def test_a_call_that_is_refused_reaches_no_hook_around_calls():
     seen, agent = [], Agent(ScriptedModel([call("add", a=2, b=3), "No."]), tools=[add], deny=["add"])
-    agent.config = agent.config.replace(hooks=(noting("only", seen),))
+    agent.program = Program(hooks=(noting("only", seen),))
 
     assert not (await agent.run("Add.")).tool_results[0].ok
     assert seen == ["only run of agent", "only request", "only request"]

@@ -43,7 +43,7 @@ def test_a_settings_file_replaces_only_what_is_allowed():
 @pytest.mark.parametrize(
     ("lead", "member", "mode"),
     [
-        (None, None, "auto"),
+        (None, None, None),
         (None, "full", "auto"),
         ("full", None, "full"),
         ("full", "auto", "auto"),
@@ -52,7 +52,7 @@ def test_a_settings_file_replaces_only_what_is_allowed():
     ],
 )
 def test_a_restriction_takes_the_tighter_mode(lead, member, mode):
-    assert R(lead).restricted_by(R(member)).mode_in_force == mode
+    assert R(lead).restricted_by(R(member)).mode == mode
 
 
 @given(rules, rules)

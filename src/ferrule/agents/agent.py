@@ -6,11 +6,12 @@ import os
 from collections.abc import AsyncGenerator, Callable, Iterable, Mapping, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, Self, TypedDict, TypeVar, Unpack
 
 import ferrule.support.threads as threads
-from ferrule.catalog.models import choose_model, load_model
+from ferrule.catalog.models import Confirm, choose_model, load_model
 from ferrule.catalog.tools import Resolver, ToolEntry
 from ferrule.errors import ConfigError
 from ferrule.events import DoneEvent, Event, ToolProgressEvent
@@ -19,7 +20,7 @@ from ferrule.messages import File, FinishReason, Message, ToolResult, Usage
 from ferrule.models import Model, ModelSettings
 from ferrule.models.base import NO_SETTINGS
 from ferrule.runtime.calls.approvals import Approver
-from ferrule.runtime.config import AgentConfig
+from ferrule.runtime.config import AgentConfig, Briefer
 from ferrule.runtime.hooks import AfterCall, BeforeCall, Hooks
 from ferrule.runtime.rules import Rules
 from ferrule.runtime.run import Run, call_tool
@@ -38,7 +39,6 @@ if TYPE_CHECKING:
     OutputT = typing_extensions.TypeVar("OutputT", default=Any)
 else:
     OutputT = TypeVar("OutputT")
-T = TypeVar("T")
 
 
 class RunOptions(TypedDict, total=False):
@@ -61,41 +61,24 @@ class RunResult(Generic[OutputT]):
     """The validated value, or None if the agent has no `output` type."""
 
 
-class OpenedModels:
-    """The models that an agent loads as it goes: the default one, and those that its tools ask by name."""
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Program:
+    """What a command or a server adds to the agents that it builds. The library adds nothing."""
 
-    def __init__(self) -> None:
-        self.choose_default: Callable[[], Model] = load_model
-        self.by_name: dict[str, Model] = {}
+    hooks: tuple[Hooks, ...] = ()
+    brief: Briefer | None = None
+    default_model: Callable[[], Model] = load_model
+    note: Callable[[str], object] | None = None
+    confirm_download: Confirm | None = None
+    open_url: Callable[[str], object] | None = None
+    """For logging in to an MCP server."""
 
-    def load(self, name: str, workspace: Path | None) -> Model:
-        if name not in self.by_name:
-            self.by_name.setdefault(name, _named_model(name, workspace) if name else self.choose_default())
-        return self.by_name[name]
 
-
-class _InConfig(Generic[T]):
-    """An attribute of an agent that stands for the field of its config."""
-
-    def __set_name__(self, _: type, name: str) -> None:
-        self._name = name
-
-    def __get__(self, agent: Agent[Any], _: type) -> T:
-        value: T = getattr(agent.config, self._name)
-        return value
-
-    def __set__(self, agent: Agent[Any], value: T) -> None:
-        agent.config = agent.config.replace(**{self._name: value})
+NO_PROGRAM = Program()
 
 
 class Agent(Generic[OutputT]):
     """A model with instructions, tools and limits. It holds no conversation, so it serves many runs at once."""
-
-    name = _InConfig[str]()
-    description = _InConfig[str]()
-    instructions = _InConfig[str]()
-    settings = _InConfig[ModelSettings]()
-    limits = _InConfig[Limits]()
 
     def __init__(
         self,
@@ -125,38 +108,47 @@ class Agent(Generic[OutputT]):
             raise ConfigError(f"model must be a name such as 'ollama:qwen3', or a Model, not {type(model).__name__}.")
         if not (tool_search is None or (type(tool_search) is int and tool_search >= 0)):
             raise ConfigError(f"tool_search is the most tools to offer whole, such as 30, not {tool_search!r}.")
-        if model not in (None, "") and not isinstance(model, Model):
-            model = load_model(model)
-        limits = limits or Limits()
+        if model not in (None, ""):
+            self.model = model if isinstance(model, Model) else load_model(model)
+        self.name, self.description, self.instructions = name, description, instructions
+        self.limits = limits or Limits()
         if max_steps is not None:
-            limits = replace(limits, max_steps=max_steps)
-        folder = None if workspace is None else expand_user(workspace).resolve()
-        toolsets = Resolver(folder, limits).toolsets(_with_agents_as_tools(tools)) + _team_of(team)
-        self.models = OpenedModels()
-        self.config = AgentConfig(
-            name=name,
-            description=description,
-            model=model if isinstance(model, Model) else None,
-            load_model=self.models.load,
-            instructions=instructions,
-            toolbox=Toolbox(toolsets, Rules.read(mode, allow, ask, deny), use_when or {}, warned=set()),
-            tool_search=tool_search,
-            output=None if output is None else _output_for(output),
-            settings=settings or NO_SETTINGS,
-            limits=limits,
-            workspace=folder,
-            approve=approve,
-            hooks=(Hooks(before_call=before_call, after_call=after_call),) if before_call or after_call else (),
-        )
+            self.limits = replace(self.limits, max_steps=max_steps)
+        self.settings = settings or NO_SETTINGS
+        self.workspace = None if workspace is None else expand_user(workspace).resolve()
+        self.program = NO_PROGRAM
+        self._output = None if output is None else _output_for(output)
+        toolsets = Resolver(self.workspace, self.limits).toolsets(_with_agents_as_tools(tools)) + _team_of(team)
+        self._toolbox = Toolbox(toolsets, Rules.read(mode, allow, ask, deny), use_when or {}, warned=set())
+        self._tool_search, self._approve = tool_search, approve
+        self._hooks = (Hooks(before_call=before_call, after_call=after_call),) if before_call or after_call else ()
+        self._loaded_models: dict[str, Model] = {}
+        """The default one under "", and those that its tools have asked by name."""
 
-    @property
+    @cached_property
     def model(self) -> Model:
         """The one that it was given, or else the default model."""
-        return self.config.own_model()
+        return self._load_model("", None)
 
-    @model.setter
-    def model(self, model: Model) -> None:
-        self.config = self.config.replace(model=model)
+    def as_config(self) -> AgentConfig:
+        """The agent as it is now, for a `Run`. This is not public."""
+        model = vars(self).get("model")
+        return AgentConfig(
+            name=self.name,
+            description=self.description,
+            model=None if model is self._loaded_models.get("") else model,
+            load_model=self._load_model,
+            instructions=self.instructions,
+            toolbox=self._toolbox,
+            tool_search=self._tool_search,
+            output=self._output,
+            settings=self.settings,
+            limits=self.limits,
+            workspace=self.workspace,
+            approve=self._approve,
+            hooks=self._hooks + self.program.hooks,
+            brief=self.program.brief,
+        )
 
     def stream(self, prompt: str | None, **options: Unpack[RunOptions]) -> AsyncGenerator[Event, None]:
         """Run, and yield each event as it happens. Closing the stream cancels the run.
@@ -165,7 +157,7 @@ class Agent(Generic[OutputT]):
         """
         check_prompt(prompt, options.get("session"))
         session, deps, files = _read_options(**options)
-        return Run(self.config, session, deps=deps).stream(prompt, files)
+        return Run(self.as_config(), session, deps=deps).stream(prompt, files)
 
     async def run(self, prompt: str, **options: Unpack[RunOptions]) -> RunResult[OutputT]:
         return await result_of(self.stream(prompt, **options))
@@ -180,7 +172,7 @@ class Agent(Generic[OutputT]):
 
     async def list_tools(self) -> tuple[Tool, ...]:
         """The tools that the model could call now, whether or not tool search would list them."""
-        return (await self.config.toolbox.offer()).shown
+        return (await self._toolbox.offer()).shown
 
     async def call_tool(
         self,
@@ -191,14 +183,14 @@ class Agent(Generic[OutputT]):
         on_progress: Callable[[ToolProgressEvent], object] | None = None,
     ) -> ToolResult:
         """Make one call with no model. It counts as approved; the mode, deny rules, hooks and limits still hold."""
-        return await call_tool(self.config, name, arguments, deps, on_progress)
+        return await call_tool(self.as_config(), name, arguments, deps, on_progress)
 
     async def aclose(self) -> None:
         """Free what the model and the toolsets hold."""
         try:
-            await self.config.toolbox.aclose()
+            await self._toolbox.aclose()
         finally:
-            for model in filter(None, [self.config.model, *self.models.by_name.values()]):
+            for model in filter(None, [self.as_config().model, *self._loaded_models.values()]):
                 await model.aclose()
 
     async def __aenter__(self) -> Self:
@@ -206,6 +198,12 @@ class Agent(Generic[OutputT]):
 
     async def __aexit__(self, *_: object) -> None:
         await self.aclose()
+
+    def _load_model(self, name: str, workspace: Path | None) -> Model:
+        if name not in self._loaded_models:
+            model = _named_model(name, workspace) if name else self.program.default_model()
+            self._loaded_models.setdefault(name, model)
+        return self._loaded_models[name]
 
 
 async def result_of(events: AsyncGenerator[Event, None]) -> RunResult[Any]:

@@ -8,51 +8,40 @@ from __future__ import annotations
 import asyncio
 import os
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import ferrule.support.threads as threads
-from ferrule.agents.agent import Agent
+from ferrule.agents.agent import NO_PROGRAM, Agent, Program
 from ferrule.agents.files.definition import AgentFile
-from ferrule.agents.files.equipment import Equipment
+from ferrule.agents.files.lookup import FileLookup
 from ferrule.agents.files.shelf import Shelf, with_shipped
 from ferrule.agents.spec import RunSpec
 from ferrule.catalog.library import Library
-from ferrule.catalog.models import Confirm, choose_model
+from ferrule.catalog.models import choose_model
 from ferrule.catalog.settings import Settings, load_settings
 from ferrule.catalog.tools import Resolver
 from ferrule.errors import ConfigError
 from ferrule.limits import Limits
 from ferrule.models import Model, ModelSettings
-from ferrule.runtime.config import AgentConfig, Briefer
+from ferrule.runtime.config import AgentConfig
 from ferrule.runtime.rules import Rules
 from ferrule.runtime.team import Member, Team
 from ferrule.runtime.toolbox import list_each
 from ferrule.support.home import expand_user, home
-from ferrule.support.yaml_file import read_text
+from ferrule.support.text import decode
 from ferrule.tools import Toolset
 from ferrule.tools.toolset import Group
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Frontend:
-    """What a program that faces a user adds to its agents. The library adds nothing."""
-
-    note: Callable[[str], object] | None = None
-    confirm_download: Confirm | None = None
-    open_url: Callable[[str], object] | None = None
-    """For logging in to an MCP server."""
-    brief: Briefer | None = None
 
 
 class Builder:
     """All the agents that it builds share its toolsets and servers."""
 
-    def __init__(self, settings: Settings, limits: Limits, frontend: Frontend | None = None) -> None:
-        self.settings, self.limits, self._frontend = with_shipped(settings), limits, frontend or Frontend()
-        self.shelf, self.library = Shelf(self.settings), Library(self.settings, limits, self._frontend.open_url)
+    def __init__(self, settings: Settings, limits: Limits, program: Program = NO_PROGRAM) -> None:
+        self.settings, self.limits, self._program = with_shipped(settings), limits, program
+        self.shelf, self.library = Shelf(self.settings), Library(self.settings, limits, self._program.open_url)
         self.resolver = Resolver(settings.workspace, limits, self.library)
 
     def agent(
@@ -71,11 +60,11 @@ class Builder:
         if file and self._means_skills(named):  # they join the file's skills in one toolset
             named = tuple(one for one in named if one != "skill")
             file = replace(file, skills=(*file.skills, *(one.literal("*") for one in file.skills[:1])))
-        equipment = Equipment(self.settings, self.shelf, self.library, self.resolver)
-        team = self._team(equipment, file, [*spec.team, *_as_list(given.pop("team", ()))])
+        lookup = FileLookup(self.settings, self.shelf, self.library, self.resolver)
+        team = self._team(lookup, file, [*spec.team, *_as_list(given.pop("team", ()))])
         extra = _as_list(given.pop("tools", ()))
         tools = [
-            *(equipment.toolsets(file, has_team=bool(team)) if file else ()),
+            *(lookup.toolsets(file, has_team=bool(team)) if file else ()),
             *self.resolver.toolsets(one for one in extra if not isinstance(one, Agent)),
             *self.named_tools(named),
             *(one for one in extra if isinstance(one, Agent)),
@@ -95,7 +84,7 @@ class Builder:
         """Nothing is contacted or downloaded yet."""
         if spec.agent and not spec.model and (own := self._model_in(self.shelf.agent(spec.agent), spec.base_url)):
             return own
-        return choose_model(self.settings, spec.model, spec.base_url or None, None, self._frontend.confirm_download)
+        return choose_model(self.settings, spec.model, spec.base_url or None, None, self._program.confirm_download)
 
     def rules(self, spec: RunSpec) -> Rules:
         return spec.rules.over(self.settings.rules)
@@ -123,8 +112,8 @@ class Builder:
 
     def default_tools(self, *, guided: bool) -> list[Toolset]:
         """What a run has if no tool is named. Blocks while the user's files load."""
-        if guided and self._frontend.note and (self.library.remote or self.settings.tools):
-            self._frontend.note("A guided model gets only your own tools and calculate. Name others with -t.")
+        if guided and self._program.note and (self.library.remote or self.settings.tools):
+            self._program.note("A guided model gets only your own tools and calculate. Name others with -t.")
         return [*self.library.by_default(guided=guided), *(() if guided else self.shelf.own_skill_tools())]
 
     def with_all_default_tools(self, spec: RunSpec, config: AgentConfig) -> AgentConfig | None:
@@ -132,22 +121,22 @@ class Builder:
         if spec.agent or spec.tools or not (config.model and config.model.is_guided(config.settings)):
             return None
         team = [one for one in config.toolbox.toolsets if isinstance(one, Team)]
-        return config.replace(toolbox=config.toolbox.holding([*self.default_tools(guided=False), *team]))
+        return config.replace(toolbox=config.toolbox.with_toolsets([*self.default_tools(guided=False), *team]))
 
-    def _team(self, equipment: Equipment, lead: AgentFile | None, entries: list[Any]) -> list[Member | Agent]:
+    def _team(self, lookup: FileLookup, lead: AgentFile | None, entries: list[Any]) -> list[Member | Agent]:
         """`entries` are names, paths and agents that the user adds to the members in the lead's file."""
-        named = equipment.agents_named((one for one in entries if isinstance(one, str | Path)), but=lead)
+        named = lookup.agents_named((one for one in entries if isinstance(one, str | Path)), but=lead)
         first: dict[str, AgentFile] = {}
-        for file in [*named, *(equipment.members(lead) if lead else ())]:
+        for file in [*named, *(lookup.members(lead) if lead else ())]:
             first.setdefault(file.name, file)
-        members = [Member(one.name, one.description, partial(self._member, equipment, one)) for one in first.values()]
+        members = [Member(one.name, one.description, partial(self._member, lookup, one)) for one in first.values()]
         return [*members, *(one for one in entries if not isinstance(one, str | Path))]
 
-    def _member(self, equipment: Equipment, file: AgentFile) -> Agent:
+    def _member(self, lookup: FileLookup, file: AgentFile) -> Agent:
         """With no model or model settings of its own, it gets its lead's. Its lead's rules apply when it runs."""
-        spec, team = RunSpec(), self._team(equipment, file, [])
+        spec, team = RunSpec(), self._team(lookup, file, [])
         settings = self.model_settings(spec, file) if file.model or file.model_settings else None
-        tools = equipment.toolsets(file, has_team=bool(team))
+        tools = lookup.toolsets(file, has_team=bool(team))
         given = {"model": self._model_in(file), "settings": settings, "tools": tools, "team": team}
         return self._assemble(spec, file, file.rules, **given)
 
@@ -164,14 +153,14 @@ class Builder:
             "use_when": use_when,
         }
         agent = Agent(**keywords | rules.stated() | given)
-        agent.config = agent.config.replace(brief=self._frontend.brief)
+        agent.program = self._program
         return agent
 
     def _model_in(self, file: AgentFile, base_url: str = "") -> Model | None:
         if not file.model:
             return None
         try:
-            return choose_model(self.settings, file.model, base_url or None, None, self._frontend.confirm_download)
+            return choose_model(self.settings, file.model, base_url or None, None, self._program.confirm_download)
         except ConfigError as error:
             raise ConfigError(f"{file.path}, model: {error}") from None
 
@@ -204,11 +193,15 @@ async def _require_tools(toolsets: list[Toolset]) -> None:
 
 
 def _read_template(path: str) -> str:
-    if (text := read_text(expand_user(path))) is None:
-        raise ConfigError(f"Cannot read the prompt template {path}: No such file or directory.")
+    try:
+        text = decode(expand_user(path).read_bytes())
+    except OSError as error:
+        raise ConfigError(f"Cannot read the prompt template {path}: {error.strerror}.") from None
+    if text is None:
+        raise ConfigError(f"{path} is binary, not text. Save it as UTF-8.")
     if not text.strip():
         raise ConfigError(f"The prompt template {path} is empty.")
-    return text
+    return text.replace("\r\n", "\n")
 
 
 def _as_list(given: Any) -> list[Any]:

@@ -72,7 +72,7 @@ class Host:
     async def config(self, choice: Choice) -> AgentConfig:
         """The chosen agent's, with the rest of the choice laid over it. Raises if any of that is not offered."""
         agent = await self._agent(choice.agent)
-        config = agent.config
+        config = agent.as_config()
         if choice.model:
             config = config.replace(model=await self.model(choice.model))
         if choice.tools is not None:
@@ -86,7 +86,7 @@ class Host:
                     f"The worker runs this agent in {config.rules.mode_in_force} mode, and a client cannot loosen "
                     f"that. Leave the mode out, or start the workers with --mode {choice.rules.mode}."
                 )
-            config = config.replace(toolbox=config.toolbox.under(config.rules.restricted_by(choice.rules)))
+            config = config.replace(toolbox=config.toolbox.with_rules(config.rules.restricted_by(choice.rules)))
         if choice.instructions or choice.settings or choice.output:
             config = config.replace(
                 instructions="\n\n".join(filter(None, (config.instructions, choice.instructions))),

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 from ferrule.agents.choice import Choice
 from ferrule.agents.hosting import Host
-from ferrule.agents.spec import Placement, RunSpec
+from ferrule.agents.spec import RunSpec, Submission
 from ferrule.errors import ApprovalPending
 from ferrule.events import Event
 from ferrule.messages import File
@@ -26,7 +26,7 @@ class Job:
     """None resumes the session."""
     files: tuple[File, ...] = ()
     can_wait: bool = True
-    """Whether a question can wait for its caller. That of a chat completion cannot, so the answer is no."""
+    """Whether a question can wait for its caller. A chat completion's caller cannot be asked, so the answer is no."""
 
 
 Runner = Callable[[Job], AsyncGenerator[Event, None]]
@@ -41,11 +41,11 @@ class JobWaits(ApprovalPending):
 
 
 async def run_here(
-    host: Host, store: Store, job: Job, *, placement: Placement | None = None, is_taken_over: bool = False
+    host: Host, store: Store, job: Job, *, submission: Submission | None = None, is_taken_over: bool = False
 ) -> AsyncGenerator[Event, None]:
     config = await host.config(job.choice)
     session = await in_thread(lambda: store.session(job.session))
-    replace(await host.spec_for(job.choice), placement=placement).keep_in(session)
+    replace(await host.spec_for(job.choice), submission=submission).keep_in(session)
     run = Run(config.replace(approve=answer_later) if job.can_wait else config, session)
     async with aclosing(run.stream(job.prompt, job.files, is_taken_over=is_taken_over)) as events:
         async for event in events:
@@ -53,7 +53,7 @@ async def run_here(
 
 
 def choice_of(session: Session) -> Choice:
-    """What its last run had. Of a run at the command line, only the agent is a choice."""
+    """The choice that the session's last run had. Of a run at the command line, only the agent is a choice."""
     spec = RunSpec.kept_in(session)
     return (spec.choice or Choice(spec.agent)) if spec else Choice()
 
@@ -63,5 +63,6 @@ async def lost_restrictions(host: Host, session: Session, choice: Choice) -> lis
     if not (before := RunSpec.kept_in(session)):
         return []
     now = await host.spec_for(choice)
-    changed = [name for name in ("agent", "tools") if getattr(before, name) not in ("", (), getattr(now, name))]
+    changed = ["agent"] if before.agent not in ("", now.agent) else []
+    changed += ["tools"] if before.tools not in ((), now.stored_tools()) else []
     return [*changed, *now.rules.lost(before.rules).stated()]

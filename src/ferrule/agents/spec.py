@@ -22,7 +22,7 @@ _SERVER_VARIABLES = sorted({provider.url_variable for provider in PROVIDERS.valu
 _TEXTS = ("agent", "model", "base_url", "instructions", "schema")
 
 
-class Placement(NamedTuple):
+class Submission(NamedTuple):
     """Where a job was sent, and with which of the client's rules."""
 
     address: str
@@ -53,12 +53,13 @@ class RunSpec:
     """Fields of `ModelSettings`. `prompt_template` is a name or a path here."""
     schema: str = ""
     folder: str = field(default_factory=os.getcwd)
-    servers: tuple[str, ...] = field(default_factory=server_variables)
+    server_variables: tuple[str, ...] = ()
+    """Of a stored spec: those that were set when it was stored."""
     only_tools: tuple[str, ...] | None = None
     """Those of the agent's tools that a remote caller chose."""
     choice: Choice | None = None
     """What a remote caller asked for, from which the rest was derived."""
-    placement: Placement | None = None
+    submission: Submission | None = None
 
     @classmethod
     def from_flags(cls, flags: Mapping[str, Any], **more: Any) -> RunSpec:
@@ -79,16 +80,16 @@ class RunSpec:
 
     @classmethod
     def kept_in(cls, session: Session) -> RunSpec | None:
-        """That of the session's last run, unless a program of the user's made that run."""
+        """The spec of the session's last run. None if only the user's own program has run it."""
         if not (note := session.log.run_state.command):
             return None
         choice, cluster = note.get("choice"), note.get("cluster")
         return cls.from_flags(
             note["flags"],
             folder=note["folder"],
-            servers=tuple(note.get("servers", ())),
+            server_variables=tuple(note.get("servers", ())),
             choice=Choice.read(choice) if choice else None,
-            placement=Placement(cluster["address"], cluster["task_queue"], _rules_in(cluster)) if cluster else None,
+            submission=Submission(cluster["address"], cluster["task_queue"], _rules_in(cluster)) if cluster else None,
         )
 
     def keep_in(self, session: Session) -> None:
@@ -99,16 +100,20 @@ class RunSpec:
         flags = {name: _storable(value) for name, value in flags.items() if value not in (None, "", ())}
         if self.only_tools is not None:
             flags["only_tools"] = list(self.only_tools)
-        note: dict[str, Any] = {"folder": self.folder, "flags": flags, "servers": list(self.servers)}
+        note: dict[str, Any] = {"folder": self.folder, "flags": flags, "servers": list(server_variables())}
         if self.choice:
             note["choice"] = self.choice.names()
-        if self.placement:
-            address, task_queue, rules = self.placement
+        if self.submission:
+            address, task_queue, rules = self.submission
             note["cluster"] = {"address": address, "task_queue": task_queue} | restrictions_as_json(rules)
         session.log.run_state.command = note
 
+    def stored_tools(self) -> tuple[object, ...]:
+        """`tools` as a session keeps them, for comparing with a stored spec's."""
+        return tuple(map(_storable, self.tools))
+
     def resuming(self, earlier: RunSpec) -> RunSpec:
-        """The earlier run's, with what is given here laid over it. It is carried out in the earlier run's folder."""
+        """The earlier run's spec, with what this one gives laid over it. It keeps the earlier run's folder."""
         settings = dict(self.settings)
         if template := settings.get("prompt_template"):
             settings["prompt_template"] = self._absolute_if_file(template)

@@ -53,14 +53,14 @@ def _detail(builder: Builder, spec: RunSpec, file: AgentFile) -> dict[str, Any]:
 
     async def listed() -> Offer:
         async with agent:
-            return await agent.config.toolbox.silent().offer()  # its problems are part of the answer
+            return await agent.as_config().toolbox.without_logging().offer()  # its problems are part of the answer
 
     offer = threads.wait_for(listed())
     owners = {offer.owners[tool.name] for tool in offer.shown}
     missing = ((one.name, one.reason) for one, _ in offer.unavailable)
     return _row(file) | {
         "model": file.model,
-        "mode": agent.config.rules.mode_in_force,
+        "mode": agent.as_config().rules.mode_in_force,
         "tools": [
             tool.spec() | {"toolset": offer.owners[tool.name].name, "signature": tool.signature()}
             for tool in offer.shown

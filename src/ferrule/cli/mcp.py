@@ -6,8 +6,6 @@ import hashlib
 import os
 import sys
 from argparse import Namespace
-from contextlib import aclosing
-from functools import partial
 from pathlib import Path
 from typing import TextIO
 
@@ -16,7 +14,6 @@ from ferrule.agents.agent import Agent
 from ferrule.agents.spec import RunSpec
 from ferrule.cli.setup import build_agent, set_up, spec_of
 from ferrule.cli.terminal import Terminal
-from ferrule.runtime.config import AgentConfig
 from ferrule.server.mcp import serve_stdio
 from ferrule.server.mcp_tools import stand_in
 from ferrule.sources.specs import MCP_PARENTS
@@ -30,14 +27,13 @@ def mcp(options: Namespace, terminal: Terminal) -> int:
     terminal.watched = False  # the keyboard is the client's, so nothing is asked there
     if _started_itself():
         terminal.note("This server was started by a copy of itself, so it offers no tool.")
-        agent = Agent()
-        lead = agent.config
+        spec, agent = RunSpec(), Agent()
     else:
-        agent, lead = _agent_and_lead(spec_of(options), terminal)
+        agent = _agent(spec := spec_of(options), terminal)
 
     async def serve() -> None:
-        async with agent, aclosing(lead.toolbox):
-            await serve_stdio(lead, requests, terminal.out)
+        async with agent:
+            await serve_stdio(stand_in(agent.as_config(), agent if spec.agent else None), requests, terminal.out)
 
     threads.wait_for(serve())
     return 0
@@ -59,12 +55,10 @@ def _started_itself() -> bool:
     return mark in parents
 
 
-def _agent_and_lead(spec: RunSpec, terminal: Terminal) -> tuple[Agent, AgentConfig]:
+def _agent(spec: RunSpec, terminal: Terminal) -> Agent:
+    """The client brings its own model, so it gets all the default tools, whichever model ours is."""
     builder = set_up(spec, terminal)
+    tools = [] if spec.agent or spec.tools else builder.default_tools(guided=False)
     if spec.agent or spec.team or spec.model:
-        agent = build_agent(builder, spec, terminal, prepares=False)
-    else:  # only a tool that asks a model needs one
-        agent = builder.agent(spec)
-        agent.models.choose_default = partial(builder.model, spec)
-    config = builder.with_all_default_tools(spec, agent.config) or agent.config
-    return agent, stand_in(config, agent if spec.agent else None)
+        return build_agent(builder, spec, terminal, prepares=False, tools=tools)
+    return builder.agent(spec, tools=tools)  # only a tool that asks a model needs one

@@ -20,10 +20,9 @@ _BY_NAME = "A worker uses only what its own machine offers, chosen by name."
 
 def cluster_for(builder: Builder, spec: RunSpec, options: Namespace, store: Store | None = None) -> Cluster:
     """The restrictions in this machine's settings travel with the job, as those in the flags do."""
-    rules = builder.rules(spec)
-    mode = rules.mode if spec.rules.mode or rules.mode == "read_only" else None
+    rules = spec.rules.for_workers(builder.settings.rules)
     where = {"store": store, "task_queue": options.task_queue, "settings": builder.settings}
-    return Cluster(options.temporal, mode=mode, ask=rules.ask, deny=rules.deny, **where)
+    return Cluster(options.temporal, mode=rules.mode, ask=rules.ask, deny=rules.deny, **where)
 
 
 def choice_for(spec: RunSpec, options: Namespace) -> Choice:

@@ -19,7 +19,7 @@ from ferrule.agents.spec import RunSpec
 from ferrule.cli.approval import ask_approval, show_question
 from ferrule.cli.attachments import attachment
 from ferrule.cli.display import Display
-from ferrule.cli.resuming import describe, resumed, with_kept_agent, with_kept_restrictions
+from ferrule.cli.resuming import check_same_server, describe, resumed, with_kept_agent, with_kept_restrictions
 from ferrule.cli.sessions import configured_store, find_session
 from ferrule.cli.setup import build_agent, set_up, spec_of
 from ferrule.cli.terminal import Terminal
@@ -62,25 +62,27 @@ def resume(options: Namespace, terminal: Terminal) -> int:
             if not (spec.schema or (earlier and earlier.schema)):  # or the answer is still to be checked
                 answer = session.messages[-1]
                 assert isinstance(answer, AssistantMessage)
-                _shower(options, terminal)(DoneEvent(answer.text, Usage(), session, answer.finish_reason))
+                _event_printer(options, terminal)(DoneEvent(answer.text, Usage(), session, answer.finish_reason))
                 return 0
         if options.approve or options.reject is not None:
             if not session.questions:
                 raise ConfigError(f"{session.name} waits for no approval. Resume it without --approve or --reject.")
             for question in session.questions:
                 session.answer(question.id, options.approve or options.reject)
-        if began := earlier and earlier.placement:  # its flags and folder are a worker's
+        if began := earlier and earlier.submission:  # its flags and folder are a worker's
             builder = set_up(spec, terminal)
             options.temporal = options.temporal or builder.settings.temporal.address or began.address
             options.task_queue = options.task_queue or began.task_queue
             terminal.note(f"Resuming {session.name} on the workers of {options.temporal}.")
             return _submit(builder, spec, options, terminal, session, None)
-        spec = resumed(spec, session)
+        given, spec = spec, resumed(spec, session)
+        builder = set_up(spec, terminal)
+        check_same_server(given, session)
         if options.temporal is not None:
-            return _submit(set_up(spec, terminal), spec, options, terminal, session, None)
+            return _submit(builder, spec, options, terminal, session, None)
         if not session.finished:
             terminal.note(f"Resuming {session.name} in {Path.cwd()}{describe(spec)}.")
-        return _drive(set_up(spec, terminal), spec, options, terminal, session, None)
+        return _drive(builder, spec, options, terminal, session, None)
 
 
 def _drive(
@@ -97,12 +99,12 @@ def _drive(
     approve: Approver | None = partial(ask_approval, terminal) if terminal.watched else None
     if options.ask_later or (session.questions and prompt is None and not approve):
         approve = answer_later
-    agent, show = build_agent(builder, spec, terminal, approve=approve), _shower(options, terminal)
+    agent, show = build_agent(builder, spec, terminal, approve=approve), _event_printer(options, terminal)
     if prompt is not None:  # what is given for one resumption, such as a looser mode, is not kept
         spec.keep_in(session)
 
     async def answer() -> None:
-        config = agent.config if spec.only_tools is None else with_only(agent.config, spec.only_tools)
+        config = agent.as_config() if spec.only_tools is None else with_only(agent.as_config(), spec.only_tools)
         async with agent, aclosing(Run(config, session).stream(prompt, files)) as events:
             async for event in events:
                 show(event)
@@ -122,7 +124,11 @@ def _submit(
     """A question that nobody is there to answer waits, since that holds no worker."""
     from ferrule.cli.remote import answer, choice_for, cluster_for
 
-    choice, cluster, show = choice_for(spec, options), cluster_for(builder, spec, options), _shower(options, terminal)
+    choice, cluster, show = (
+        choice_for(spec, options),
+        cluster_for(builder, spec, options),
+        _event_printer(options, terminal),
+    )
     approve = partial(ask_approval, terminal) if terminal.watched and not options.ask_later else None
     work = answer(cluster, choice, prompt, show, session=session, approve=approve, attachments=files)
     return _conclude(work, session, terminal)
@@ -145,7 +151,7 @@ def _conclude(work: Coroutine[Any, Any, None], session: Session, terminal: Termi
     return 0
 
 
-def _shower(options: Namespace, terminal: Terminal) -> Callable[[Event], None]:
+def _event_printer(options: Namespace, terminal: Terminal) -> Callable[[Event], None]:
     return (lambda event: terminal.answer(as_json(event))) if options.json else Display(terminal).show
 
 

@@ -47,7 +47,7 @@ def serve(options: Namespace, terminal: Terminal) -> int:
         raise ConfigError(f"{_GATEWAY_KEY} equals {_TOKEN}, so it would open everything. Change it, or unset it.")
     with listen(options.host, options.port) as listener, open_store(builder.settings.store, flush=True) as store:
         host = build_host(builder, spec, terminal)
-        for_mcp = builder.with_all_default_tools(spec, host.default.config)
+        for_mcp = builder.with_all_default_tools(spec, host.default.as_config())
         site = Site(host, store, options.max_runs, is_one_agent=bool(spec.agent), for_mcp=for_mcp)
         cluster = _join(site, builder, spec, options) if options.temporal is not None else None
         hosts = [options.host, *options.allow_host]

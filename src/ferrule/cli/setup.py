@@ -8,9 +8,9 @@ from functools import partial
 from typing import Any
 
 import ferrule.support.threads as threads
-from ferrule.agents.agent import Agent
+from ferrule.agents.agent import Agent, Program
 from ferrule.agents.briefing import briefing
-from ferrule.agents.building import Builder, Frontend
+from ferrule.agents.building import Builder
 from ferrule.agents.hosting import Host
 from ferrule.agents.spec import RunSpec
 from ferrule.catalog.settings import Settings, load_settings
@@ -40,8 +40,15 @@ def set_up(spec: RunSpec, terminal: Terminal) -> Builder:
 def builder_for(spec: RunSpec, terminal: Terminal, open_url: Callable[[str], object] | None = None) -> Builder:
     settings, confirm = load_settings(), partial(_confirm_download, terminal)
     settings.export_env()
-    frontend = Frontend(note=terminal.note, confirm_download=confirm, open_url=open_url, brief=briefing)
-    return Builder(settings, Limits(**{**settings.limits, **spec.limits}), frontend)
+    program = Program(
+        brief=briefing,
+        default_model=lambda: builder.model(spec),
+        note=terminal.note,
+        confirm_download=confirm,
+        open_url=open_url,
+    )
+    builder = Builder(settings, Limits(**{**settings.limits, **spec.limits}), program)
+    return builder
 
 
 def remarks_on(settings: Settings) -> list[str]:

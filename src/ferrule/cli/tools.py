@@ -6,11 +6,10 @@ import json
 import keyword
 import re
 from argparse import Namespace
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
 
 import ferrule.support.threads as threads
-from ferrule.agents.agent import Agent
 from ferrule.agents.building import Builder
 from ferrule.catalog.folders import EachFileOnce
 from ferrule.catalog.library import git_state
@@ -125,7 +124,7 @@ def call(options: Namespace, terminal: Terminal) -> int:
         toolsets += builder.toolsets(["skill"])
     if is_missing():
         toolsets += [*builder.library.built_in.toolsets(), *builder.library.remote]
-    agent = Agent(tools=[EachFileOnce(toolsets)], limits=builder.limits, **builder.rules(spec).stated())
+    agent = builder.agent(replace(spec, tools=()), tools=[EachFileOnce(toolsets)])
 
     async def call_once() -> ToolResult:
         async with agent:

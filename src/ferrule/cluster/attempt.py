@@ -93,7 +93,7 @@ class Attempt:
 
     async def _work(self) -> DoneEvent:
         order, is_taken_over = await self._take_over()
-        events = run_here(self._host, self._tenure, order.job, placement=order.placement, is_taken_over=is_taken_over)
+        events = run_here(self._host, self._tenure, order.job, submission=order.submission, is_taken_over=is_taken_over)
         async with aclosing(events):
             async for event in events:
                 if isinstance(event, DoneEvent):

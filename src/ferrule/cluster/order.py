@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 from ferrule.agents.jobs import Job
-from ferrule.agents.spec import Placement, RunSpec
+from ferrule.agents.spec import RunSpec, Submission
 from ferrule.runtime.rules import NO_RULES, Rules
 from ferrule.sessions import Session
 
@@ -20,8 +20,8 @@ class Order:
     task_queue: str
 
     @property
-    def placement(self) -> Placement:
-        return Placement(self.address, self.task_queue, self.job.choice.rules)
+    def submission(self) -> Submission:
+        return Submission(self.address, self.task_queue, self.job.choice.rules)
 
     def keeping(self, earlier: Rules) -> Order:
         """For a job that goes on with an earlier one's run, and so must not lose its restrictions."""
@@ -30,6 +30,6 @@ class Order:
 
 
 def client_rules_of(session: Session) -> Rules:
-    """Those of its last job."""
+    """The rules that the client of the session's last job sent with it."""
     spec = RunSpec.kept_in(session)
-    return spec.placement.rules if spec and spec.placement else NO_RULES
+    return spec.submission.rules if spec and spec.submission else NO_RULES

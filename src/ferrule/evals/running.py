@@ -49,7 +49,7 @@ class _Watched(Toolset):
 
 async def run_suite(suite: Suite, agent: Agent, repeats: int) -> AsyncGenerator[Trial, None]:
     """After an error that would only come again, such as a wrong key, the model is not asked any more."""
-    offer, lasting, errors = await agent.config.toolbox.offer(), None, 0
+    offer, lasting, errors = await agent.as_config().toolbox.offer(), None, 0
     for case in suite.cases:
         for _ in range(repeats):
             try:
@@ -70,7 +70,7 @@ async def _trial(suite: Suite, case: Case, agent: Agent, offer: Offer) -> Trial:
     ran: set[str] = set()
     names = list(tools if case.tools is None else dict.fromkeys(entry.text() for entry in case.tools))
     watched = [_Watched(tools[name], offer.owners[name], results.get(name), ran) for name in names]
-    config = agent.config.replace(toolbox=Toolbox(watched, agent.config.rules, {}))
+    config = agent.as_config().replace(toolbox=Toolbox(watched, agent.as_config().rules, {}))
     made: dict[str, ToolCallEvent] = {}
     calls, answer, problem, tokens = [], "", "", None
     try:

@@ -29,7 +29,10 @@ AfterCall = Callable[[ToolCall, ToolResult, Context], str | Awaitable[str | None
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Hooks:
-    """Set only those that you need; the others cost nothing. Of several `Hooks`, the last is the outermost."""
+    """Set only those that you need; the others cost nothing.
+
+    Of several `Hooks`, the last is the outermost around something, and has the last word before and after a call.
+    """
 
     around_run: AroundRun | None = None
     around_request: AroundRequest | None = None

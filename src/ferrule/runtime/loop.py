@@ -13,7 +13,7 @@ from ferrule.events import DoneEvent, Event, NoticeEvent, RetractEvent, TextEven
 from ferrule.messages import AssistantMessage, UserMessage, doubted
 from ferrule.models import Model, Request
 from ferrule.models.reply import Reply
-from ferrule.runtime.calls.checking import Refused, Valid, check_again, permit, standard_of
+from ferrule.runtime.calls.checking import Refused, Valid, check_again, permit, requirements_of
 from ferrule.runtime.calls.pipeline import Pipeline
 from ferrule.runtime.calls.scope import Scope
 from ferrule.runtime.compaction import Window
@@ -151,7 +151,7 @@ class Loop:
             return []
         if doubt := self._model.profile_of(reply.finish.model).doubt:
             reply.calls = [replace(raw, opaque=doubted(raw.opaque, doubt)) for raw in reply.calls]
-        checked = check_reply(reply, standard_of(offer, self._scope), self._log.call_places)
+        checked = check_reply(reply, requirements_of(offer, self._scope), self._log.call_places)
         return [permit(one, offer, self._scope) for one in checked]
 
     def _takes_second_look(self, reply: Reply) -> bool:

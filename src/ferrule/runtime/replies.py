@@ -21,7 +21,7 @@ from ferrule.tools.names import Names
 from ferrule.tools.repair import fit_call
 
 
-class Standard(NamedTuple):
+class Requirements(NamedTuple):
     """What a call is held to."""
 
     names: Names
@@ -45,7 +45,7 @@ def new_call_id(random_bytes: int = 6) -> str:
 
 
 def check_reply(
-    reply: Reply, standard: Standard, used_ids: Container[str], new_id: Callable[[], str] = new_call_id
+    reply: Reply, requirements: Requirements, used_ids: Container[str], new_id: Callable[[], str] = new_call_id
 ) -> list[Checked]:
     """Each call gets an id of its own, since models leave ids out and reuse them."""
     checked: dict[str, Checked] = {}
@@ -55,14 +55,16 @@ def check_reply(
         id = raw.id
         while not id or id in used_ids or id in checked:
             id = new_id()
-        checked[id] = check_call(raw, id, standard)
+        checked[id] = check_call(raw, id, requirements)
     return list(checked.values())
 
 
-def check_call(raw: RawCall, id: str, standard: Standard) -> Checked:
-    tool, arguments, repairs, problem = fit_call(raw, standard.names, standard.offered, standard.limits.max_depth)
+def check_call(raw: RawCall, id: str, requirements: Requirements) -> Checked:
+    tool, arguments, repairs, problem = fit_call(
+        raw, requirements.names, requirements.offered, requirements.limits.max_depth
+    )
     call = ToolCall(id, tool.name if tool else storable_name(raw.name), arguments, repairs, raw.dialect, raw.opaque)
-    if standard.settings.repair is False and tool and not problem and (repairs or raw.dialect):
+    if requirements.settings.repair is False and tool and not problem and (repairs or raw.dialect):
         fault = "was written as text" if raw.dialect else "was malformed"
         problem = f"{tool.name} did not run: the call {fault}. Make a tool call that fits {tool.signature()} exactly."
     return Checked(call, tool, problem or None)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from typing import Any, Literal
 
@@ -53,7 +53,7 @@ class Rules:
 
     def restricted_by(self, other: Rules) -> Rules:
         """For rules from an agent file, a team member or a remote caller. They can tighten these, and lift nothing."""
-        mode = other.mode if other.mode and not other.is_looser_than(self) else self.mode
+        mode = min(self.mode_in_force, other.mode, key=_looseness) if other.mode else self.mode
         return Rules(mode, self.allow, _joined(self.ask, other.ask), _joined(self.deny, other.deny))
 
     def lost(self, earlier: Rules) -> Rules:
@@ -66,6 +66,16 @@ class Rules:
     def keeping(self, earlier: Rules) -> Rules:
         """These rules, with every restriction of an earlier run."""
         return self.lost(earlier).over(self)
+
+    def kept_from(self, earlier: Rules, settings: Rules) -> Rules:
+        """What a new prompt under these flags keeps of its session's. A mode that the user names anew holds."""
+        kept = self.lost(earlier)
+        is_needless = self.mode or (kept.mode == "auto" and settings.mode != "full")
+        return replace(kept, mode=None) if is_needless else kept
+
+    def for_workers(self, settings: Rules) -> Rules:
+        """What a client with these flags sends with its job. The mode of its settings goes only if it is read_only."""
+        return self.over(replace(settings, mode="read_only" if settings.mode == "read_only" else None))
 
     def is_looser_than(self, other: Rules) -> bool:
         """Whether these rules name a mode that lets more run than the other's."""

@@ -73,7 +73,10 @@ class Run:
     async def stream(
         self, prompt: str | None, files: tuple[File, ...] = (), *, is_taken_over: bool = False
     ) -> AsyncGenerator[Event, None]:
-        """With None for the prompt, it finishes the session's last run. `is_taken_over` from a worker that was lost."""
+        """With None for the prompt, it finishes the session's last run.
+
+        `is_taken_over` says that it goes on with the run of a worker that was lost, so its limits are not renewed.
+        """
         log = self.session.log
         events = self._begin(None if prompt is None else UserMessage(prompt, files), is_taken_over)
         try:
@@ -142,7 +145,7 @@ class Run:
             self.model = lead.run.model
             if config.settings == NO_SETTINGS:
                 self.scope = replace(self.scope, settings=replace(lead.run.scope.settings, tool_choice=None))
-        return config.replace(toolbox=config.toolbox.under(self.scope.rules))
+        return config.replace(toolbox=config.toolbox.with_rules(self.scope.rules))
 
     def _begin(self, prompt: UserMessage | None, is_taken_over: bool) -> AsyncGenerator[Event, None]:
         config, session = self.config, self.session
@@ -157,9 +160,9 @@ class Run:
         for one in hooks:
             if one.around_run:
                 events = one.around_run(events, self.context())
-        return self._told_to(self._lead, events) if self._lead else events
+        return self._reported_to(self._lead, events) if self._lead else events
 
-    async def _told_to(self, lead: Lead, events: AsyncGenerator[Event, None]) -> AsyncGenerator[Event, None]:
+    async def _reported_to(self, lead: Lead, events: AsyncGenerator[Event, None]) -> AsyncGenerator[Event, None]:
         """A member's events go to its lead's stream too. Its answer gets there as the call's result."""
         assert lead.run.pipeline
         execution = lead.run.pipeline.execution

@@ -22,10 +22,10 @@ from ferrule.tools.toolset import BUILT_IN
 _INSTRUCTION = {"type": "string", "description": "The whole task. The agent sees nothing of this conversation."}
 
 
-class Built(Protocol):
+class AgentLike(Protocol):
     """An `Agent`, as far as a team knows one."""
 
-    config: AgentConfig
+    def as_config(self) -> AgentConfig: ...
 
     async def aclose(self) -> None: ...
 
@@ -33,14 +33,15 @@ class Built(Protocol):
 class Member:
     """An agent that is built when it is first needed, so that teams may name each other."""
 
-    def __init__(self, name: str, description: str, build: Callable[[], Built]) -> None:
+    def __init__(self, name: str, description: str, build: Callable[[], AgentLike]) -> None:
         self.name, self.description = name, " ".join(description.split())
         self._build, self._building = build, threading.Lock()
-        self._agent: Built | None = None
+        self._agent: AgentLike | None = None
 
     @classmethod
-    def of(cls, agent: Built) -> Member:
-        return cls(agent.config.name, agent.config.description, lambda: agent)
+    def of(cls, agent: AgentLike) -> Member:
+        config = agent.as_config()
+        return cls(config.name, config.description, lambda: agent)
 
     async def answer(self, instruction: str, context: Context) -> str:
         """Its session is kept under the id of the call, so a second try resumes it and repeats nothing."""
@@ -51,7 +52,7 @@ class Member:
             agent = self._agent or await in_thread(self._built)
             log = await lead.session.log.child(context.call_id)
             lead.scope.budget.in_calls[context.call_id] = log.usage  # from before an interruption
-            run = Run(agent.config, Session.of(log), lead=Lead(lead, context.call_id))
+            run = Run(agent.as_config(), Session.of(log), lead=Lead(lead, context.call_id))
             async with aclosing(run.stream(None if log.messages else instruction)) as events:
                 async for event in events:
                     last = event
@@ -67,7 +68,7 @@ class Member:
         if agent:
             await agent.aclose()
 
-    def _built(self) -> Built:
+    def _built(self) -> AgentLike:
         with self._building:
             self._agent = self._agent or self._build()
             return self._agent

@@ -53,16 +53,15 @@ class Toolbox:
         self._listings: list[_Listing] = []
         self._offer = Offer((), Names(()), {}, [])
 
-    def under(self, rules: Rules) -> Toolbox:
+    def with_rules(self, rules: Rules) -> Toolbox:
         """The same tools under other rules."""
         return Toolbox(self.toolsets, rules, self._use_when, warned=self._warned)
 
-    def holding(self, toolsets: Sequence[Toolset]) -> Toolbox:
+    def with_toolsets(self, toolsets: Sequence[Toolset]) -> Toolbox:
         """Other toolsets under the same rules and hints."""
         return Toolbox(toolsets, self.rules, self._use_when, warned=self._warned)
 
-    def silent(self) -> Toolbox:
-        """The same, but it logs nothing."""
+    def without_logging(self) -> Toolbox:
         return Toolbox(self.toolsets, self.rules, self._use_when)
 
     async def aclose(self) -> None:

@@ -162,7 +162,7 @@ class _Api:
         return choice
 
     async def _lost_restrictions(self, session: Session, choice: Choice) -> list[str]:
-        if self._site.workers and (spec := RunSpec.kept_in(session)) and spec.placement:
+        if self._site.workers and (spec := RunSpec.kept_in(session)) and spec.submission:
             return self._site.workers.lost_restrictions(session)
         return await lost_restrictions(self._host, session, choice)
 

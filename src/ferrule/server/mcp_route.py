@@ -26,7 +26,7 @@ class McpRoute:
         self._sessions: OrderedDict[str, Caller] = OrderedDict()
         self._named: OrderedDict[str, Caller] = OrderedDict()
         """For the era without sessions, by the `session` in the URL."""
-        lead = stand_in(site.for_mcp or site.host.default.config, site.host.default if site.is_one_agent else None)
+        lead = stand_in(site.for_mcp or site.host.default.as_config(), site.host.default if site.is_one_agent else None)
         self._service = Service(lead, self._caller_of, site.slot_until_stop)
         self._manager = StreamableHTTPSessionManager(
             self._service.server, max_request_body_size=MAX_BODY_BYTES, max_sessions=None

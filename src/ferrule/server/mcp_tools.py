@@ -12,12 +12,12 @@ import mcp_types as types
 from ferrule.messages import File
 from ferrule.runtime.config import AgentConfig
 from ferrule.runtime.rules import Mode
-from ferrule.runtime.team import AgentTool, Built, Member, Team
+from ferrule.runtime.team import AgentLike, AgentTool, Member, Team
 from ferrule.runtime.toolbox import Offer
 from ferrule.tools import Toolset
 
 
-def stand_in(config: AgentConfig, only: Built | None) -> AgentConfig:
+def stand_in(config: AgentConfig, only: AgentLike | None) -> AgentConfig:
     """The lead whose place the client takes. Its tools are the agent `only`, or else the config's and its members."""
     toolsets: list[Toolset] = []
     if only:
@@ -29,7 +29,7 @@ def stand_in(config: AgentConfig, only: Built | None) -> AgentConfig:
     depth = config.limits.max_team_depth + bool(only)
     limits = replace(config.limits, max_result_chars=sys.maxsize, max_team_depth=depth)
     hooks = () if only else config.hooks  # or they would run twice for each of the agent's calls
-    return config.replace(toolbox=config.toolbox.holding(toolsets), limits=limits, hooks=hooks)
+    return config.replace(toolbox=config.toolbox.with_toolsets(toolsets), limits=limits, hooks=hooks)
 
 
 def declared(offer: Offer, mode: Mode) -> list[types.Tool]:

@@ -22,7 +22,7 @@ def of_host(host: Host) -> _Fields:
         "agents": [{"name": name, "description": one.description} for name, one in host.listed.items()],
         "models": list(dict.fromkeys(model.name for model in host.own_models())),
         "providers": host.providers(),
-        "mode": host.default.config.rules.mode_in_force,
+        "mode": host.default.as_config().rules.mode_in_force,
         "version": __version__,
     }
 

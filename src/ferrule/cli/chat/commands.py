@@ -57,7 +57,7 @@ def obey(chat: Chat, line: str) -> None:
 
 
 def _tools(chat: Chat, wanted: str) -> None:
-    offer, rules, say = chat.offer(), chat.agent.config.rules, chat.view.say
+    offer, rules, say = chat.offer(), chat.agent.as_config().rules, chat.view.say
     tools = [tool for name, tool in offer.names.exact.items() if wanted.lower() in name.lower()]
     problems = [(problem.name, problem.reason) for problem, _ in offer.unavailable]
     problems = [(name, reason) for name, reason in problems if wanted.lower() in name.lower()]

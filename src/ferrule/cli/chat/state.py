@@ -60,7 +60,7 @@ class Chat:
 
     def offer(self) -> Offer:
         with self.view.turn():  # servers take a while to start
-            offer = threads.wait_for(self.agent.config.toolbox.offer())
+            offer = threads.wait_for(self.agent.as_config().toolbox.offer())
         self.tool_names = [tool.name for tool in offer.shown]
         return offer
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ferrule.messages import RawCall, ToolCall
 from ferrule.runtime.calls.scope import Scope
-from ferrule.runtime.replies import Checked, Standard, check_call
+from ferrule.runtime.replies import Checked, Requirements, check_call
 from ferrule.runtime.toolbox import Offer
 from ferrule.support.redaction import HIDDEN
 from ferrule.tools import Tool, Toolset
@@ -28,8 +28,8 @@ class Refused(NamedTuple):
     written: ToolCall | None = None
 
 
-def standard_of(offer: Offer, scope: Scope) -> Standard:
-    return Standard(offer.names, offer.shown, scope.settings, scope.limits)
+def requirements_of(offer: Offer, scope: Scope) -> Requirements:
+    return Requirements(offer.names, offer.shown, scope.settings, scope.limits)
 
 
 def permit(checked: Checked, offer: Offer, scope: Scope) -> Valid | Refused:
@@ -45,7 +45,7 @@ def permit(checked: Checked, offer: Offer, scope: Scope) -> Valid | Refused:
 
 def check(raw: RawCall, id: str, offer: Offer, scope: Scope) -> Valid | Refused:
     """For a call that is not part of a fresh reply."""
-    return permit(check_call(raw, id, standard_of(offer, scope)), offer, scope)
+    return permit(check_call(raw, id, requirements_of(offer, scope)), offer, scope)
 
 
 def check_again(

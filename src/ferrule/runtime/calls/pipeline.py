@@ -29,7 +29,7 @@ class Pipeline:
     """Serves one run, a step at a time."""
 
     execution: Execution
-    """That of the latest step."""
+    """It runs the calls of the latest step."""
 
     def __init__(self, log: SessionLog, scope: Scope, new_context: NewContext, around: AroundCall | None) -> None:
         self._log, self._scope, self._new_context, self._around = log, scope, new_context, around

@@ -13,7 +13,7 @@ from ferrule.models import Model, Request
 from ferrule.models.attachments import adapted
 from ferrule.models.reply import Reply
 from ferrule.runtime.output import Output
-from ferrule.runtime.replies import Standard, check_reply, new_call_id
+from ferrule.runtime.replies import Requirements, check_reply, new_call_id
 from ferrule.server.errors import HttpError
 from ferrule.server.gateway.history import CALL_ID_BYTES
 from ferrule.server.gateway.outbox import Outbox
@@ -118,7 +118,7 @@ def _judged(
     """The reply as it can be handed on or shown to the model again, and what to tell the model if it will not do."""
     is_cut_off, tools, checked = reply.finish.reason != "stop", _allowed_tools(request, turn), []
     if reply.calls:
-        standard = Standard(Names(tools), tools, request.settings, request.limits)
+        standard = Requirements(Names(tools), tools, request.settings, request.limits)
         used_ids = {call.id for message in request.messages for call in getattr(message, "calls", ())}
         checked = check_reply(reply, standard, used_ids, partial(new_call_id, CALL_ID_BYTES))
     if turn.one_call:

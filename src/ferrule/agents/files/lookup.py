@@ -38,7 +38,7 @@ class _Plan(NamedTuple):
     problems: list[Unavailable]
 
 
-class Equipment:
+class FileLookup:
     """One for a lead and its whole team."""
 
     def __init__(self, settings: Settings, shelf: Shelf, library: Library, resolver: Resolver) -> None:
