@@ -248,3 +248,12 @@ def test_wrong_tools_and_dialects_are_refused(own_registry):
         read_reply(TIME, ["get_time"])
     with pytest.raises(ConfigError, match="mine is not valid"):
         register(Dialect(name="mine", models="("))
+
+
+@pytest.mark.parametrize("key", ["parameters", "input_schema", "inputSchema"])
+def test_a_tool_may_be_described_in_any_vendors_form(key):
+    tool = {"name": "wait", key: {"type": "object", "properties": {"seconds": {"type": "integer"}}}}
+
+    reply = read_reply('<tool_call>{"name": "wait", "arguments": {"seconds": "3"}}</tool_call>', [tool])
+
+    assert reply.calls[0].arguments == {"seconds": 3}

@@ -124,11 +124,8 @@ def _submit(
     """A question that nobody is there to answer waits, since that holds no worker."""
     from ferrule.cli.remote import answer, choice_for, cluster_for
 
-    choice, cluster, show = (
-        choice_for(spec, options),
-        cluster_for(builder, spec, options),
-        _event_printer(options, terminal),
-    )
+    choice, cluster = choice_for(spec, options), cluster_for(builder, spec, options)
+    show = _event_printer(options, terminal)
     approve = partial(ask_approval, terminal) if terminal.watched and not options.ask_later else None
     work = answer(cluster, choice, prompt, show, session=session, approve=approve, attachments=files)
     return _conclude(work, session, terminal)

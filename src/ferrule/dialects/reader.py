@@ -10,10 +10,10 @@ from typing import Any
 
 from ferrule.dialects.reading import Reading, raw_calls
 from ferrule.dialects.transcript import Shown
-from ferrule.errors import ConfigError
 from ferrule.messages import ToolCall
 from ferrule.tools import Tool
 from ferrule.tools.repair import fit_call
+from ferrule.tools.schema import read_spec
 
 ToolLike = Tool | Mapping[str, Any]
 
@@ -82,12 +82,11 @@ def _reply(reading: Reading, cut_off: bool) -> Reply:
 def _as_tool(tool: ToolLike) -> Tool:
     if isinstance(tool, Tool):
         return tool
-    if not isinstance(tool, Mapping) or "name" not in (spec := tool.get("function", tool)):
-        raise ConfigError("Give each tool as a Tool, or as a mapping with name, description and parameters.")
+    spec = read_spec(tool)
     try:
-        return _described(spec["name"], json.dumps(spec.get("parameters") or {}))
+        return _described(spec["name"], json.dumps(spec["parameters"]))
     except (TypeError, ValueError):
-        return Tool(spec["name"], "", spec.get("parameters") or {}, dict)
+        return Tool(spec["name"], "", spec["parameters"], dict)
 
 
 @lru_cache(maxsize=1024)

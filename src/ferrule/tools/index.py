@@ -12,6 +12,7 @@ from ferrule.ranking.bm25 import BM25
 from ferrule.ranking.loading import load_embedder
 from ferrule.ranking.terms import spell_out, terms
 from ferrule.tools.definition import Tool
+from ferrule.tools.schema import read_spec
 
 MAX_QUERY = 4_000
 """In characters. A longer query is read at both ends, where people put the question."""
@@ -33,7 +34,7 @@ class ToolIndex:
     def __init__(self, tools: Iterable[Tool | Mapping[str, Any]], *, embeddings: bool | str | None = None) -> None:
         if not isinstance(tools, Iterable):
             raise ConfigError(f"Give ToolIndex a list of tools, not {type(tools).__name__}.")
-        self._tools = [tool if isinstance(tool, Tool) else _unwrapped(tool) for tool in tools]
+        self._tools = [tool if isinstance(tool, Tool) else read_spec(tool) for tool in tools]
         texts = [_Text.of(tool) for tool in self._tools]
         self._words = BM25(text.counts() for text in texts)
         self._named: dict[str, list[int]] = {}
@@ -117,15 +118,6 @@ def _schema_texts(schema: object) -> Iterator[str]:
                 nodes += [(str(inner), child) for inner, child in value.items()]
             elif isinstance(value, Mapping | list | tuple):
                 nodes.append(("", value))
-
-
-def _unwrapped(tool: object) -> Mapping[str, Any]:
-    """A mapping as we, OpenAI, Anthropic or MCP write it."""
-    spec = tool["function"] if isinstance(tool, Mapping) and isinstance(tool.get("function"), Mapping) else tool
-    if not (isinstance(spec, Mapping) and isinstance(name := spec.get("name"), str) and name.strip()):
-        raise ConfigError("Give each tool as a Tool, or as a mapping with name, description and parameters.")
-    schema = spec.get("parameters") or spec.get("input_schema") or spec.get("inputSchema") or {}
-    return {"name": name, "description": str(spec.get("description") or ""), "parameters": schema}
 
 
 def _described(spec: Mapping[str, Any]) -> Tool:

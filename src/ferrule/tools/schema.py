@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 from urllib.parse import unquote
 
-from ferrule.errors import SchemaError
+from ferrule.errors import ConfigError, SchemaError
 from ferrule.limits import MAX_DEPTH
 
 Schema = dict[str, Any]
@@ -218,3 +218,12 @@ def inline_refs(schema: Schema) -> Schema:
 
     inlined: Schema = inline(schema, ("#",))
     return inlined | {key: schema[key] for key in ("$defs", "definitions") if kept and key in schema}
+
+
+def read_spec(tool: object) -> Mapping[str, Any]:
+    """A tool's name, description and parameters, from a mapping as we, OpenAI, Anthropic or MCP write it."""
+    spec = tool["function"] if isinstance(tool, Mapping) and isinstance(tool.get("function"), Mapping) else tool
+    if not (isinstance(spec, Mapping) and isinstance(name := spec.get("name"), str) and name.strip()):
+        raise ConfigError("Give each tool as a Tool, or as a mapping with name, description and parameters.")
+    schema = spec.get("parameters") or spec.get("input_schema") or spec.get("inputSchema") or {}
+    return {"name": name, "description": str(spec.get("description") or ""), "parameters": schema}
