@@ -13,13 +13,13 @@ from functools import cache
 from pathlib import Path
 
 from ferrule.builtins import Surroundings
-from ferrule.builtins.files.disk import open_file, printable
+from ferrule.builtins.files.disk import open_file
 from ferrule.builtins.files.guard import Guard
 from ferrule.errors import ConfigError, ToolError
 from ferrule.runtime.config import Briefing
 from ferrule.sessions.state import RunState
 from ferrule.support.home import AGENTS_FILE, is_trusted
-from ferrule.support.text import as_text
+from ferrule.support.text import as_text, printable
 
 log = logging.getLogger("ferrule")
 

@@ -14,12 +14,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ferrule.builtins import Surroundings
-from ferrule.builtins.files.disk import load, printable
+from ferrule.builtins.files.disk import load
 from ferrule.builtins.options import refuse_settings
 from ferrule.errors import ToolError
 from ferrule.support.atomic import replace_file
 from ferrule.support.home import home
 from ferrule.support.redaction import HIDDEN, redact
+from ferrule.support.text import printable
 from ferrule.tools import Context, Tool, Toolset
 
 log = logging.getLogger("ferrule")

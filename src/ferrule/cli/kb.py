@@ -10,10 +10,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from typing import Any
 
-from ferrule.builtins.files.disk import printable
 from ferrule.builtins.knowledge import store
 from ferrule.cli.terminal import YELLOW, Terminal, harmless
 from ferrule.errors import ConfigError, StoreError
+from ferrule.support.text import printable
 
 
 def add(options: Namespace, terminal: Terminal) -> int:

@@ -34,6 +34,7 @@ def _build() -> ArgumentParser:
     summary = "Measure whether models use your tools as a file of cases expects."
     add("eval", "eval:evaluate", summary, _eval, _agent, _tools, _models, _permissions, _limits, _steps)
 
+    _undo_commands(add)
     _session_commands(add("sessions", "sessions:list_sessions", "List the stored conversations."), agent)
     _tool_commands(add("tools", "tools:list_tools", "List the tools.", _tools, _limits))
     _kb_commands(add("kb", "kb:list_bases", "Index your documents, for a model to search."))
@@ -73,6 +74,16 @@ def _subcommands(parent: ArgumentParser) -> Callable[..., ArgumentParser]:
         return parser
 
     return add
+
+
+def _undo_commands(add: Callable[..., ArgumentParser]) -> None:
+    diff = add("diff", "undo:diff", "Show what the last turn changed in this folder.")
+    undo = add("undo", "undo:undo", "Take back what the last turn changed in this folder.")
+    for one in (diff, undo):
+        one.add_argument("turn", nargs="?", type=int, metavar="TURN", help="a number from `ferrule undo --list`")
+    undo.add_argument("--list", action="store_true", help="show the turns that changed files")
+    undo.add_argument("--redo", action="store_true", help="reverse the last undo")
+    undo.add_argument("--force", action="store_true", help="also replace files that were changed since")
 
 
 def _session_commands(sessions: ArgumentParser, agent: tuple[_Options, ...]) -> None:

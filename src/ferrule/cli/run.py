@@ -109,7 +109,14 @@ def _drive(
             async for event in events:
                 show(event)
 
-    return _conclude(answer(), session, terminal)
+    try:
+        return _conclude(answer(), session, terminal)
+    finally:
+        if session.log.run_state.changed_turns:
+            from ferrule.cli.undo import changes_line
+
+            if line := changes_line(session, "ferrule "):
+                terminal.note(line)
 
 
 def _submit(

@@ -60,9 +60,11 @@ class Terminal:
         """No escape codes from now on: neither ours, nor a model's in a pipe."""
         self._colour, self._cleans = False, True
 
-    def answer(self, text: str, end: str = "\n") -> None:
+    def answer(self, text: str, end: str = "\n", colour: str = "") -> None:
         """A pipe gets the text as it is."""
-        self._write(self._out, (harmless(text) if self._cleans else text) + end)
+        self._write(
+            self._out, (harmless(text) if self._cleans else text) + end, colour if self._colour and self.streams else ""
+        )
 
     def note(self, text: str, colour: str = DIM, end: str = "\n") -> None:
         if divert := self.divert:

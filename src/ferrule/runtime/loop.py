@@ -6,9 +6,10 @@ import logging
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
-from ferrule.errors import LimitError, ModelError, ToolError
+from ferrule.errors import LimitError, ModelError, StoreError, ToolError
 from ferrule.events import DoneEvent, Event, NoticeEvent, RetractEvent, TextEvent
 from ferrule.messages import AssistantMessage, UserMessage, doubted
 from ferrule.models import Model, Request
@@ -25,6 +26,7 @@ from ferrule.runtime.requests import new_outages, offer_for, request_for
 from ferrule.runtime.toolbox import Offer
 from ferrule.sessions import Session
 from ferrule.sessions.log import SessionLog
+from ferrule.support.threads import in_thread
 
 logger = logging.getLogger("ferrule")
 
@@ -54,6 +56,7 @@ class Loop:
         config, log, limits, bad_outputs = self._config, self._log, self._scope.limits, 0
         steps = 0 if prompt else await self._count_earlier_work(is_taken_over)
         calls = await self._interrupted_calls(prompt)
+        undone = await self._news_of_undo() if log.run_state.changed_turns and (prompt or not log.finished) else ""
         log.run_state.workspace = str(self._workspace)
         briefing = config.brief(log.run_state, self._workspace, prompt is not None) if config.brief else _NO_BRIEFING
         while True:
@@ -66,6 +69,9 @@ class Loop:
                     # Some providers refuse a user's message straight after a result.
                     log.record(AssistantMessage(answer[: limits.max_result_chars]))
                     yield TextEvent(answer)
+            if undone and (prompt or not log.finished):  # only now, since results must follow their calls
+                log.record(UserMessage(undone, automatic=True))
+            undone = ""
             if prompt:
                 log.record(prompt)
                 prompt = None
@@ -119,6 +125,15 @@ class Loop:
             self._log.run_state.limits_renewed = len(self._log.messages)
         steps, self._scope.budget.carried = await _spent(self._log)
         return steps
+
+    async def _news_of_undo(self) -> str:
+        from ferrule.undo.history import news_for_the_model
+
+        try:
+            return await in_thread(partial(news_for_the_model, self._session))
+        except StoreError as error:
+            logger.warning("%s", error)
+            return ""
 
     async def _interrupted_calls(self, prompt: UserMessage | None) -> list[Valid | Refused]:
         log = self._log

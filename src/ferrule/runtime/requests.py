@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from ferrule.errors import ConfigError
 from ferrule.events import NoticeEvent
-from ferrule.messages import UserMessage
+from ferrule.messages import AssistantMessage, Message, UserMessage
 from ferrule.models import ModelSettings, Request
 from ferrule.runtime.calls.scope import Scope
 from ferrule.runtime.compaction import visible
@@ -31,8 +31,7 @@ def request_for(
 ) -> Request:
     settings, output, schema = _settings_for(step, scope.settings, offer), config.output, None
     if output:
-        asks_again = isinstance(last := log.messages[-1], UserMessage) and last.automatic and not is_nudge(last)
-        if asks_again and offer.shown:
+        if _asks_again_for_output(log.messages) and offer.shown:
             settings = replace(settings, tool_choice="none")
         if not offer.shown or settings.tool_choice == "none":
             schema = output.schema
@@ -48,6 +47,13 @@ def new_outages(log: SessionLog, offer: Offer) -> list[NoticeEvent]:
     news = [problem for problem, _ in offer.unavailable if not (problem.expected or problem in told)]
     told.update(news)
     return [NoticeEvent("toolset", outage_text(problem)) for problem in news]
+
+
+def _asks_again_for_output(messages: list[Message]) -> bool:
+    match messages[-2:]:
+        case [AssistantMessage(), UserMessage(automatic=True) as last]:
+            return not is_nudge(last)
+    return False
 
 
 def _settings_for(step: int, settings: ModelSettings, offer: Offer) -> ModelSettings:

@@ -102,9 +102,12 @@ class Run:
         checked = check(raw, id, await self.config.toolbox.offer(), self.scope)
         self.session.append(AssistantMessage(calls=(checked.call,)))
         self.pipeline = Pipeline(self.session.log, self.scope, self.context, joined_around_call(self.config.hooks))
-        async with aclosing(self.pipeline.run([checked])) as events:
-            async for event in events:
-                yield event
+        try:
+            async with aclosing(self.pipeline.run([checked])) as events:
+                async for event in events:
+                    yield event
+        finally:
+            self.pipeline = None
 
     def context(self, call_id: str = "", approved: bool = False) -> Context:
         mode = self.scope.rules.mode_in_force
@@ -125,6 +128,14 @@ class Run:
     @property
     def limits(self) -> Limits:
         return self.scope.limits
+
+    @property
+    def lead_session(self) -> Session:
+        return self._lead.run.lead_session if self._lead else self.session
+
+    @property
+    def is_over(self) -> bool:
+        return self._lead.run.is_over if self._lead else self.pipeline is None
 
     def report_progress(self, call_id: str, text: str, fraction: float | None) -> None:
         if pipeline := self.pipeline:

@@ -39,6 +39,11 @@ def encoding_of(data: bytes, declared: str | None = None) -> str | None:
     return encoding if is_text else None
 
 
+def printable(name: str) -> str:
+    """A file's name may hold line ends, terminal codes, and bytes that are not text."""
+    return re.sub("[\0-\x1f\x7f-\x9f\u2028-\u202e\ud800-\udfff]", lambda found: ascii(found[0])[1:-1], name)
+
+
 def _mark(data: bytes) -> bytes:
     return next(filter(data.startswith, _MARKS), b"")
 

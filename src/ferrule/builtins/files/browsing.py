@@ -9,12 +9,12 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, TextIO
 
-from ferrule.builtins.files.disk import open_file, printable
+from ferrule.builtins.files.disk import open_file
 from ferrule.builtins.files.guard import Guard
 from ferrule.builtins.files.reading import PAGE_CHARS
 from ferrule.errors import ToolError
 from ferrule.support import places
-from ferrule.support.text import as_text
+from ferrule.support.text import as_text, printable
 
 SKIPPED = {".git", ".hg", ".svn", "node_modules", ".venv", "venv", "__pycache__", ".tox", ".nox", ".cache"}
 SKIPPED |= {".mypy_cache", ".pytest_cache", ".ruff_cache", ".ipynb_checkpoints"}

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import io
-import re
 import stat
 from pathlib import Path
 from typing import NamedTuple
 
 from ferrule.errors import ToolError
-from ferrule.support.text import BOM, encoding_of
+from ferrule.support.text import BOM, encoding_of, printable
 
 MAX_EDIT_BYTES = 20_000_000
 _KINDS = {stat.S_IFDIR: "a folder", stat.S_IFIFO: "a named pipe (FIFO)", stat.S_IFSOCK: "a socket"}
@@ -33,11 +32,6 @@ class Document(NamedTuple):
 
 class NotText(ToolError):
     """A file cannot be held as text without loss."""
-
-
-def printable(name: str) -> str:
-    """A file's name may hold line ends, terminal codes, and bytes that are not text."""
-    return re.sub("[\0-\x1f\x7f-\x9f\u2028-\u202e\ud800-\udfff]", lambda found: ascii(found[0])[1:-1], name)
 
 
 def open_file(path: Path) -> io.BufferedReader:

@@ -8,10 +8,10 @@ from functools import cached_property
 from pathlib import Path
 
 from ferrule.builtins import Surroundings
-from ferrule.builtins.files.disk import printable
 from ferrule.errors import ToolError
 from ferrule.support import places
 from ferrule.support.home import PROJECT_FOLDER
+from ferrule.support.text import printable
 from ferrule.tools.concern import Concern
 
 MAX_PATH_CHARS = 4096

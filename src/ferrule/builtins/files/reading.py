@@ -5,11 +5,11 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TextIO
 
-from ferrule.builtins.files.disk import open_file, printable
+from ferrule.builtins.files.disk import open_file
 from ferrule.builtins.images import image_type
 from ferrule.errors import ToolError
 from ferrule.messages import File
-from ferrule.support.text import as_text
+from ferrule.support.text import as_text, printable
 
 PAGE_CHARS = 28_000
 """Leaves room for notices under the limit on a result."""

@@ -7,9 +7,9 @@ import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ferrule.builtins import Surroundings, versions
 from ferrule.builtins.files import changes, disk, patterns, reading
@@ -20,8 +20,12 @@ from ferrule.builtins.options import refuse_settings
 from ferrule.errors import ToolError
 from ferrule.messages import File
 from ferrule.support.atomic import replace_file
+from ferrule.support.diffs import diff
 from ferrule.tools import Context, Tool, Toolset
 from ferrule.tools.concern import Concern, Preview
+
+if TYPE_CHECKING:
+    from ferrule.undo.recording import Recorder
 
 _SPELLINGS = {
     "path": "file_path filepath filePath file filename file_name directory dir dir_path folder",
@@ -102,8 +106,7 @@ class FileManager(Toolset):
                 if "\ufffd" in content:  # read with losses, and about to be written back
                     raise ToolError(f"Writing \ufffd would lose the characters that it stands for. {error}") from None
             data = before._replace(text=changes.rewritten(before.text, content)).encode()
-            target.parent.mkdir(parents=True, exist_ok=True)
-            replace_file(target, data)
+            self._write(context, target, data)
             versions.note(context.session, target, versions.version_of(target))
             return f"{'Replaced' if existed else 'Created'} {guard.shown(target)} ({len(data):,} bytes)."
 
@@ -122,7 +125,7 @@ class FileManager(Toolset):
             text, count = changes.edited(before.text, old_text, new_text, replace_all)
             if is_unseen and count > 1:  # one exact match loses nothing, but the others may be new
                 raise _changed_since(guard.shown(target))
-            replace_file(target, before._replace(text=text).encode())
+            self._write(context, target, before._replace(text=text).encode())
             done = f"Edited {guard.shown(target)} in {count:,} place{'s' * (count > 1)}."
             if is_unseen:
                 return f"{done} It has other changes that you have not read."
@@ -201,7 +204,21 @@ class FileManager(Toolset):
         return made
 
     def _review(self, arguments: Mapping[str, Any], context: Context, *, writing: bool) -> Concern | None:
-        return self._approvals.review(context, arguments.get("path", "."), writing=writing)
+        given = arguments.get("path", ".")
+        if (concern := self._approvals.review(context, given, writing=writing)) or not writing:
+            return concern
+        return self._recorder.write_concern(context, Guard(self._surroundings, context.workspace).resolve(given))
+
+    @cached_property
+    def _recorder(self) -> Recorder:
+        from ferrule.undo.recording import Recorder
+
+        return Recorder()
+
+    def _write(self, context: Context, target: Path, data: bytes) -> None:
+        with self._recorder.around_write(context, target, data):
+            target.parent.mkdir(parents=True, exist_ok=True)
+            replace_file(target, data)
 
     @contextmanager
     def _reach(self, context: Context, given: str, *, writing: bool = False) -> Iterator[tuple[Guard, Path]]:
@@ -220,16 +237,16 @@ class FileManager(Toolset):
         if os.path.lexists(target):
             self._previewed[target, context.call_id] = versions.version_of(target)
         name, before = self._shown_text(arguments["path"], context)
-        shown = changes.diff(name, before or "", changes.rewritten(before or "", arguments["content"]))
+        shown = diff(name, before or "", changes.rewritten(before or "", arguments["content"]))
         return shown if before is not None else f"All of {name} is replaced. Its content is not shown.\n{shown}"
 
     def _preview_edit(self, arguments: Mapping[str, Any], context: Context) -> str:
         name, before = self._shown_text(arguments["path"], context)
         old, new, everywhere = arguments["old_text"], arguments["new_text"], arguments.get("replace_all", False)
         with suppress(ToolError):  # it may still fit after an earlier call of this step
-            return changes.diff(name, before or "", changes.edited(before or "", old, new, everywhere)[0])
+            return diff(name, before or "", changes.edited(before or "", old, new, everywhere)[0])
         where = "wherever it occurs" if everywhere else "without its surroundings"
-        return f"The text to replace, {where}:\n" + changes.diff(name, f"{old}\n", f"{new}\n")
+        return f"The text to replace, {where}:\n" + diff(name, f"{old}\n", f"{new}\n")
 
     def _shown_text(self, given: str, context: Context) -> tuple[str, str | None]:
         """None where the content cannot be shown, or must not: a question may end up in a log."""

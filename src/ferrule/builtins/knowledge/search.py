@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ferrule.builtins.files.disk import printable
 from ferrule.builtins.knowledge import store
 from ferrule.ranking.blending import best, blend
 from ferrule.ranking.embeddings import Vectors
 from ferrule.ranking.loading import load_embedder
 from ferrule.ranking.terms import terms
+from ferrule.support.text import printable
 
 log = logging.getLogger("ferrule")
 

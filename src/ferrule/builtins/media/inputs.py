@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ferrule.builtins.files.approvals import Approvals
-from ferrule.builtins.files.disk import open_file, printable
+from ferrule.builtins.files.disk import open_file
 from ferrule.errors import ToolError
 from ferrule.messages import File
+from ferrule.support.text import printable
 from ferrule.support.threads import in_thread
 from ferrule.tools import Context
 from ferrule.tools.concern import Concern

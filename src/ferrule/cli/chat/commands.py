@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable
+import shutil
+from collections.abc import Callable, Iterable
 from difflib import get_close_matches
+from pathlib import Path
 from typing import NamedTuple
 
 from rich.text import Text
@@ -13,8 +15,11 @@ from rich.text import Text
 from ferrule.cli.attachments import attachment, named_paths
 from ferrule.cli.chat.rows import styled
 from ferrule.cli.chat.state import Chat
+from ferrule.cli.terminal import CYAN, GREEN, RED, YELLOW
+from ferrule.cli.undo import Line, diff_lines, list_of, outcome_lines
 from ferrule.errors import ConfigError
 from ferrule.prices import in_words
+from ferrule.undo.history import History
 
 _JARVIS = {"'ToolUsage'": "/tools", "'<ToolUsage>'": "/tools", "'<Clear>'": "/clear"}
 _ALIASES = {"/quit": "/exit", "/?": "/help", "/new": "/clear"}
@@ -26,6 +31,7 @@ _KEYS = {
     "Ctrl-C": "Stop the turn, or clear the line",
     "Ctrl-D": "Leave",
 }
+_STYLES = {RED: "red", GREEN: "green", YELLOW: "yellow", CYAN: "cyan"}
 _INDENT = Text("  ")
 
 
@@ -90,6 +96,31 @@ def _attach(chat: Chat, argument: str) -> None:
         chat.view.note(f"{file} goes with your next prompt.")
 
 
+def _diff(chat: Chat, argument: str) -> None:
+    _say(chat, diff_lines(History(Path.cwd()), _turn_number(argument.split(), "/diff takes only a turn's number.")))
+
+
+def _undo(chat: Chat, argument: str) -> None:
+    history, words = History(Path.cwd()), [word.lower().removeprefix("--") for word in argument.split()]
+    if words == ["list"]:
+        chat.view.say(styled(list_of(history, shutil.get_terminal_size().columns - 2) or "No turn has changed a file."))
+        return
+    rest = [word for word in words if word not in ("redo", "force")]
+    number = _turn_number(rest, "/undo takes a turn's number, --list, --redo or --force.")
+    outcome = history.restore(number, redo="redo" in words, force="force" in words)
+    _say(chat, outcome_lines(outcome, "/undo", redo="redo" in words))
+
+
+def _turn_number(words: list[str], usage: str) -> int | None:
+    if len(words) > 1 or not all(word.isdecimal() for word in words):
+        raise ConfigError(usage)
+    return int(words[0]) if words else None
+
+
+def _say(chat: Chat, lines: Iterable[Line]) -> None:
+    chat.view.say(Text("\n").join(styled(text, _STYLES.get(colour, "")) for text, colour in lines))
+
+
 def _reasoning(chat: Chat, _: str) -> None:
     thoughts: list[str] = []
     for message in chat.session.messages:
@@ -137,6 +168,8 @@ COMMANDS = {
     "/tools": Command(_tools, "List the tools, or describe one", "[NAME]"),
     "/model": Command(_model, "Show or change the model", "[NAME]"),
     "/attach": Command(_attach, "Send a file with the next prompt", "PATH"),
+    "/diff": Command(_diff, "Show the files that the last turn changed", "[TURN]"),
+    "/undo": Command(_undo, "Take those changes back; also --list, --redo, --force", "[TURN]"),
     "/reasoning": Command(_reasoning, "Unfold the last turn's reasoning"),
     "/usage": Command(_usage, "Count this conversation's tokens and cost"),
     "/clear": Command(_clear, "Begin a new conversation"),

@@ -14,6 +14,7 @@ from ferrule.cli.chat.views import Show, View
 from ferrule.cli.resuming import with_kept_agent, with_kept_restrictions
 from ferrule.cli.setup import build_agent, set_up, spec_of
 from ferrule.cli.terminal import Terminal
+from ferrule.cli.undo import changes_line
 from ferrule.messages import File
 from ferrule.runtime.toolbox import Offer
 from ferrule.sessions import Session, Store
@@ -57,6 +58,7 @@ class Chat:
         finally:
             if len(self.session.messages) > before:
                 self.attachments = []
+                self._tell_of_changes()
 
     def offer(self) -> Offer:
         with self.view.turn():  # servers take a while to start
@@ -89,6 +91,10 @@ class Chat:
             threads.wait_for(self._hold.aclose())
         finally:
             threads.wait_for(self.agent.aclose())
+
+    def _tell_of_changes(self) -> None:
+        if self.session.log.run_state.changed_turns and (line := changes_line(self.session, "/")):
+            self.view.note(line)
 
     def _open(self, name: str | None) -> Session:
         return self._store.session(name) if self._is_recorded else Session()

@@ -1,0 +1,139 @@
+"""List, show, undo and redo the turns that changed a workspace. Everything here blocks."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from ferrule.errors import ConfigError, StoreError
+from ferrule.sessions import Session
+from ferrule.undo.describing import ChangedFile, changed_files, diff_of, name_of
+from ferrule.undo.recording import turn_label
+from ferrule.undo.restoring import CHANGED_SINCE, Restoration
+from ferrule.undo.store import Store, StoredTurn, file_for, opened
+from ferrule.undo.watches import disown, is_command_running, settle
+
+_NAMES_FOR_THE_MODEL = 20
+
+
+class ChangingTurn(NamedTuple):
+    stored: StoredTurn
+    files: list[ChangedFile]
+
+
+class Outcome(NamedTuple):
+    turn: StoredTurn
+    restored: list[ChangedFile]
+    left: dict[str, str]
+    """The files that stay as they are, each with the reason."""
+
+    @property
+    def yields_to_force(self) -> bool:
+        return CHANGED_SINCE in self.left.values()
+
+
+class History:
+    def __init__(self, workspace: Path) -> None:
+        self.workspace = Path(os.path.realpath(workspace))
+
+    @classmethod
+    def nearest(cls, folder: Path) -> History:
+        """That of the folder, or else of the nearest one above it in which ferrule has changed files."""
+        real = Path(os.path.realpath(folder))
+        return cls(next((one for one in (real, *real.parents) if file_for(one).exists()), real))
+
+    def turns(self, session: Session | None = None) -> list[ChangingTurn]:
+        """The latest first. With a session, only its own."""
+        if not file_for(self.workspace).exists():
+            return []
+        with self._settled() as store:
+            return list(_turns(store, f"{session.id}:" if session else ""))
+
+    def diff(self, number: int | None = None) -> tuple[StoredTurn, list[tuple[ChangedFile, str]]]:
+        """Without a number, of the turn that `undo` would take back."""
+        with self._settled() as store:
+            turn = _numbered(store, number) if number else _latest(store, is_undone=False)
+            files = changed_files(store.changes(turn.number), store.root)
+            return turn, [(file, diff_of(file, store)) for file in files]
+
+    def restore(self, number: int | None = None, *, redo: bool = False, force: bool = False) -> Outcome:
+        """Undo a turn, or with `redo` reverse its undo. `force` replaces the files that were changed since."""
+        with self._settled() as store:
+            if is_command_running(store):
+                raise StoreError("A run's command is still working in this folder. Wait for it, or stop the run.")
+            turn = (
+                _numbered(store, number)
+                if number
+                else _unfinished(store, not redo, force) or _latest(store, is_undone=redo)
+            )
+            restoration = Restoration(store, turn, is_undo=not redo, force=force)
+            restored = restoration.run()
+            disown(store)
+        holders = {os.path.dirname(path) for path in restoration.left}
+        left = {name_of(path, store.root): why for path, why in sorted(restoration.left.items()) if path not in holders}
+        return Outcome(turn, changed_files(restored, store.root), left)
+
+    @contextmanager
+    def _settled(self) -> Iterator[Store]:
+        if not file_for(self.workspace).exists():
+            raise ConfigError(f"ferrule has changed nothing in {self.workspace}. Run this in the run's workspace.")
+        with opened(self.workspace) as store:
+            settle(store)
+            yield store
+
+
+def changed_in_last_turn(session: Session) -> int:
+    """How many files have changed since the session's last prompt."""
+    state, label = session.log.run_state, turn_label(session.id, session.log.prompt_place())
+    turns = History(Path(state.workspace or ".")).turns(session)
+    return sum(len(one.files) for one in turns if one.stored.label == label and not one.stored.is_undone)
+
+
+def news_for_the_model(session: Session) -> str:
+    """The undos and redos of the session's turns that the model has not heard of. It counts as told afterwards."""
+    state, news = session.log.run_state, []
+    told = dict(state.changed_turns or {})
+    turns = {one.stored.label: one for one in History(Path(state.workspace or ".")).turns(session)[::-1]}
+    for turn, files in turns.values():
+        if told.get(turn.label, False) != turn.is_undone:
+            told[turn.label] = turn.is_undone
+            files = [one for one in files if not one.change or one.change.is_undone == turn.is_undone]
+            names = ", ".join(map(str, files[:_NAMES_FOR_THE_MODEL])) + ", and more" * (
+                len(files) > _NAMES_FOR_THE_MODEL
+            )
+            done = "undone these changes of yours" if turn.is_undone else "restored these changes of yours"
+            news += [f"The user has {done}: {names}."] if files else []
+    state.changed_turns = told
+    return f"[{' '.join(news)} Read a file again before you rely on it.]" if news else ""
+
+
+def _turns(store: Store, label_start: str = "") -> Iterator[ChangingTurn]:
+    for turn in store.turns():
+        if turn.label.startswith(label_start) and (files := changed_files(store.changes(turn.number), store.root)):
+            yield ChangingTurn(turn, files)
+
+
+def _numbered(store: Store, number: int) -> StoredTurn:
+    if not (found := [turn for turn in store.turns() if turn.number == number]):
+        raise ConfigError(f"There is no turn {number} here. `ferrule undo --list` shows the turns.")
+    return found[0]
+
+
+def _latest(store: Store, *, is_undone: bool) -> StoredTurn:
+    """The next to undo, or the next to redo."""
+    turns = (turn for turn, _ in _turns(store) if turn.is_undone == is_undone)
+    if found := max(turns, key=lambda turn: turn.touched, default=None) if is_undone else next(turns, None):
+        return found
+    raise ConfigError(f"There is nothing to {'redo' if is_undone else 'undo'} in {store.workspace}.")
+
+
+def _unfinished(store: Store, is_undo: bool, force: bool) -> StoredTurn | None:
+    """The turn of the last undo or redo, if that was killed, or if it left files that `force` is now meant for."""
+    last = max((turn for turn, _ in _turns(store)), key=lambda turn: turn.touched, default=None)
+    if not last or last.is_undone != is_undo:
+        return None
+    has_leftovers = force and any(one.is_undone != is_undo for one in store.changes(last.number))
+    return last if last.is_under_way or has_leftovers else None
