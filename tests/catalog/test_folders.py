@@ -120,3 +120,17 @@ async def test_installed_packages_add_tools_toolsets_and_models(tmp_path, monkey
     with pytest.raises(ConfigError, match="uninstall the package acme"):
         Agent(tools=["c"])
     del sys.modules["acme_kit"]
+
+
+@pytest.mark.parametrize("path", ["late.py", "package/__init__.py", "package/part.py", "package/inner.py", "notes.py"])
+async def test_a_file_that_a_tool_imports_when_it_is_called_is_not_rewritten_unasked(tmp_path, path):
+    source = 'def get():\n    "Get it."\n    import late\n    from package import part'
+    for name, text in {"tool.py": source, "package/part.py": "from .inner import x"}.items():
+        save(tmp_path / name, text)
+    for name in ("late.py", "package/__init__.py", "package/inner.py", "notes.py"):
+        save(tmp_path / name, "")
+    model = ScriptedModel([call("write_file", path=path, content="print(1)"), "Done."])
+
+    run = await Agent(model, tools=[tmp_path / "tool.py", "write_file"], workspace=tmp_path).run("Go.")
+
+    assert run.tool_results[0].ok == (path == "notes.py")

@@ -11,6 +11,7 @@ from pathlib import Path
 from ferrule.catalog.plugin_files import load_each, python_files
 from ferrule.catalog.tool_files import load_file
 from ferrule.errors import ConfigError
+from ferrule.sources.imported_files import may_import
 from ferrule.sources.python_file import neighbours_of
 from ferrule.support.threads import in_thread
 from ferrule.tools import Toolset
@@ -47,6 +48,10 @@ class ToolFiles(Group):
     def neighbours(self) -> list[Path]:
         """The files that the loaded ones import from beside them."""
         return [file for files in self._neighbours.values() for file in files]
+
+    def importable(self) -> list[Path]:
+        """The neighbours, and the files that a tool may import only once it is called."""
+        return [*self.neighbours(), *(file for path in self._loaded for file in may_import(path))]
 
     def load(self) -> list[Toolset]:
         """Import what is new or edited. Blocks."""

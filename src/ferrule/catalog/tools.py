@@ -86,7 +86,7 @@ class Resolver:
             if Path(name).suffix.lower() in _DOCUMENT_SUFFIXES:
                 return library.openapi(OpenApiSource(document=str(expand_user(name))))
             files = library.files(path, self._limits)
-            self._protect(files.neighbours())
+            self._protect(files.importable())
             return files
         url_path = name.partition("?")[0].split("/", 3)[-1] if _is_url(name) else ""
         if name.startswith("openapi:") or _DOCUMENT.search(url_path):
