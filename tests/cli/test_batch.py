@@ -177,6 +177,31 @@ def test_a_file_that_holds_something_else_is_left_alone(folder, content):
     assert not (folder / "out.jsonl.state").exists()
 
 
+@pytest.mark.parametrize("ids", [("a", "a"), ("a", "doc")])
+def test_data_that_is_shaped_like_results_is_left_alone_unless_the_user_insists(server, folder, ids):
+    content = "".join(json.dumps({"id": id, "text": "mine"}) + "\n" for id in ids)
+    output = save(folder / "out.jsonl", content)
+    write_prompts(folder, "a", "b")
+    server.replies.append(says("B."))
+
+    assert "add --append" in ferrule(*BATCH).stderr
+    assert output.read_text() == content
+    assert ferrule(*BATCH, "--append").returncode == 0
+    assert results(folder)[-1] == {"id": "b", "text": "B."}
+
+
+def test_a_finished_output_takes_another_input_but_other_data_at_its_path_does_not(folder):
+    source, output = write_prompts(folder), folder / "out.jsonl"
+    with open_results(output, source, "here", {"a"}) as first:
+        first.add("a", "text", "A.")
+
+    with open_results(output, source, "here", {"b"}) as second:
+        assert second.answered == {"a": True}
+    save(output, '{"id": "a", "text": "mine"}\n')
+    with pytest.raises(ConfigError, match="is not in the input"):
+        open_results(output, source, "here", {"b"}).__enter__()
+
+
 def test_the_output_is_never_the_input(folder):
     source = write_prompts(folder, "a")
     os.link(source, folder / "link")

@@ -9,13 +9,14 @@ import pytest
 from markdown_it import MarkdownIt
 from rich.cells import cell_len
 
-from ferrule import AssistantMessage, ConfigError, ToolCall, ToolResult, UserMessage
+from ferrule import Agent, AssistantMessage, ConfigError, ToolCall, ToolResult, UserMessage
 from ferrule.cli.parser import parse
 from ferrule.cli.table import table
 from ferrule.cli.terminal import Terminal
 from ferrule.sessions import SqliteStore
 from ferrule.sessions.codec import decode
 from ferrule.support.home import home
+from ferrule.testing import ScriptedModel
 from tests.helpers import ferrule, says
 from tests.sessions.samples import ENTRIES, NOTES, write
 
@@ -149,6 +150,27 @@ def test_an_export_does_not_replace_the_store(stored, tmp_path):
             sessions("export", "-o", target)
 
     assert "row 1999" in sessions("export", "picture")[0]
+
+
+@pytest.mark.parametrize("name", ["out.md", "out.jsonl"])
+def test_an_export_replaces_only_an_earlier_one_of_the_same_session(tmp_path, name):
+    def talk(text):
+        with SqliteStore() as store:
+            (session := store.session("talk")).state["last"] = text
+            Agent(ScriptedModel([text])).run_sync("Go on.", session=session)
+        sessions("export", "talk", "-o", tmp_path / name)
+        return (tmp_path / name).read_text()
+
+    talk("First.")
+    mine = talk("Second.") + "My remark.\n"
+    (tmp_path / name).write_text(mine)
+
+    assert "Second." in mine
+    with pytest.raises(ConfigError, match="add --force"):
+        talk("Third.")
+    assert (tmp_path / name).read_text() == mine
+    sessions("export", "talk", "-o", tmp_path / name, "--force")
+    assert "Third." in (tmp_path / name).read_text()
 
 
 def test_one_wrong_name_stops_the_whole_deletion(stored):

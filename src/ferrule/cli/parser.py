@@ -101,6 +101,7 @@ def _session_commands(sessions: ArgumentParser, agent: tuple[_Options, ...]) -> 
         one.add_argument("name", nargs="?", metavar="NAME", help="default: the latest")
     export.add_argument("--format", type=str.lower, choices=["markdown", "md", "jsonl"], help="default: by the file")
     export.add_argument("-o", "--output", metavar="FILE", help="default: standard output")
+    export.add_argument("--force", action="store_true", help="replace a file that holds something else")
     search = add("search", "sessions:search", "Find the conversations that hold these words.")
     search.add_argument("words", nargs="+", metavar="WORD")
     search.add_argument("--json", action="store_true", default=SUPPRESS, help="print the hits as JSON")
@@ -189,6 +190,7 @@ def _batch(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("input", metavar="INPUT", help='a JSON Lines file of {"id": ..., "prompt": ...}')
     add("-o", "--output", required=True, metavar="FILE", help="gets a line for each id, with its text or its error")
+    add("--append", action="store_true", help="go on in an output that ferrule does not know as a batch's")
     add("--concurrency", type=_between(1, 1000), default=4, metavar="N", help="the most runs at once (default: 4)")
 
 

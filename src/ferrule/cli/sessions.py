@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from argparse import Namespace
 from collections.abc import Sequence
 from contextlib import suppress
@@ -17,10 +18,12 @@ from ferrule.cli.transcript import as_json, as_json_lines, as_markdown, as_text
 from ferrule.errors import ConfigError
 from ferrule.prices import in_words
 from ferrule.sessions import Session, SessionInfo, SqliteStore, Store, open_store
+from ferrule.support.atomic import replace_file
 from ferrule.support.home import expand_user
 
 _NONE_YET = "There are no sessions yet. Each `ferrule run` and `ferrule chat` records one."
 _HITS = 20
+_NOTES = re.compile(rb'\A(\{"kind": "session", .*?"notes": ).*')
 
 
 def configured_store() -> Store:
@@ -79,7 +82,7 @@ def export(options: Namespace, terminal: Terminal) -> int:
             raise ConfigError(f"{target} belongs to the store itself. Name another file.")
         text = as_json_lines(session.name, store.read(session.name, 0)) if form == "jsonl" else as_markdown(session)
     if target:
-        _save(target, text + "\n")
+        _save(target, (text + "\n").encode(errors="replace"), is_forced=options.force)
         terminal.note(f"Wrote {target}.")
     else:
         terminal.answer(text)
@@ -159,10 +162,21 @@ def _print_json(items: list[dict[str, Any]], terminal: Terminal) -> None:
     terminal.answer("[\n  " + ",\n  ".join(map(as_json, items)) + "\n]" if items else "[]")
 
 
-def _save(path: Path, text: str) -> None:
+def _save(path: Path, data: bytes, *, is_forced: bool) -> None:
     """A new file is as private as the store."""
     try:
-        with open(path, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-            file.write(text.encode(errors="replace"))
+        if not is_forced and path.is_file() and not _is_earlier_export(path, data):
+            raise ConfigError(f"{path} holds something that this export lacks. Name another file, or add --force.")
+        if path.exists() and not path.is_file():  # a pipe or a device
+            path.write_bytes(data)
+        else:
+            replace_file(Path(os.path.realpath(path)), data, new_mode=0o600)
     except OSError as error:
         raise ConfigError(f"{path} cannot be written: {error.strerror}. Name another file.") from None
+
+
+def _is_earlier_export(path: Path, data: bytes) -> bool:
+    """A session only grows, so its export begins with any earlier one. Only the notes in JSON's first line change."""
+    with path.open("rb") as file:
+        old = file.read(2 * len(data))
+    return _NOTES.sub(rb"\1", data).startswith(_NOTES.sub(rb"\1", old))

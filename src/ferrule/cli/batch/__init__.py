@@ -27,7 +27,10 @@ def batch(options: Namespace, terminal: Terminal) -> int:
         raise ConfigError("--task-queue chooses among workers. Add --temporal ADDRESS, or drop it.")
     builder = set_up(spec, terminal)
     place = "on this machine" if options.temporal is None else "on a cluster"
-    with read_prompts(source) as prompts, open_results(output, source, place) as results:
+    with (
+        read_prompts(source) as prompts,
+        open_results(output, source, place, None if options.append else prompts.lines) as results,
+    ):
         work = Batch(prompts, results)
         try:
             if work.done < work.total:

@@ -6,12 +6,14 @@ import json
 import os
 import shutil
 import threading
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Container, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from hashlib import sha256
 from pathlib import Path
 
 from ferrule.errors import ConfigError, StoreError
 from ferrule.sessions.locks import try_lock
+from ferrule.support.home import home
 
 FORMAT = 1
 _LINE_START = b'{"id": '
@@ -78,11 +80,33 @@ class Results:
             raise ConfigError(f"Line {number} of {self.path} is not a batch's result. Mend it, or name another output.")
         return str(row["id"]), "text" in row
 
-    def begin(self, place: str) -> None:
+    def mark(self) -> Path:
+        """An empty file by which the output is known as a batch's, once the folder beside it is gone."""
+        with self.path.open("rb") as file:
+            return home() / "batches" / f"{FORMAT}-{sha256(bytes(self.path) + file.readline()).hexdigest()[:32]}"
+
+    def _require_results_of(self, ids: Container[str]) -> None:
+        """A user's own data may have the same fields as results."""
+        seen: set[str] = set()
+        with self.path.open("rb") as file:
+            for number, line in enumerate(file, 1):
+                if not (result := self._parse(line, number)):
+                    continue
+                if result[0] in seen or result[0] not in ids:
+                    raise ConfigError(
+                        f"{self.path} does not look like this batch's output: the id in line {number} "
+                        f"{'is there twice' if result[0] in seen else 'is not in the input'}. Name another output. "
+                        "If it does hold a batch's results, add --append, which keeps the last line of each id."
+                    )
+                seen.add(result[0])
+
+    def begin(self, place: str, ids: Container[str] | None) -> None:
         note = self.folder / "batch.json"
         if not self.path.exists():  # whoever deletes the output wants to start afresh
             note.unlink(missing_ok=True)
             self.path.touch()
+        elif ids is not None and not (note.exists() or self.mark().exists()):
+            self._require_results_of(ids)
         self.tidy()
         self.has_unfinished_runs = note.exists()
         if not note.exists():
@@ -104,8 +128,11 @@ class Results:
 
 
 @contextmanager
-def open_results(path: Path, source: Path, place: str) -> Iterator[Results]:
-    """For this process alone. `place` says where the runs are, as in "on a cluster"."""
+def open_results(path: Path, source: Path, place: str, ids: Container[str] | None = None) -> Iterator[Results]:
+    """For this process alone. `place` says where the runs are, as in "on a cluster".
+
+    With the input's `ids`, a file that no batch is known to have written may hold only those, and each once.
+    """
     with ExitStack() as stack:
         try:
             if path.exists() and path.samefile(source):
@@ -120,7 +147,7 @@ def open_results(path: Path, source: Path, place: str) -> Iterator[Results]:
             stack.callback(unlock)
             if path.exists():
                 path.open("ab").close()  # a read-only file is found out before anything runs
-            results.begin(place)
+            results.begin(place, ids)
         except OSError as error:
             raise ConfigError(f"Cannot write {path}: {error.strerror}.") from None
         try:
@@ -128,6 +155,9 @@ def open_results(path: Path, source: Path, place: str) -> Iterator[Results]:
         finally:
             if not results.failure:
                 results.tidy()
+                with suppress(OSError):  # without it, a later batch may ask for --append
+                    (mark := results.mark()).parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+                    mark.touch()
 
 
 def _remove_if_unused(results: Results) -> None:
