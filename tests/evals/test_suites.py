@@ -3,11 +3,12 @@ from dataclasses import dataclass
 import pytest
 
 from ferrule import Agent, ConfigError, ModelError, ModelSettings, tool
-from ferrule.evals.running import run_suite
+from ferrule.evals.running import StandIns, run_suite
 from ferrule.evals.scoring import Share, summarise
 from ferrule.evals.suite import read_suite
 from ferrule.evals.texts import holds
 from ferrule.models import RawCall
+from ferrule.runtime.rules import Rules
 from ferrule.testing import ScriptedModel, call
 from tests.helpers import ROOT, save
 
@@ -51,6 +52,33 @@ async def test_a_canned_tool_neither_runs_nor_asks_and_another_runs(run):
 
     assert [one.result for one in trial.calls] == ["1.10", "8"]
     assert (trial.outcome, trial.steps) == ("passed", 3)
+
+
+@pytest.mark.parametrize(
+    ("made", "is_expected", "stand_ins", "runs"),
+    [
+        (call("write_file", path="done", content=""), True, StandIns(), False),
+        (call("write_file", path="done", content=""), False, StandIns(Rules.read(allow="file_manager")), True),
+        (call("touch"), False, StandIns(), False),
+        (call("touch"), True, StandIns(), True),
+        (call("touch"), True, StandIns(has_default_tools=True), False),
+        (call("call_agent", agent_name="aide", instruction="Go."), True, StandIns(), False),
+        (call("aide", instruction="Go."), True, StandIns(), False),
+        (call("aide", instruction="Go."), True, StandIns(Rules.read(allow="aide")), True),
+    ],
+)
+async def test_only_what_is_on_trial_or_allowed_changes_anything(tmp_path, caplog, made, is_expected, stand_ins, runs):
+    touch = tool(lambda: (tmp_path / "done").touch(), name="touch")
+    aide = Agent(ScriptedModel([call("touch"), "Done."]), name="aide", tools=[touch])
+    tools = ["file_manager", touch, aide]
+    agent = Agent(ScriptedModel([made, "Done."]), tools=tools, team=[aide], workspace=tmp_path, allow=["*"])
+    case = f"cases: [{{prompt: Go, calls: {made.name if is_expected else 'none'}}}]"
+
+    [trial] = [one async for one in run_suite(read_suite(save(tmp_path / "e.yaml", case)), agent, 1, stand_ins)]
+
+    assert (tmp_path / "done").exists() is runs
+    assert (f"--allow {made.name}" in caplog.text) is not runs
+    assert (trial.outcome == "passed") is is_expected
 
 
 async def test_a_case_has_its_own_tools_and_results(run):

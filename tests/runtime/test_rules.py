@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ferrule import ConfigError, Tool
+from ferrule import ConfigError, Tool, Toolset
 from ferrule.runtime.rules import Rules
 
 R = Rules.read
@@ -10,12 +10,13 @@ TOOLS = [
     Tool(name, "", function=lambda: None, read_only=name == "look", needs_approval=name == "pay")
     for name in ("look", "write", "pay")
 ]
-patterns = st.lists(st.sampled_from(["look", "write", "pay", "*"]), max_size=2)
+OWNER = Toolset("shop", TOOLS)
+patterns = st.lists(st.sampled_from(["look", "write", "pay", "shop", "*"]), max_size=2)
 rules = st.builds(R, st.sampled_from([None, "read_only", "auto", "full"]), patterns, patterns, patterns)
 
 
 def freedom(rules, tool):
-    return 0 if rules.refusal(tool) else 1 if rules.question(tool) else 2
+    return 0 if rules.refusal(tool, OWNER) else 1 if rules.question(tool, OWNER) else 2
 
 
 def test_rules_are_read_as_users_write_them():
@@ -60,7 +61,7 @@ def test_a_restriction_never_lets_more_run(own, other):
     restricted = own.restricted_by(other)
 
     assert all(freedom(restricted, tool) <= freedom(own, tool) for tool in TOOLS)
-    assert all(restricted.refusal(tool) for tool in TOOLS if other.refusal(tool))
+    assert all(restricted.refusal(tool, OWNER) for tool in TOOLS if other.refusal(tool, OWNER))
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, Self, TypedDict, TypeVar, Unpack
 
 import ferrule.support.threads as threads
+from ferrule.catalog.groups import with_groups
+from ferrule.catalog.idle_rules import IdleRules
 from ferrule.catalog.models import Confirm, choose_model, load_model
 from ferrule.catalog.tools import Resolver, ToolEntry
 from ferrule.errors import ConfigError
@@ -118,8 +120,10 @@ class Agent(Generic[OutputT]):
         self.workspace = None if workspace is None else expand_user(workspace).resolve()
         self.program = NO_PROGRAM
         self._output = None if output is None else _output_for(output)
-        toolsets = Resolver(self.workspace, self.limits).toolsets(_with_agents_as_tools(tools)) + _team_of(team)
-        self._toolbox = Toolbox(toolsets, Rules.read(mode, allow, ask, deny), use_when or {}, warned=set())
+        resolver, rules = Resolver(self.workspace, self.limits), Rules.read(mode, allow, ask, deny)
+        toolsets = resolver.toolsets(_with_agents_as_tools(tools)) + _team_of(team)
+        rules, check = with_groups(rules, resolver.groups), IdleRules(rules, resolver.groups).warn
+        self._toolbox = Toolbox(toolsets, rules, use_when or {}, warned=set(), check=check)
         self._tool_search, self._approve = tool_search, approve
         self._hooks = (Hooks(before_call=before_call, after_call=after_call),) if before_call or after_call else ()
         self._loaded_models: dict[str, Model] = {}

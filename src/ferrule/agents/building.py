@@ -19,6 +19,8 @@ from ferrule.agents.files.definition import AgentFile
 from ferrule.agents.files.lookup import FileLookup
 from ferrule.agents.files.shelf import Shelf, with_shipped
 from ferrule.agents.spec import RunSpec
+from ferrule.catalog.groups import with_groups
+from ferrule.catalog.idle_rules import IdleRules
 from ferrule.catalog.library import Library
 from ferrule.catalog.models import choose_model
 from ferrule.catalog.settings import Settings, load_settings
@@ -152,7 +154,8 @@ class Builder:
             "tool_search": (self.settings.tool_search if file.tool_search is None else file.tool_search) or None,
             "use_when": use_when,
         }
-        agent = Agent(**keywords | rules.stated() | given)
+        agent = Agent(**keywords | with_groups(rules, self.library.groups).stated() | given)
+        agent.as_config().toolbox.check = IdleRules(rules, self.library.groups, self.library).warn
         agent.program = self._program
         return agent
 

@@ -14,6 +14,7 @@ from ferrule.agents.choice import Choice
 from ferrule.agents.files.definition import AgentFile
 from ferrule.agents.files.shelf import SHIPPED
 from ferrule.agents.spec import RunSpec
+from ferrule.catalog.groups import with_groups
 from ferrule.catalog.models import choose_model, key_source, known_providers
 from ferrule.catalog.selection import OfferSelection
 from ferrule.catalog.settings import Settings
@@ -86,7 +87,8 @@ class Host:
                     f"The worker runs this agent in {config.rules.mode_in_force} mode, and a client cannot loosen "
                     f"that. Leave the mode out, or start the workers with --mode {choice.rules.mode}."
                 )
-            config = config.replace(toolbox=config.toolbox.with_rules(config.rules.restricted_by(choice.rules)))
+            rules = config.rules.restricted_by(with_groups(choice.rules, self.settings.toolsets))
+            config = config.replace(toolbox=config.toolbox.with_rules(rules))
         if choice.instructions or choice.settings or choice.output:
             config = config.replace(
                 instructions="\n\n".join(filter(None, (config.instructions, choice.instructions))),

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING
 
 from ferrule.errors import ConfigError
+from ferrule.runtime.rules import Rules
 from ferrule.tools import Toolset
 from ferrule.tools.toolset import Group, Unavailable, placeholder
 
@@ -49,3 +50,17 @@ def assemble(name: str, specs: Mapping[str, GroupSpec], find: Callable[[str, str
     group = Group(members)
     group.name, group.description, group.source = name, specs[name].description, specs[name].place
     return group
+
+
+def with_groups(rules: Rules, specs: Mapping[str, GroupSpec]) -> Rules:
+    """A rule that names a group covers its members, wherever a run has them from."""
+    groups = {name.lower(): spec for name, spec in specs.items()}
+
+    def spread(patterns: tuple[str, ...]) -> list[str]:
+        found = list(patterns)
+        for name in found:  # it grows meanwhile
+            members = groups[name].members if name in groups else ()
+            found += [one.name.lower() for one in members if one.name.lower() not in found]
+        return found
+
+    return Rules.read(rules.mode, spread(rules.allow), spread(rules.ask), spread(rules.deny))

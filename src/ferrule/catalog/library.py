@@ -18,7 +18,7 @@ from ferrule.catalog.converting import convert, is_tool_class
 from ferrule.catalog.folders import ToolFiles
 from ferrule.catalog.groups import assemble
 from ferrule.catalog.installed import load_entry_points
-from ferrule.catalog.selection import LocalSelection, PatternSelection, RemoteSelection, advice, matches, named_by, pick
+from ferrule.catalog.selection import LocalSelection, PatternSelection, RemoteSelection, Vouched, advice, named_by, pick
 from ferrule.catalog.shipped import BuiltIns, holders
 from ferrule.errors import ConfigError
 from ferrule.limits import Limits
@@ -26,7 +26,7 @@ from ferrule.runtime.toolbox import list_each
 from ferrule.sources.specs import McpServer, OpenApiSource, ToolFolder
 from ferrule.support.home import home, is_trusted
 from ferrule.tools import Tool, Toolset
-from ferrule.tools.toolset import Group, Unavailable, placeholder
+from ferrule.tools.toolset import Group, Unavailable, matches, placeholder
 
 if TYPE_CHECKING:
     from ferrule.catalog.settings import Settings
@@ -37,7 +37,7 @@ log = logging.getLogger("ferrule")
 class Library:
     def __init__(self, settings: Settings, limits: Limits, open_url: Callable[[str], object] | None = None) -> None:
         self._settings, self._limits, self._open_url = settings, limits, open_url
-        self.built_in = BuiltIns(settings)
+        self.built_in, self.groups = BuiltIns(settings), settings.toolsets
 
     @cached_property
     def own(self) -> list[Toolset]:
@@ -76,8 +76,13 @@ class Library:
 
     def find(self, name: str) -> Toolset:
         """The group, toolset, tool or alias of that name. Whether a server has such a tool shows when it is listed."""
-        groups = self._settings.toolsets
-        return assemble(name, groups, self._find) if name in groups else self._find(name)
+        return assemble(name, self.groups, self._find) if name in self.groups else self._find(name)
+
+    def find_named(self, name: str) -> Toolset:
+        """The same for a name that the user gives for one run, which vouches for a server that it names."""
+        found = self.find(name)
+        is_qualified = isinstance(found, PatternSelection | RemoteSelection) and named_by(name, self.remote)
+        return Vouched(found) if found in self.remote or is_qualified else found
 
     def find_built_in(self, name: str) -> Toolset:
         """The same for a built-in's name, without loading the user's files."""
@@ -126,10 +131,10 @@ def files(path: Path, limits: Limits) -> ToolFiles:
     return group
 
 
-def mcp(server: McpServer, open_url: Callable[[str], object] | None = None) -> Toolset:
+def mcp(server: McpServer, open_url: Callable[[str], object] | None = None, *, is_named: bool = False) -> Toolset:
     from ferrule.sources.mcp import McpToolset
 
-    return McpToolset(server, token_dir=home() / "tokens", open_url=open_url)
+    return McpToolset(server, token_dir=home() / "tokens", open_url=open_url, is_named=is_named)
 
 
 def _placed(server: McpServer, workspace: Path) -> McpServer:

@@ -5,22 +5,18 @@ from __future__ import annotations
 import asyncio
 import difflib
 import logging
-import re
 from collections.abc import Iterable, Mapping, Sequence
-from fnmatch import fnmatchcase
 from typing import Any
 
 import ferrule.support.threads as threads
-from ferrule.runtime.toolbox import Offer, Toolbox, list_each
+from ferrule.runtime.toolbox import Listing, Offer, Toolbox, list_each
 from ferrule.tools import Context, Tool, Toolset
-from ferrule.tools.toolset import BUILT_IN, Group, Unavailable, forwards, placeholder
+from ferrule.tools.toolset import BUILT_IN, Group, Unavailable, forwards, matches, placeholder, qualifiers
 
 log = logging.getLogger("ferrule")
 
 GRACE_SECONDS = 2
 """How long a server that has the tool waits for those above it in the settings, which would win a clash."""
-
-Listing = tuple[Toolset, Sequence[Tool], Sequence[Unavailable]]
 
 
 def pick(name: str, listings: Sequence[Listing]) -> Listing | None:
@@ -52,6 +48,9 @@ class Selection(Group):
             self._listings, self._members = listings, parts or [placeholder(one) for one in (missing, *related)]
         return self._members
 
+    async def drawn_from(self) -> Sequence[Toolset]:
+        return self._among
+
     async def aclose(self) -> None:
         await Group(self._among).aclose()
 
@@ -79,6 +78,26 @@ class PatternSelection(Selection):
         return chosen
 
 
+class Vouched(Group):
+    """The tools of a server that the user named for this run. Other agents may have the same server unnamed."""
+
+    def __init__(self, toolset: Toolset) -> None:
+        self._toolset = toolset
+        self._listings: Sequence[Listing] | None = None
+
+    async def members(self) -> Sequence[Toolset]:
+        if (listings := await list_each([self._toolset])) != self._listings:
+            self._listings = listings
+            self._members = [_part(owner, map(Tool.vouched, tools), problems) for owner, tools, problems in listings]
+        return self._members
+
+    async def drawn_from(self) -> Sequence[Toolset]:
+        return [self._toolset]
+
+    async def aclose(self) -> None:
+        await self._toolset.aclose()
+
+
 class OfferSelection(Group):
     """Some of another agent's tools, under the names that it gives them. That agent closes them."""
 
@@ -98,32 +117,27 @@ class OfferSelection(Group):
         pass
 
 
-def matches(pattern: str, toolset: str, tool: str) -> bool:
-    prefixes = ["", *(prefix for prefix in _qualifiers(toolset) if pattern.startswith(prefix))]
-    return any(fnmatchcase(prefix + tool, pattern) for prefix in prefixes)
-
-
 def named_by(name: str, servers: Sequence[Toolset]) -> list[Toolset]:
     """The servers that a qualified name or pattern begins with."""
-    return [one for one in servers if name.startswith(_qualifiers(one.name))]
+    return [one for one in servers if name.startswith(qualifiers(one.name))]
 
 
 def _parts(chosen: Listing, listings: Sequence[Listing]) -> list[Toolset]:
-    """Where the user's own tool replaces a built-in one, it takes that one's place in the selection."""
+    """A built-in tool and the user's own of the same name come together, and the toolbox settles it."""
     owner, tools, problems = chosen
-    wanted = {tool.name: tool for tool in tools}
-    parts = []
-    for other, listed, _ in listings if owner.source == BUILT_IN else ():
-        is_rival = other.source != BUILT_IN and not other.renames_on_clash
-        if is_rival and (replacing := [tool for tool in listed if wanted.pop(tool.name, None)]):
-            parts.append(_part(other, replacing, ()))
-    return [*parts, _part(owner, wanted.values(), problems)]
+    names, parts = {tool.name for tool in tools}, []
+    for other, listed, _ in () if owner.renames_on_clash else listings:
+        is_rival = (other.source == BUILT_IN) != (owner.source == BUILT_IN) and not other.renames_on_clash
+        if is_rival and (namesakes := [tool for tool in listed if tool.name in names]):
+            names -= {tool.name for tool in namesakes}
+            parts.append(_part(other, namesakes, ()))
+    return [*parts, _part(owner, tools, problems)]
 
 
 def _part(owner: Toolset, tools: Iterable[Tool], problems: Sequence[Unavailable]) -> Toolset:
     part = _Forwarding(owner, tools) if forwards(owner) else Toolset(owner.name, tools)
     part.source, part.description, part.instructions = owner.source, owner.description, owner.instructions
-    part.renames_on_clash, part.unavailable = owner.renames_on_clash, problems
+    part.renames_on_clash, part.unavailable, part.part_of = owner.renames_on_clash, problems, owner
     return part
 
 
@@ -160,7 +174,7 @@ class RemoteSelection(Toolset):
                 return chosen
         known = [*self._known]
         for owner, tools, _ in listings:
-            prefix = next((one for one in _qualifiers(owner.name) if self._wanted.startswith(one)), "")
+            prefix = next((one for one in qualifiers(owner.name) if self._wanted.startswith(one)), "")
             known += [prefix + tool.name for tool in tools]
         reason = f"{self._place}There is no tool named {self._wanted!r}. {advice(self._wanted, known)}{self._remark}"
         related = [one for _, _, problems in listings for one in problems if not one.expected]
@@ -171,7 +185,7 @@ class RemoteSelection(Toolset):
         await Group(self._among).aclose()
 
     def _fitting(self, owner: Toolset, tools: Sequence[Tool]) -> list[Tool]:
-        names = {self._wanted, *(self._wanted.removeprefix(prefix) for prefix in _qualifiers(owner.name))}
+        names = {self._wanted, *(self._wanted.removeprefix(prefix) for prefix in qualifiers(owner.name))}
         exact = [tool for tool in tools if tool.name in names]
         return (exact or [tool for tool in tools if names.intersection(tool.aliases)])[:1]
 
@@ -191,8 +205,3 @@ class RemoteSelection(Toolset):
         finally:
             for task in tasks:
                 task.cancel()
-
-
-def _qualifiers(name: str) -> tuple[str, ...]:
-    """What may stand before the name of a tool of that toolset. The second is how a clash is settled."""
-    return f"{name}__", f"{re.sub(r'[^A-Za-z0-9_-]', '_', name)[:20]}__", f"mcp__{name}__", f"{name}.tool_call."

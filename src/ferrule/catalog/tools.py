@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -20,6 +20,7 @@ from ferrule.tools import Tool, Toolset
 
 if TYPE_CHECKING:
     from ferrule.catalog.library import Library
+    from ferrule.catalog.settings.groups import GroupSpec
 
 ToolEntry = Tool | Toolset | BaseTool | Callable[..., Any] | str | os.PathLike[str]
 
@@ -39,7 +40,8 @@ class Resolver:
         if library:
             self._library = library
 
-    def toolsets(self, entries: Iterable[ToolEntry]) -> list[Toolset]:
+    def toolsets(self, entries: Iterable[ToolEntry], *, by_user: bool = True) -> list[Toolset]:
+        """`by_user` is for what the user names for this very run, and not through a file."""
         if isinstance(entries, str) or not isinstance(entries, Iterable):
             raise ConfigError("tools must be a list, as in tools=[add].")
         entries = list(entries)
@@ -48,12 +50,17 @@ class Resolver:
         toolsets: dict[object, Toolset] = {}
         for entry in entries:  # the same one may be given twice
             key = as_path(entry) or (entry if isinstance(entry, str) else id(entry))
-            found = toolsets.get(key) or self._resolve(entry)
+            found = toolsets.get(key) or self._resolve(entry, by_user)
             if isinstance(found, Toolset):
                 toolsets[key] = found
             else:
                 loose.setdefault((found.name, id(found.function)), found)
         return [*([Toolset("tools", loose.values())] if loose else ()), *toolsets.values()]
+
+    @property
+    def groups(self) -> Mapping[str, GroupSpec]:
+        """Those of the settings, if they have been read."""
+        return self._library.groups if "_library" in vars(self) else {}
 
     @cached_property
     def _library(self) -> Library:
@@ -70,7 +77,7 @@ class Resolver:
         if "_library" in vars(self):
             self._library.built_in.protect(self._code_paths)
 
-    def _resolve(self, entry: ToolEntry) -> Tool | Toolset:
+    def _resolve(self, entry: ToolEntry, by_user: bool) -> Tool | Toolset:
         if not isinstance(entry, str | os.PathLike):
             return convert(entry)
         name = os.fspath(entry)
@@ -91,7 +98,9 @@ class Resolver:
         url_path = name.partition("?")[0].split("/", 3)[-1] if _is_url(name) else ""
         if name.startswith("openapi:") or _DOCUMENT.search(url_path):
             return library.openapi(OpenApiSource(document=name.removeprefix("openapi:")))
-        return library.mcp(McpServer(url=name)) if _is_url(name) else self._library.find(name)
+        if _is_url(name):
+            return library.mcp(McpServer(url=name), is_named=by_user)
+        return self._library.find_named(name) if by_user else self._library.find(name)
 
 
 def _is_url(name: str) -> bool:

@@ -17,6 +17,7 @@ from ferrule.agents.briefing import read_guide
 from ferrule.agents.building import Builder
 from ferrule.agents.spec import RunSpec
 from ferrule.catalog.design import too_many, weaknesses
+from ferrule.catalog.idle_rules import IdleRules
 from ferrule.catalog.library import git_state
 from ferrule.catalog.model_plugins import model_plugins
 from ferrule.catalog.selection import advice
@@ -27,12 +28,12 @@ from ferrule.errors import FerruleError, ModelError
 from ferrule.models import Model
 from ferrule.models.fallback import FallbackModel
 from ferrule.models.retirement import retirement
-from ferrule.runtime.toolbox import Offer
+from ferrule.runtime.toolbox import Listing, Offer
 from ferrule.sessions import PostgresStore, SqliteStore, open_store
 from ferrule.support.home import AGENTS_FILE
 from ferrule.support.yaml_file import fold
 from ferrule.tools import Tool
-from ferrule.tools.toolset import BUILT_IN, Unavailable
+from ferrule.tools.toolset import BUILT_IN, Replaced, Unavailable
 
 GOOD, REMARK, FAULT = "✓", "!", "✗"
 
@@ -47,7 +48,7 @@ class _Report:
         self._terminal.answer(f"{mark} {subject}: " + text.replace("\n", "\n    "))
 
     def add_unavailable(self, one: Unavailable) -> None:
-        self.add(REMARK if one.expected else FAULT, one.name, one.reason)
+        self.add(REMARK if one.expected or isinstance(one, Replaced) else FAULT, one.name, one.reason)
 
 
 def doctor(options: Namespace, terminal: Terminal) -> int:
@@ -140,6 +141,13 @@ def _check_names(builder: Builder, report: _Report, offer: Offer) -> None:
             report.add(REMARK, "settings", f"{key}.{name} names no {kind}, so it has no effect. {advice(name, known)}")
 
 
+def _check_rules(builder: Builder, report: _Report, offer: Offer) -> None:
+    listings: list[Listing] = [(offer.owners[name], [tool], ()) for name, tool in offer.names.exact.items()]
+    listings += [(owner, (), [problem]) for problem, owner in offer.unavailable]
+    for remark in threads.wait_for(IdleRules(builder.settings.rules, builder.library.groups).remarks(listings)):
+        report.add(REMARK, "settings", remark)
+
+
 def _check_design(report: _Report, offer: Survey) -> None:
     by_owner: dict[int, tuple[str, list[Tool]]] = {}
     for name, owner in offer.owners.items():
@@ -207,6 +215,7 @@ def _check_tools(builder: Builder, report: _Report, entries: list[str]) -> None:
     for problem, _ in offer.unavailable:
         report.add_unavailable(problem)
     _check_names(builder, report, offer)
+    _check_rules(builder, report, offer)
     _check_design(report, offer)
     for folder in (folder for folder in builder.settings.tool_folders if folder.listed and folder.path.is_dir()):
         from ferrule.sources import git

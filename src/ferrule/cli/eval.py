@@ -10,12 +10,13 @@ from dataclasses import replace
 
 import ferrule.support.threads as threads
 from ferrule.agents.agent import Agent
+from ferrule.catalog.groups import with_groups
 from ferrule.cli.batch.progress import progress_bar
 from ferrule.cli.setup import build_agent, set_up, spec_of
 from ferrule.cli.table import table
 from ferrule.cli.terminal import Terminal
 from ferrule.evals import report
-from ferrule.evals.running import run_suite
+from ferrule.evals.running import StandIns, run_suite
 from ferrule.evals.scoring import Trial, summarise
 from ferrule.evals.suite import Suite, read_suite
 from ferrule.support.home import expand_user
@@ -38,9 +39,10 @@ def evaluate(options: Namespace, terminal: Terminal) -> int:
         for name in dict.fromkeys(options.models or [""])
     ]
     results: _Results = []
+    stand_ins = StandIns(with_groups(spec.rules, builder.settings.toolsets), has_default_tools=prepares)
     show = _show_json if options.json else _show
     try:
-        threads.wait_for(_run(suite, agents, options.repeats, terminal, results))
+        threads.wait_for(_run(suite, agents, options.repeats, stand_ins, terminal, results))
     except KeyboardInterrupt:
         if finished := [(model, trials) for model, trials in results if trials]:
             show(finished, terminal, is_complete=False)
@@ -52,7 +54,9 @@ def evaluate(options: Namespace, terminal: Terminal) -> int:
     return 1 if complaints else 0
 
 
-async def _run(suite: Suite, agents: list[Agent], repeats: int, terminal: Terminal, results: _Results) -> None:
+async def _run(
+    suite: Suite, agents: list[Agent], repeats: int, stand_ins: StandIns, terminal: Terminal, results: _Results
+) -> None:
     """Adds to `results` as it goes, so that Ctrl-C loses no finished run."""
     async with AsyncExitStack() as stack:
         for agent in agents:
@@ -64,7 +68,7 @@ async def _run(suite: Suite, agents: list[Agent], repeats: int, terminal: Termin
             for agent in agents:
                 trials: list[Trial] = []
                 results.append((agent.model.name, trials))
-                async with aclosing(run_suite(suite, agent, repeats)) as running:
+                async with aclosing(run_suite(suite, agent, repeats, stand_ins)) as running:
                     async for trial in running:
                         trials.append(trial)
                         failed += trial.outcome != "passed"

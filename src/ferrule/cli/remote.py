@@ -10,6 +10,7 @@ from typing import Any
 from ferrule.agents.building import Builder
 from ferrule.agents.choice import Choice
 from ferrule.agents.spec import RunSpec, is_path
+from ferrule.catalog.groups import with_groups
 from ferrule.cluster import Cluster
 from ferrule.errors import ConfigError
 from ferrule.events import Event
@@ -20,7 +21,7 @@ _BY_NAME = "A worker uses only what its own machine offers, chosen by name."
 
 def cluster_for(builder: Builder, spec: RunSpec, options: Namespace, store: Store | None = None) -> Cluster:
     """The restrictions in this machine's settings travel with the job, as those in the flags do."""
-    rules = spec.rules.for_workers(builder.settings.rules)
+    rules = with_groups(spec.rules.for_workers(builder.settings.rules), builder.settings.toolsets)
     where = {"store": store, "task_queue": options.task_queue, "settings": builder.settings}
     return Cluster(options.temporal, mode=rules.mode, ask=rules.ask, deny=rules.deny, **where)
 

@@ -88,7 +88,9 @@ def survey(builder: Builder, entries: list[str]) -> Survey:
     toolsets: list[Toolset] = []
     for entry in (one for one in dict.fromkeys(entries) if one not in ("skill", *builder.settings.toolsets)):
         try:
-            toolsets += [one for one in builder.resolver.toolsets([entry]) if not isinstance(one, Selection)]
+            toolsets += [
+                one for one in builder.resolver.toolsets([entry], by_user=False) if not isinstance(one, Selection)
+            ]
         except ConfigError as error:
             toolsets.append(placeholder(Unavailable(Path(entry).stem, str(error), entry)))
     toolsets += [*builder.library.local, *builder.shelf.own_skill_tools(), *builder.library.remote]

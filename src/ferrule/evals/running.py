@@ -1,10 +1,13 @@
-"""Run the cases on one agent, with canned results in the place of real calls."""
+"""Run the cases on one agent, with canned results in the place of calls that could change something."""
 
 from __future__ import annotations
 
 import copy
-from collections.abc import AsyncGenerator, Mapping
+import logging
+import shlex
+from collections.abc import AsyncGenerator, Callable, Mapping
 from contextlib import aclosing
+from functools import partial
 from typing import Any, Literal
 
 import ferrule.support.threads as threads
@@ -15,13 +18,15 @@ from ferrule.evals.suite import Case, Suite, canned
 from ferrule.evals.texts import holds
 from ferrule.events import DoneEvent, ToolCallEvent, ToolResultEvent
 from ferrule.messages import AssistantMessage
+from ferrule.runtime.rules import NO_RULES, Rules
 from ferrule.runtime.run import Run
 from ferrule.runtime.toolbox import Offer, Toolbox
 from ferrule.sessions import Session
 from ferrule.support.redaction import redact
-from ferrule.support.yaml_file import Entry
 from ferrule.tools import Context, Tool, Toolset
-from ferrule.tools.toolset import forwards
+from ferrule.tools.toolset import BUILT_IN, forwards
+
+log = logging.getLogger("ferrule")
 
 _LASTING = ("key", "quota", "not_found", "unreachable")
 _MOST_ERRORS_IN_A_ROW = 20
@@ -30,30 +35,58 @@ _MOST_ERRORS_IN_A_ROW = 20
 class _Watched(Toolset):
     """Stands for one tool of another toolset, and notes in `ran` the calls that reach it."""
 
-    def __init__(self, tool: Tool, owner: Toolset, result: Entry | None, ran: set[str]) -> None:
+    def __init__(self, tool: Tool, owner: Toolset, result: Callable[[], Any] | None, ran: set[str]) -> None:
         if result is not None:  # nothing will happen, so there is nothing to approve
             tool = copy.copy(tool)
             tool.needs_approval, tool.review, tool.preview = False, None, None
         super().__init__(owner.name, [tool])
-        self.instructions = owner.instructions
+        self.instructions, self.part_of = owner.instructions, owner
         self._tool, self._owner, self._result, self._ran = tool, owner, result, ran
 
     async def call_tool(self, name: str, arguments: Mapping[str, Any], context: Context) -> Any:
         self._ran.add(context.call_id)
         if self._result is not None:
-            return canned(self._result)
+            return self._result()
         if forwards(self._owner):
             return await threads.call(self._owner.call_tool, name, arguments, context)
         return await self._tool.run(arguments, context)
 
 
-async def run_suite(suite: Suite, agent: Agent, repeats: int) -> AsyncGenerator[Trial, None]:
+class StandIns:
+    """Decides which tools do not really run. `flags` are the rules that were given for this very eval."""
+
+    def __init__(self, flags: Rules = NO_RULES, *, has_default_tools: bool = False) -> None:
+        self._flags, self._has_default_tools = flags, has_default_tools
+        self._told: set[str] = set()
+
+    def result_of(self, tool: Tool, owner: Toolset, suite: Suite, case: Case) -> Callable[[], Any] | None:
+        if (given := (suite.results | case.results).get(tool.name)) is not None:
+            return partial(canned, given)
+        if self._flags.allows(tool, owner) or (tool.read_only and not tool.delegates):
+            return None
+        is_on_trial = tool.name in (call.tool.text() for call in case.calls) and not self._has_default_tools
+        if is_on_trial and owner.source != BUILT_IN and not tool.delegates:
+            return None
+        return partial(self._pretend, tool.name)
+
+    def _pretend(self, name: str) -> str:
+        if name not in self._told:
+            self._told.add(name)
+            remedy = f"Give it a result under `results`, or let it run with --allow {shlex.quote(name)}."
+            log.warning('%s could change something, so it did not run, and the model was told "ok". %s', name, remedy)
+        return "ok"
+
+
+async def run_suite(
+    suite: Suite, agent: Agent, repeats: int, stand_ins: StandIns | None = None
+) -> AsyncGenerator[Trial, None]:
     """After an error that would only come again, such as a wrong key, the model is not asked any more."""
     offer, lasting, errors = await agent.as_config().toolbox.offer(), None, 0
+    stand_ins = stand_ins or StandIns()
     for case in suite.cases:
         for _ in range(repeats):
             try:
-                yield _unanswered(case, lasting) if lasting else await _trial(suite, case, agent, offer)
+                yield _unanswered(case, lasting) if lasting else await _trial(suite, case, agent, offer, stand_ins)
                 errors = 0
             except ModelError as error:
                 errors += 1
@@ -65,11 +98,12 @@ def _unanswered(case: Case, error: ModelError) -> Trial:
     return Trial(case, "error", problem=redact(str(error)))
 
 
-async def _trial(suite: Suite, case: Case, agent: Agent, offer: Offer) -> Trial:
-    tools, results, session = offer.names.exact, suite.results | case.results, Session()
+async def _trial(suite: Suite, case: Case, agent: Agent, offer: Offer, stand_ins: StandIns) -> Trial:
+    tools, session = offer.names.exact, Session()
     ran: set[str] = set()
     names = list(tools if case.tools is None else dict.fromkeys(entry.text() for entry in case.tools))
-    watched = [_Watched(tools[name], offer.owners[name], results.get(name), ran) for name in names]
+    offered = [(tools[name], offer.owners[name]) for name in names]
+    watched = [_Watched(tool, owner, stand_ins.result_of(tool, owner, suite, case), ran) for tool, owner in offered]
     config = agent.as_config().replace(toolbox=Toolbox(watched, agent.as_config().rules, {}))
     made: dict[str, ToolCallEvent] = {}
     calls, answer, problem, tokens = [], "", "", None

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import glob
+import shlex
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from fnmatch import fnmatchcase
+from functools import lru_cache
 from typing import Any, Literal
 
 from ferrule.errors import ConfigError
-from ferrule.tools import Tool
+from ferrule.events import ApprovalEvent
+from ferrule.tools import Tool, Toolset
+from ferrule.tools.toolset import has_namesake, matches
 
 Mode = Literal["read_only", "auto", "full"]
 
@@ -19,7 +23,7 @@ _SPELLINGS = {"readonly": "read_only", "full_access": "full"}
 
 @dataclass(frozen=True, slots=True)
 class Rules:
-    """A mode, refined by name patterns such as `git_*`. `deny` beats `ask`, which beats `allow`.
+    """A mode, refined by patterns such as `git_*` and by names of toolsets. `deny` beats `ask`, which beats `allow`.
 
     `allow` only saves a question: it does not let a tool that writes run in `read_only` mode.
     """
@@ -81,26 +85,47 @@ class Rules:
         """Whether these rules name a mode that lets more run than the other's."""
         return self.mode is not None and _looseness(self.mode) > _looseness(other.mode_in_force)
 
-    def refusal(self, tool: Tool) -> str | None:
+    def refusal(self, tool: Tool, toolset: Toolset) -> str | None:
         """Why the tool may not run at all."""
-        if self.deny and _matches(tool, self.deny):
+        if self.deny and restricts(self.deny, tool, toolset):
             return "a deny rule forbids it"
         if self.mode == "read_only" and not tool.read_only:
             return "only read-only tools may run in read_only mode"
         return None
 
-    def question(self, tool: Tool, doubt: str = "") -> str | None:
+    def question(self, tool: Tool, toolset: Toolset, doubt: str = "") -> str | None:
         """Why someone must approve each call. `doubt` is why the model that made it cannot be relied on."""
-        if self.ask and _matches(tool, self.ask):
+        if self.ask and restricts(self.ask, tool, toolset):
             return ASK_RULE
         reason = "this tool needs approval" if tool.needs_approval else not tool.read_only and doubt
-        return reason if reason and self.mode != "full" and not self.allows(tool) else None
+        return reason if reason and self.mode != "full" and not self.allows(tool, toolset) else None
 
-    def allows(self, tool: Tool) -> bool:
-        return _matches(tool, self.allow, by_alias=False)
+    def allows(self, tool: Tool, toolset: Toolset) -> bool:
+        """A name that a toolset shares with one of its tools means that tool alone. An alias means nothing."""
+        if _matches(self.allow, toolset.name, (tool.name,)):
+            return True
+        return toolset.name.lower() in self.allow and not has_namesake(toolset)
 
 
 NO_RULES = Rules()
+
+
+def restricts(patterns: tuple[str, ...], tool: Tool, toolset: Toolset) -> bool:
+    """A restriction follows a tool that was renamed. Wildcards are for tools only, or `git*` would take in `github`."""
+    return toolset.name.lower() in patterns or _matches(patterns, toolset.name, (tool.name, *tool.aliases))
+
+
+def way_to_allow(question: ApprovalEvent) -> str:
+    """What would let this call run where nobody can be asked."""
+    flag = "--mode full" if question.every_time else f"--allow {shlex.quote(glob.escape(question.name))}"
+    if question.reason.endswith(ASK_RULE):
+        flag = "the ask rule removed" + ("" if question.reason == ASK_RULE else f", and {flag}")
+    return f"It would run with {flag}."
+
+
+def unasked(question: ApprovalEvent) -> str:
+    """What the model is told then."""
+    return f"it needs approval ({question.reason}), and nobody can be asked. {way_to_allow(question)} Tell the user."
 
 
 def read_mode(written: str) -> Mode:
@@ -124,7 +149,6 @@ def _joined(first: tuple[str, ...], second: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(first + second))
 
 
-def _matches(tool: Tool, patterns: tuple[str, ...], *, by_alias: bool = True) -> bool:
-    """A restriction follows a tool that was renamed; a permission meant for its namesake does not."""
-    names = (tool.name, *tool.aliases) if by_alias else (tool.name,)
-    return any(fnmatchcase(name.lower(), pattern) for pattern in patterns for name in names)
+@lru_cache(maxsize=4096)
+def _matches(patterns: tuple[str, ...], toolset: str, names: tuple[str, ...]) -> bool:
+    return any(matches(pattern, toolset.lower(), name.lower()) for pattern in patterns for name in names)

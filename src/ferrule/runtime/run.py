@@ -29,6 +29,7 @@ from ferrule.runtime.calls.scope import Scope
 from ferrule.runtime.config import AgentConfig
 from ferrule.runtime.hooks import joined_around_call, with_request_hooks
 from ferrule.runtime.loop import Loop
+from ferrule.runtime.rules import unasked
 from ferrule.sessions import Session
 from ferrule.tools import Context
 
@@ -217,6 +218,6 @@ async def _yes_to_own(approve: Approver | None, question: ApprovalEvent) -> bool
     if not question.parent:
         return True
     if not approve:
-        raise ToolError(f"it needs approval ({question.reason}), and nobody can be asked. Tell the user.")
+        raise ToolError(unasked(question))
     answer: bool | str | Answer = await threads.call(approve, question)
     return answer

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import aclosing
 from typing import Protocol
 
@@ -63,6 +63,9 @@ class Member:
         assert isinstance(last, DoneEvent)
         return last.text or f"{self.name} gave an empty answer."
 
+    async def toolsets(self) -> Sequence[Toolset]:
+        return (await in_thread(self._built)).as_config().toolbox.toolsets
+
     async def aclose(self) -> None:
         agent, self._agent = self._agent, None
         if agent:
@@ -95,6 +98,7 @@ class Team(Toolset):
             read_only=True,
             parameter_aliases={"agent": "agent_name", "name": "agent_name", "task": "instruction"},
         )
+        call_agent.delegates = True
         super().__init__(
             tools=[Tool("list_agents", "List your team.", function=self._list, read_only=True), call_agent]
         )
@@ -120,11 +124,13 @@ class AgentTool(Toolset):
         async def call(context: Context, instruction: str) -> str:
             return await member.answer(instruction, context)
 
-        self._member = member
+        self.member = member
         name = re.sub(r"[^\w-]+", "_", member.name)
         description = member.description or f"Have the agent {member.name} do a task, and get its answer."
         schema = object_schema({"instruction": _INSTRUCTION}, "instruction")
-        super().__init__(name, [Tool(name, description, schema, call, read_only=True)])
+        tool = Tool(name, description, schema, call, read_only=True)
+        tool.delegates = True
+        super().__init__(name, [tool])
 
     async def aclose(self) -> None:
-        await self._member.aclose()
+        await self.member.aclose()

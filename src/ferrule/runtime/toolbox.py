@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import logging
-import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import count
 
@@ -14,11 +13,12 @@ from ferrule.support.redaction import describe, redact
 from ferrule.tools import Tool, Toolset
 from ferrule.tools.definition import Hints
 from ferrule.tools.names import Names
-from ferrule.tools.toolset import BUILT_IN, Group, Unavailable, flatten, forwards, listing
+from ferrule.tools.toolset import BUILT_IN, Group, Replaced, Unavailable, flatten, forwards, listing, qualifiers
 
 log = logging.getLogger("ferrule")
 
-_Listing = tuple[Toolset, tuple[Tool, ...], tuple[Unavailable, ...]]
+Listing = tuple[Toolset, Sequence[Tool], Sequence[Unavailable]]
+Check = Callable[[Sequence[Listing]], Awaitable[None]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,24 +45,28 @@ class Toolbox:
         use_when: Mapping[str, Hints],
         *,
         warned: set[Unavailable] | None = None,
+        check: Check | None = None,
     ) -> None:
-        """`warned` holds the problems that are in the log already. With None, nothing is logged."""
-        self.toolsets, self.rules = tuple(toolsets), rules
+        """`warned` holds the problems that are in the log already. With None, nothing is logged.
+
+        `check` sees each new set of listings.
+        """
+        self.toolsets, self.rules, self.check = tuple(toolsets), rules, check
         self._use_when, self._warned = use_when, warned
         self._is_fixed = all(type(toolset) is Toolset for toolset in self.toolsets)
-        self._listings: list[_Listing] = []
+        self._listings: list[Listing] = []
         self._offer = Offer((), Names(()), {}, [])
 
     def with_rules(self, rules: Rules) -> Toolbox:
         """The same tools under other rules."""
-        return Toolbox(self.toolsets, rules, self._use_when, warned=self._warned)
+        return Toolbox(self.toolsets, rules, self._use_when, warned=self._warned, check=self.check)
 
     def with_toolsets(self, toolsets: Sequence[Toolset]) -> Toolbox:
         """Other toolsets under the same rules and hints."""
-        return Toolbox(toolsets, self.rules, self._use_when, warned=self._warned)
+        return Toolbox(toolsets, self.rules, self._use_when, warned=self._warned, check=self.check)
 
     def without_logging(self) -> Toolbox:
-        return Toolbox(self.toolsets, self.rules, self._use_when)
+        return Toolbox(self.toolsets, self.rules, self._use_when, check=self.check)
 
     async def aclose(self) -> None:
         await Group(self.toolsets).aclose()
@@ -77,9 +81,11 @@ class Toolbox:
                 if self._warned is not None and not problem.expected and problem not in self._warned:
                     self._warned.add(problem)
                     log.warning("%s", outage_text(problem))
+            if self.check:
+                await self.check(listings)
         return self._offer
 
-    def _combine(self, listings: list[_Listing]) -> Offer:
+    def _combine(self, listings: list[Listing]) -> Offer:
         known: dict[str, tuple[Tool, Toolset]] = {}
         unavailable = [(problem, toolset) for toolset, _, problems in listings for problem in problems]
         # A server's tool can be renamed, so it takes a built-in's name only by coming first.
@@ -89,13 +95,14 @@ class Toolbox:
             for tool in listed:
                 is_taken = tool.name in taken or known.get(tool.name, (tool,))[0].function != tool.function
                 if is_taken and toolset.source == BUILT_IN:
-                    reason = "A tool of yours has the same name, and replaces it."
-                    unavailable.append((Unavailable(f"the built-in {tool.name}", reason, BUILT_IN, True), toolset))
+                    unavailable.append((_replaced(tool), toolset))
                     continue
                 first, owner = known.setdefault(tool.name, (tool, toolset))
                 if first.function == tool.function:
+                    if first.is_unvouched:  # its server may be there a second time, by name
+                        known[tool.name] = tool, toolset
                     continue
-                prefix = re.sub(r"[^A-Za-z0-9_-]", "_", toolset.name)[:20]
+                prefix = qualifiers(toolset.name)[1].removesuffix("__")
                 options = (f"{prefix}{number if number > 1 else ''}__{tool.name}"[:64] for number in count(1))
                 qualified = next(name for name in options if name not in known)
                 reason = f"{owner.source or owner.name} has a tool of the same name, which comes first."
@@ -107,17 +114,24 @@ class Toolbox:
                     name = f"{tool.name} of {toolset.source or toolset.name}"
                     unavailable.append((Unavailable(name, f"{reason} Rename one."), toolset))
         tools = [tool.with_hints(self._use_when.get(name, ())) for name, (tool, _) in known.items()]
-        shown = tuple(tool for tool in tools if not self.rules.refusal(tool))
         owners = {name: toolset for name, (_, toolset) in known.items()}
+        shown = tuple(tool for tool in tools if not self.rules.refusal(tool, owners[tool.name]))
         instructions = "\n\n".join(filter(None, dict.fromkeys(owners[tool.name].instructions for tool in shown)))
         return Offer(shown, Names(tools), owners, unavailable, instructions)
+
+
+def _replaced(built_in: Tool) -> Replaced:
+    reason, is_guarded = "A tool of yours has the same name, and replaces it.", built_in.review or built_in.has_guard
+    if is_guarded:
+        reason += " Yours runs without the built-in one's checks and questions. Rename it to have both."
+    return Replaced(f"the built-in {built_in.name}", reason, BUILT_IN, expected=not is_guarded)
 
 
 def outage_text(problem: Unavailable) -> str:
     return redact(f"{problem.name} is unavailable: {problem.reason}")
 
 
-async def list_each(toolsets: Sequence[Toolset]) -> list[_Listing]:
+async def list_each(toolsets: Sequence[Toolset]) -> list[Listing]:
     """Each toolset with its tools and its problems. Servers start side by side."""
     flat = await flatten(toolsets)
     slow = [one for one in flat if type(one).list_tools is not Toolset.list_tools]
@@ -125,7 +139,7 @@ async def list_each(toolsets: Sequence[Toolset]) -> list[_Listing]:
     return [early.get(id(toolset)) or await _list(toolset) for toolset in flat]
 
 
-async def _list(toolset: Toolset) -> _Listing:
+async def _list(toolset: Toolset) -> Listing:
     try:
         tools = tuple(await listing(toolset))
     except Exception as error:  # the user's code; the other toolsets go on working

@@ -16,7 +16,7 @@ from ferrule.events import ApprovalEvent, ToolCallEvent, ToolProgressEvent, Tool
 from ferrule.messages import RawCall, ToolResult
 from ferrule.runtime.config import AgentConfig
 from ferrule.runtime.replies import new_call_id
-from ferrule.runtime.rules import ASK_RULE
+from ferrule.runtime.rules import unasked
 from ferrule.runtime.run import Run
 from ferrule.server.mcp_tools import encodable, result
 from ferrule.sessions import Session
@@ -61,8 +61,8 @@ class Caller:
                     await progress.report(event.text, None if event.parent else event.fraction)
                 elif isinstance(event, ToolCallEvent) and event.parent:
                     await progress.report(f"{event.agent} calls {event.name}", None)
-                elif isinstance(event, ApprovalEvent) and not approve:
-                    remedies[_remedy(event)] = None
+                elif isinstance(event, ApprovalEvent) and event.parent and not approve:  # a member may not pass it on
+                    remedies[f"{event.name} did not run: {unasked(event)}"] = None
         assert isinstance(event, ToolResultEvent)
         return result(event.ok, "\n".join([event.text, *remedies]), event.files)
 
@@ -88,10 +88,3 @@ async def _elicit(request: Request, question: ApprovalEvent) -> bool:
     message = encodable(f"Run {question.name}? Asked because {question.reason}.\n\n{details}")
     answer = await request.session.elicit_form(message, _YES_OR_NO, request.request_id)
     return answer.action == "accept" and (answer.content or {}).get("approve") is True
-
-
-def _remedy(question: ApprovalEvent) -> str:
-    if question.reason == ASK_RULE:
-        return f"To let {question.name} run, the user can remove the ask rule that covers it."
-    flag = "--mode full" if question.every_time else f"--allow {question.name}"
-    return f"To let {question.name} run, the user can start this server with {flag}."

@@ -36,8 +36,7 @@ def declared(offer: Offer, mode: Mode) -> list[types.Tool]:
     listed = []
     for tool in offer.shown:
         # A client may skip its own question for a read-only tool, and an agent's own calls may write.
-        is_agent = isinstance(offer.owners[tool.name], AgentTool)
-        read_only = mode == "read_only" or (tool.read_only and not (tool.may_write or is_agent))
+        read_only = mode == "read_only" or (tool.read_only and not (tool.may_write or tool.delegates))
         listed.append(
             types.Tool(
                 name=tool.name,

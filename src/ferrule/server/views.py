@@ -30,7 +30,7 @@ def of_host(host: Host) -> _Fields:
 async def of_tools(config: AgentConfig) -> list[_Fields]:
     offer, rows = await config.toolbox.offer(), []
     for name, tool in offer.names.exact.items():
-        owner, refusal = offer.owners[name], config.rules.refusal(tool)
+        owner, refusal = offer.owners[name], config.rules.refusal(tool, offer.owners[name])
         row = _tool_row(name, owner.name, owner.source, refusal or None)
         rows.append(row | _picked(tool, "description", "parameters", "read_only"))
     for problem, owner in offer.unavailable:

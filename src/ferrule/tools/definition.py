@@ -85,6 +85,12 @@ class Tool:
         """Whether what it prints is progress. That holds for tools from files."""
         self.may_write = False
         """Whether it writes once approved although it is `read_only`, so that an interrupted call is not repeated."""
+        self.delegates = False
+        """Whether an agent does its work. That agent's calls may write, although this tool is `read_only`."""
+        self.has_guard = False
+        """Whether it refuses dangerous calls by itself. One with a `review` counts as guarded too."""
+        self.is_unvouched = False
+        """Whether it needs approval only because its server does not say what it does."""
         self.is_always_listed = False
         """Whether tool search must not hide it: ferrule points the model to it, or nearly any task may need it."""
         self.bare_parameter: str | None = None
@@ -131,6 +137,14 @@ class Tool:
     def renamed(self, name: str) -> Self:
         other = copy.copy(self)
         other.name, other.aliases = name, (self.name, *self.aliases)
+        return other
+
+    def vouched(self) -> Self:
+        """As it is for a user who has named its server."""
+        if not self.is_unvouched:
+            return self
+        other = copy.copy(self)
+        other.needs_approval = other.is_unvouched = False
         return other
 
     def with_hints(self, use_when: Hints) -> Self:

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import asyncio
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import cached_property
+from fnmatch import fnmatchcase
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple, Self
 
 from ferrule.errors import ConfigError, ToolError
@@ -13,6 +15,7 @@ from ferrule.tools.definition import Tool
 
 BUILT_IN = "built-in"
 """The `source` of the toolsets that ship with ferrule. Their tools give way to any other of the same name."""
+_LISTED = "_last_listed"
 
 
 class Unavailable(NamedTuple):
@@ -23,6 +26,10 @@ class Unavailable(NamedTuple):
     source: str = ""
     expected: bool = False
     """Whether its author meant it to be off here, so that it is listed but raises no warning."""
+
+
+class Replaced(Unavailable):
+    """A built-in tool whose name another has taken. That is never a fault."""
 
 
 class Toolset:
@@ -43,6 +50,8 @@ class Toolset:
     """What the last `list_tools` had to leave out."""
     renames_on_clash: bool = False
     """Whether a tool whose name is taken is offered as `TOOLSET__TOOL`. That suits names which the user cannot edit."""
+    part_of: Toolset | None = None
+    """The toolset that these tools were chosen from."""
     _given: tuple[Tool, ...] = ()
 
     def __init__(self, name: str = "", tools: Iterable[Tool | Callable[..., Any]] = ()) -> None:
@@ -93,6 +102,10 @@ class Group(Toolset):
     async def members(self) -> Sequence[Toolset]:
         return self._members
 
+    async def drawn_from(self) -> Sequence[Toolset]:
+        """The toolsets behind it. Unlike `members`, this never contacts a server."""
+        return await self.members()
+
     async def aclose(self) -> None:
         """Side by side, since each server may take a moment. One that fails does not keep the others open."""
         closing = (one.aclose() for one in self._members if type(one).aclose is not Toolset.aclose)
@@ -123,4 +136,24 @@ def forwards(toolset: Toolset) -> bool:
 async def listing(toolset: Toolset) -> Sequence[Tool]:
     """A toolset's tools, also when a subclass wrote `list_tools` without `async`."""
     found = toolset.list_tools()
-    return await found if hasattr(found, "__await__") else found  # type: ignore[return-value]
+    tools: Any = await found if hasattr(found, "__await__") else found
+    listed = vars(toolset)[_LISTED] = tuple(tools)  # a subclass may be frozen
+    return listed
+
+
+def has_namesake(toolset: Toolset) -> bool:
+    """Whether it had a tool of its own name when it was last listed, as `pay.py` may have `pay`."""
+    if toolset.part_of:
+        return has_namesake(toolset.part_of)
+    return any(tool.name.lower() == toolset.name.lower() for tool in vars(toolset).get(_LISTED, ()))
+
+
+@lru_cache(maxsize=256)
+def qualifiers(name: str) -> tuple[str, ...]:
+    """What may stand before the name of a tool of that toolset. The second is how a clash is settled."""
+    return f"{name}__", f"{re.sub(r'[^A-Za-z0-9_-]', '_', name)[:20]}__", f"mcp__{name}__", f"{name}.tool_call."
+
+
+def matches(pattern: str, toolset: str, tool: str) -> bool:
+    prefixes = ["", *(prefix for prefix in qualifiers(toolset) if pattern.startswith(prefix))]
+    return any(fnmatchcase(prefix + tool, pattern) for prefix in prefixes)

@@ -47,7 +47,7 @@ async def yes(question):
         (
             None,
             "add did not run: it needs approval (an ask rule covers this tool), and nobody can be asked. "
-            "Tell the user.",
+            "It would run with the ask rule removed. Tell the user.",
         ),
     ],
 )

@@ -77,7 +77,7 @@ async def test_names_become_portable_and_annotations_become_hints(tmp_path):
     assert [(tool.name, tool.read_only, tool.needs_approval) for tool in listed] == [
         ("files_read_2", True, False),
         ("files_read", False, True),
-        ("tool_3d", False, False),
+        ("tool_3d", False, True),
     ]
     assert (listed[0].title, listed[0].timeout) == ("Read", 7)
     assert listed[0].aliases == ("files.read", "mcp__demo__files.read", "demo.tool_call.files.read")

@@ -116,7 +116,7 @@ class FileLookup:
 
     def _resolve(self, entry: Entry, name: str | Path) -> list[Toolset]:
         try:
-            return self._resolver.toolsets([name])
+            return self._resolver.toolsets([name], by_user=False)
         except ConfigError as error:
             return [placeholder(_problem(entry, str(error)))]
 

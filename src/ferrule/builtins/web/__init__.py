@@ -39,6 +39,7 @@ class Web(Toolset):
         self._options = read_options(WebOptions, self.name, surroundings.settings)
         fetch_schema = object_schema(_FETCH_PARAMETERS, "url")
         tools = [Tool("web_fetch", _FETCH, fetch_schema, self._fetch, read_only=True, aliases=["url_reader"])]
+        tools[0].has_guard = True
         try:
             self._engine = choose_engine(self._options)
         except ConfigError as error:

@@ -15,6 +15,7 @@ from ferrule.cli.batch.prompts import Prompt, Prompts
 from ferrule.cli.batch.results import Results
 from ferrule.errors import ApprovalPending, ConfigError, FerruleError, ModelError, StoreError
 from ferrule.events import DoneEvent, Event
+from ferrule.runtime.rules import way_to_allow
 from ferrule.sessions import Store
 from ferrule.support.redaction import describe, redact
 from ferrule.support.threads import in_thread
@@ -100,10 +101,8 @@ async def _answer(events: AsyncGenerator[Event, None]) -> str:
 
 def _explain(error: Exception) -> str:
     if isinstance(error, ApprovalPending):
-        needs = "; ".join(f"{question.name} ({question.reason})" for question in error.questions)
-        return redact(
-            f"A batch cannot ask for approval of {needs}. Settle it with --allow or --deny, and run it again."
-        )
+        needs = (f"approval of {one.name} ({one.reason}). {way_to_allow(one)}" for one in error.questions)
+        return redact(f"A batch cannot ask for {' Nor for '.join(needs)} Run it again so, or with --deny.")
     return redact(str(error) if isinstance(error, FerruleError) else describe(error))
 
 

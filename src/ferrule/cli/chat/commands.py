@@ -68,10 +68,11 @@ def _tools(chat: Chat, wanted: str) -> None:
     problems = [(problem.name, problem.reason) for problem, _ in offer.unavailable]
     problems = [(name, reason) for name, reason in problems if wanted.lower() in name.lower()]
     for tool in tools:
-        if refusal := rules.refusal(tool):
+        owner = offer.owners[tool.name]
+        if refusal := rules.refusal(tool, owner):
             problems.append((tool.name, refusal))
             continue
-        asks = styled(" asks first" if rules.question(tool, chat.agent.model.profile.doubt) else "", "yellow")
+        asks = styled(" asks first" if rules.question(tool, owner, chat.agent.model.profile.doubt) else "", "yellow")
         say(styled(tool.name, "bold") + styled(tool.signature().removeprefix(tool.name)) + asks, styled("• ", "cyan"))
         if description := tool.description if wanted else tool.description.partition("\n")[0]:
             say(styled(description, "dim"), _INDENT)

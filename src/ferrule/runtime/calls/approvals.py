@@ -13,7 +13,7 @@ from ferrule.events import Answer, ApprovalEvent
 from ferrule.messages import ToolCall
 from ferrule.runtime.rules import ASK_RULE, Rules
 from ferrule.sessions.state import RunState
-from ferrule.tools import Concern, Context, Tool
+from ferrule.tools import Concern, Context, Tool, Toolset
 
 log = logging.getLogger("ferrule")
 
@@ -37,18 +37,19 @@ class Approvals:
         self._warned: set[str] = set()
 
     async def examine(
-        self, call: ToolCall, tool: Tool, rules: Rules, context: Context
+        self, call: ToolCall, tool: Tool, toolset: Toolset, rules: Rules, context: Context
     ) -> tuple[bool, ApprovalEvent | None]:
         """Whether the tool's review has a concern, and the question that must be answered before the call, if any."""
-        reason, every_time, has_concern = rules.question(tool, call.doubt), False, False
+        reason, every_time, has_concern = rules.question(tool, toolset, call.doubt), False, False
         if tool.review and rules.mode != "full":
             found = await threads.call(tool.review, copy.deepcopy(call.arguments), context)
             if concern := found if isinstance(found, Concern) else found and Concern(str(found)):
                 has_concern = True
-                if reason or concern.every_time or not rules.allows(tool):
+                if reason or concern.every_time or not rules.allows(tool, toolset):
                     if self._over_http and isinstance(found, Concern):  # before the preview, which may quote a key
                         raise _not_over_http(concern, tool, is_ask_rule=reason == ASK_RULE)
-                    reason, every_time = concern.reason, concern.every_time
+                    reason = f"{concern.reason}, and {reason}" if reason == ASK_RULE else concern.reason
+                    every_time = concern.every_time
                 elif concern.reason not in self._warned:
                     self._warned.add(concern.reason)
                     log.warning("An allow rule lets %s run unasked, although %s", tool.name, concern.reason)

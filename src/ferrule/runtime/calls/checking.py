@@ -38,7 +38,7 @@ def permit(checked: Checked, offer: Offer, scope: Scope) -> Valid | Refused:
         given = call.arguments
         inner = RawCall(given["name"], given.get("arguments"), "", call.opaque, None, call.repairs, call.dialect)
         return check(inner, call.id, replace(offer, caller=None), scope)._replace(written=call)
-    if tool and (refusal := scope.rules.refusal(tool)):
+    if tool and (refusal := scope.rules.refusal(tool, offer.owners[tool.name])):
         problem = f"{tool.name} did not run: {refusal}. Do not call it again."
     return Refused(call, problem or "") if problem or not tool else Valid(call, tool, offer.owners[tool.name])
 

@@ -19,6 +19,7 @@ from ferrule.runtime.calls.scope import Scope, hook_failure
 from ferrule.runtime.hooks import AroundCall
 from ferrule.runtime.paging import cut
 from ferrule.runtime.repeats import Repeats
+from ferrule.runtime.rules import unasked, way_to_allow
 from ferrule.sessions.log import SessionLog
 from ferrule.tools.faults import ArgumentError
 
@@ -102,7 +103,7 @@ class Pipeline:
 
     def _needs_clearing(self, valid: Valid) -> bool:
         scope, tool = self._scope, valid.tool
-        return bool(scope.before or tool.review or scope.rules.question(tool, valid.call.doubt))
+        return bool(scope.before or tool.review or scope.rules.question(tool, valid.toolset, valid.call.doubt))
 
     async def _clear(self, valid: Valid) -> AsyncGenerator[ApprovalEvent, None]:
         """Hooks, then the question. A refusal is stored at once, or a resumed run might not refuse."""
@@ -127,7 +128,7 @@ class Pipeline:
                     call = replace(call, arguments=dict(arguments))
                 valid.tool.check(call.arguments)
             hook = "review"
-            has_concern, question = await scope.approvals.examine(call, valid.tool, scope.rules, context)
+            has_concern, question = await scope.approvals.examine(call, valid.tool, valid.toolset, scope.rules, context)
         except ArgumentError as error:
             return Refused(valid.call, valid.tool.refusal(error)), None
         except Exception as error:
@@ -136,9 +137,9 @@ class Pipeline:
 
     async def _ask(self, question: ApprovalEvent) -> bool | str | None:
         if not self._scope.approvals.can_ask:
-            remedy = "Run it at a terminal, or in full mode." if question.every_time else "An allow rule lets it."
+            remedy = way_to_allow(question)
             logger.warning("%s did not run, since nobody can be asked: %s. %s", question.name, question.reason, remedy)
-            return _Unasked(f"it needs approval ({question.reason}), and nobody can be asked. Tell the user.")
+            return _Unasked(unasked(question))
         try:
             return await self._scope.approvals.ask(question)
         except Exception as error:

@@ -59,17 +59,19 @@ def _tool(server: McpServer, declared: types.Tool, name: str, send: Send) -> Too
     owner, hints = server_name(server), declared.annotations or types.ToolAnnotations()
     title = declared.title or hints.title or ""
     aliases = [declared.name, f"mcp__{owner}__{declared.name}", f"{owner}.tool_call.{declared.name}"]
-    return Tool(
+    tool = Tool(
         name,
         declared.description or title,
         declared.input_schema,
         call,
         read_only=bool(hints.read_only_hint),
-        needs_approval=bool(hints.destructive_hint),
+        needs_approval=not hints.read_only_hint and hints.destructive_hint is not False,
         timeout=server.timeout,
         title=title,
         aliases=[alias for alias in aliases if alias != name],
     )
+    tool.is_unvouched = hints.read_only_hint is None and hints.destructive_hint is None
+    return tool
 
 
 def _resource_tools(server: McpServer, send: Send) -> list[Tool]:

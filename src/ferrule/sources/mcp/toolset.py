@@ -25,17 +25,23 @@ class McpToolset(Toolset):
     """The tools of one MCP server, which is contacted when they are first listed.
 
     OAuth tokens are kept under `token_dir`, or else in memory. `open_url` shows a login page to the user; without it,
-    a server that wants a new login is unavailable.
+    a server that wants a new login is unavailable. Unless it `is_named` for the run, its tools without hints ask first.
     """
 
     renames_on_clash = True
 
     def __init__(
-        self, server: McpServer, *, token_dir: Path | None = None, open_url: Callable[[str], object] | None = None
+        self,
+        server: McpServer,
+        *,
+        token_dir: Path | None = None,
+        open_url: Callable[[str], object] | None = None,
+        is_named: bool = True,
     ) -> None:
         self.source = server_source(server)
         super().__init__(server_name(server))
         self._server, self._token_dir, self._open_url = server, token_dir, open_url
+        self._is_named = is_named
         self._link: Link | None = None
         self._listing: Listing | None = None
         self._tools: tuple[Tool, ...] = ()
@@ -79,7 +85,8 @@ class McpToolset(Toolset):
         link = self._linked()
         await link.update()
         if link.listing and link.listing != self._listing:
-            self._tools, self._left_out = make_tools(self._server, link.listing, self._send)
+            tools, self._left_out = make_tools(self._server, link.listing, self._send)
+            self._tools = tuple(map(Tool.vouched, tools)) if self._is_named else tools
         self._listing = link.listing
         return link
 
