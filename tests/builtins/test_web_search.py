@@ -4,6 +4,7 @@ import sys
 
 import pytest
 
+from ferrule import Agent
 from ferrule.builtins import SHIPPED, Surroundings
 from ferrule.builtins.web import Web
 from ferrule.compat.chatchat.builtin_settings import translate
@@ -24,7 +25,8 @@ async def searched(site, reply, settings, **arguments):
     urls = {"tavily_url": site.root, "brave_url": site.root}
     if settings.get("engine") == "searxng":
         urls["searxng_url"] = site.root
-    return await result(Web(Surroundings(urls | settings)), "web_search", query="brass  rings", **arguments)
+    agent = Agent(tools=[Web(Surroundings(urls | settings))])
+    return await agent.call_tool("web_search", {"query": "brass  rings", **arguments})
 
 
 async def test_with_no_settings_tavily_is_asked_without_a_key(site):

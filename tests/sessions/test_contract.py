@@ -8,6 +8,7 @@ from types import MappingProxyType
 import pytest
 
 from ferrule import Agent, AssistantMessage, Context, File, StoreError, ToolCall, ToolResult, Usage, UserMessage
+from ferrule.runtime.paging import cut
 from ferrule.sessions.entries import Compaction, Started
 from ferrule.testing import ScriptedModel, call
 from tests.sessions.samples import CALLS, ENTRIES, NOTES, PICTURE, write
@@ -169,6 +170,20 @@ def test_a_key_that_a_cut_runs_through_is_hidden(store, monkeypatch):
     write(store, "s", [ToolResult("a", "t", True, f"a {KEY[:-2]} … {KEY[3:]} z", full_text=f"a {KEY} b {KEY} z")])
 
     assert store.session("s").messages[0].text == "a [hidden] … [hidden] z"
+
+
+def test_keys_that_nobody_named_are_hidden_wherever_a_cut_falls(store):
+    key = "ghp_" + "Zq8" * 12
+    wholes = [f"{'.' * shift} {key} {'word ' * 80}{key} {'.' * shift}" for shift in range(10, 60)]
+    results = [ToolResult("a", "t", True, cut(whole, "a", 200) + "\nA note.", full_text=whole) for whole in wholes]
+    calls = (ToolCall("a", "t", {"api_key": "9fK2" * 6, "commit": "9fK2" * 6}),)
+    write(store, "s", [AssistantMessage("", calls), *results])
+
+    first, *stored = store.session("s").messages
+    assert first.calls[0].arguments == {"api_key": "[hidden]", "commit": "9fK2" * 6}
+    for result in stored:
+        assert not any(part in result.text + result.full_text for part in ("Z", "q8", "ghp"))
+        assert "read_result" in result.text and result.text.endswith(".\nA note.")
 
 
 async def test_state_is_stored_and_a_key_in_it_lasts_in_memory(store, open_store, monkeypatch):

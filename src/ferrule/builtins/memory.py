@@ -31,11 +31,6 @@ MAX_NOTE_CHARS = 5000
 NOTES_SHOWN = 5
 TITLES_SHOWN = 100
 _HEAD = re.compile(r"\s*(?:---\n(?:\w+:.*\n)(?:.*\n)*?---\n\s*)?(?:#[ \t]+(\S.*))?")  # editors add front matter
-_KEY = re.compile(
-    r"(?<![A-Za-z0-9])(?:(?:sk-|gh[pousr]_|github_pat_|hf_|xox[abp]-|AIza)(?=[\w-]*\d)[\w-]{20,}|AKIA[A-Z0-9]{16})"
-    r"|-----BEGIN [A-Z ]*PRIVATE KEY-----[\s\S]*?(?:-----END [A-Z ]*-----|\Z)",
-    re.ASCII,
-)
 _FILLERS = "a an and are do does for i in is it my of on the to what 的 了 是 吗 呢"
 _DEVICE = re.compile(r"con|prn|aux|nul|com\d|lpt\d")  # no file on Windows can have these names
 
@@ -53,7 +48,7 @@ def save_memory(context: Context, title: str, content: str) -> str:
         title: A few words that name the subject.
         content: What to remember, complete enough to be understood alone.
     """
-    title, text = " ".join(_without_keys(title).split()), _without_keys(content).strip()
+    title, text = " ".join(redact(title).split()), redact(content).strip()
     if not (title and text):
         raise ToolError("Give both a title and content. To remove a note, call forget_memory.")
     if len(title) > MAX_TITLE_CHARS or len(text) > MAX_NOTE_CHARS:
@@ -83,7 +78,7 @@ def search_memory(context: Context, query: str = "") -> str:
         parts.append(f"[{len(found) - NOTES_SHOWN} more match less well. Use other words to see them.]")
     if not found:
         parts.append(("No note matches. " if notes and query.strip() else "") + _titles(notes))
-    return _without_keys("\n\n".join(parts + problems[:5]))
+    return redact("\n\n".join(parts + problems[:5]))
 
 
 def forget_memory(context: Context, title: str) -> str:
@@ -137,10 +132,6 @@ def _fold(text: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
-def _without_keys(text: str) -> str:
-    return _KEY.sub(HIDDEN, redact(text))
-
-
 @contextmanager
 def _explained(folder: Path) -> Iterator[None]:
     try:
@@ -185,7 +176,7 @@ def _notes(folder: Path) -> tuple[list[Note], list[str]]:
             continue
         head = _HEAD.match(text)
         assert head
-        title = " ".join(_without_keys(head[1] or printable(path.stem)).split())[:MAX_TITLE_CHARS]
+        title = " ".join(redact(head[1] or printable(path.stem)).split())[:MAX_TITLE_CHARS]
         notes.append(Note(path, title, text[head.end() :].strip()))
     return notes, problems
 
@@ -206,7 +197,7 @@ def _titles(notes: list[Note]) -> str:
 
 
 def _shortened(note: Note) -> str:
-    if len(text := _without_keys(note.text)) <= MAX_NOTE_CHARS:
+    if len(text := redact(note.text)) <= MAX_NOTE_CHARS:
         return text
     return f"{text[:MAX_NOTE_CHARS]}\n[The rest is in {printable(str(note.path))}]"
 

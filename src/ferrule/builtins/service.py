@@ -21,7 +21,7 @@ from urllib.parse import unquote, urlsplit
 from ferrule.errors import ConfigError, ToolError
 from ferrule.messages import File
 from ferrule.support.fetching import read_body
-from ferrule.support.redaction import HIDDEN, redact
+from ferrule.support.redaction import HIDDEN, holds_known, redact
 from ferrule.support.text import decode
 from ferrule.version import USER_AGENT
 
@@ -120,6 +120,7 @@ class Service:
 
     async def get(self, path: str = "", params: Fields | None = None, *, accept: Collection[int] = ()) -> Response:
         """Any status but 2xx and those in `accept` raises `ServiceError`. Quote a model's text in `path`."""
+        refuse_keys(path, dict(params or {}))
         return await self._request("GET", path, params, dict, accept, repeatable=True)
 
     async def post(
@@ -134,6 +135,7 @@ class Service:
         repeatable: bool = False,
     ) -> Response:
         """Send `json`, or a `form` that is multipart if it has `files`. It is sent only once, unless `repeatable`."""
+        refuse_keys(path, dict(params or {}), json, dict(form or {}))
 
         def body() -> dict[str, Any]:
             return {"json": json} if json is not None else {"data": _form(form or {}, files or {})}
@@ -253,6 +255,12 @@ class Service:
         if data is None:
             raise self.error("request", f"the reply is over {self.max_bytes:,} bytes", unsure or "Ask for less.")
         return Response(self, reply.status, reply.headers, data, reply.charset)
+
+
+def refuse_keys(*outgoing: object) -> None:
+    """Call it on a model's words before they leave. `Service.get` and `Service.post` do so themselves."""
+    if holds_known(outgoing):
+        raise ToolError("Nothing was sent, since the request holds one of the user's keys. Leave the key out.")
 
 
 def explain(error: Exception) -> str:

@@ -199,6 +199,7 @@ async def call_tool(
 ) -> ToolResult:
     """One call that its caller has thereby approved, in a session of its own."""
     run = Run(config.replace(approve=partial(_yes_to_own, config.approve)), Session(), deps=deps, over_http=over_http)
+    run.scope.approvals.shows_questions = False
     async with aclosing(run.call(RawCall(name, arguments), "call_1")) as events:
         async for event in events:
             if on_progress and isinstance(event, ToolProgressEvent):

@@ -1,6 +1,6 @@
 """Keep the head and the tail of a stream that may never end."""
 
-from ferrule.support.redaction import redact
+from ferrule.support.redaction import redact, without_known
 
 
 class Output:
@@ -24,4 +24,4 @@ class Output:
     def __str__(self) -> str:
         gap = f"\n[{self._dropped:,} bytes of output are left out here]\n" if self._dropped else ""
         text = (self._head + gap.encode() + self._tail).decode(errors="replace")
-        return redact(text.replace("\0", "\ufffd")).rstrip("\n")
+        return without_known(text.replace("\0", "\ufffd")).rstrip("\n")

@@ -9,11 +9,11 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+import ferrule.support.key_shapes as key_shapes
 import ferrule.support.redaction as redaction
 from ferrule.messages import AssistantMessage, File, ToolCall, ToolResult, UserMessage
 from ferrule.sessions.entries import Compaction, Entry
 
-_SHORTEST_HALF = 8
 _TEXT_FIELDS = {
     UserMessage: ("text", "files"),
     AssistantMessage: ("text", "reasoning", "calls", "opaque"),
@@ -36,24 +36,20 @@ class Hider:
             self.secrets, self._stamp = redaction.secrets(*self.secrets), stamp
 
     def entry(self, entry: Entry) -> Entry:
-        if not self.secrets:
-            return entry
         clean: Entry = self.clean(entry)
         if clean is not entry and isinstance(entry, ToolResult) and isinstance(clean, ToolResult) and entry.full_text:
-            return replace(clean, text=self._without_halves(clean.text, entry.full_text))
+            return replace(clean, text=self.text(self._without_halves(entry.text, entry.full_text)))
         return clean
 
     def note(self, text: str) -> str:
-        if not self.secrets:
-            return text
         value = json.loads(text)
         return text if (clean := self.clean(value)) is value else json.dumps(clean)
 
+    def places(self, text: str) -> list[key_shapes.Span]:
+        return redaction.places(text, self.secrets) + key_shapes.find(text)
+
     def text(self, text: str) -> str:
-        for secret in self.secrets:
-            if secret in text:
-                text = text.replace(secret, redaction.HIDDEN)
-        return text
+        return redaction.hide(text, self.places(text))
 
     def clean(self, value: Any) -> Any:
         """The very same object, if it holds no key."""
@@ -69,15 +65,20 @@ class Hider:
             return value if all(new is old for new, old in zip(items, value, strict=True)) else items
         if isinstance(value, Mapping):
             pairs = list(value.items())
-            return value if (clean := self.clean(pairs)) is pairs else dict(clean)
+            named = [(pair[0], redaction.HIDDEN) if key_shapes.is_named_secret(*pair) else pair for pair in pairs]
+            return value if (clean := self.clean(named)) is named and named == pairs else dict(clean)
         return self._data(value) if isinstance(value, bytes) else value
 
     def _without_halves(self, text: str, whole: str) -> str:
-        """An oversized result may have been cut in the middle of a key."""
-        for secret in [secret for secret in self.secrets if secret in whole]:
-            for length in range(len(secret) - 1, _SHORTEST_HALF - 1, -1):
-                text = text.replace(secret[:length], redaction.HIDDEN).replace(secret[-length:], redaction.HIDDEN)
-        return text
+        """An oversized result keeps its head and its tail, and either may have been cut in the middle of a key."""
+        spans, head = self.places(whole), _shared(text, whole)
+        text, ending, note = text.rpartition(whole[-max(head // 2, 1) :])
+        text += ending
+        tail = _shared(text[head:][::-1], whole[::-1])
+        shift = len(whole) - tail
+        in_tail = [(start - shift, end - shift) for start, end in spans]
+        middle = text[head : len(text) - tail]
+        return redaction.hide(text[:head], spans) + middle + redaction.hide(whole[shift:], in_tail) + note
 
     def _data(self, data: bytes) -> bytes:
         try:
@@ -85,3 +86,8 @@ class Hider:
         except UnicodeDecodeError:  # an edit would ruin a file that is not text
             return data
         return data if (clean := self.text(text)) is text else clean.encode()
+
+
+def _shared(one: str, other: str) -> int:
+    """How many characters both begin with."""
+    return len(os.path.commonprefix([one, other]))  # noqa: RUF071

@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
+from ferrule.support.redaction import remember_named
+
 MCP_PARENTS = "FERRULE_MCP_PARENTS"
 """The variable by which a `ferrule mcp` knows that a copy of itself started it."""
 AUTH_KEYS = ("token", "api_key", "username", "password")
@@ -49,6 +51,9 @@ class McpServer:
     startup_timeout: float = 30
     timeout: float | None = None
 
+    def __post_init__(self) -> None:
+        remember_named({"url": self.url or "", **self.env, **self.headers, **(self.oauth or {})})
+
 
 @dataclass(frozen=True, kw_only=True)
 class OpenApiSource:
@@ -62,3 +67,6 @@ class OpenApiSource:
     """`token`, `api_key`, or `username` and `password`. The document's security schemes say where they go."""
     include: tuple[str, ...] = ()
     exclude: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        remember_named({"document": self.document, "url": self.base_url or "", **self.headers, **self.auth})

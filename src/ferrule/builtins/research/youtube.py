@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from ferrule.builtins.listing import line, nothing_found, numbered, query_schema
 from ferrule.builtins.research.options import SETTINGS, ResearchOptions
-from ferrule.builtins.service import Fault, Kind, Response, Service
+from ferrule.builtins.service import Fault, Kind, Response, Service, refuse_keys
 from ferrule.support.threads import in_thread
 from ferrule.tools import Tool
 
@@ -42,6 +42,7 @@ def youtube_tool(options: ResearchOptions) -> Tool:
 
 
 async def _search(options: ResearchOptions, query: str) -> str:
+    refuse_keys(query)
     videos = await (_with_key if options.youtube_key else _without_key)(options, line(query))
     return numbered(map(_lines, videos[: options.max_results])) or nothing_found("Try other or fewer words.")
 

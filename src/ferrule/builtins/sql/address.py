@@ -45,7 +45,8 @@ def read_address(url: str) -> Address:
     user, password, database, host = (unquote(parts[name] or "") for name in ("user", "password", "database", "host"))
     parameters = dict(parse_qsl(parts["query"] or ""))
     password = parameters.pop("password", password)
-    redaction.remember(password)
+    if password not in (user, database):  # which are no secrets
+        redaction.remember(password)
     if dialect == "mysql":
         parameters.pop("charset", None)  # the server converts to the connection's utf8mb4
         if parameters.keys() - set(_MYSQL_PARAMETERS):

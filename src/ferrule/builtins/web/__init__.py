@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-from functools import cached_property
-from typing import TYPE_CHECKING
+from collections.abc import Mapping
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
+from urllib.parse import urlsplit
 
 from ferrule.builtins.options import read_options
-from ferrule.builtins.web.engines import choose_engine
+from ferrule.builtins.web.engines import choose_engine, is_chosen
 from ferrule.builtins.web.options import WebOptions
 from ferrule.errors import ConfigError
 from ferrule.messages import File
-from ferrule.tools import Context, Tool, Toolset
+from ferrule.support.home import APPROVED_SERVICES
+from ferrule.tools import Concern, Context, Tool, Toolset
 from ferrule.tools.schema import object_schema
 from ferrule.tools.toolset import BUILT_IN, Unavailable
 
@@ -46,8 +49,20 @@ class Web(Toolset):
             self.unavailable = (Unavailable("web_search", str(error), BUILT_IN),)
         else:
             schema, aliases = object_schema(_SEARCH_PARAMETERS, "query"), ["search_internet"]
-            tools.insert(0, Tool("web_search", _SEARCH, schema, self._search, read_only=True, aliases=aliases))
+            review = None if is_chosen(self._options) else self._review
+            search = Tool("web_search", _SEARCH, schema, self._search, read_only=True, aliases=aliases, review=review)
+            tools.insert(0, search)
         super().__init__(tools=tools)
+
+    def _review(self, arguments: Mapping[str, Any], context: Context) -> Concern | None:
+        from ferrule.builtins.service import refuse_keys
+
+        refuse_keys(arguments["query"])  # no yes could let it go
+        host = urlsplit(self._options.tavily_url).netloc.rpartition("@")[2]
+        if host in APPROVED_SERVICES.read():
+            return None
+        reason = f"searches go to Tavily ({host}) unless tools.web.engine chooses an engine. One yes is remembered"
+        return Concern(reason, on_yes=partial(APPROVED_SERVICES.change, host, listed=True))
 
     async def _search(self, query: str, recency: str | None = None) -> str:
         from ferrule.builtins.web.search import search

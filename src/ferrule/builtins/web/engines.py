@@ -11,6 +11,11 @@ _OTHER_NAMES = {"searx": "searxng", "ddg": "duckduckgo", "ddgs": "duckduckgo"}
 _GONE = {"bing": "Bing's Search API was retired in August 2025.", "metaphor": "Metaphor, now Exa, is not supported."}
 
 
+def is_chosen(options: WebOptions) -> bool:
+    """To give an engine's key is to choose it."""
+    return bool(options.engine or options.searxng_url or options.brave_api_key or options.tavily_api_key)
+
+
 def choose_engine(options: WebOptions) -> str:
     """Raises `ConfigError` for an engine that cannot work."""
     if not options.engine:

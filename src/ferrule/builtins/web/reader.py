@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from yarl import URL
 
+from ferrule.builtins.service import refuse_keys
 from ferrule.builtins.web.content import readable
 from ferrule.builtins.web.download import Downloader, parse_url, shown
 from ferrule.builtins.web.options import WebOptions
@@ -33,6 +34,7 @@ class Reader:
     async def read(self, address: str, page: int, session: str) -> str | File:
         """Page 1 is always fresh. Later pages come from the copy that this session's page 1 came from."""
         url, notes = parse_url(address), []
+        refuse_keys(address, str(url))
         document = self._kept.get((session, url)) if page > 1 else None
         if document is None:
             fetched = await self._fetch(url)

@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable
 from typing import Any, NamedTuple
 
 from ferrule.builtins.listing import line, nothing_found, numbered
-from ferrule.builtins.service import Fault, Response, Service
+from ferrule.builtins.service import Fault, Response, Service, refuse_keys
 from ferrule.builtins.web.options import WebOptions
 from ferrule.errors import ToolError
 from ferrule.support.threads import in_thread
@@ -27,6 +27,7 @@ class Hit(NamedTuple):
 async def search(engine: str, options: WebOptions, query: str, recency: str | None) -> str:
     if not (query := line(query)):
         raise ToolError("The query is empty. Give a few keywords.")
+    refuse_keys(query)
     hits: dict[str, Hit] = {}
     for hit in await _ENGINES[engine](options, query, recency):
         hits.setdefault(hit.url, hit)

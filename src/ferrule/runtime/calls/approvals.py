@@ -13,6 +13,7 @@ from ferrule.events import Answer, ApprovalEvent
 from ferrule.messages import ToolCall
 from ferrule.runtime.rules import ASK_RULE, Rules
 from ferrule.sessions.state import RunState
+from ferrule.support.redaction import describe
 from ferrule.tools import Concern, Context, Tool, Toolset
 
 log = logging.getLogger("ferrule")
@@ -35,6 +36,9 @@ class Approvals:
         self._approver, self._over_http = approver, over_http
         self._turn = asyncio.Lock()
         self._warned: set[str] = set()
+        self.shows_questions = True
+        """False where the approver says yes for a caller who never saw the question."""
+        self._on_yes: dict[tuple[str, str], Callable[[], object] | None] = {}
 
     async def examine(
         self, call: ToolCall, tool: Tool, toolset: Toolset, rules: Rules, context: Context
@@ -50,6 +54,7 @@ class Approvals:
                         raise _not_over_http(concern, tool, is_ask_rule=reason == ASK_RULE)
                     reason = f"{concern.reason}, and {reason}" if reason == ASK_RULE else concern.reason
                     every_time = concern.every_time
+                    self._on_yes[call.name, reason] = concern.on_yes
                 elif concern.reason not in self._warned:
                     self._warned.add(concern.reason)
                     log.warning("An allow rule lets %s run unasked, although %s", tool.name, concern.reason)
@@ -57,6 +62,14 @@ class Approvals:
             return has_concern, None
         preview = await threads.call(tool.preview, copy.deepcopy(call.arguments), context) if tool.preview else ""
         return has_concern, ApprovalEvent(call.id, call.name, call.arguments, reason, str(preview or ""), every_time)
+
+    async def approved(self, question: ApprovalEvent) -> None:
+        """Tell the tool of a yes, which may have been given in another process."""
+        if (on_yes := self._on_yes.get((question.name, question.reason))) and self.shows_questions:
+            try:
+                await threads.call(on_yes)
+            except Exception as error:
+                log.warning("The yes to %s holds for this call only: %s", question.name, describe(error))
 
     async def ask(self, question: ApprovalEvent) -> bool | str | None:
         """None if the answer is to come later."""

@@ -112,6 +112,8 @@ class Pipeline:
             if (answer := self._scope.approvals.state.answer_to(question)) is None:
                 yield question
                 answer = await self._ask(question)
+            if answer is True:
+                await self._scope.approvals.approved(question)
             self._waits |= answer is None
             one = one if answer in (True, None) else _declined(one.call, answer)
         self._sort(one)

@@ -9,7 +9,8 @@ from typing import Any
 
 from ferrule.limits import MAX_DEPTH
 from ferrule.messages import AssistantMessage, Message, RawCall, ToolCall, ToolResult
-from ferrule.support.redaction import redact
+from ferrule.support.key_shapes import is_named_secret
+from ferrule.support.redaction import HIDDEN, redact
 
 Json = dict[str, Any]
 
@@ -52,7 +53,8 @@ def _redacted(value: object, depth: int = 0) -> object:
     if depth > MAX_DEPTH:
         return "..."
     if isinstance(value, Mapping):
-        return {clean(str(key)): _redacted(member, depth + 1) for key, member in value.items()}
+        members = {key: HIDDEN if is_named_secret(key, member) else member for key, member in value.items()}
+        return {clean(str(key)): _redacted(member, depth + 1) for key, member in members.items()}
     if isinstance(value, list | tuple):
         return [_redacted(item, depth + 1) for item in value]
     return value if isinstance(value, int | float | None) else clean(str(value))

@@ -14,6 +14,7 @@ from ferrule.sources.mcp.listing import Listing, pages
 from ferrule.sources.mcp.naming import portable_names, server_name, server_source, without_secrets
 from ferrule.sources.specs import McpServer
 from ferrule.tools import Context, Tool
+from ferrule.tools.concern import review_keys
 from ferrule.tools.toolset import Unavailable
 
 Send = Callable[[str, Callable[[Client], Awaitable[Any]]], Awaitable[Any]]
@@ -68,6 +69,7 @@ def _tool(server: McpServer, declared: types.Tool, name: str, send: Send) -> Too
         needs_approval=not hints.read_only_hint and hints.destructive_hint is not False,
         timeout=server.timeout,
         title=title,
+        review=review_keys,
         aliases=[alias for alias in aliases if alias != name],
     )
     tool.is_unvouched = hints.read_only_hint is None and hints.destructive_hint is None

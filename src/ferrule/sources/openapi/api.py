@@ -22,6 +22,7 @@ from ferrule.sources.specs import OpenApiSource
 from ferrule.support.redaction import describe, redact
 from ferrule.support.text import decode
 from ferrule.tools import Tool
+from ferrule.tools.concern import review_keys
 
 MAX_REPLY_BYTES = 16 * 1024 * 1024
 MAX_ERROR_CHARS = 4000
@@ -99,7 +100,8 @@ class Api:
         # JSON can spell half of a surrogate pair, which would spoil every request to the model.
         description = description[:MAX_DESCRIPTION_CHARS].encode(errors="replace").decode()
         safe = method == "get"
-        return Tool(name, description, operation.parameters, call, read_only=safe, needs_approval=not safe)
+        schema = operation.parameters
+        return Tool(name, description, schema, call, read_only=safe, needs_approval=not safe, review=review_keys)
 
     def _server(self, servers: list[Json] | None) -> URL:
         if self._source.base_url:
