@@ -17,6 +17,9 @@ from ferrule.catalog.settings import load_settings
 from ferrule.errors import ModelError
 from ferrule.events import NoticeEvent, ReasoningEvent, RetractEvent
 from ferrule.testing import ScriptedModel, call
+from ferrule.undo.history import History
+from ferrule.undo.store import opened
+from ferrule.undo.versions import Change, Version
 from tests.helpers import add, unavailable
 
 pytestmark = pytest.mark.real_program
@@ -389,3 +392,98 @@ async def test_a_prompt_of_ferrules_own_is_not_shown_as_the_users(page, visit):
 
     await expect(page.get_by_text("ferrule asked the model again")).to_be_visible()
     await expect(page.locator(".user")).to_have_text(["Count."])
+
+
+def write(path, content="new\n"):
+    return call("write_file", path=path, content=content)
+
+
+def outline(page):
+    """The prompts, the answers, ferrule's own messages and the heads of the lists of changes."""
+    return page.locator(".user, .prose, .thought summary, .changes [role=status]")
+
+
+async def test_the_keyboard_opens_a_diff_undoes_and_restores_what_was_left(page, visit, workspace):
+    name, keys = "<img src=x onerror=alert(1)>.txt", page.keyboard
+    (workspace / "notes.txt").write_text("keep\nold\n")
+    edit = call("edit_file", path="notes.txt", old_text="old", new_text="<b>new</b>\u202e")
+    await visit([call("read_file", path="notes.txt"), [edit, write(name)], "Done."], tools=["file_manager"])
+    asked = []
+    page.on("request", lambda request: asked.append(request.url))
+    await say(page, "Edit")
+    await expect(page.locator(".rows code")).to_have_text([name, "notes.txt"])
+    assert not any("/diff" in url for url in asked)
+    await button(page, "Undo").focus()
+    for key in ("Tab", "Tab", "Enter"):
+        await keys.press(key)
+    await expect(page.locator(".diff .removed")).to_have_text("-old")
+    await expect(page.locator(".diff .added")).to_have_text(r"+<b>new</b>\u{202e}")
+
+    (workspace / name).write_text("mine")
+    await button(page, "Undo").press("Enter")
+    await expect(button(page, "Redo")).to_be_focused()
+    assert (workspace / "notes.txt").read_text() == "keep\nold\n"
+    await expect(page.locator(".left p")).to_have_text(f"{name} is left as it is: it was changed since.")
+    await page.reload()
+    await expect(page.locator(".left p")).to_have_text(f"{name} is left as it is: it was changed since.")
+    await expect(page.locator("#transcript :is(img, b)")).to_have_count(0)
+    await button(page, "Restore anyway").press("Enter")
+    await expect(button(page, "Redo")).to_be_focused()
+    assert not (workspace / name).exists()
+    await keys.press("Enter")
+    await expect(button(page, "Undo")).to_be_focused()
+    assert (workspace / name).read_text() == "mine"
+
+
+async def test_each_turn_ends_with_its_changes_however_it_ended(page, visit, workspace):
+    slow, gate = gated_tool()
+    script = [write("a"), "One.", "Nothing.", [write("b"), write("c")], call("slow")]
+    await visit([*script, write("d"), ModelError("The model is away.")], tools=["file_manager", slow])
+    await say(page, "First")
+    await expect(button(page, "Undo")).to_be_enabled()
+    await say(page, "Second")
+    await answered(page, "Nothing.")
+    await asyncio.to_thread(History(workspace).restore)
+    await say(page, "Third")
+    await expect(page.get_by_text("halfway")).to_be_visible()
+
+    await page.reload()
+
+    shown = ["First", "One.", "Undid the changes to 1 file", "Second", "Nothing."]
+    shown += ["ferrule told the model what you undid", "Third"]
+    await expect(page.get_by_text("halfway")).to_be_visible()
+    await expect(outline(page)).to_have_text(shown)
+    await expect(button(page, "Redo")).to_be_disabled()
+    await button(page, "Stop").click()
+    await expect(outline(page)).to_have_text([*shown, "Changed 2 files"])
+    gate.set()
+    await button(page, "Resume").click()
+    await expect(page.locator("#status")).to_contain_text("The model is away.")
+    await expect(page.locator("#transcript > :last-child [role=status]")).to_have_text("Changed 3 files")
+    await button(page, "Redo").click()
+    shown[2] = "Changed 1 file"
+    await expect(outline(page)).to_have_text([*shown, "Changed 3 files"])
+    await page.reload()
+    await expect(outline(page)).to_have_text([*shown, "Changed 3 files"])
+
+
+async def test_thousands_of_files_and_lines_can_be_read_on_a_phone(page, visit, workspace):
+    await page.set_viewport_size({"width": 340, "height": 640})
+    await visit([write("a"), "Done."], tools=["file_manager"])
+    await say(page, "Go")
+    await answered(page, "Done.")
+    with opened(workspace.resolve()) as store:
+        version = Version(0o100644, store.keep(b"".join(b"line %d\n" % n for n in range(50_000))))
+        store.put(1, [Change(store.root + b"/%b%d" % (b"x" * 100, n), None, version) for n in range(4999)])
+
+    await page.reload()
+
+    await expect(page.locator(".changes header")).to_contain_text("Changed 5,000 files")
+    await button(page, "Show 200 more of 4,990").click()
+    await expect(page.locator(".rows summary")).to_have_count(210)
+    await expect(page.locator(".rows summary").nth(10)).to_be_focused()
+    await page.get_by_label("Find a file").fill("X4998")
+    await page.locator(".rows summary").click()
+    await expect(page.locator(".diff .added").last).to_contain_text("+line 49999")
+    assert await page.locator(".diff *").count() < 1000
+    assert await page.locator("#scroller").evaluate("one => one.scrollWidth <= one.clientWidth")

@@ -26,6 +26,7 @@ from ferrule.server.errors import HttpError
 from ferrule.server.openapi import DOCUMENT, checked
 from ferrule.server.runs import Runs
 from ferrule.server.site import Site
+from ferrule.server.turns import Turns
 from ferrule.sessions import Session
 from ferrule.support.threads import in_thread
 
@@ -45,6 +46,11 @@ def routes(site: Site) -> list[Route]:
         Route("/api/sessions", api.sessions),
         Route("/api/sessions/{name:path}", api.session),
         Route("/api/sessions/{name:path}", api.delete, methods=["DELETE"]),
+        # A session's name may hold slashes, so nothing can follow it in a path.
+        Route("/api/turns", api.turns),
+        Route("/api/turns/{number}/diff", api.diff),
+        Route("/api/turns/{number}/undo", partial(api.restore, redo=False), methods=["POST"]),
+        Route("/api/turns/{number}/redo", partial(api.restore, redo=True), methods=["POST"]),
     ]
 
 
@@ -84,8 +90,7 @@ class _Api:
                 async with session:  # refuses if another process has it
                     pass
             job = Job(await self._choice(session, body), name, prompt, files)
-            before = len(session.messages) + (0 if prompt is None else len(session.log.open_calls()) + 1)
-            return json_response(self._runs.start(job, before).fields(), 201)
+            return json_response(self._runs.start(job, len(session.messages)).fields(), 201)
 
     async def run(self, request: Request) -> Response:
         return json_response(self._runs[request.path_params["id"]].fields())
@@ -124,10 +129,11 @@ class _Api:
             return json_response(views.of_session(await self._stored(name)) | {"run": None})
         job, session = run.job, await in_thread(lambda: self._store.session(name))
         shown: dict[str, Any] = views.of_session(session) | {"choice": views.of_choice(job.choice)}
-        if job.prompt is not None and len(session.messages) < run.first_message:  # it is about to be stored
+        # The results of open calls, and the news of an undo, may come between the earlier messages and the prompt.
+        first = max(run.messages_before, session.log.prompt_place() + 1) if run.has_prompt else run.messages_before
+        if job.prompt is not None and first == run.messages_before:  # it is about to be stored
             shown["messages"].append(views.of_message(UserMessage(job.prompt, job.files)))
-            shown["finished"] = False
-        first = min(run.first_message, len(shown["messages"]))
+            shown["finished"], first = False, len(shown["messages"])
         return json_response(shown | {"run": run.fields() | {"first_message": first}})
 
     async def delete(self, request: Request) -> Response:
@@ -136,6 +142,23 @@ class _Api:
             if not await in_thread(lambda: self._store.delete(name)):
                 raise _no_session(name)
         return Response(status_code=204)
+
+    async def turns(self, request: Request) -> Response:
+        session = await self._stored(_session_in(request))
+        return json_response({"turns": await in_thread(lambda: Turns(self._site, session).listed())})
+
+    async def diff(self, request: Request) -> Response:
+        number, file = _turn_in(request), request.query_params.get("file")
+        session = await self._stored(_session_in(request))
+        return json_response({"files": await in_thread(lambda: Turns(self._site, session).diff(number, file))})
+
+    async def restore(self, request: Request, *, redo: bool) -> Response:
+        number, body = _turn_in(request), checked("Restore", await read_json(request))
+        name, force = body["session"].strip(), bool(body.get("force"))
+        with self._runs.claim(name), self._site.slot():
+            async with await self._stored(name) as session:  # refuses if another process has it
+                turn = await in_thread(lambda: Turns(self._site, session).restore(number, redo=redo, force=force))
+        return json_response(turn)
 
     async def _stored(self, name: str) -> Session:
         session = await in_thread(lambda: self._store.session(name))
@@ -180,6 +203,16 @@ def _number(text: str, name: str, least: int, most: int) -> int:
     if not (text.isdecimal() and len(text) < 20 and least <= int(text) <= most):
         raise HttpError(400, f"{name} must be a whole number from {least} to {most}.", "invalid_request", param=name)
     return int(text)
+
+
+def _turn_in(request: Request) -> int:
+    return _number(request.path_params["number"], "number", 1, 10**9)
+
+
+def _session_in(request: Request) -> str:
+    if not (name := request.query_params.get("session", "").strip()):
+        raise HttpError(400, "Name the session, with ?session=NAME.", "invalid_request", param="session")
+    return name
 
 
 def _no_session(name: str) -> HttpError:

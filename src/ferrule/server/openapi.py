@@ -51,9 +51,11 @@ _RUN = {
     "id": _TEXT,
     "session": _TEXT,
     "status": _one_of("running", "waiting", "done", "failed", "cancelled"),
+    "messages_before": _COUNT | {"description": "How many messages the session had when the run began."},
     "questions": _list(_ref("Question")),
     "error": _or_null(_ref("Error")),
 }
+_CHANGED = {"name": _TEXT, "kind": _one_of("added", "changed", "deleted", "moved"), "moved_from": _or_null(_TEXT)}
 _COUNTS = ("input_tokens", "output_tokens", "cached_tokens", "cache_write_tokens", "requests")
 
 _SCHEMAS = {
@@ -69,6 +71,7 @@ _SCHEMAS = {
     ),
     "Answer": _object({"reason": _or_null(_TEXT, "Why not.")}, id=_TEXT, answer=_one_of("yes", "always", "no")),
     "Call": _object({"arguments": _or_null(_MAP), "agent": _or_null(_TEXT)}),
+    "Restore": _object({"force": _or_null(_FLAG, "Also replace the files that were changed since.")}, session=_TEXT),
     "Error": _object(message=_TEXT, type=_TEXT, code=_TEXT, param=_or_null(_TEXT)),
     "File": _object(name=_TEXT, media_type=_TEXT, data=_BASE64),
     "Usage": _object(**dict.fromkeys(_COUNTS, _COUNT), cost=_or_null(_NUMBER, "An estimate in US dollars.")),
@@ -109,6 +112,16 @@ _SCHEMAS = {
     "Sessions": _object(
         sessions=_list(_object(name=_TEXT, title=_TEXT, model=_TEXT, updated=_TEXT, messages=_COUNT, finished=_FLAG))
     ),
+    "Turn": _object(
+        number=_COUNT,
+        prompt=_COUNT | {"description": "The index of its prompt among the session's messages."},
+        undone=_FLAG,
+        files=_list(_object(**_CHANGED)),
+        left=_list(_object(name=_TEXT, reason=_TEXT, yields_to_force=_FLAG))
+        | {"description": "The files that its last undo or redo did not restore."},
+    ),
+    "Turns": _object(turns=_list(_ref("Turn"))),
+    "Diff": _object(files=_list(_object(**_CHANGED, diff=_TEXT))),
     "Tool": _object(
         **dict.fromkeys(("name", "toolset", "source", "description"), _TEXT),
         available=_FLAG,
@@ -138,7 +151,10 @@ def _operation(name: str, summary: str, reply: str, body: str = "", status: int 
     return {
         "operationId": name,
         "summary": summary,
-        "parameters": [{"name": key, "in": "query", "schema": schema} for key, schema in query.items()],
+        "parameters": [
+            {"name": key, "in": "query", "required": key == "session", "schema": schema}
+            for key, schema in query.items()
+        ],
         **({"requestBody": {"required": True} | _json(_ref(body))} if body else {}),
         "responses": {
             str(status): {"description": reply or "Done"} | (content if reply else {}),
@@ -170,6 +186,14 @@ _PATHS: dict[str, _Schema] = {
         "get": _operation("get_session", "Show a session", "Session"),
         "delete": _operation("delete_session", "Delete a session", "", status=204),
     },
+    "/api/turns": {
+        "get": _operation("list_turns", "List a session's turns that changed files", "Turns", session=_TEXT)
+    },
+    "/api/turns/{number}/diff": {
+        "get": _operation("diff_turn", "Show a turn's diff, or that of one `file`", "Diff", session=_TEXT, file=_TEXT)
+    },
+    "/api/turns/{number}/undo": {"post": _operation("undo_turn", "Take a turn's changes back", "Turn", "Restore")},
+    "/api/turns/{number}/redo": {"post": _operation("redo_turn", "Reverse a turn's undo", "Turn", "Restore")},
 }
 
 

@@ -12,10 +12,10 @@ from starlette.responses import HTMLResponse, Response
 
 # The scripts share one module's scope, and run in this order.
 _SCRIPTS = (
-    *("dom", "api", "inline", "markdown", "files", "card", "approval", "transcript"),
+    *("dom", "api", "inline", "markdown", "files", "card", "diff", "approval", "changes", "transcript"),
     *("choice", "composer", "sessions", "chat", "form", "tools", "main"),
 )
-_STYLES = ("base", "layout", "chat", "tools")
+_STYLES = ("base", "layout", "chat", "changes", "tools")
 
 
 async def show(_: Request) -> Response:

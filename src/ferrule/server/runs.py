@@ -28,8 +28,9 @@ ENDED_SECONDS, WAITING_SECONDS = 300.0, 3600.0
 @dataclass(eq=False)
 class ServedRun:
     job: Job
-    first_message: int
-    """How many of the session's messages come before its events."""
+    messages_before: int
+    """How many messages the session had when it began."""
+    has_prompt: bool
     id: str = field(default_factory=lambda: f"run_{os.urandom(12).hex()}")
     status: Status = "running"
     questions: tuple[ApprovalEvent, ...] = ()
@@ -45,7 +46,8 @@ class ServedRun:
     """Answers and cancellations take turns."""
 
     def fields(self) -> dict[str, Any]:
-        named = {"id": self.id, "session": self.job.session, "status": self.status}
+        named: dict[str, Any] = {"id": self.id, "session": self.job.session, "status": self.status}
+        named |= {"messages_before": self.messages_before}
         return named | {"questions": [as_fields(one) for one in self.questions], "error": self.error}
 
     def report(self, status: Status, questions: tuple[ApprovalEvent, ...] = ()) -> None:
@@ -73,7 +75,7 @@ class Runs:
 
     @contextmanager
     def claim(self, session: str) -> Iterator[None]:
-        """Keep other requests off a session while it is prepared for a run, or deleted."""
+        """Keep other requests off a session while it is prepared for a run, deleted, or has a turn undone."""
         if session in self.live or session in self._claimed:
             message = f"The session {session} is in use by another run. Wait for it, answer it or cancel it."
             raise HttpError(409, message, "session_in_use", param="session")
@@ -83,8 +85,8 @@ class Runs:
         finally:
             self._claimed.remove(session)
 
-    def start(self, job: Job, first_message: int) -> ServedRun:
-        run = ServedRun(job, first_message)
+    def start(self, job: Job, messages_before: int) -> ServedRun:
+        run = ServedRun(job, messages_before, job.prompt is not None)
         self._launch(run, self._take_slot(), self._runner(job))
         self._runs[run.id] = self.live[job.session] = run
         return run

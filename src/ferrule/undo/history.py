@@ -12,16 +12,27 @@ from ferrule.errors import ConfigError, StoreError
 from ferrule.sessions import Session
 from ferrule.undo.describing import ChangedFile, changed_files, diff_of, name_of
 from ferrule.undo.recording import turn_label
+from ferrule.undo.repositories import repository_of
 from ferrule.undo.restoring import CHANGED_SINCE, Restoration
 from ferrule.undo.store import Store, StoredTurn, file_for, opened
+from ferrule.undo.versions import are_alike
 from ferrule.undo.watches import disown, is_command_running, settle
 
 _NAMES_FOR_THE_MODEL = 20
 
 
+class WorkspaceInUse(StoreError):
+    pass
+
+
 class ChangingTurn(NamedTuple):
     stored: StoredTurn
     files: list[ChangedFile]
+
+    @property
+    def prompt_place(self) -> int:
+        """Among its session's messages. A lone call has none."""
+        return int(self.stored.label.rpartition(":")[2])
 
 
 class Outcome(NamedTuple):
@@ -45,25 +56,27 @@ class History:
         real = Path(os.path.realpath(folder))
         return cls(next((one for one in (real, *real.parents) if file_for(one).exists()), real))
 
-    def turns(self, session: Session | None = None) -> list[ChangingTurn]:
-        """The latest first. With a session, only its own."""
+    def turns(self, session: Session | None = None, number: int | None = None) -> list[ChangingTurn]:
+        """The latest first. With a session, only its own, and with a number, only that one."""
         if not file_for(self.workspace).exists():
             return []
         with self._settled() as store:
-            return list(_turns(store, f"{session.id}:" if session else ""))
+            return list(_turns(store, f"{session.id}:" if session else "", number))
 
-    def diff(self, number: int | None = None) -> tuple[StoredTurn, list[tuple[ChangedFile, str]]]:
-        """Without a number, of the turn that `undo` would take back."""
+    def diff(
+        self, number: int | None = None, name: str | None = None
+    ) -> tuple[StoredTurn, list[tuple[ChangedFile, str]]]:
+        """Without a number, of the turn that `undo` would take back. With a name, of that file alone."""
         with self._settled() as store:
             turn = _numbered(store, number) if number else _latest(store, is_undone=False)
             files = changed_files(store.changes(turn.number), store.root)
-            return turn, [(file, diff_of(file, store)) for file in files]
+            return turn, [(file, diff_of(file, store)) for file in files if name in (None, file.name)]
 
     def restore(self, number: int | None = None, *, redo: bool = False, force: bool = False) -> Outcome:
         """Undo a turn, or with `redo` reverse its undo. `force` replaces the files that were changed since."""
         with self._settled() as store:
             if is_command_running(store):
-                raise StoreError("A run's command is still working in this folder. Wait for it, or stop the run.")
+                raise WorkspaceInUse("A run's command is still working in this folder. Wait for it, or stop the run.")
             turn = (
                 _numbered(store, number)
                 if number
@@ -72,9 +85,18 @@ class History:
             restoration = Restoration(store, turn, is_undo=not redo, force=force)
             restored = restoration.run()
             disown(store)
-        holders = {os.path.dirname(path) for path in restoration.left}
-        left = {name_of(path, store.root): why for path, why in sorted(restoration.left.items()) if path not in holders}
-        return Outcome(turn, changed_files(restored, store.root), left)
+        return Outcome(turn, changed_files(restored, store.root), _by_name(restoration.left, store))
+
+    def left_of(self, turn: StoredTurn) -> dict[str, str]:
+        """The files that its last undo or redo left, each with what stands in the way now."""
+        with opened(self.workspace) as store:
+            changes = [one for one in store.changes(turn.number) if one.is_undone != turn.is_undone]
+            if not (changes := [one for one in changes if not are_alike(one.before, one.after)]):
+                return {}
+            restoration = Restoration(store, turn, is_undo=turn.is_undone, force=False)
+            restoration.foresee(changes)
+        paths = (repository_of(one, store.root) or one.path for one in changes)
+        return _by_name(dict.fromkeys(paths, "the last attempt did not restore it") | restoration.left, store)
 
     @contextmanager
     def _settled(self) -> Iterator[Store]:
@@ -110,10 +132,17 @@ def news_for_the_model(session: Session) -> str:
     return f"[{' '.join(news)} Read a file again before you rely on it.]" if news else ""
 
 
-def _turns(store: Store, label_start: str = "") -> Iterator[ChangingTurn]:
+def _turns(store: Store, label_start: str = "", number: int | None = None) -> Iterator[ChangingTurn]:
     for turn in store.turns():
-        if turn.label.startswith(label_start) and (files := changed_files(store.changes(turn.number), store.root)):
+        is_wanted = turn.label.startswith(label_start) and number in (None, turn.number)
+        if is_wanted and (files := changed_files(store.changes(turn.number), store.root)):
             yield ChangingTurn(turn, files)
+
+
+def _by_name(left: dict[bytes, str], store: Store) -> dict[str, str]:
+    """A folder that stays for the sake of a file in it is not named."""
+    holders = {os.path.dirname(path) for path in left}
+    return {name_of(path, store.root): why for path, why in sorted(left.items()) if path not in holders}
 
 
 def _numbered(store: Store, number: int) -> StoredTurn:

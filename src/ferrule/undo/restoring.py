@@ -60,6 +60,10 @@ class Restoration:
             store.note_repository(number, repository, state_of(repository))
         return made
 
+    def foresee(self, changes: list[Change]) -> None:
+        """Fill `left` as far as that can be done without touching a file."""
+        self._plan(self._without_busy_repositories(changes)[0])
+
     def _without_busy_repositories(self, changes: list[Change]) -> tuple[list[Change], list[bytes]]:
         """Later commits rest on the turn's. Even with `force`, the objects that they need are not removed."""
         states, root = self._store.repository_states(self._turn.number), self._store.root

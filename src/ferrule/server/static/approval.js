@@ -27,7 +27,5 @@ function approvalPanel(question, answer) {
 }
 
 function previewOf(text) {
-  if (!/^@@ /m.test(text)) return el("pre", {}, text);
-  const kinds = { "+": "added", "-": "removed", "@": "muted" };
-  return el("pre", {}, text.split(/^/m).map((line) => el("span", { class: kinds[line[0]] }, line)));
+  return /^@@ /m.test(text) ? el("pre.diff", {}, diffBlocks(text)) : el("pre", {}, text);
 }

@@ -1,12 +1,13 @@
 // The open session: load it, start and follow its runs, answer and stop them.
 
-const nextChat = latestOnly();
+const nextChat = latestOnly(), nextChanges = latestOnly();
 const STATUS_WORDS = { running: "Working…", waiting: "Waiting for your approval", cancelled: "Stopped." };
-/** `run` is the one being followed. `signal` aborts when the user leaves the session. */
+/** `run` is the one being followed. `signal` aborts when the user leaves the session. `changes` has a panel for each turn. */
 let chat = {};
 
 async function openChat(name) {
   const current = (chat = { name, signal: nextChat(), transcript: new Transcript($("transcript")), isBusy: true });
+  current.changes = new Map();
   isAgentPicked = false;
   $("welcome").hidden = Boolean(name);
   showState("");
@@ -19,11 +20,38 @@ async function openChat(name) {
 
 function showSession(current, { choice: chosen, messages, run, finished, usage }) {
   setChoice(chosen);
-  for (const message of messages.slice(0, run?.first_message)) current.transcript.showMessage(message);
+  messages.slice(0, run?.first_message).forEach((message, place) => current.transcript.showMessage(message, place));
   scrollToEnd();
+  listChanges(current);
   if (run) return follow(current, run);
   current.transcript.halt();
   showState(finished ? spent(usage) : "This run did not finish.", { canResume: !finished });
+}
+
+const listChanges = reporting(async (current) => {
+  if (!current.transcript.hasCalls) return;
+  const signal = AbortSignal.any([current.signal, nextChanges()]);
+  const { turns } = await api(`turns?${new URLSearchParams({ session: current.name })}`, { signal });
+  const earlier = current.changes;
+  current.changes = new Map();
+  for (const turn of turns) {
+    const key = `${turn.prompt}:${turn.number}`, changes = earlier.get(key) ?? new Changes(current);
+    earlier.delete(key);
+    current.changes.set(key, changes);
+    changes.show(turn);
+  }
+  for (const gone of earlier.values()) gone.node.remove();
+  placeChanges(current);
+});
+
+/** Each turn ends with its changes, but not while it goes on. */
+function placeChanges({ changes, transcript, run }) {
+  for (const one of changes.values()) {
+    const next = transcript.nodeAfterTurn(one.prompt);
+    one.lock(Boolean(run));
+    if (run && !next) one.node.remove();
+    else if (!one.node.isConnected) transcript.main.node.insertBefore(one.node, next);
+  }
 }
 
 async function startRun(fields) {
@@ -47,13 +75,14 @@ async function send() {
   if (current.signal.aborted) return listSessions();
   if (!current.name) history.pushState(null, "", sessionHash((current.name = run.session)));
   $("welcome").hidden = true;
-  current.transcript.showMessage({ role: "user", ...message });
+  current.transcript.showMessage({ role: "user", ...message }, run.messages_before);
   scrollToEnd();
   follow(current, run);
 }
 
 function follow(current, run) {
   current.run = run;
+  placeChanges(current);
   showState(STATUS_WORDS.running, { kind: "running" });
   reporting(async () => {
     let isListed = false;
@@ -83,6 +112,8 @@ function showRun(current, run) {
   if (ENDED.includes(run.status)) {
     current.run = null;
     current.transcript.halt();
+    placeChanges(current);
+    listChanges(current);
     const words = { done: spent(current.usage), cancelled: STATUS_WORDS.cancelled, failed: run.error?.message }[run.status];
     return showState(words, { kind: run.status, canResume: run.status !== "done" });
   }
@@ -132,7 +163,7 @@ $("scroller").onscroll = ({ target: { scrollTop, scrollHeight, clientHeight } })
   lastScrollTop = scrollTop;
 };
 $("transcript").onclick = ({ target }) => {
-  if (target.closest("summary") && chat.run?.status !== "running") keepsToEnd = false;
+  if (target.closest("summary, .changes") && chat.run?.status !== "running") keepsToEnd = false;
 };
 new ResizeObserver(() => keepsToEnd && scrollToEnd()).observe($("transcript"));
 

@@ -30,11 +30,13 @@ const ICONS = {
   leave: "M10 4H5v16h5M10 12h10M16 8l4 4-4 4",
   menu: "M4 7h16M4 12h16M4 17h16",
   plus: "M12 5v14M5 12h14",
+  redo: "m15 5 5 5-5 5M20 10H9a4.5 4.5 0 0 0 0 9h3",
   sliders: "M4 8h9M17 8h3M4 16h3M11 16h9M15 5v6M9 13v6",
   spin: "M12 4a8 8 0 1 1-8 8",
   stop: "M7 7h10v10H7z",
   theme: "M20 14A8 8 0 1 1 10 4a6.5 6.5 0 0 0 10 10z",
   trash: "M5 7h14M10 4h4M7 7l1 13h8l1-13",
+  undo: "m9 5-5 5 5 5M4 10h11a4.5 4.5 0 0 1 0 9h-3",
   up: "M12 19V5M6 11l6-6 6 6",
 };
 

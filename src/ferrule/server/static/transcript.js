@@ -67,18 +67,27 @@ class Transcript {
   #open = new Map();
   #finished = new Set();
   #panels = new Map();
+  /** Where each turn begins: its first node, and the least place that its prompt can have among the messages. */
+  #turns = [];
 
   constructor(node) {
     node.replaceChildren();
     this.main = new Lane(node);
   }
 
-  showMessage(message) {
+  get hasCalls() {
+    return this.#open.size + this.#finished.size > 0;
+  }
+
+  showMessage(message, place) {
     if (message.automatic) {
-      const summary = el("summary", {}, "ferrule asked the model again");
-      this.main.add(el("details.thought", {}, summary, el("p", {}, message.text)));
+      const news = /^\[The user has (undone|restored) /.exec(message.text);
+      const words = news ? `ferrule told the model what you ${news[1] === "undone" ? "undid" : "redid"}` : "ferrule asked the model again";
+      this.main.add(el(`details.thought${news ? ".news" : ""}`, {}, el("summary", {}, words), el("p", {}, message.text)));
     } else if (message.role === "user") {
-      this.main.add(el("div.user", {}, fileList(message.files), message.text && el("p", {}, message.text)));
+      const node = el("div.user", {}, fileList(message.files), message.text && el("p", {}, message.text));
+      this.main.add(node);
+      this.#turns.push({ place, node: node.previousSibling?.matches(".news") ? node.previousSibling : node });
     } else if (message.role === "tool") this.#finish(message);
     else {
       if (message.reasoning) this.main.think(message.reasoning);
@@ -103,6 +112,11 @@ class Transcript {
       lane.conclude(event.text);
       if (event.finish_reason !== "stop") lane.add(el("p.note", {}, "The answer was cut short."));
     }
+  }
+
+  /** The first node after the turn of the prompt at this place. The last turn has none. */
+  nodeAfterTurn(place) {
+    return this.#turns.find((turn) => turn.place > place)?.node ?? null;
   }
 
   /** Shows these questions and no others. One that is already shown keeps what was typed into it. */
