@@ -84,6 +84,8 @@ class Request:
     """A JSON Schema to hold the reply to, if the model can. It comes only with turns that may not call tools."""
     cacheable: int | None = None
     """If set, the instructions, the tools and this many messages hold no conversation, and may be kept on disk."""
+    extra: Mapping[str, Any] | None = None
+    """Fields that a gateway's client sent for the model's server, such as `top_k`. One that it refuses is dropped."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -97,6 +99,8 @@ class Finish:
     """The whole text, where that is not just the pieces joined."""
     model: str = ""
     """The model that answered, where that is not the one that was asked."""
+    written: str | None = None
+    """The text with the calls that were read from it still in place, if there were any."""
 
 
 @dataclass(slots=True, kw_only=True)
@@ -154,6 +158,10 @@ class Model(ABC):
     def is_guided(self, settings: ModelSettings) -> bool:
         """Whether a grammar holds the calls to the schemas. Valid after `prepare`."""
         return False
+
+    async def context_length(self, settings: ModelSettings) -> int | None:
+        """In tokens, or None if it is unknown. It may ask the model's server."""
+        return settings.context_size or self.profile.context_size
 
     async def check(self) -> str:
         """For `ferrule doctor`: raise if the model cannot work, or say how it stands. Nothing is generated."""

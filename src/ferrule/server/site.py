@@ -38,6 +38,8 @@ class Site:
     """The agent whose tools MCP clients get, if not the default one. The site closes its tools."""
     workers: Workers | None = None
     running: int = 0
+    repaired_calls: int = 0
+    """Of those that the gateway has handed to its clients."""
     is_draining: bool = False
     at_stop: list[Callable[[], Awaitable[None]]] = field(default_factory=list)
     """Called when the time to drain is over, to end work and streams while clients can still be told."""

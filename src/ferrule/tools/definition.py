@@ -93,6 +93,8 @@ class Tool:
         """Whether it needs approval only because its server does not say what it does."""
         self.is_always_listed = False
         """Whether tool search must not hide it: ferrule points the model to it, or nearly any task may need it."""
+        self.is_strict = False
+        """Whether a gateway's client asked that its calls be held to the schema."""
         self.bare_parameter: str | None = None
         """Where a bare string goes, if the schema alone does not settle that."""
         self._was_quick = False

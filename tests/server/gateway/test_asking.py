@@ -82,8 +82,8 @@ UNCLEAR = "Here is the function call:\n```python\nadd(a=2, b=3)\n```"
 @pytest.mark.parametrize(
     "later",
     [
-        [says(UNCLEAR)] * 3,
-        [natively(("add", "{}"))] * 3,
+        [says(UNCLEAR)],
+        [natively(("add", "{}"))] * 2,
         [says("That was only an example.")],
         [refuses(400, "the request is malformed")],
     ],
@@ -111,10 +111,11 @@ async def test_an_unclear_call_does_not_hold_back_a_valid_one(ask, server):
 
 
 async def test_an_unclear_call_is_not_the_call_that_was_required(ask, server):
-    server.replies += [says(UNCLEAR)] * 4
+    server.replies += [says(UNCLEAR)] * 2
 
-    with pytest.raises(openai.InternalServerError, match="no valid reply in 4 tries"):
-        await ask(tool_choice="required")
+    answer = await ask(tool_choice="required")
+
+    assert (made(answer), answer.choices[0].message.content) == ([], UNCLEAR)
 
 
 async def test_a_call_beyond_repair_is_asked_for_again_and_its_remark_is_not_doubled(client, server):
@@ -132,10 +133,9 @@ async def test_a_call_beyond_repair_is_asked_for_again_and_its_remark_is_not_dou
 
 
 async def test_asking_again_is_bounded(ask, server):
-    server.fallback = lambda _: calls("subtract")
+    server.fallback = lambda _: calls("subtract", a=len(server.bodies))
 
-    with pytest.raises(openai.InternalServerError, match=r"4 tries.*no tool named"):
-        await ask()
+    assert made(await ask()) == [("subtract", {"a": 4})]
     assert len(server.bodies) == 4
 
 

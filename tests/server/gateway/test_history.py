@@ -1,5 +1,6 @@
 """What a model is sent of the caller's earlier messages."""
 
+import itertools
 import json
 import re
 
@@ -69,3 +70,28 @@ async def test_a_call_is_handed_out_under_an_id_that_cannot_be_guessed(ask, serv
     server.replies.append(natively(("ping", "")))
 
     assert re.fullmatch("call_[0-9a-f]{24}", (await ask()).choices[0].message.tool_calls[0].id)
+
+
+async def test_each_request_extends_the_last_whatever_comes_in_mid_conversation(ask, server):
+    def system(text):
+        return {"role": "system", "content": text}
+
+    def result(message):
+        return {"role": "tool", "tool_call_id": message.tool_calls[0].id, "content": "5"}
+
+    server.replies += [says("Let me add them."), calls("add", a=2), calls("add", a=2, b=3)]
+    server.replies += [calls("add", b=1), calls("add", b=1), says("Five."), says("Bye.")]
+    messages = [system("Be brief."), *HI, system("900 tokens left.")]
+    for _ in range(2):
+        message = (await ask(messages=messages)).choices[0].message
+        messages += [message, system("Mind the time."), result(message), system("800 tokens left.")]
+    messages += [(await ask(messages=messages)).choices[0].message, system("Plan mode."), *HI]
+    await ask(messages=messages)
+
+    sent = [body["messages"] for body in server.bodies]
+    assert len(sent) == 7 and all(later[: len(one)] == one for one, later in itertools.pairwise(sent))
+    assert sent[-1][0] == system("Be brief.")
+    assert (
+        sent[-1][-3]["content"] == "5\n\n<system>\nMind the time.\n</system>\n\n<system>\n800 tokens left.\n</system>"
+    )
+    assert sent[-1][-1] == {"role": "user", "content": "<system>\nPlan mode.\n</system>\n\nHi."}

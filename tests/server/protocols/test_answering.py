@@ -28,7 +28,7 @@ async def test_a_late_failure_is_an_error_event_and_silence_is_filled(serve, mon
 
     answer = await served.client.post("/v1/chat/completions", json={"model": "ferrule", "messages": HI, "stream": True})
 
-    assert ": working\n\n" in answer.text and "[DONE]" not in answer.text
+    assert '"delta":{},' in answer.text and "[DONE]" not in answer.text
     with pytest.raises(openai.APIError, match="Down"):
         await streamed(client_of(served), model="ferrule", messages=HI)
 

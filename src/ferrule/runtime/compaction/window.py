@@ -42,7 +42,7 @@ class Window:
                 break
         else:
             if self._counted < 0:
-                self._tokens = _fixed_tokens(request) + tokens_in(request.messages)
+                self._tokens = fixed_tokens(request) + tokens_in(request.messages)
             else:
                 self._tokens += tokens_in(messages[since:])
         self._counted = len(messages)
@@ -58,7 +58,7 @@ class Window:
             size = used  # the provider has just shown that this is too much
         if overflow and (stated := _STATED_SIZE.search(str(overflow))):
             size = min(size, int(stated[1].replace(",", "")))
-        fixed = _fixed_tokens(request)
+        fixed = fixed_tokens(request)
         scale = used / max(fixed + tokens_in(request.messages), 1)
         most = max(int(_room(size, request) / scale) - fixed, 0)
         aim = max(int(most * AIM / FULL_AT), 200)
@@ -80,6 +80,6 @@ def _room(size: int, request: Request) -> int:
     return max(min(int(size * FULL_AT), size - (request.settings.max_tokens or 0)), size // 2)
 
 
-def _fixed_tokens(request: Request) -> int:
+def fixed_tokens(request: Request) -> int:
     tools = json.dumps([tool.spec() for tool in request.tools], ensure_ascii=False)
     return tokens_in_text(request.instructions + tools)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
+from dataclasses import replace
 
 from ferrule.agents.choice import Choice
 from ferrule.agents.jobs import Job, Runner
@@ -14,6 +15,7 @@ from ferrule.messages import AssistantMessage, Message, UserMessage
 from ferrule.models.reply import Reply
 from ferrule.runtime.output import Output
 from ferrule.runtime.run import Run
+from ferrule.server.gateway.history import Originals, history_of, is_later_instruction
 from ferrule.server.gateway.outbox import Outbox
 from ferrule.server.gateway.turn import Turn
 from ferrule.server.site import Site
@@ -21,19 +23,20 @@ from ferrule.sessions import Session, Store
 from ferrule.support.threads import in_thread
 
 
-async def run_agent(
-    site: Site, turn: Turn, messages: list[Message], output: Output | None, outbox: Outbox
-) -> AssistantMessage:
+async def run_agent(site: Site, turn: Turn, output: Output | None, outbox: Outbox) -> AssistantMessage:
     """Chat front ends send their own tools with every request, so those are left out and not refused."""
     if turn.tool_choice.mode == "required":
         raise turn.invalid(
             "tool_choice", "an agent calls only its own tools. For yours, name a model as provider:model."
         )
+    later = [one.text for one in turn.messages if is_later_instruction(one)]
+    turn = replace(turn, instructions="\n\n".join(filter(None, [turn.instructions, *later])))
+    messages = history_of(turn, Originals(), keeps_later_instructions=False)
     if not isinstance(prompt := messages[-1], UserMessage):
         raise turn.invalid("messages", "an agent answers the user. End with a user message.")
     choice = Choice(turn.model, instructions=turn.instructions, settings=turn.settings, output=output)
     config = await site.host.config(choice)
-    outbox.holds_text = config.output is not None
+    outbox.model, outbox.holds_text = turn.model, config.output is not None
     if site.workers:
         job = Job(choice, f"completion-{os.urandom(12).hex()}", prompt.text, prompt.files, can_wait=False)
         events = _submitted(site.workers.runner, site.store, job, messages[:-1])
@@ -54,7 +57,9 @@ async def run_agent(
                 thoughts += [said.reasoning] if said.reasoning else []
                 step = Reply(config.limits.max_reply_size)
     assert isinstance(event, DoneEvent)
-    return AssistantMessage(event.text, (), "\n\n".join(thoughts), usage=event.usage, finish_reason=event.finish_reason)
+    return AssistantMessage(
+        event.text, (), "\n\n".join(thoughts), turn.model, usage=event.usage, finish_reason=event.finish_reason
+    )
 
 
 async def _submitted(runner: Runner, store: Store, job: Job, history: list[Message]) -> AsyncGenerator[Event, None]:

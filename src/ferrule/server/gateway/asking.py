@@ -1,81 +1,82 @@
-"""One turn of a model with the caller's tools. Nothing runs here, and no call leaves that misses its schema."""
+"""One turn of a model with the caller's tools. Nothing runs here. A faulty reply goes back to the model."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from contextlib import aclosing
-from copy import copy
 from dataclasses import replace
-from functools import partial
+from typing import NamedTuple
 
-from ferrule.errors import ConfigError, ModelError, ToolError
-from ferrule.messages import NO_USAGE, AssistantMessage, Message, ToolResult, UserMessage
+from ferrule.errors import ConfigError, ModelError
+from ferrule.messages import NO_USAGE, AssistantMessage, Message
 from ferrule.models import Model, Request
 from ferrule.models.attachments import adapted
 from ferrule.models.reply import Reply
 from ferrule.runtime.output import Output
-from ferrule.runtime.replies import Requirements, check_reply, new_call_id
 from ferrule.server.errors import HttpError
-from ferrule.server.gateway.history import CALL_ID_BYTES
+from ferrule.server.gateway.judging import Verdict, allowed_tools, demand_of, judge
 from ferrule.server.gateway.outbox import Outbox
 from ferrule.server.gateway.turn import ToolChoice, Turn
-from ferrule.tools import Tool
-from ferrule.tools.literals import UNCLEAR
-from ferrule.tools.names import Names
-
-_HELD_BACK = "This call is valid, but did not run, because another was not. Send it again with the corrected one."
 
 
-async def ask(model: Model, request: Request, turn: Turn, output: Output | None, outbox: Outbox) -> AssistantMessage:
+class Answer(NamedTuple):
+    reply: AssistantMessage
+    """As the caller gets it."""
+    exchange: Sequence[Message]
+    """The earlier tries, each with what the model was told of it, and last the reply as the model's history has it."""
+    repaired: int
+    """How many of its calls the caller would not have got as they are without the gateway."""
+
+
+async def ask(model: Model, request: Request, turn: Turn, output: Output | None, outbox: Outbox) -> Answer:
     """The model is asked again up to `limits.output_retries` times, and each time told what was wrong.
 
-    A reply whose only fault is an unclear call is handed on as text, unless asking again brings a valid call.
+    If that does not help, the caller gets the reply as the model wrote it, unless it asked for strictness.
     """
-    request, demand = _prepared(request, turn, output), _demand(turn)
-    outbox.holds_text = bool(output or demand)
-    usage, first, standing = NO_USAGE, None, None
-    for _ in range(request.limits.output_retries + 1):
+    request, start = _prepared(request, turn, output), len(request.messages)
+    outbox.holds_text = bool(output or demand_of(turn))
+    tries: list[Verdict] = []
+    best: Verdict | None = None
+    exchange: list[Message] = []
+    while len(tries) <= request.limits.output_retries:
         try:
-            request, reply = await _reply(adapted(model), request, turn, outbox if first is None else Outbox())
+            request, reply = await _reply(adapted(model), request, turn, Outbox() if tries else outbox)
         except ModelError:
-            if standing:
+            if best:
                 break
             raise
-        said, feedback = _judged(reply, model.name, request, turn, output)
-        plain = _without_unclear_calls(reply, model.name, request, turn, output) if feedback else said
-        usage, first = usage + said.usage, first or said
-        if plain and (plain.calls or not standing):
-            standing = plain
-            if said is not first and first.text.strip() and not outbox.holds_text:
-                # The first remark may have been streamed, and a model that corrects a call tends to repeat it.
-                standing = replace(plain, text=first.text if plain.calls else f"{first.text}\n\n{plain.text}")
-        if not feedback or (standing and standing.calls):
+        tries.append(verdict := judge(reply, model.name, request, turn, output))
+        if verdict.is_better_than(best):
+            best, exchange = verdict, [*request.messages[start:], verdict.said]
+        if verdict.is_final or (best and len(tries) > 1 and verdict.repeats(tries[-2])):
             break
-        request = replace(request, messages=[*request.messages, said, *feedback])
-        if output and not (said.calls or demand):
+        request = replace(request, messages=[*request.messages, verdict.said, *verdict.feedback])
+        if output and verdict.fault == "output":
             request = replace(request, settings=replace(request.settings, tool_choice="none"))
             request, turn = replace(request, output_schema=output.schema), replace(turn, tool_choice=ToolChoice("none"))
-    if standing:
-        outbox.settle(standing.text, standing.reasoning)
-        return replace(standing, usage=usage)
-    told = next(one.text for one in feedback if one.text != _HELD_BACK)
-    tries = request.limits.output_retries + 1
-    problem = f"{model.name} gave no valid reply in {tries} tries. Use simpler schemas or a stronger model."
-    raise HttpError(502, f"{problem} It was last told: {told}", "invalid_model_reply")
+    if not (best and best.handed):
+        problem = f"{model.name} gave no valid reply in {len(tries)} tries. Use simpler schemas or a stronger model."
+        # Clients send a request again after a 5xx, some of them dozens of times.
+        raise HttpError(400, f"{problem} It was last told: {tries[-1].complaint}", "invalid_model_reply")
+    handed = _after_first_remark(best.handed, tries[0].said.text, best is not tries[0], outbox)
+    outbox.settle(handed.text, handed.reasoning)
+    repaired = sum(bool(call.repairs or call.dialect or exchange[1:]) for call in handed.calls) * (best.fault != "call")
+    return Answer(replace(handed, usage=sum((one.said.usage for one in tries), NO_USAGE)), exchange, repaired)
 
 
-def _allowed_tools(request: Request, turn: Turn) -> tuple[Tool, ...]:
-    mode, name = turn.tool_choice
-    return () if mode == "none" else tuple(tool for tool in request.tools if name in (None, tool.name))
-
-
-def _demand(turn: Turn) -> str:
-    """What to tell a model that has to call a tool. Empty if it need not."""
-    return f"Call {turn.tool_choice.name or 'a tool'} now." if turn.tool_choice.mode == "required" else ""
+def _after_first_remark(reply: AssistantMessage, remark: str, is_later_try: bool, outbox: Outbox) -> AssistantMessage:
+    """The first try's text may have been streamed, and a model that corrects a call tends to repeat it."""
+    if outbox.holds_text or not remark.strip():
+        return reply
+    if is_later_try and reply.calls:
+        return replace(reply, text=remark)
+    is_new = is_later_try or (reply.text != remark and not outbox.is_continued_by(reply.text))
+    return replace(reply, text=f"{remark}\n\n{reply.text}") if is_new else reply
 
 
 def _prepared(request: Request, turn: Turn, output: Output | None) -> Request:
     """With the caller's settings, and with what it asks of the reply put into the instructions."""
-    (mode, name), tools = turn.tool_choice, _allowed_tools(request, turn)
+    (mode, name), tools = turn.tool_choice, allowed_tools(request, turn)
     if mode == "required" and not tools:
         raise turn.invalid("tool_choice", f"tools holds no {repr(name[:200]) if name else 'tool'}. Add it there.")
     notes = [request.instructions]
@@ -100,53 +101,13 @@ async def _reply(model: Model, request: Request, turn: Turn, outbox: Outbox) -> 
                 outbox.show(reply.take(part))
     except (ConfigError, ModelError) as error:
         is_refusal = not isinstance(error, ModelError) or (error.kind in ("request", "no_tools") and error.status)
-        if reply.has_begun or not (is_refusal and _demand(turn) and request.settings.tool_choice):
+        if reply.has_begun or not (is_refusal and demand_of(turn) and request.settings.tool_choice):
             raise
         asking = replace(
             request,
-            tools=_allowed_tools(request, turn),
-            instructions=f"{request.instructions}\n\n{_demand(turn)}".lstrip(),
+            tools=allowed_tools(request, turn),
+            instructions=f"{request.instructions}\n\n{demand_of(turn)}".lstrip(),
             settings=replace(request.settings, tool_choice=None),
         )
         return await _reply(model, asking, turn, outbox)
     return request, reply
-
-
-def _judged(
-    reply: Reply, model: str, request: Request, turn: Turn, output: Output | None
-) -> tuple[AssistantMessage, list[Message]]:
-    """The reply as it can be handed on or shown to the model again, and what to tell the model if it will not do."""
-    is_cut_off, tools, checked = reply.finish.reason != "stop", _allowed_tools(request, turn), []
-    if reply.calls:
-        standard = Requirements(Names(tools), tools, request.settings, request.limits)
-        used_ids = {call.id for message in request.messages for call in getattr(message, "calls", ())}
-        checked = check_reply(reply, standard, used_ids, partial(new_call_id, CALL_ID_BYTES))
-    if turn.one_call:
-        checked = checked[:1]
-    if is_cut_off or (not tools and reply.text.strip()):  # the token limit is the caller's, so it has to know
-        checked = [one for one in checked if not one.problem]
-    said = reply.as_message(model, tuple(one.call for one in checked))
-    if any(one.problem for one in checked):
-        return said, [ToolResult(call.id, call.name, False, problem or _HELD_BACK) for call, _, problem in checked]
-    if is_cut_off:
-        return said, []
-    if said.calls:
-        return replace(said, text="") if output else said, []  # clients parse any content as the format
-    if demand := _demand(turn):
-        return said, [UserMessage(demand, automatic=True)]
-    try:
-        return replace(said, text=output.read(said.text, cut_off=False)[1]) if output else said, []
-    except ToolError as fault:
-        return said, [UserMessage(str(fault), automatic=True)]
-
-
-def _without_unclear_calls(
-    reply: Reply, model: str, request: Request, turn: Turn, output: Output | None
-) -> AssistantMessage | None:
-    """The reply, if it will do once what may have been a call is taken as mere text."""
-    clear = copy(reply)
-    clear.calls = [call for call in reply.calls if call.problem != UNCLEAR]
-    if len(clear.calls) == len(reply.calls):
-        return None
-    said, feedback = _judged(clear, model, request, turn, output)
-    return None if feedback else said

@@ -62,6 +62,8 @@ class Outbox:
 
     def __init__(self) -> None:
         self.has_news = asyncio.Event()
+        self.model = ""
+        """The name of the model or the agent that answers."""
         self.holds_text = False
         """Whether text waits for `settle`, because it has yet to be checked."""
         self._text, self._reasoning = _Channel(), _Channel()
@@ -85,6 +87,9 @@ class Outbox:
             raise HttpError(502, message, "answer_retracted")
         self._reasoning.settle(reasoning)
         self.has_news.set()
+
+    def is_continued_by(self, text: str) -> bool:
+        return _rest(text, "".join(self._text.sent)) is not None
 
     def take(self) -> tuple[str, str]:
         """The text and the reasoning to send now."""

@@ -6,7 +6,7 @@ from ferrule.errors import SchemaError
 from ferrule.models.encoding import dumps
 from ferrule.runtime.output import Output
 from ferrule.server.gateway.recent import Recent
-from ferrule.server.gateway.turn import Turn
+from ferrule.server.gateway.turn import DeclaredTool, Turn
 from ferrule.support.threads import in_thread
 from ferrule.tools import Tool
 
@@ -46,9 +46,15 @@ class Schemas:
 
 async def _compiled(turn: Turn, index: int) -> Tool:
     try:
-        return await in_thread(lambda: Tool(*turn.tools[index], _run_by_the_caller))
+        return await in_thread(lambda: _tool(turn.tools[index]))
     except SchemaError as error:
         raise turn.invalid("tool_parameters", str(error), index, "invalid_function_parameters") from None
+
+
+def _tool(declared: DeclaredTool) -> Tool:
+    tool = Tool(declared.name, declared.description, declared.parameters, _run_by_the_caller, aliases=declared.aliases)
+    tool.is_strict, tool.bare_parameter = declared.strict, declared.bare_parameter
+    return tool
 
 
 def _run_by_the_caller(**_: object) -> None:

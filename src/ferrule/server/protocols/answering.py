@@ -21,7 +21,8 @@ from ferrule.server.gateway.routing import Gateway
 from ferrule.server.gateway.turn import Turn
 from ferrule.server.guard import has_token
 
-SECONDS_BETWEEN_PINGS = 15.0
+SECONDS_BEFORE_PINGS, SECONDS_BETWEEN_PINGS = 10.0, 2.0
+"""The first ping waits longer, since it gives up the chance of a real status for a failure."""
 _STREAM_HEADERS = [
     (b"content-type", b"text/event-stream"),
     (b"cache-control", b"no-store"),
@@ -38,7 +39,7 @@ class Writer(Protocol):
     streams: bool
 
     def whole(self, reply: AssistantMessage) -> bytes: ...
-    def opening(self) -> bytes: ...
+    def opening(self, model: str) -> bytes: ...
     def ping(self) -> bytes: ...
     def news(self, text: str, reasoning: str) -> bytes: ...
     def ending(self, reply: AssistantMessage) -> bytes: ...
@@ -91,10 +92,10 @@ class _Answer(Response):
         work.add_done_callback(lambda _: outbox.has_news.set())
         while not work.done():
             try:
-                async with asyncio.timeout(SECONDS_BETWEEN_PINGS):
+                async with asyncio.timeout(SECONDS_BETWEEN_PINGS if self._has_begun else SECONDS_BEFORE_PINGS):
                     await outbox.has_news.wait()
             except TimeoutError:
-                await self._send(send, writer.ping)  # proxies close a silent connection
+                await self._send(send, writer.ping)  # proxies and clients close a silent connection
             if not work.done() and any(news := outbox.take()):
                 await self._send(send, partial(writer.news, *news))
         if work.cancelled():
@@ -107,7 +108,7 @@ class _Answer(Response):
             raise error
 
     async def _send(self, send: Send, write: Callable[[], bytes], *, is_last: bool = False) -> None:
-        data = write() if self._has_begun else self._writer.opening() + write()
+        data = write() if self._has_begun else self._writer.opening(self._outbox.model) + write()
         if not self._has_begun:
             self._has_begun = True
             await send({"type": "http.response.start", "status": 200, "headers": [*_STREAM_HEADERS]})

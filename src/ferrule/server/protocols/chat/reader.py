@@ -10,11 +10,12 @@ from ferrule.messages import AssistantMessage, File, Message, ToolResult, UserMe
 from ferrule.models.base import SAMPLING_SETTINGS
 from ferrule.server.bodies import file_from_data_url, validated
 from ferrule.server.errors import invalid
-from ferrule.server.gateway.history import earlier_call
-from ferrule.server.gateway.turn import DeclaredTool, Subject, ToolChoice, Turn
+from ferrule.server.gateway.history import earlier_call, later_instructions
+from ferrule.server.gateway.turn import EXTRA_FIELDS, TEXT_PARAMETER, DeclaredTool, Subject, ToolChoice, Turn, text_tool
 from ferrule.server.protocols.chat.writer import ChatWriter
 
 MOST_TOOLS = 1024
+_SYSTEM, _OF_A_TOOL = ("system", "developer"), ("tool_name", "tool_parameters")
 _FIELDS: dict[Subject, str] = {
     "result_id": "messages[{}].tool_call_id",
     "tool_name": "tools[{}].function.name",
@@ -54,9 +55,15 @@ class Called(BaseModel):
     arguments: Any = None
 
 
+class CalledWithText(BaseModel):
+    name: str = Field(min_length=1)
+    input: str = ""
+
+
 class Call(BaseModel):
     id: str
-    function: Called
+    function: Called | None = None
+    custom: CalledWithText | None = None
 
 
 class ChatMessage(BaseModel):
@@ -75,15 +82,25 @@ class Function(BaseModel):
     name: str = Field(min_length=1, max_length=200)
     description: str | None = None
     parameters: dict[str, Any] | None = None
+    strict: bool | None = None
+
+
+class Custom(BaseModel):
+    name: str = Field(min_length=1, max_length=200)
+    description: str | None = None
 
 
 class Declared(BaseModel):
-    type: Literal["function"] = "function"
-    function: Function
+    """Any other type is a tool that the provider would run."""
+
+    type: str = "function"
+    function: Function | None = None
+    custom: Custom | None = None
 
 
 class NamedSchema(BaseModel):
     value: dict[str, Any] = Field(alias="schema")
+    strict: bool | None = None
 
 
 class Format(BaseModel):
@@ -113,6 +130,10 @@ class Body(BaseModel, allow_inf_nan=False):
     max_completion_tokens: int | None = Field(None, ge=1, lt=2**31)
     stop: Annotated[list[str] | None, BeforeValidator(_as_list)] = Field(None, max_length=64)
     reasoning_effort: str | None = None
+    top_k: int | None = Field(None, ge=-1, lt=2**31)
+    min_p: float | None = Field(None, ge=0, le=1)
+    chat_template_kwargs: dict[str, Any] | None = None
+    prompt_cache_key: str | None = None
     n: int | None = None
     logprobs: bool | None = None
     functions: Any = None
@@ -127,36 +148,60 @@ def read_request(value: object) -> tuple[Turn, ChatWriter]:
     if body.functions:
         raise invalid("functions", "give them as tools.", "unsupported_parameter")
     wants_usage = bool(body.stream_options and body.stream_options.include_usage)
-    return _turn(body), ChatWriter(body.model, streams=bool(body.stream), wants_usage=wants_usage)
+    custom = {one.custom.name for one in body.tools or () if one.type == "custom" and one.custom}
+    return _turn(body), ChatWriter(custom, streams=bool(body.stream), wants_usage=wants_usage)
 
 
 def _turn(body: Body) -> Turn:
-    places = [place for place, one in enumerate(body.messages) if one.role not in ("system", "developer")]
-    instructions = "\n\n".join(filter(None, (one.text for one in body.messages if one.role in ("system", "developer"))))
-    functions = (declared.function for declared in body.tools or ())
+    start = next((place for place, one in enumerate(body.messages) if one.role not in _SYSTEM), len(body.messages))
+    instructions = "\n\n".join(filter(None, (one.text for one in body.messages[:start])))
+    messages = [_message(sent, place) for place, sent in enumerate(body.messages[start:], start)]
+    declared = list(enumerate(body.tools or ()))
+    places = [place for place, one in declared if one.type in ("function", "custom")]
 
     def field_name(subject: Subject, index: int) -> str:
-        return _FIELDS.get(subject, subject).format(places[index] if subject == "result_id" else index)
+        place = start + index if subject == "result_id" else places[index] if subject in _OF_A_TOOL else 0
+        return _FIELDS.get(subject, subject).format(place)
 
     return Turn(
         model=body.model,
-        instructions=instructions if places else "",
-        messages=[_message(body.messages[place], place) for place in places] or [UserMessage(instructions)],
-        tools=[DeclaredTool(one.name, one.description or "", one.parameters or {}) for one in functions],
+        instructions=instructions if messages else "",
+        messages=messages or [UserMessage(instructions)],
+        tools=[_tool(declared[place][1], place) for place in places],
         tool_choice=_tool_choice(body.tool_choice),
         one_call=body.parallel_tool_calls is False,
         settings=_settings(body),
         output=_output(body.response_format),
         field_name=field_name,
+        output_is_strict=bool((wanted := body.response_format) and wanted.json_schema and wanted.json_schema.strict),
+        extra={name: value for name in EXTRA_FIELDS if (value := getattr(body, name)) is not None},
+        left_out=[one.type for _, one in declared if one.type not in ("function", "custom")],
     )
 
 
+def _tool(sent: Declared, place: int) -> DeclaredTool:
+    if sent.type == "custom" and sent.custom:
+        return text_tool(sent.custom.name, sent.custom.description or "")
+    if sent.type == "custom" or not (function := sent.function):
+        raise invalid(f"tools[{place}].{sent.type}", "Field required.")
+    return DeclaredTool(function.name, function.description or "", function.parameters or {}, bool(function.strict))
+
+
 def _message(sent: ChatMessage, place: int) -> Message:
+    if sent.role in _SYSTEM:
+        return later_instructions(sent.text)
     if sent.role == "user":
         return UserMessage(sent.text, _files(sent, place))
     if sent.role == "tool":
         return ToolResult(sent.tool_call_id or "", "", True, sent.text, _files(sent, place))
-    calls = (earlier_call(one.id, one.function.name, one.function.arguments) for one in sent.tool_calls or ())
+    calls = []
+    for index, call in enumerate(sent.tool_calls or ()):
+        if call.function:
+            calls.append(earlier_call(call.id, call.function.name, call.function.arguments))
+        elif call.custom:
+            calls.append(earlier_call(call.id, call.custom.name, {TEXT_PARAMETER: call.custom.input}))
+        else:
+            raise invalid(f"messages[{place}].tool_calls[{index}].function", "Field required.")
     return AssistantMessage(sent.text, tuple(calls), sent.reasoning_content or "")
 
 
@@ -176,7 +221,7 @@ def _tool_choice(sent: Any) -> ToolChoice:
     match sent:
         case None | "auto" | "none" | "required":
             return ToolChoice(sent or "auto")
-        case {"function": {"name": str(name)}}:
+        case {"function": {"name": str(name)}} | {"custom": {"name": str(name)}}:
             return ToolChoice("required", name)
     raise invalid("tool_choice", 'give auto, none, required or {"type": "function", "function": {"name": ...}}.')
 

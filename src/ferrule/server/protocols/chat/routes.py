@@ -22,22 +22,22 @@ from ferrule.server.protocols.chat.reader import read_request
 def routes(gateway: Gateway) -> list[Route]:
     started = int(time.time())
 
-    def card(name: str, agent: Listed | None) -> Json:
+    async def card(name: str, agent: Listed | None) -> Json:
         head = {"id": name, "object": "model", "created": started}
         if agent:
             return head | {"owned_by": "ferrule", "description": agent.description}
-        return head | {"owned_by": name.partition(":")[0]}
+        return head | {"owned_by": name.partition(":")[0], "context_length": await gateway.context_length(name)}
 
     async def list_models(request: Request) -> Response:
         agents = gateway.agents(has_token(request))
-        cards = [card(name, agents.get(name)) for name in agents | gateway.own_models]
+        cards = [await card(name, agents.get(name)) for name in agents | gateway.own_models]
         return json_response({"object": "list", "data": cards})
 
     async def show_model(request: Request) -> Response:
         name = request.path_params["name"]
         if not (agent := gateway.agents(has_token(request)).get(name)):
-            await gateway.model(name, has_token(request))
-        return json_response(card(name, agent))
+            name = (await gateway.model(name, has_token(request))).name
+        return json_response(await card(name, agent))
 
     return [
         Route("/v1/models", list_models),
