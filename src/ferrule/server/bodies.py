@@ -32,13 +32,14 @@ async def read_json(request: Request) -> dict[str, Any]:
     return body
 
 
-def validated(shape: type[Shape], body: object) -> Shape:
+def validated(shape: type[Shape], body: object, at: str = "") -> Shape:
+    """`at` is where it stands in the request, if it is not the whole."""
     try:
         return shape.model_validate(body)
     except ValidationError as error:
         fault = error.errors(include_input=False, include_url=False)[0]
         problem = "Give an object" if fault["type"] == "model_type" else fault["msg"]
-        raise invalid(path_text(fault["loc"]) or "body", f"{problem}.") from None
+        raise invalid(f"{at}.{path_text(fault['loc'])}".strip(".") or "body", f"{problem}.") from None
 
 
 def file_from_data_url(url: str, name: str, param: str) -> File:
