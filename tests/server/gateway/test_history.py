@@ -4,7 +4,7 @@ import itertools
 import json
 import re
 
-from tests.helpers import Reply, delta, event, says
+from tests.helpers import Reply, calls, delta, event, says
 from tests.server.gateway.support import HI, natively
 
 

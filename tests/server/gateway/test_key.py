@@ -37,7 +37,7 @@ async def test_it_is_shown_no_agent(client, limited):
     with pytest.raises(openai.PermissionDeniedError):
         await limited.models.retrieve("ferrule")
     with pytest.raises(openai.NotFoundError) as refused:
-        await limited.chat.completions.create(model="ollama:unknown", messages=HI)
+        await limited.chat.completions.create(model="groq:unknown", messages=HI)
     assert "ferrule" not in str(refused.value)
 
 

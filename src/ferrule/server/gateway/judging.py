@@ -51,7 +51,7 @@ class Verdict(NamedTuple):
         return bool(self.handed.calls or (not self.fault and self.handed.text.strip()))
 
     def repeats(self, other: Verdict) -> bool:
-        return _gist(self.said) == _gist(other.said)
+        return self.fault == other.fault and _gist(self.said) == _gist(other.said)
 
 
 def allowed_tools(request: Request, turn: Turn) -> tuple[Tool, ...]:
