@@ -21,6 +21,7 @@ from ferrule.server.gateway.routing import Gateway
 from ferrule.server.guard import Guard
 from ferrule.server.mcp_route import McpRoute
 from ferrule.server.protocols.chat.routes import routes as chat_routes
+from ferrule.server.protocols.responses.routes import routes as responses_routes
 from ferrule.server.site import Site
 from ferrule.support.redaction import remember
 
@@ -37,6 +38,7 @@ def create_app(
 
     gateway = Gateway(site)
     routes = [Route("/health", health), Route("/", page.show), *chat_routes(gateway), *api.routes(site)]
+    routes += responses_routes(gateway)
     routes.append(Route("/mcp", mcp := McpRoute(site)))
 
     @asynccontextmanager

@@ -11,10 +11,10 @@ from ferrule.models.base import SAMPLING_SETTINGS
 from ferrule.server.bodies import file_from_data_url, validated
 from ferrule.server.errors import invalid
 from ferrule.server.gateway.history import earlier_call, later_instructions
-from ferrule.server.gateway.turn import EXTRA_FIELDS, TEXT_PARAMETER, DeclaredTool, Subject, ToolChoice, Turn, text_tool
+from ferrule.server.gateway.turn import TEXT_PARAMETER, DeclaredTool, Subject, ToolChoice, Turn, text_tool
 from ferrule.server.protocols.chat.writer import ChatWriter
+from ferrule.server.protocols.fields import MOST_TOOLS, CommonFields, as_parts
 
-MOST_TOOLS = 1024
 _SYSTEM, _OF_A_TOOL = ("system", "developer"), ("tool_name", "tool_parameters")
 _FIELDS: dict[Subject, str] = {
     "result_id": "messages[{}].tool_call_id",
@@ -23,10 +23,6 @@ _FIELDS: dict[Subject, str] = {
     "output": "response_format",
 }
 """The other subjects have the same name here."""
-
-
-def _as_parts(content: object) -> object:
-    return [{"type": "text", "text": content}] if isinstance(content, str) else [] if content is None else content
 
 
 def _as_address(image: object) -> object:
@@ -68,7 +64,7 @@ class Call(BaseModel):
 
 class ChatMessage(BaseModel):
     role: Literal["system", "developer", "user", "assistant", "tool"]
-    content: Annotated[list[Part], BeforeValidator(_as_parts)] = Field(default_factory=list)
+    content: Annotated[list[Part], BeforeValidator(as_parts)] = Field(default_factory=list)
     reasoning_content: str | None = None
     tool_calls: list[Call] | None = None
     tool_call_id: str | None = None
@@ -112,17 +108,13 @@ class StreamOptions(BaseModel):
     include_usage: bool | None = None
 
 
-class Body(BaseModel, allow_inf_nan=False):
-    model: str
+class Body(CommonFields):
     messages: list[ChatMessage] = Field(min_length=1)
-    stream: bool | None = None
     stream_options: StreamOptions | None = None
     tools: list[Declared] | None = Field(None, max_length=MOST_TOOLS)
     tool_choice: Any = None
     parallel_tool_calls: bool | None = None
     response_format: Format | None = None
-    temperature: float | None = Field(None, ge=0, le=2)
-    top_p: float | None = Field(None, ge=0, le=1)
     seed: int | None = Field(None, ge=-(2**63), lt=2**63)
     presence_penalty: float | None = Field(None, ge=-2, le=2)
     frequency_penalty: float | None = Field(None, ge=-2, le=2)
@@ -130,10 +122,6 @@ class Body(BaseModel, allow_inf_nan=False):
     max_completion_tokens: int | None = Field(None, ge=1, lt=2**31)
     stop: Annotated[list[str] | None, BeforeValidator(_as_list)] = Field(None, max_length=64)
     reasoning_effort: str | None = None
-    top_k: int | None = Field(None, ge=-1, lt=2**31)
-    min_p: float | None = Field(None, ge=0, le=1)
-    chat_template_kwargs: dict[str, Any] | None = None
-    prompt_cache_key: str | None = None
     n: int | None = None
     logprobs: bool | None = None
     functions: Any = None
@@ -174,7 +162,7 @@ def _turn(body: Body) -> Turn:
         output=_output(body.response_format),
         field_name=field_name,
         output_is_strict=bool((wanted := body.response_format) and wanted.json_schema and wanted.json_schema.strict),
-        extra={name: value for name in EXTRA_FIELDS if (value := getattr(body, name)) is not None},
+        extra=body.extra,
         left_out=[one.type for _, one in declared if one.type not in ("function", "custom")],
     )
 
