@@ -53,6 +53,30 @@ async def test_a_request_without_a_key_is_told_which_it_needs(serve, gateway_key
             assert (reply.status_code, "FERRULE_GATEWAY_KEY" in reply.text) == (401, is_gateway)
 
 
+async def test_a_key_may_come_in_either_header(served):
+    async def status(path, key, bearer=""):
+        return (await served.client.get(path, headers={"x-api-key": key, "authorization": bearer})).status_code
+
+    assert await status("/v1/models", GATEWAY_KEY) == await status("/v1/models", GATEWAY_KEY, "Bearer other") == 200
+    assert await status("/v1/models", "other", f"Bearer {GATEWAY_KEY}") == 200
+    assert await status("/v1/models", f"{GATEWAY_KEY}x") == await status("/v1/models", "") == 401
+    assert (await status("/api/agents", GATEWAY_KEY), await status("/api/agents", served.token)) == (403, 200)
+
+
+@pytest.mark.parametrize(
+    ("path", "headers", "kind"),
+    [
+        ("/v1/messages", {"authorization": ""}, "authentication_error"),
+        ("/v1/messages/count_tokens", {"host": "other.test"}, "permission_error"),
+        ("/v1/messages/batches", {}, "not_found_error"),
+    ],
+)
+async def test_anthropics_clients_are_refused_in_their_own_shape(served, path, headers, kind):
+    refusal = (await served.client.post(path, headers=headers)).json()
+
+    assert (refusal["type"], refusal["error"]["type"]) == ("error", kind)
+
+
 async def test_only_known_hosts_and_origins_pass(served):
     async def status(**headers):
         return (await served.client.get("/api/agents", headers=headers)).status_code

@@ -14,13 +14,15 @@ from starlette.routing import Route
 
 import ferrule.server.api as api
 import ferrule.server.page as page
+import ferrule.server.protocols.messages.routes as messages
 from ferrule.errors import FerruleError
 from ferrule.server.bodies import json_response
-from ferrule.server.errors import response_to
+from ferrule.server.errors import body_of, response_to
 from ferrule.server.gateway.routing import Gateway
 from ferrule.server.guard import Guard
 from ferrule.server.mcp_route import McpRoute
 from ferrule.server.protocols.chat.routes import routes as chat_routes
+from ferrule.server.protocols.messages.writer import error_body
 from ferrule.server.protocols.responses.routes import routes as responses_routes
 from ferrule.server.site import Site
 from ferrule.support.redaction import remember
@@ -38,7 +40,7 @@ def create_app(
 
     gateway = Gateway(site)
     routes = [Route("/health", health), Route("/", page.show), *chat_routes(gateway), *api.routes(site)]
-    routes += responses_routes(gateway)
+    routes += [*responses_routes(gateway), *messages.routes(gateway)]
     routes.append(Route("/mcp", mcp := McpRoute(site)))
 
     @asynccontextmanager
@@ -50,7 +52,7 @@ def create_app(
 
     app = Starlette(
         routes=routes,
-        middleware=[Middleware(Guard, token, gateway_key, hosts, origins)],
+        middleware=[Middleware(Guard, token, gateway_key, hosts, origins, _refusal)],
         exception_handlers={FerruleError: _refuse, HTTPException: _refuse},
         lifespan=lifespan,
     )
@@ -58,5 +60,9 @@ def create_app(
     return app
 
 
-async def _refuse(_: Request, error: Exception) -> Response:
-    return response_to(error)
+async def _refuse(request: Request, error: Exception) -> Response:
+    return _refusal(request.scope["path"], error)
+
+
+def _refusal(path: str, error: BaseException) -> Response:
+    return response_to(error, error_body if path.startswith(messages.PATH) else body_of)

@@ -7,7 +7,7 @@ import hashlib
 import hmac
 import ipaddress
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import lru_cache
 
 from starlette.requests import ClientDisconnect, Request
@@ -15,7 +15,7 @@ from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 import ferrule.server.page as page
-from ferrule.server.errors import HttpError, as_http, cut_off, response_to
+from ferrule.server.errors import HttpError, as_http, cut_off
 
 MAX_BODY_BYTES = 32 * 2**20
 _Headers = list[tuple[bytes, bytes]]
@@ -30,6 +30,7 @@ _STRICT: _Headers = [
 ]
 _NAME_AND_PORT = re.compile(r"(?:\[([0-9a-f:.]+)\]|([a-z0-9_.-]+?)\.?)(?::\d+)?")
 _GATEWAY = "/v1/"
+_KEY_HEADERS = "`Authorization: Bearer KEY` or `x-api-key: KEY`"
 _HAS_TOKEN = "ferrule.has_token"
 TOKEN_IS = "the server's token: FERRULE_TOKEN, or the end of the link that was printed at start"
 
@@ -41,9 +42,16 @@ def has_token(request: Request) -> bool:
 
 class Guard:
     def __init__(
-        self, app: ASGIApp, token: str, gateway_key: str, hosts: Iterable[str], origins: Iterable[str]
+        self,
+        app: ASGIApp,
+        token: str,
+        gateway_key: str,
+        hosts: Iterable[str],
+        origins: Iterable[str],
+        refusal: Callable[[str, BaseException], Response],
     ) -> None:
-        self._app = app
+        """`refusal` words a failure for the clients of a path."""
+        self._app, self._refusal = app, refusal
         self._token, self._gateway_key = token, gateway_key
         self._hosts = {"localhost", *map(_host_name, hosts)} - {""}
         self._origins = {origin.lower().rstrip("/") for origin in origins}
@@ -71,7 +79,7 @@ class Guard:
         except (Exception, asyncio.CancelledError) as error:  # uvicorn would log either with a traceback
             failure = cut_off() if isinstance(error, asyncio.CancelledError) else as_http(error)
             if not has_begun:
-                await response_to(failure)(scope, receive, send_strictly)
+                await self._refusal(scope["path"], failure)(scope, receive, send_strictly)
 
     def _admit(self, scope: Scope, headers: dict[bytes, str]) -> ASGIApp:
         route = scope.get("method"), scope["path"]
@@ -79,8 +87,8 @@ class Guard:
             self._check_addresses(headers)
             if route[0] == "OPTIONS" and headers.get(b"origin", "").lower() in self._origins:
                 return _preflight(headers)  # browsers send these without the token
-            given = _key_in(headers)
-            scope[_HAS_TOKEN] = _is_same(given, self._token)
+            given = _keys_in(headers)
+            scope[_HAS_TOKEN] = _is_among(given, self._token)
             if not scope[_HAS_TOKEN]:
                 if route == ("GET", "/"):  # a browser must load the page before it can send the token
                     return page.response(401)
@@ -99,11 +107,11 @@ class Guard:
             return
         raise HttpError(403, f"The origin {origin[:200]!r} is not allowed. Add it with --allow-origin.", "wrong_origin")
 
-    def _check_gateway_key(self, given: str, path: str) -> None:
+    def _check_gateway_key(self, given: tuple[str, ...], path: str) -> None:
         is_for_gateway = path.startswith(_GATEWAY)
-        if not _is_same(given, self._gateway_key):
+        if not _is_among(given, self._gateway_key):
             wanted = "the gateway key: FERRULE_GATEWAY_KEY, as set or as printed at start. An agent needs "
-            message = f"`Authorization: Bearer KEY` must give {wanted if is_for_gateway else ''}{TOKEN_IS}."
+            message = f"{_KEY_HEADERS} must give {wanted if is_for_gateway else ''}{TOKEN_IS}."
             raise HttpError(401, message, "invalid_api_key")
         if not is_for_gateway:
             message = f"The gateway key reaches only the models under {_GATEWAY}. This needs {TOKEN_IS}."
@@ -119,14 +127,16 @@ class Guard:
         ]
 
 
-def _key_in(headers: dict[bytes, str]) -> str:
+def _keys_in(headers: dict[bytes, str]) -> tuple[str, ...]:
+    """Anthropic's clients use either header, and may fill the other with a key that was meant for Anthropic."""
     scheme, _, given = headers.get(b"authorization", "").partition(" ")
-    return given.strip() if scheme.lower() == "bearer" else ""
+    return given.strip() if scheme.lower() == "bearer" else "", headers.get(b"x-api-key", "").strip()
 
 
-def _is_same(given: str, key: str) -> bool:
+def _is_among(given: tuple[str, ...], key: str) -> bool:
     """Digests are compared, so the time tells nothing of the key's length either."""
-    return bool(key) and hmac.compare_digest(*(hashlib.sha256(one.encode()).digest() for one in (given, key)))
+    wanted, *digests = (hashlib.sha256(one.encode()).digest() for one in (key, *given))
+    return bool(key) and any(hmac.compare_digest(wanted, one) for one in digests)
 
 
 def _host_name(host: str) -> str:
