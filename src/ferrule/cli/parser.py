@@ -47,6 +47,7 @@ def _build() -> ArgumentParser:
     serve = add("serve", "serve:serve", "Serve agents, models and tools over HTTP, with a web page.", *agent)
     _serving(serve)
     _cluster(serve)
+    add("launch", "launch:launch", "Run another coding agent on your model, with its calls repaired.", _launch, _limits)
     add("worker", "worker:worker", "Run the jobs of a Temporal task queue.", _cluster, _working, *agent)
     add("mcp", "mcp:mcp", "Serve tools and agents as an MCP server on standard input and output.", *agent)
 
@@ -158,7 +159,12 @@ def parse(arguments: list[str]) -> Namespace:
         arguments = [first, *arguments[2:]]
     elif " " in first.strip() or not first.isascii():
         root.error(_PROMPT_NEEDS_RUN)
-    options, rest = root.parse_known_args(arguments)
+    end = arguments.index("--") if first == "launch" and "--" in arguments else len(arguments)
+    options, rest = root.parse_known_args(arguments[:end])
+    if first == "launch":
+        options.client_arguments = arguments[end + 1 :]
+        if rest:
+            root.error(f"the client's own arguments go after --, as in: ferrule launch {options.client} -- {rest[0]}")
     _take_late_positionals(options, rest)
     options.tools = [*options.tools, *getattr(options, "more_tools", ())]
     if getattr(options, "task_queue", None) and not (options.temporal or options.command in _FINDS_ITS_CLUSTER):
@@ -214,6 +220,13 @@ def _serving(parser: ArgumentParser) -> None:
     add("--drain", type=_between(0, 86400), default=20, metavar="SECONDS", help=help)
 
 
+def _launch(parser: ArgumentParser) -> None:
+    parser.usage = "%(prog)s CLIENT [-m MODEL] [OPTIONS] [-- ARGUMENTS]"
+    parser.add_argument("client", metavar="CLIENT", help="codex, claude, opencode, qwen, pi or aider")
+    parser.add_argument("--print", action="store_true", help="show the client's settings, and run nothing")
+    _model(parser, but=("--instructions", "--tool-choice", "--use-when", "--second-look"))  # the client's to choose
+
+
 def _cluster(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("cluster").add_argument
     add("--temporal", metavar="ADDRESS", help="the Temporal server that hands runs to workers, as HOST:PORT")
@@ -245,10 +258,10 @@ def _tools(parser: ArgumentParser, into: str = "tools") -> None:
     add("-t", "--tool", dest=into, action="extend", type=_entries, default=SUPPRESS, metavar="TOOL", help=help)
 
 
-def _model(parser: ArgumentParser) -> None:
+def _model(parser: ArgumentParser, but: tuple[str, ...] = ()) -> None:
     add = parser.add_argument_group("model").add_argument
     add("-m", "--model", help="PROVIDER:MODEL (see `ferrule models`), or a,b to use b when a is down")
-    _model_options(add)
+    _model_options(lambda flag, **how: flag in but or add(flag, **how))
 
 
 def _models(parser: ArgumentParser) -> None:

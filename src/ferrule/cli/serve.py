@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ipaddress
-import logging
 import os
 import secrets
 import signal
@@ -53,7 +52,6 @@ def serve(options: Namespace, terminal: Terminal) -> int:
         hosts = [options.host, *options.allow_host]
         app = create_app(site, keys[_TOKEN], gateway_key=keys[_GATEWAY_KEY], hosts=hosts, origins=options.allow_origin)
         server = Server(app, site, options.drain)
-        logging.getLogger("uvicorn").handlers = logging.getLogger("ferrule").handlers  # which hide keys
         for stop in (signal.SIGINT, signal.SIGTERM):
             signal.signal(stop, lambda *_: server.stop())
 

@@ -51,6 +51,7 @@ class Server(uvicorn.Server):
             timeout_graceful_shutdown=_LAST_WORDS_SECONDS,
         )
         super().__init__(config)
+        logging.getLogger("uvicorn").handlers = log.handlers  # which hide keys
         self._site, self._drain_seconds = site, drain_seconds
 
     def stop(self) -> None:
