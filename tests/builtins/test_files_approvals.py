@@ -1,5 +1,6 @@
 """Which paths ask first, and what the question shows."""
 
+import subprocess
 import sys
 
 import pytest
@@ -154,3 +155,41 @@ async def test_the_question_shows_a_diff(step):
     _, asked = await step(edit, call("write_file", path="a.txt", content="one\n2\n"), ask=["*"])
 
     assert [one.preview for one in asked] == ["--- a.txt\n+++ a.txt\n@@ -1,2 +1,2 @@\n one\n-two\n+2\n"] * 2
+
+
+@pytest.mark.parametrize("home_folder", [".", "me"])
+async def test_in_the_home_folder_writes_and_hidden_files_ask(step, work, monkeypatch, home_folder):
+    monkeypatch.setenv("HOME", str(work / home_folder))
+    hidden = str(save(work / home_folder / ".config/gh/hosts.yml", "token: hunter2"))
+    result, asked = await step(
+        call("read_file", path="a.txt"),
+        call("read_file", path=hidden),
+        call("write_file", path="b.txt", content="x"),
+        call("search_files", pattern="token"),
+    )
+
+    assert [question.arguments["path"] for question in asked] == [hidden, "b.txt"]
+    assert "hunter2" not in result.text
+
+
+@pytest.mark.real_program
+async def test_what_git_or_an_editor_would_run_asks_and_a_package_called_agents_does_not(step, work):
+    for words in (
+        ["init", "-q", "lib"],
+        ["-C", "lib", "config", "core.hooksPath", "ci"],
+        ["init", "-q", "--bare", "b"],
+    ):
+        subprocess.run(["git", *words], cwd=work, check=True)
+    save(work / "agents/__init__.py", "")
+    code = [
+        "lib/ci/pre-commit",
+        "b/hooks/update",
+        ".husky/pre-push",
+        ".vscode/tasks.json",
+        "a/.envrc",
+        "skills/s/SKILL.md",
+    ]
+    ordinary = ["ci/build.sh", "agents/a.py", "agents/prompt.md", "skills/b.py"]
+    _, asked = await step(*(call("write_file", path=path, content="x") for path in code + ordinary), allow=["*"])
+
+    assert [question.arguments["path"] for question in asked] == code

@@ -16,7 +16,7 @@ from tests.helpers import ROOT, Reply, calls, ferrule, refuses, save, says, unav
 PLUGINS = ROOT / "tests/compat/plugins"
 WORD = 'def word():\n    "Say it."\n    return "%s"\n'
 FILE_TOOLS = ["read_file", "write_file", "edit_file", "list_files", "find_files", "search_files"]
-DEFAULT_TOOLS = ["calculate", *FILE_TOOLS, "shell", "web_search", "web_fetch"]
+DEFAULT_TOOLS = ["calculate", *FILE_TOOLS, "shell", "shell_job", "web_search", "web_fetch"]
 
 
 def offered(body):

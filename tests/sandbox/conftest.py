@@ -1,4 +1,6 @@
 import os
+import shutil
+import subprocess
 from contextlib import AsyncExitStack, suppress
 from pathlib import Path
 
@@ -10,7 +12,7 @@ from ferrule.builtins.python import PythonInterpreter
 from ferrule.builtins.shell import Shell
 from ferrule.sandbox.bubblewrap import probe
 from ferrule.testing import ScriptedModel, call
-from tests.helpers import unavailable
+from tests.helpers import save, unavailable
 
 
 @pytest.fixture
@@ -33,6 +35,25 @@ def no_sandbox(monkeypatch, tmp_path):
 def work(tmp_path):
     (tmp_path / "work").mkdir()
     return tmp_path / "work"
+
+
+@pytest.fixture
+def git(work):
+    if not shutil.which("git", path=os.defpath):
+        unavailable("git is not installed")
+    save(Path.home() / ".gitconfig", "[user]\nname = Test\nemail = test@example.com\n[init]\ndefaultBranch = main\n")
+    return lambda *words: subprocess.run(["git", *words], cwd=work, capture_output=True, text=True).stdout
+
+
+@pytest.fixture
+def commit(work, git):
+    def commit(*names, text="sesame\n"):
+        for name in names:
+            save(work / name, text)
+        for step in ("init -q", "add -A", "commit -qm first"):
+            git(*step.split())
+
+    return commit
 
 
 class Bench:

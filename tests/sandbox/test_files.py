@@ -1,28 +1,15 @@
 """What a command sees of the machine, and what it can change."""
 
-import os
-import shutil
-import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
-from ferrule.sandbox.environment import _git_identity
 from ferrule.support.home import home
 from ferrule.testing import call
-from tests.helpers import save, says, unavailable
+from tests.helpers import save, says
 
 pytestmark = [pytest.mark.real_program, pytest.mark.usefixtures("bubblewrap")]
-
-
-@pytest.fixture
-def git(work):
-    if not shutil.which("git", path=os.defpath):
-        unavailable("git is not installed")
-    save(Path.home() / ".gitconfig", "[user]\nname = Test\nemail = test@example.com\n")
-    _git_identity.cache_clear()
-    return lambda *words: subprocess.run(["git", *words], cwd=work, capture_output=True, text=True).stdout
 
 
 async def test_the_workspace_is_writable_at_its_real_path_and_nothing_is_left_in_it(bench, work, tmp_path):
@@ -114,10 +101,10 @@ async def test_names_that_no_mount_can_hold_are_put_right_afterwards(bench, work
     result = await bench(code_paths=[work / "plugins", work / "extra.py"]).shell(command)
 
     assert (work / "plugins/a.py").read_text() == "old"
-    assert not (work / "agents").exists()
+    assert not (work / "agents/a.md").exists()
     assert not (work / "extra.py").exists()
-    assert (work / "agents.blocked/a.md").read_text() == "new\n"
-    assert "renamed to agents.blocked" in result.text
+    assert (work / "agents/a.md.blocked").read_text() == "new\n"
+    assert "renamed to a.md.blocked" in result.text
 
 
 async def test_git_works_but_a_new_repository_gets_no_hook_or_program(bench, work, git):
@@ -174,17 +161,6 @@ async def test_other_systems_names_work(bench):
     assert [result.text for result in results] == ["a", "2"]
 
 
-@pytest.fixture
-def commit(work, git):
-    def commit(*names):
-        for name in names:
-            save(work / name, "sesame\n")
-        for step in ("init -q", "add -A", "commit -qm first"):
-            git(*step.split())
-
-    return commit
-
-
 async def test_git_does_not_take_a_hidden_folder_for_deleted(bench, commit):
     commit("notes.txt", ".docker/Dockerfile", "src/credentials/store.py")
     result = await bench().shell("echo more >> notes.txt; git add -A; git commit -qam second; git ls-files 2>&1")
@@ -215,14 +191,6 @@ async def test_a_key_file_is_shown_only_when_readable_names_it(bench, work, comm
 async def test_the_model_is_told_why_git_cannot_change_its_config(bench, commit):
     commit("notes.txt")
     assert "The sandbox lets you write only" in (await bench().shell("git remote add origin ../other")).text
-
-
-@pytest.mark.parametrize("folder", ["app", "../linked"])
-async def test_the_model_is_told_when_the_repository_is_out_of_sight(bench, work, commit, git, folder):
-    assert "Do not run git init" not in (await bench().shell("git status")).text
-    commit("app/notes.txt")
-    git("worktree", "add", "-q", "../linked")
-    assert "Do not run git init" in (await bench((work / folder).resolve()).shell("git status")).text
 
 
 async def test_a_file_that_is_out_of_sight_does_not_pass_for_missing(bench, work):

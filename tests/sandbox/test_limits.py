@@ -66,13 +66,14 @@ import asyncio
 from ferrule import Agent
 from ferrule.builtins import Surroundings, python, shell
 from ferrule.testing import ScriptedModel, call
-model = ScriptedModel([call("python", code="x = 1"), call("shell", command={f"{DAEMON} sleep 60"!r})])
+job = call("shell", command="sleep 60; true", background=True)
+model = ScriptedModel([call("python", code="x = 1"), job, call("shell", command={f"{DAEMON} sleep 60"!r})])
 tools = [python.PythonInterpreter(Surroundings()), shell.Shell(Surroundings())]
 asyncio.run(Agent(model, tools=tools, mode={mode!r}).run("Go."))
 """
     with subprocess.Popen([sys.executable, "-c", program], cwd=work) as ferrule:
         try:
-            await until(lambda: running().count("sleep") == 2)
+            await until(lambda: running().count("sleep") == 3)
         finally:
             ferrule.kill()
 

@@ -88,9 +88,9 @@ def test_a_bad_setting_is_named(settings):
 
 @pytest.mark.parametrize("name", ["shell", "python_interpreter"])
 async def test_the_table_has_the_toolsets_names(name):
-    [tool] = await SHIPPED[name].make(Surroundings()).list_tools()
+    tools = await SHIPPED[name].make(Surroundings()).list_tools()
 
-    assert (tool.name, *tool.aliases) == SHIPPED[name].names
+    assert tuple(name for tool in tools for name in (tool.name, *tool.aliases)) == SHIPPED[name].names
 
 
 def test_listing_loads_no_sandbox():

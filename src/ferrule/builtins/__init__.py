@@ -45,7 +45,7 @@ _MEMORY_TOOLS = ("save_memory", "search_memory", "forget_memory", "memory__save"
 SHIPPED = {
     "calculate": Shipped("calculator:toolset", ("calculate",), by_default=True),
     "file_manager": Shipped("files:FileManager", _FILE_TOOLS + _OMICOS_FILE_TOOLS, by_default=True),
-    "shell": Shipped("shell:Shell", ("shell",), by_default=True),
+    "shell": Shipped("shell:Shell", ("shell", "shell_job"), by_default=True),
     "web": Shipped("web:Web", ("web_search", "web_fetch", "search_internet", "url_reader"), by_default=True),
     "python_interpreter": Shipped("python:PythonInterpreter", ("run_python_code", "python")),
     "plan": Shipped("plan:Plan", ("update_plan",)),

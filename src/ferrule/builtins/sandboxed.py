@@ -42,11 +42,13 @@ class Sandboxed:
         return Runner(self._toolset, self._options, self._surroundings.code_paths, self._surroundings.skill_folders)
 
     def review(self, arguments: Mapping[str, Any], context: Context) -> Concern | None:
-        return self.runner.concern(context)
+        return self.runner.concern(context, arguments.get("access", ""))
 
-    async def run(self, context: Context, work: Callable[[float, threading.Event], T]) -> T:
+    async def run(
+        self, context: Context, work: Callable[[float, threading.Event], T], timeout: float | None = None
+    ) -> T:
         """Do blocking work in a thread. It is given its seconds, and an event that tells it to clean up and stop."""
-        seconds = self._options.timeout or context.limits.tool_timeout
+        seconds = timeout or self._options.timeout or context.limits.tool_timeout
         context.set_timer(False)  # the run's own timer would throw away what has been printed
         cancelled = threading.Event()
         working = asyncio.ensure_future(in_thread(lambda: work(seconds, cancelled)))

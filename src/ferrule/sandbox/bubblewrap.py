@@ -7,7 +7,7 @@ import re
 import shutil
 import subprocess
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from enum import Enum
 from functools import cache
 from pathlib import Path
@@ -24,9 +24,10 @@ _ETC = (
     "localtime magic matplotlibrc mime.types nsswitch.conf os-release passwd pki/ca-trust pki/tls/cert.pem "
     "pki/tls/certs protocols R resolv.conf services ssl/cert.pem ssl/certs ssl/openssl.cnf terminfo texmf timezone"
 )
+_GIT = f"{HOME}/.config/git.bash"
 _ISOLATION = "--unshare-all --unshare-user --disable-userns --die-with-parent --new-session --cap-drop ALL"
-# Limits are set inside, where the count of processes starts at none. git cannot add a hidden file, so it skips them.
-_PRELUDE = 'ulimit $1 && printf %s "$2" > ~/.config/git/ignore && shift 2 && exec "$@"'
+# Limits are set inside, where the count of processes starts at none.
+_PRELUDE = f'ulimit $1 && printf %s "$2" > ~/.config/git/ignore && shift 2 && BASH_ENV={_GIT} exec "$@"'
 _INSTALL = "Install bubblewrap 0.8 or newer, such as with `apt install bubblewrap` or `dnf install bubblewrap`."
 _ALLOW = (
     "It needs user namespaces: on Ubuntu 24.04 and later give bwrap an AppArmor profile that allows them, "
@@ -52,7 +53,7 @@ def probe() -> Probe:
     if not (program := shutil.which("bwrap")):
         return Probe(problem=f"bwrap is not on PATH. {_INSTALL}")
     program = os.path.realpath(program)
-    command = wrap(program, ["true"], Path("/"), dict.fromkeys(system_paths(), Access.READ), Options())
+    command = wrap(program, ["true"], Path("/"), dict.fromkeys(system_paths(), Access.READ), Options(), {}, "")
     try:
         environment = {"HOME": HOME, "PATH": os.defpath}
         tried = subprocess.run(command, env=environment, stdin=subprocess.DEVNULL, capture_output=True, timeout=10)
@@ -74,9 +75,15 @@ def system_paths() -> list[Path]:
 
 
 def wrap(
-    program: str, command: Sequence[str], folder: Path, mounts: Mapping[Path, Access], options: Options
+    program: str,
+    command: Sequence[str],
+    folder: Path,
+    mounts: Mapping[Path, Access],
+    options: Options,
+    links: Mapping[Path, Path],
+    ignored: str,
 ) -> list[str]:
-    """The command that runs `command` in `folder`, and sees only `mounts`."""
+    """The command that runs `command` in `folder`, and sees only `mounts` and `links`. `ignored` is for git."""
     size = str(options.memory // 2)
     steps = [
         (Path("/proc"), ["--proc", "/proc"]),
@@ -95,14 +102,17 @@ def wrap(
             sealed.append(str(path))
         else:
             steps.append((path, ["--ro-bind", os.devnull, str(path)]))
+    for link, target in links.items():
+        around = next((mounts[at] for at in link.parents if at in mounts), Access.HIDDEN)
+        if around is Access.HIDDEN and link not in mounts and link not in on_the_way:
+            steps.append((link, ["--symlink", str(target), str(link)]))
     line = [program, *_ISOLATION.split(), *(["--share-net"] if options.network else [])]
     line += [word for _, step in sorted(steps, key=lambda step: len(step[0].parts)) for word in step]
-    line += ["--dir", f"{HOME}/.config/git"]
+    line += ["--dir", f"{HOME}/.config/git", "--ro-bind", str(Path(__file__).with_name("git.bash")), _GIT]
     if not any(Path(PROGRAMS).is_relative_to(path) for path in mounts):
         line += ["--symlink", sys.executable, f"{PROGRAMS}/python"]
     line += [word for path in (*sealed, "/") for word in ("--remount-ro", path)]
-    hidden = (path for path, access in mounts.items() if access is Access.HIDDEN)
-    prelude = ["bash", "--norc", "-c", _PRELUDE, "sandbox", _limits(options), _git_ignore(hidden, folder)]
+    prelude = [bash(), "--norc", "-c", _PRELUDE, "sandbox", _limits(options), ignored]
     return [*line, "--chdir", str(folder), "--", *prelude, *command]
 
 
@@ -120,6 +130,6 @@ def _limits(options: Options) -> str:
     return limits
 
 
-def _git_ignore(hidden: Iterable[Path], folder: Path) -> str:
-    names = {path.name for path in hidden if path.is_relative_to(folder)}
-    return "\n".join(sorted(name for name in names if re.fullmatch(r"[\w.-]+", name)))
+def bash() -> str:
+    """The system's own, where there is one: a folder on PATH may be the workspace's."""
+    return shutil.which("bash", path=os.defpath) or "bash"

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import os
 import re
-import shutil
 import site
-import subprocess
 import sys
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
 from ferrule.sandbox.bubblewrap import HOME, PROGRAMS
+from ferrule.sandbox.layout import Layout
 from ferrule.sandbox.options import Options
+from ferrule.support import repositories
 from ferrule.support.redaction import secrets
 
 # Keys have too many names for a list of what to leave out.
@@ -23,33 +23,29 @@ _UNCONFINED = re.compile(r"HOME|TMPDIR|SHELL|XDG_\w+_(HOME|DIR)|VIRTUAL_ENV|COND
 _UNATTENDED = {"TERM": "dumb", "PAGER": "cat", "GIT_TERMINAL_PROMPT": "0", "MPLBACKEND": "Agg", "PYTHONUNBUFFERED": "1"}
 
 
-def variables(options: Options, *, confined: bool) -> dict[str, str]:
-    keys = secrets()
-    chosen = {"LANG": "C.UTF-8", **_UNATTENDED, **(_git_identity() if confined else {})}
+def variables(options: Options, layout: Layout | None) -> dict[str, str]:
+    keys, confined = secrets(), layout is not None
+    chosen = {"LANG": "C.UTF-8", **_UNATTENDED, **(_git_identity(layout.top) if layout else {})}
     for name, value in os.environ.items():
         online = (options.network or not confined) and _ONLINE.fullmatch(name) and "@" not in value
         if (online or _ALWAYS.fullmatch(name) or (not confined and _UNCONFINED.fullmatch(name))) and value not in keys:
             chosen[name] = value
     own = [str(Path(sys.executable).parent)]
-    if confined:
+    if layout:
         chosen["HOME"] = HOME
         if sys.prefix == sys.base_prefix:
             own.insert(0, PROGRAMS)
+        own[:0] = map(str, layout.programs)
         if site.ENABLE_USER_SITE:
             chosen["PYTHONUSERBASE"] = site.getuserbase()
     chosen["PATH"] = os.pathsep.join(dict.fromkeys([*own, *os.get_exec_path(), "/usr/bin", "/bin"]))
     return chosen | {name: os.environ[name] for name in options.variables if name in os.environ and name != "PATH"}
 
 
-@cache
-def _git_identity() -> dict[str, str]:
-    """`git commit` needs the user's name, which is in the home folder."""
-    if not (git := shutil.which("git", path=os.defpath)):
-        return {}
-    home = {name: os.environ[name] for name in ("HOME", "XDG_CONFIG_HOME") if name in os.environ}
-    command = [git, "config", "--global", "--includes", "--get-regexp", r"^user\.(name|email)$"]
-    listed = os.fsdecode(subprocess.run(command, env=home, cwd="/", capture_output=True).stdout)
-    found = re.findall(r"^user\.(\w+) (.+)", listed, re.MULTILINE)
+def _git_identity(top: Path) -> dict[str, str]:
+    """`git commit` needs the user's name, which is in the home folder unless the repository has its own."""
+    settings = repositories.settings(repositories.git_folder(top))
+    found = [(one.name.removeprefix("user."), one.value) for one in settings if one.name in ("user.name", "user.email")]
     return {f"GIT_{role}_{key.upper()}": value for key, value in found for role in ("AUTHOR", "COMMITTER")}
 
 

@@ -1,5 +1,6 @@
 """What a model should know when the sandbox may be why a call failed, so that it stops trying."""
 
+import os
 import re
 import shlex
 from pathlib import Path
@@ -8,9 +9,13 @@ from ferrule.sandbox.bubblewrap import HOME, Access
 from ferrule.sandbox.layout import Layout
 from ferrule.sandbox.options import Options
 
-_OFFLINE = re.compile("Network is unreachable|name resolution|Could not (resolve|connect)|Connection refused|EAI_AGAIN")
+_OFFLINE = re.compile(
+    "Network is unreachable|name resolution|Could not (resolve|connect)|Couldn't connect|Connection refused"
+    "|EAI_AGAIN|ENOTFOUND|ENETUNREACH|dns error|Name or service not known|dial (tcp|udp)"
+)
 _UNREADABLE = re.compile("Permission denied|unsupported file type|can only add regular files")
-_UNWRITABLE = re.compile("Read-only file system|Device or resource busy")
+_UNWRITABLE = re.compile("Read-only file system|Device or resource busy|Invalid cross-device link")
+_HALF_DONE = re.compile("(unable to (unlink|create file)|cannot create directory at) .*(Read-only file|resource busy)")
 _OUT_OF_MEMORY = re.compile("MemoryError|Cannot allocate memory|bad_alloc|out of memory|cannot allocate vector")
 _MISSING = re.compile(
     r"[ '\u2018](/[^:'\u2019\n]{1,200})['\u2019]?: No such file|No such file or directory: '(/.{1,200})'"
@@ -18,9 +23,18 @@ _MISSING = re.compile(
 _NAMES_IN_HINT = 10
 
 
-def hint_for(output: str, layout: Layout, options: Options, settings: str) -> str:
-    """`settings` is where the user sets the options, such as `tools.shell`."""
-    if _UNREADABLE.search(output) and (names := [name for name in layout.hidden_names() if name in output]):
+def hint_for(output: str, layout: Layout, options: Options, toolset: str, *, failed: bool) -> str:
+    settings = f"tools.{toolset}"
+
+    def or_ask(access: str) -> str:
+        return f' To ask the user, call again with access="{access}" and a reason.' if toolset == "shell" else ""
+
+    if _HALF_DONE.search(output):
+        return f"git left the files that the sandbox protects as they were, so check git status.{or_ask('outside')}"
+    if not failed:
+        return ""
+    hidden = (os.path.relpath(path, layout.workspace) for path in layout.hidden_keys())
+    if _UNREADABLE.search(output) and (names := [name for name in hidden if name.replace("../", "") in output]):
         left_out = shlex.join(f":!{name}" for name in names[:_NAMES_IN_HINT])
         return (
             f"The sandbox hides what may hold keys: {', '.join(names[:_NAMES_IN_HINT])}. It is unchanged. "
@@ -28,22 +42,21 @@ def hint_for(output: str, layout: Layout, options: Options, settings: str) -> st
             f"The user can show it with the setting {settings}.readable."
         )
     if "not a git repository" in output and _repository_is_outside(layout.workspace):
-        return (
-            "The workspace's git repository lies outside it, where the sandbox cannot see. Do not run git init. "
-            "The user can run git, or start ferrule at the top of the main checkout."
-        )
+        return f"The sandbox cannot show this workspace's git repository. Do not run git init.{or_ask('outside')}"
     if _UNWRITABLE.search(output):
-        return "The sandbox lets you write only to /tmp and the workspace, less settings, tools and git's setup."
+        writable = "The sandbox lets you write only to /tmp and the workspace, less settings, hooks and git's setup."
+        return writable + or_ask("outside")
     if _OUT_OF_MEMORY.search(output):
         limit = f"{options.memory_mb:,} MB"
         return f"The sandbox allows {limit} of memory. The user can raise that with the setting {settings}.memory_mb."
     if any(_is_out_of_sight(Path(a or b), layout) for a, b in _MISSING.findall(output)):
         return (
             "Such a file may exist, but the sandbox shows only the workspace and system programs. "
-            f"The user can show more with the setting {settings}.readable."
+            f"The user can show more with the setting {settings}.readable.{or_ask('outside')}"
         )
     if not options.network and _OFFLINE.search(output):
-        return f"The sandbox has no network. The user can allow it with the setting {settings}.network."
+        lasting = f"The sandbox has no network. The user can allow it with the setting {settings}.network."
+        return lasting + or_ask("network")
     return ""
 
 

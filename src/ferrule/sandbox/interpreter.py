@@ -13,9 +13,10 @@ from typing import NamedTuple
 
 from ferrule.errors import ToolError
 from ferrule.messages import File
+from ferrule.sandbox.enclosure import Enclosure
 from ferrule.sandbox.layout import Layout
 from ferrule.sandbox.process import Process
-from ferrule.sandbox.runner import Runner, workspace_of
+from ferrule.sandbox.runner import Runner
 from ferrule.support.packages import install_remedy
 from ferrule.tools import Context
 
@@ -50,15 +51,17 @@ class Interpreter:
         with self._lock:
             if stale:
                 self._end("This session's earlier code ran in another Python process.")
-            process = self._ready(context)
-            if cancelled.is_set():
-                process.pause()
-                return Result(False, "", [])
-            lines, self._loss = [f"{self._loss} {_GONE}"] if self._loss else [], ""
-            result = self._converse(process, code, seconds, cancelled, context.progress)
+            with self._runner.enclose(context) as enclosure:
+                process = self._ready(enclosure)
+                if cancelled.is_set():
+                    process.pause()
+                    return Result(False, "", [])
+                lines, self._loss = [f"{self._loss} {_GONE}"] if self._loss else [], ""
+                result = self._converse(process, code, seconds, cancelled, context.progress)
             if cancelled.is_set() and (lines or not self._process):  # nobody reads this result
                 self._loss = "Python was restarted after a call was stopped."
-            return result._replace(text=_lines(*lines, result.text))
+            hint = enclosure.hint(result.text, failed=not result.ok)
+            return result._replace(text=_lines(*lines, result.text, *enclosure.notes, hint))
 
     def close(self) -> None:
         if process := self._process:
@@ -72,8 +75,8 @@ class Interpreter:
             self._process.close()
         self._process, self._loss = None, why
 
-    def _ready(self, context: Context) -> Process:
-        layout, workspace = self._runner.layout_for(context), workspace_of(context)
+    def _ready(self, enclosure: Enclosure) -> Process:
+        layout, workspace = enclosure.layout, enclosure.workspace
         if self._process:
             now = layout.guarded() if layout else {}
             changed = [path for path in now if now[path] != self._guarded.get(path)]
@@ -86,7 +89,7 @@ class Interpreter:
         if not self._process:
             source = Path(__file__).with_name("kernel.py").read_text(encoding="utf-8")
             command = [sys.executable, "-P", "-u", "-X", "utf8", "-X", "faulthandler", "-c", source]
-            self._process = self._runner.start(command, context, layout, talks=True)
+            self._process = enclosure.start(command, talks=True)
             self._layout, self._workspace = layout, workspace
             self._guarded = layout.guarded() if layout else {}
         return self._process
@@ -113,9 +116,7 @@ class Interpreter:
             return Result(False, _lines(str(process.output), *process.notes, f"{late}{ended} {_GONE}"), [])
         process.pause()
         kept = late and f"{late}It was interrupted, and the variables are kept."
-        output = str(process.output)
-        hint = "" if ok else self._runner.hint(output, self._layout)
-        return Result(ok and in_time, _lines(output, *process.notes, remedy, hint, kept), figures)
+        return Result(ok and in_time, _lines(str(process.output), *process.notes, remedy, kept), figures)
 
 
 def _read(line: bytes | None) -> tuple[bool, list[File], str]:

@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any
 
 from ferrule.errors import ToolError
-from ferrule.sandbox.guard.main import INTERRUPT, KILL_SECONDS, PAUSE, RESUME
+from ferrule.sandbox.guard.main import CHECK, INTERRUPT, KILL_SECONDS, PAUSE, RESUME
 from ferrule.sandbox.options import MB, Options
 from ferrule.sandbox.output import Output
 
@@ -52,7 +52,7 @@ class Process:
                     stderr=subprocess.STDOUT,
                     cwd=folder,
                     env={},
-                    pass_fds=[control.fileno(), *passed],
+                    pass_fds=[control.fileno(), *passed, *filter(None, [job["loopback"]])],
                     start_new_session=True,
                 )
             except OSError as error:
@@ -95,18 +95,29 @@ class Process:
         return True
 
     def ask(self, line: bytes) -> None:
-        self.output, self.notes, self.reply = Output(self._options.output_bytes), [], None
-        self._unsent = memoryview(line + b"\n")
+        self.take()
+        self.reply, self._unsent = None, memoryview(line + b"\n")
+        self.resume()
+
+    def take(self) -> tuple[str, list[str]]:
+        """The output and the notes so far. Both start afresh."""
+        taken = str(self.output), self.notes
+        self.output, self.notes = Output(self._options.output_bytes), []
+        return taken
+
+    def check(self) -> None:
+        """Have the watched names put right now, and not only at the end."""
+        self._demand(CHECK)
+
+    def resume(self) -> None:
         self._order(RESUME)
 
     def interrupt(self) -> None:
         self._order(INTERRUPT)
 
     def pause(self) -> None:
-        """Nothing of it runs until the next `ask`."""
-        answers = self._answers
-        self._order(PAUSE)
-        self.wait(lambda: self._answers > answers, KILL_SECONDS)
+        """Nothing of it runs until the next `ask` or `resume`."""
+        self._demand(PAUSE)
         self._drain()
 
     def is_alive(self) -> bool:
@@ -129,6 +140,11 @@ class Process:
         self.has_ended = True
         for held in (self._selector, self._pipe, self._control, self._channel):
             held.close()
+
+    def _demand(self, order: bytes) -> None:
+        answers = self._answers
+        self._order(order)
+        self.wait(lambda: self._answers > answers, KILL_SECONDS)
 
     def _order(self, data: bytes) -> None:
         with suppress(OSError):  # it has ended, as `wait` will find

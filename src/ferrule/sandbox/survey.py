@@ -1,4 +1,4 @@
-"""Find the secret files and the links under some folders, at a bounded cost."""
+"""Find the key files, links, repositories and virtual environments under some folders, at a bounded cost."""
 
 from __future__ import annotations
 
@@ -6,31 +6,45 @@ import os
 import time
 from collections import deque
 from collections.abc import Iterable
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from ferrule.support.places import KeyFiles
+from ferrule.support.places import CODE_NAMES, KeyFiles, is_in_package
+from ferrule.support.repositories import is_git_folder
 
 MAX_NAMES = 500_000
-MAX_SECRETS = 500
-"""Each is a mount, and bubblewrap's time grows with the square of their number."""
+MAX_MOUNTS = 500
+"""Each key file and protected place needs mounts, and bubblewrap's time grows with the square of their number."""
 
 _SETTLED_NS = 2 * 10**9
 """A folder that changed later than this may change again within the same tick of its clock."""
 
 
-class Findings(NamedTuple):
-    secrets: list[Path]
-    links: list[str]
-    complete: bool
+@dataclass
+class Findings:
+    secrets: list[Path] = field(default_factory=list)
+    links: list[Path] = field(default_factory=list)
+    code: list[Path] = field(default_factory=list)
+    """What has one of the `CODE_NAMES`."""
+    checkouts: list[Path] = field(default_factory=list)
+    """Folders that hold a `.git`."""
+    git_folders: list[Path] = field(default_factory=list)
+    venvs: list[Path] = field(default_factory=list)
+    complete: bool = True
+
+    @property
+    def mounts(self) -> int:
+        return len(self.secrets) + len(self.code) + len(self.git_folders)
 
 
 class _Listing(NamedTuple):
     stamp: tuple[int, int] | None
     size: int
     folders: list[str]
-    secrets: list[str]
-    links: list[str]
+    key_folders: list[str]
+    found: list[tuple[str, Path]]
+    """Each with the field of `Findings` that it belongs in."""
 
 
 class Survey:
@@ -39,14 +53,14 @@ class Survey:
     def __init__(self) -> None:
         self._known: dict[str, _Listing] = {}
 
-    def search(self, roots: Iterable[Path], keys: KeyFiles, skipped: Iterable[Path] = ()) -> Findings:
+    def search(
+        self, roots: Iterable[Path], keys: KeyFiles, skipped: Iterable[Path], *, enters_key_folders: bool = False
+    ) -> Findings:
         """Shallow folders come first, since keys mostly lie there. No link is followed."""
         waiting, skip = deque(map(str, roots)), {"/proc", "/sys", "/dev", *map(str, skipped)}
         seen: dict[str, _Listing] = {}
-        secrets: list[str] = []
-        links: list[str] = []
-        room = MAX_NAMES
-        while waiting and room >= 0 and len(secrets) <= MAX_SECRETS:
+        findings, room = Findings(), MAX_NAMES
+        while waiting and room >= 0 and findings.mounts <= MAX_MOUNTS:
             if (folder := waiting.popleft()) in seen or folder in skip:
                 continue
             try:
@@ -54,17 +68,19 @@ class Survey:
             except (FileNotFoundError, NotADirectoryError):
                 continue
             except PermissionError:  # a command could open it up again, so what cannot be checked is hidden
-                secrets.append(folder)
+                findings.secrets.append(Path(folder))
                 continue
             except OSError:
                 room = -1
                 break
             room -= listing.size
-            waiting += listing.folders
-            secrets += listing.secrets
-            links += listing.links
+            waiting += listing.folders + listing.key_folders if enters_key_folders else listing.folders
+            for kind, path in listing.found:
+                getattr(findings, kind).append(path)
         self._known = seen
-        return Findings([*map(Path, secrets[:MAX_SECRETS])], links, room >= 0 and len(secrets) <= MAX_SECRETS)
+        findings.complete = room >= 0 and findings.mounts <= MAX_MOUNTS
+        del findings.secrets[MAX_MOUNTS:]
+        return findings
 
     def _list(self, folder: str, keys: KeyFiles, room: int) -> _Listing:
         status = os.lstat(f"{folder}/.")  # this fails for a folder that can be listed but not entered
@@ -72,15 +88,26 @@ class Survey:
         if (known := self._known.get(folder)) and known.stamp == stamp:
             return known
         is_settled = time.time_ns() - status.st_ctime_ns > _SETTLED_NS
-        size, folders, secrets, links = 0, [], [], []
+        names: set[str] = set()
+        folders: list[str] = []
+        key_folders: list[str] = []
+        found = []
         with os.scandir(folder) as entries:
-            for size, entry in enumerate(entries, 1):
-                if size > room:
+            for entry in entries:
+                names.add(entry.name)
+                if len(names) > room:
                     break
                 if entry.is_symlink():
-                    links.append(entry.path)
-                if keys.is_key(folder, entry.name):
-                    secrets.append(entry.path)
-                elif entry.is_dir(follow_symlinks=False):
-                    folders.append(entry.path)
-        return _Listing(stamp if is_settled and size <= room else None, size, folders, secrets, links)
+                    found.append(("links", Path(entry.path)))
+                if is_key := keys.is_key(folder, entry.name):
+                    found.append(("secrets", Path(entry.path)))
+                if entry.is_dir(follow_symlinks=False):
+                    (key_folders if is_key else folders).append(entry.path)
+        here = Path(folder)
+        found += [("code", here / name) for name in names & CODE_NAMES if not is_in_package(here)]
+        found += [(kind, here) for kind, name in (("checkouts", ".git"), ("venvs", "pyvenv.cfg")) if name in names]
+        if here.name == ".git" or is_git_folder(names):
+            found.append(("git_folders", here))
+            if ".git" in here.parts:
+                folders = [one for one in folders if one != f"{folder}/objects"]
+        return _Listing(stamp if is_settled and len(names) <= room else None, len(names), folders, key_folders, found)

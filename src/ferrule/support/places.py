@@ -6,21 +6,37 @@ import os
 import re
 import unicodedata
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
-from ferrule.support.home import PROJECT_FOLDER, home
+from ferrule.support.home import PROJECT_FOLDER, expand_user, home, is_trusted
 
 SECRET_NAME = re.compile(
     r"\.env(?!\.(?:example|sample|template|dist)$)(?:[.-].*)?|.*\.env|\.envrc|.*\.(?:pem|key|p12|pfx|jks|keystore|kdbx)"
     r"|id_(?:rsa|dsa|ecdsa|ed25519)(?!.*\.pub$).*|[._]netrc|\.(?:pgpass|npmrc|pypirc|git-credentials)"
     r"|\.(?:ssh|aws|gnupg|kube|azure|docker)|credentials(?:\.json)?|secrets?\.(?:json|ya?ml|toml)"
-    r"|\.?mcp\.json|(?:model|tool|prompt)_settings\.yaml",
+    r"|\.?mcp\.json|(?:model|tool)_settings\.yaml",
     re.IGNORECASE,
 )
 """Matches the whole name of a file, or of a folder that is secret with all that it holds."""
 
-CODE_IN_WORKSPACE = (PROJECT_FOLDER, ".omicos", "agents", "skills", ".git/hooks", ".git/config")
 CHATCHAT_FILES = ("tool_settings.yaml", "model_settings.yaml", "prompt_settings.yaml")
+CODE_FOLDERS = (PROJECT_FOLDER, ".omicos")
+CODE_NAMES = frozenset((*CODE_FOLDERS, ".jarvis", ".envrc", ".mcp.json", "mcp.json"))
+"""These run as code in any folder, as does a `.git`."""
+CODE_AT_TOP = (
+    *(".envrc", ".mcp.json", *CHATCHAT_FILES, ".husky", ".pre-commit-config.yaml"),
+    *("lefthook.yml", "lefthook.yaml", ".lefthook.yml", "lefthook-local.yml", ".lefthook", ".lefthook-local"),
+    *(".vscode/tasks.json", ".vscode/settings.json", ".cursor/hooks.json", ".gemini/settings.json"),
+    *(".claude/settings.json", ".claude/settings.local.json", ".claude/hooks", ".codex/config.toml"),
+)
+"""What hook managers, editors and other agents run by themselves, at the top of a workspace or a checkout."""
+_CODE_IN_HOME = (
+    *(".profile", ".bashrc", ".bash_profile", ".bash_login", ".bash_aliases", ".zshrc", ".zshenv", ".zprofile"),
+    *(".gitconfig", ".config/git", ".config/fish", ".config/autostart", ".config/systemd", "Library/LaunchAgents"),
+)
+_AGENT_FILES = {"agents": "*.[mM][dD]", "skills": "*/[sS][kK][iI][lL][lL].[mM][dD]"}
+_OPENAPI = re.compile(rb"""\b(openapi|swagger)["']?\s*:\s*["']?\d""")
 _DATABASE = ("sessions.db", "sessions.db-wal", "sessions.db-shm", "sessions.db-journal")
 PRIVATE_IN_HOME = ("config.yaml", "config.yml", "mcp.json", "tokens", "chat-history", "memory", *_DATABASE)
 _SECRET_IN = {PROJECT_FOLDER: PRIVATE_IN_HOME, ".jarvis": ("config.yaml", "mcp")}
@@ -31,9 +47,10 @@ _PACKAGE_FOLDERS = {"site-packages", "dist-packages", "node_modules"}
 class KeyFiles:
     """The one list of key files. Make one for each look at a workspace, and ask it about any number of paths."""
 
-    def __init__(self, workspace: Path) -> None:
+    def __init__(self, workspace: Path, listed: Iterable[Path] = ()) -> None:
+        """Of the `listed` paths, which ferrule loads, the settings files count too."""
         self._workspace = str(real(".", workspace.absolute()))
-        self.paths = secret_paths(Path(self._workspace))
+        self.paths = _secret_paths(Path(self._workspace), listed)
         self._named = {folded(str(path)) for path in self.paths}
         self._names = {_folded_name(path.name) for path in self.paths}.union(*_SECRET_IN.values())
         # The folders above the workspace say nothing about one file in it.
@@ -65,8 +82,12 @@ class KeyFiles:
 def _is_harmless(path: Path) -> bool:
     """Installed packages need their `cacert.pem` and `credentials/`, and `.env` may be a virtual environment."""
     if path.name == "cacert.pem" or (path.name == "credentials" and os.path.isdir(path)):  # noqa: PTH112
-        return not _PACKAGE_FOLDERS.isdisjoint(path.parts)
+        return is_in_package(path)
     return path.name == ".env" and os.path.lexists(path / "pyvenv.cfg")
+
+
+def is_in_package(path: Path) -> bool:
+    return not _PACKAGE_FOLDERS.isdisjoint(path.parts)
 
 
 def folded(path: str) -> str:
@@ -89,14 +110,60 @@ def is_within(path: Path, folder: Path) -> bool:
     return Path(os.path.normcase(path)).is_relative_to(os.path.normcase(folder))
 
 
-def code_paths(workspace: Path, listed: Iterable[Path] = ()) -> list[Path]:
-    """Real paths, existing or not, whose content would later run or steer ferrule outside the sandbox."""
-    names = map(Path, (*CODE_IN_WORKSPACE, *CHATCHAT_FILES))
-    return list(dict.fromkeys(real(path, workspace) for path in (*names, home(), *listed)))
+def holds_home(folder: Path) -> bool:
+    """Whether this real path is the user's home folder, or above it."""
+    return is_within(real("~", folder), folder)
 
 
-def secret_paths(workspace: Path) -> list[Path]:
+def code_in_home() -> list[Path]:
+    """What runs when the user logs in or opens a terminal. It is often a link into a checkout."""
+    return [expand_user(f"~/{name}").absolute() for name in _CODE_IN_HOME]
+
+
+def listed_code(workspace: Path, code: Iterable[Path], skills: Iterable[Path]) -> list[Path]:
+    """The paths that the settings name. Of the workspace's `skills/`, only the `agent_files` are code."""
+    folders = (workspace / expand_user(path) for path in skills)
+    return [*(workspace / expand_user(path) for path in code), *(one for one in folders if one != workspace / "skills")]
+
+
+def agent_folders(workspace: Path) -> list[Path]:
+    """`agents/` and `skills/`. Many projects have a Python package of that name, which counts only with trust."""
+    folders = (workspace / name for name in _AGENT_FILES)
+    return [folder for folder in folders if not _matches(folder, "*.py") or is_trusted(workspace)]
+
+
+def agent_files(workspace: Path) -> list[Path]:
+    """The agents and skills in the `agent_folders`. All else in those is ordinary."""
+    paths = []
+    for folder in agent_folders(workspace):
+        found = [path for path in _matches(folder, _AGENT_FILES[folder.name]) if path.stem.lower() != "readme"]
+        paths += [folder] if os.path.islink(folder) else found  # noqa: PTH114 (this one does not raise)
+    return paths
+
+
+def agent_code(workspace: Path) -> list[Path]:
+    """The `agent_files`, with the whole folder of each skill, since it brings scripts."""
+    return [path.parent if path.parent.parent == workspace / "skills" else path for path in agent_files(workspace)]
+
+
+def _matches(folder: Path, pattern: str) -> list[Path]:
+    with suppress(OSError):
+        return list(folder.glob(pattern))
+    return []
+
+
+def _secret_paths(workspace: Path, listed: Iterable[Path]) -> list[Path]:
     """Real paths, existing or not, that hold keys or conversations although `SECRET_NAME` may not say so."""
     roots = (home(), workspace / PROJECT_FOLDER)
     paths = [root / name for root in roots for name in PRIVATE_IN_HOME]
+    paths += [path for path in listed if _is_settings(workspace / expand_user(path))]
     return list(dict.fromkeys(real(path, workspace) for path in (*paths, *map(Path, (".env", *CHATCHAT_FILES)))))
+
+
+def _is_settings(path: Path) -> bool:
+    """An OpenAPI document is loaded too, but holds no keys."""
+    with suppress(OSError):
+        if path.suffix.lower() in (".yaml", ".yml", ".json") and path.is_file():
+            with path.open("rb") as file:
+                return not _OPENAPI.search(file.read(4096))
+    return False

@@ -3,20 +3,23 @@
 from __future__ import annotations
 
 import os
+import re
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
 from ferrule.builtins import Surroundings
 from ferrule.errors import ToolError
-from ferrule.support import places
-from ferrule.support.home import PROJECT_FOLDER
+from ferrule.support import places, repositories
+from ferrule.support.home import PROJECT_FOLDER, home
 from ferrule.support.text import printable
 from ferrule.tools.concern import Concern
 
 MAX_PATH_CHARS = 4096
 # All of `.git`: besides hooks and config, a `.git` file, `commondir` and `modules` can each name another config.
-_CODE_FOLDERS = {".git", PROJECT_FOLDER, ".omicos", ".jarvis"}
+_CODE_FOLDERS = {".git", *places.CODE_NAMES}
+_AGENT_FILE = {"agents": r"(?!readme\.md/)[^/]+\.md/", "skills": r"[^/]+/skill\.md/"}
+_HIDDEN_IN_HOME = ("~/Library", "~/AppData")
 
 
 class Guard:
@@ -41,6 +44,8 @@ class Guard:
         name = printable(str(path))
         if writing and (self._is_code(path) or self._is_code(spelled)):
             return Concern(f"{name} can later run as code, or steer an agent, outside the sandbox", every_time=True)
+        if writing and self._holds_home and places.is_within(path, self.workspace):
+            return Concern(f"{name} is among your own files, since the workspace is or contains your home folder")
         if self.is_secret(path) or self.is_secret(spelled):
             return Concern(f"{name} may hold keys or other secrets")
         if not (places.is_within(path, self.workspace) if writing else self.is_readable(path)):
@@ -51,16 +56,34 @@ class Guard:
         return any(places.is_within(path, folder) for folder in self._readable)
 
     def is_secret(self, path: Path) -> bool:
-        return self._keys.covers(str(path))
+        return self._keys.covers(str(path)) or (self._holds_home and self._is_hidden(path))
 
     def shown(self, path: Path) -> str:
         return printable(
             path.relative_to(self.workspace).as_posix() if path.is_relative_to(self.workspace) else str(path)
         )
 
+    def _is_hidden(self, path: Path) -> bool:
+        """In the home folder, programs keep their tokens in hidden files of any name."""
+        if not places.is_within(path, self.workspace) or any(places.is_within(path, at) for at in self._readable[1:]):
+            return False
+        whole = _folded(path)
+        return any(part.startswith(".") for part in self._own_parts(whole)) or whole.startswith(self._hidden)
+
     def _is_code(self, path: Path) -> bool:
         whole = _folded(path)
-        return whole.startswith(self._code) or not _CODE_FOLDERS.isdisjoint(self._own_parts(whole))
+        if whole.startswith(self._code) or not _CODE_FOLDERS.isdisjoint(self._own_parts(whole)):
+            return True
+        for folder in places.agent_folders(self.workspace):
+            if re.fullmatch(re.escape(_folded(folder)) + _AGENT_FILE[folder.name], whole):
+                return True
+        for folder in path.parents:
+            with suppress(OSError):
+                if os.path.lexists(folder / "HEAD") and repositories.is_git_folder(os.listdir(folder)):  # noqa: PTH208
+                    return True
+            if os.path.lexists(folder / ".git") and whole.startswith(self._with_links(_code_at(folder))):
+                return True
+        return False
 
     def _own_parts(self, folded: str) -> list[str]:
         """The folders above the workspace say nothing about one file in it."""
@@ -72,16 +95,38 @@ class Guard:
 
     @cached_property
     def _keys(self) -> places.KeyFiles:
-        return places.KeyFiles(self.workspace)
+        return places.KeyFiles(self.workspace, self._surroundings.code_paths)
+
+    @cached_property
+    def _holds_home(self) -> bool:
+        return places.holds_home(self.workspace)
+
+    @cached_property
+    def _hidden(self) -> tuple[str, ...]:
+        return tuple(_folded(places.real(name, self.workspace)) for name in _HIDDEN_IN_HOME)
 
     @cached_property
     def _code(self) -> tuple[str, ...]:
-        listed = (*self._surroundings.code_paths, *self._surroundings.skill_folders)
-        paths = places.code_paths(self.workspace, listed)
-        for folder in (*paths, self.workspace / PROJECT_FOLDER / "tools"):  # a hook is often a link into the project
+        workspace, surroundings = self.workspace, self._surroundings
+        paths = places.listed_code(workspace, surroundings.code_paths, surroundings.skill_folders)
+        paths += [workspace / name for name in (*places.CODE_FOLDERS, f"{PROJECT_FOLDER}/tools")]
+        paths += [home(), *places.code_in_home(), *places.agent_code(workspace), *_code_at(workspace)]
+        return self._with_links(paths)
+
+    def _with_links(self, named: list[Path]) -> tuple[str, ...]:
+        """A hook is often a link into the project."""
+        paths = [places.real(path, self.workspace) for path in named]
+        for folder in paths.copy():
             with suppress(OSError), os.scandir(folder) as entries:
                 paths += [places.real(entry.path, self.workspace) for entry in entries if entry.is_symlink()]
         return tuple(map(_folded, paths))
+
+
+def _code_at(top: Path) -> list[Path]:
+    paths = [top / name for name in places.CODE_AT_TOP]
+    if os.path.lexists(top / ".git"):
+        paths += [top / ".git/hooks", top / ".git/config", *repositories.run_by_git(top)]
+    return paths
 
 
 def _folded(path: Path) -> str:

@@ -19,6 +19,7 @@ from ferrule.builtins.files.guard import Guard
 from ferrule.builtins.options import refuse_settings
 from ferrule.errors import ToolError
 from ferrule.messages import File
+from ferrule.sandbox import background
 from ferrule.support.atomic import replace_file
 from ferrule.support.diffs import diff
 from ferrule.tools import Context, Tool, Toolset
@@ -222,15 +223,18 @@ class FileManager(Toolset):
 
     @contextmanager
     def _reach(self, context: Context, given: str, *, writing: bool = False) -> Iterator[tuple[Guard, Path]]:
-        guard, target = self._approvals.permit(context, given, writing=writing)
-        try:
-            yield guard, target
-        except FileNotFoundError:
-            raise ToolError(f"{guard.shown(target)} does not exist. Use list_files or find_files to look.") from None
-        except OSError as error:
-            raise ToolError(
-                f"Cannot {'write' if writing else 'read'} {guard.shown(target)}: {error.strerror}."
-            ) from None
+        with background.paused(context.workspace, writing=writing):
+            guard, target = self._approvals.permit(context, given, writing=writing)
+            try:
+                yield guard, target
+            except FileNotFoundError:
+                raise ToolError(
+                    f"{guard.shown(target)} does not exist. Use list_files or find_files to look."
+                ) from None
+            except OSError as error:
+                raise ToolError(
+                    f"Cannot {'write' if writing else 'read'} {guard.shown(target)}: {error.strerror}."
+                ) from None
 
     def _preview_write(self, arguments: Mapping[str, Any], context: Context) -> str:
         target = Guard(self._surroundings, context.workspace).resolve(arguments["path"])

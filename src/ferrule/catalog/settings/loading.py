@@ -59,11 +59,13 @@ def load_settings(workspace: Path | None = None) -> Settings:
     folders = agent_folders(roots, workspace, variables)
     guide = workspace / AGENTS_FILE
     untrusted += [guide] if os.path.lexists(guide) and not is_trusted(workspace) else []
+    shared = (workspace / "agents", workspace / "skills")  # these may be packages too, so places.py looks inside
     code_paths = [
         *(home(), workspace / PROJECT_FOLDER, *files, *jarvis.paths(), *chatchat_settings.paths(variables, workspace)),
         *(folder.path for folder in merged["tool_folders"]),
         *(Path(api.document) for api in merged["openapi"] if "://" not in api.document),
-        *(*model_folders, *folders.agents, *folders.skills, *folders.untrusted, guide),
+        *(folder for folder in (*folders.agents, *folders.skills, *folders.untrusted) if folder not in shared),
+        *(*model_folders, guide),
     ]
     return Settings(
         **merged,

@@ -15,10 +15,11 @@ from typing import Any
 from .family import Family
 from .names import StandIns, Watch
 
-INTERRUPT, PAUSE, RESUME = b"i", b"p", b"r"
+INTERRUPT, PAUSE, RESUME, CHECK = b"i", b"p", b"r", b"c"
 POLL_SECONDS = 0.02
 IDLE_SECONDS = 0.5
 KILL_SECONDS = 5
+_NS_GET_USERNS = 0xB701
 
 
 def run(control: int, parent: int) -> None:
@@ -50,6 +51,8 @@ class _Guard:
         self._watched = job["watched"] + job["held"]
         self._watch = Watch(self._watched)
         self._is_paused = False
+        if job["loopback"] is not None and _join(job["loopback"]):  # otherwise it keeps a network of its own
+            job["command"].insert(job["command"].index("--unshare-all") + 1, "--share-net")
         self._family = Family(job["command"], job["variables"], job["wrappers"])
         for descriptor in job["passed"]:
             os.close(descriptor)
@@ -92,10 +95,25 @@ class _Guard:
             self._is_paused = True
             self._family.signal(signal.SIGSTOP)
             _answer(self._control, {"notes": self._watch.undo()})
+            self._watch = Watch([])
+        elif order == CHECK:
+            _answer(self._control, {"notes": self._watch.undo()})
         elif order == RESUME:
             self._is_paused, self._watch = False, Watch(self._watched)  # what changed meanwhile was the user's doing
             self._family.signal(signal.SIGCONT)
         return bool(order)
+
+
+def _join(network: int) -> bool:
+    """Move into a private network, by way of the user namespace that owns it."""
+    import ctypes
+
+    libc = ctypes.CDLL(None)
+    owner: int = libc.ioctl(network, _NS_GET_USERNS)
+    has_joined = owner >= 0 and libc.setns(owner, 0) == 0 and libc.setns(network, 0) == 0
+    for descriptor in {network, owner} - {-1}:
+        os.close(descriptor)
+    return has_joined
 
 
 def _answer(control: int, report: dict[str, Any]) -> None:

@@ -68,26 +68,28 @@ class Watch:
         notes = []
         for path, target in self._before.items():
             try:
+                if link := _link_above(path):  # it is new, and what it leads to may not be the workspace's
+                    notes += set_aside(link)
+                    continue
                 _open_up(os.path.dirname(path), os.X_OK)
                 if target is None and os.path.basename(path) == ".git" and _is(stat.S_IFDIR, path):
-                    notes += _disarm_repository(path)
+                    notes += disarm_repository(path)
                 elif target is None or _target(path) != target:
-                    notes += _set_aside(path) if os.path.lexists(path) else []
+                    notes += set_aside(path) if os.path.lexists(path) else []
                     if target is not None:
                         _open_up(os.path.dirname(path), os.W_OK)
                         os.symlink(target, path)
                         notes.append(f"The link {path} is protected, so it was put back.")
             except OSError as error:
                 notes.append(f"{path} is protected, but a change to it could not be undone: {error.strerror}.")
-        self._before = {}
         return notes
 
 
-def _disarm_repository(git: str) -> list[str]:
+def disarm_repository(git: str) -> list[str]:
     """`git init` has to write a config, so a new repository is checked afterwards for what would run a program."""
     hooks, config = f"{git}/hooks", f"{git}/config"
     _open_up(git, os.X_OK)
-    suspects = [f"{git}/commondir", f"{git}/config.worktree"]
+    suspects = [f"{git}/config.worktree", *([] if _is_worktree(git) else [f"{git}/commondir"])]
     is_listable = _is(stat.S_IFDIR, hooks) and os.access(hooks, os.R_OK)
     if not (is_listable and all(name.endswith(".sample") for name in os.listdir(hooks))):
         suspects.append(hooks)
@@ -98,14 +100,29 @@ def _disarm_repository(git: str) -> list[str]:
     plain = [line for line in lines if _PLAIN_GIT_SETTING.fullmatch(line)]
     if plain != lines:
         suspects.append(config)
-    notes = [note for path in suspects if os.path.lexists(path) for note in _set_aside(path)]
+    notes = [note for path in suspects if os.path.lexists(path) for note in set_aside(path)]
     if plain and plain != lines:
         with open(config, "xb") as file:
             file.write(b"\n".join(plain))
     return notes
 
 
-def _set_aside(path: str) -> list[str]:
+def _is_worktree(git: str) -> bool:
+    """Whether it takes its settings from the repository that it lies in, as after `git worktree add`."""
+    pointer, repository = f"{git}/commondir", os.path.dirname(os.path.dirname(git))
+    if not (_is(stat.S_IFREG, pointer) and os.access(pointer, os.R_OK) and os.path.lexists(f"{repository}/HEAD")):
+        return False
+    with open(pointer, "rb") as file:
+        return file.read(8) == b"../..\n"
+
+
+def _link_above(path: str) -> str | None:
+    """The outermost link among the folders that lead to a path."""
+    folder = os.path.dirname(path)
+    return None if folder == path else _link_above(folder) or (folder if os.path.islink(folder) else None)
+
+
+def set_aside(path: str) -> list[str]:
     aside = f"{path}.blocked"
     while os.path.lexists(aside):
         aside = f"{path}.blocked-{os.urandom(3).hex()}"
@@ -119,7 +136,8 @@ def _open_up(folder: str, needed: int) -> None:
     if not os.access(folder, needed):
         _open_up(os.path.dirname(folder), os.X_OK)
         with suppress(OSError):
-            os.chmod(folder, os.stat(folder).st_mode | 0o700)
+            if _is(stat.S_IFDIR, folder):
+                os.chmod(folder, os.stat(folder).st_mode | 0o700)
 
 
 def _is(kind: int, path: str) -> bool:
