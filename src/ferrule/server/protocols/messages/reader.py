@@ -14,6 +14,7 @@ from ferrule.server.bodies import validated
 from ferrule.server.errors import invalid
 from ferrule.server.gateway.history import later_instructions
 from ferrule.server.gateway.turn import Subject, ToolChoice, Turn
+from ferrule.server.protocols.fields import CommonFields
 from ferrule.server.protocols.messages.blocks import Content
 from ferrule.server.protocols.messages.tools import Tools
 from ferrule.server.protocols.messages.writer import MessagesWriter
@@ -48,20 +49,15 @@ class OutputConfig(BaseModel):
     format: Format | None = None
 
 
-class Body(BaseModel, allow_inf_nan=False):
-    model: str
+class Body(CommonFields):
     messages: list[Sent] = Field(min_length=1, fail_fast=True)
     system: Any = None
-    stream: bool | None = None
     tools: list[Any] | None = None
     tool_choice: Choice | None = None
     thinking: Thinking | None = None
     output_config: OutputConfig | None = None
     output_format: Format | None = None
     max_tokens: int | None = Field(None, ge=1, lt=2**31)
-    temperature: float | None = Field(None, ge=0, le=2)
-    top_p: float | None = Field(None, ge=0, le=1)
-    top_k: int | None = Field(None, ge=0, lt=2**31)
     stop_sequences: list[str] | None = Field(None, max_length=64)
 
 
@@ -96,7 +92,7 @@ def read_request(value: Json) -> tuple[Turn, MessagesWriter]:
         settings=_settings(body),
         output=wanted.value if wanted else None,
         output_is_strict=bool(wanted),
-        extra=given(top_k=body.top_k),
+        extra=body.extra,
         left_out=tuple(tools.left_out),
         field_name=field_name,
     )
