@@ -117,6 +117,17 @@ async def test_thinking_comes_first_and_goes_back_to_the_model(ask, server):
     assert server.bodies[1]["messages"][1]["content"] == "Adding."
 
 
+async def test_a_model_that_cannot_think_is_asked_without_it(ask, server):
+    server.replies += [refuses(400, '"m" does not support thinking'), says("Hello.")]
+
+    reply = await ask(thinking={"type": "enabled", "budget_tokens": 32000})
+
+    assert (reply.content[0].text, [body.get("reasoning_effort") for body in server.bodies]) == (
+        "Hello.",
+        ["high", None],
+    )
+
+
 async def test_a_plain_program_finds_the_text_in_the_first_block(ask, server):
     server.replies.append(Reply([delta(reasoning_content="Hm."), delta("stop", content="Hello."), DONE]))
 
@@ -219,6 +230,19 @@ async def test_a_silent_stream_pings_and_a_late_failure_is_its_last_event(serve,
 
     events = [line.removeprefix("event: ") for line in reply.text.splitlines() if line.startswith("event: ")]
     assert (events[:2], events[-1]) == (["message_start", "ping"], "error")
+
+
+@pytest.mark.parametrize(("tools", "blocks"), [([], ["text"]), ([ADD], ["thinking", "text"])])
+async def test_a_program_that_waits_for_events_gets_some_while_the_model_is_silent(serve, monkeypatch, tools, blocks):
+    monkeypatch.setattr(answering, "SECONDS_BEFORE_PINGS", 0.01)
+    served = await serve(Agent(Slow(0.2, "So.")))
+
+    async with client_of(served) as client, client.messages.stream(**ASKING | {"model": "slow"}, tools=tools) as stream:
+        deltas = [one async for one in stream if one.type == "content_block_delta"]
+        reply = await stream.get_final_message()
+
+    assert len(deltas) > 1
+    assert (kinds(reply), reply.content[-1].text) == (blocks, "So.")
 
 
 async def test_an_agent_answers_with_its_own_tools(serve):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from contextlib import aclosing
 from dataclasses import replace
@@ -17,6 +18,8 @@ from ferrule.server.errors import HttpError
 from ferrule.server.gateway.judging import Verdict, allowed_tools, demand_of, judge
 from ferrule.server.gateway.outbox import Outbox
 from ferrule.server.gateway.turn import ToolChoice, Turn
+
+_ABOUT_REASONING = re.compile(r"reasoning|\bthink|effort", re.IGNORECASE)
 
 
 class Answer(NamedTuple):
@@ -101,7 +104,13 @@ async def _reply(model: Model, request: Request, turn: Turn, outbox: Outbox) -> 
                 outbox.show(reply.take(part))
     except (ConfigError, ModelError) as error:
         is_refusal = not isinstance(error, ModelError) or (error.kind in ("request", "no_tools") and error.status)
-        if reply.has_begun or not (is_refusal and demand_of(turn) and request.settings.tool_choice):
+        if reply.has_begun or not is_refusal:
+            raise
+        has_callers_effort = "reasoning_effort" in turn.settings and request.settings.reasoning_effort
+        if has_callers_effort and _ABOUT_REASONING.search(str(error)):  # coding clients ask every model to reason
+            plain = replace(request, settings=replace(request.settings, reasoning_effort=None))
+            return await _reply(model, plain, turn, outbox)
+        if not (demand_of(turn) and request.settings.tool_choice):
             raise
         asking = replace(
             request,

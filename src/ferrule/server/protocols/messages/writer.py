@@ -48,7 +48,9 @@ class MessagesWriter:
         return _event("message_start", message=_message(model, [], None, NO_USAGE))
 
     def ping(self) -> bytes:
-        return _event("ping")
+        """The SDKs hide a ping from a program that waits for events, so it comes with an empty piece of a block."""
+        kind = self._open or ("thinking" if self._shows_thinking or self._tools else "text")
+        return _event("ping") + self._piece(kind, "")
 
     def news(self, text: str, reasoning: str) -> bytes:
         events = self._more("thinking", reasoning if self._shows_thinking else "")
@@ -89,8 +91,9 @@ class MessagesWriter:
         return dumps(text.decode() if takes_any_object else {UNREADABLE: text.decode()})
 
     def _more(self, kind: str, text: str) -> bytes:
-        if not text:
-            return b""
+        return self._piece(kind, text) if text else b""
+
+    def _piece(self, kind: str, text: str) -> bytes:
         start = b""
         if self._open != kind:
             start = self._start({"type": kind, kind: ""} | ({"signature": ""} if kind == "thinking" else {}))
