@@ -50,6 +50,7 @@ def test_loose_schemas_are_normalised(loose, strict):
         ({"name": "f", "parameters": {}}, "put the arguments inside"),
         ({"properties": {"a": 5}}, "parameters.properties.a"),
         ({"properties": ["a"]}, "parameters.properties"),
+        ({"properties": 5, "required": ["a"], "additionalProperties": False}, "parameters.properties"),
         ({"properties": {"a": {"minimum": "low"}}}, "parameters.properties.a.minimum"),
         ({"properties": {"a": {"minimum": 3, "maximum": 1}}}, "parameters.properties.a: minimum"),
         ({"properties": {"a": {"type": "integer", "enum": ["x"]}}}, "parameters.properties.a.enum"),

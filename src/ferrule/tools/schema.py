@@ -157,7 +157,7 @@ def _refuse_contradictions(schema: Schema, place: str) -> None:
     if isinstance(ref := schema.get("$ref"), str) and not ref.startswith("#"):
         raise SchemaError(f"{place}.$ref: {ref!r} is never fetched. Copy that schema into $defs.")
     closed = schema.get("additionalProperties") is False and "patternProperties" not in schema
-    if closed and isinstance(schema.get("required"), list):
+    if closed and isinstance(schema.get("required"), list) and isinstance(schema.get("properties", {}), Mapping):
         for name in schema["required"]:
             if isinstance(name, str) and name not in schema.get("properties", ()):
                 raise SchemaError(f"{place}.required: {name!r} is not among the properties. Add it there.")
