@@ -207,6 +207,16 @@ async def test_tool_choice_is_passed_on(ask, server, choice, offered, forced):
     assert tool_names(server.bodies[0]) == offered and forced in json.dumps(server.bodies[0]["tool_choice"])
 
 
+async def test_allowing_a_tool_does_not_allow_its_namesake_in_a_namespace(ask, server):
+    server.replies += [says("Hello.")]
+
+    await ask(
+        tools=[READ, namespace("a", READ)], tool_choice={"type": "allowed_tools", "mode": "auto", "tools": [READ]}
+    )
+
+    assert tool_names(server.bodies[0]) == ["read"]
+
+
 async def test_a_hopeless_call_is_handed_on_as_it_was_written(ask, server):
     server.replies += [natively(("nothing", '{"a": 1}'))] * 4
 
@@ -313,6 +323,16 @@ async def test_a_late_failure_is_raised_by_the_sdk_and_has_a_code_that_codex_doe
     with pytest.raises(openai.APIError, match="Down"):
         async with client_of(served).responses.stream(**request) as stream:
             await stream.until_done()
+
+
+@pytest.mark.parametrize(("sender", "status"), [("codex_exec/0.177.3", 400), ("OpenAI/Python", 502)])
+async def test_codex_is_refused_with_the_one_status_that_it_does_not_retry(serve, sender, status):
+    served = await serve(Agent(ScriptedModel([ModelError("Down.", "outage")])))
+    body = {"model": "ferrule", "input": "Hi.", "stream": True}
+
+    reply = await served.client.post("/v1/responses", json=body, headers={"user-agent": sender})
+
+    assert (reply.status_code, reply.json()["error"]["code"]) == (status, "provider_outage")
 
 
 async def test_a_strict_tool_never_gets_an_invalid_call(ask, server):

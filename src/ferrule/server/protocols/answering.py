@@ -81,7 +81,10 @@ class _Answer(Response):
                     whole = self._writer.whole(work.result())
                     await Response(whole, media_type="application/json")(scope, receive, send)
         except FerruleError as error:
-            await _refusal(error, self._error_body)(scope, receive, send)
+            refusal = _refusal(error, self._error_body)
+            if "x-should-retry" in refusal.headers and "codex" in Request(scope).headers.get("user-agent", "").lower():
+                refusal.status_code = 400  # Codex ignores the header, and asks up to 30 times after another status
+            await refusal(scope, receive, send)
         finally:
             leaving.cancel()
             if not work.done():

@@ -10,10 +10,23 @@ from collections.abc import Iterable
 from hashlib import sha256
 from typing import NamedTuple
 
-from ferrule.models.encoding import Json, dumps
+from ferrule.models.encoding import Json, dumps, loads_exactly
+from ferrule.server.errors import invalid
 from ferrule.server.gateway.recent import Recent
 
 ROOM = 64 * 1024 * 1024
+
+
+def packed(item: Json) -> bytes:
+    return memoryview(dumps(item)).tobytes()  # orjson's own bytes take kilobytes more than their length
+
+
+def unpacked(item: bytes) -> Json:
+    try:
+        read: Json = loads_exactly(item)
+    except RecursionError:
+        raise invalid("input", "an earlier item is nested too deeply. Send the items themselves.") from None
+    return read
 
 
 class _Link(NamedTuple):
@@ -27,7 +40,7 @@ class Kept:
         self._links: Recent[str | bytes, _Link] = Recent(ROOM)
 
     def keep(self, id: str, asked: Iterable[bytes], output: list[Json]) -> None:
-        last, said = b"", {item["id"]: dumps(item) for item in output}
+        last, said = b"", {item["id"]: packed(item) for item in output}
         for item in (*asked, *said.values()):
             link, last = _Link(last, item), sha256(last + item).digest()
             if not self._links.get(last):

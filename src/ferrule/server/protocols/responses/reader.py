@@ -8,14 +8,14 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, BeforeValidator, Field
 
 from ferrule.messages import UserMessage
-from ferrule.models.encoding import Json, dumps, given, loads_exactly
+from ferrule.models.encoding import Json, given
 from ferrule.server.bodies import validated
 from ferrule.server.errors import HttpError, invalid
 from ferrule.server.gateway.turn import Subject, Turn
 from ferrule.server.guard import MAX_BODY_BYTES
 from ferrule.server.protocols.fields import CommonFields
 from ferrule.server.protocols.responses.items import Items
-from ferrule.server.protocols.responses.kept import Kept
+from ferrule.server.protocols.responses.kept import Kept, packed, unpacked
 from ferrule.server.protocols.responses.tools import Tools
 from ferrule.server.protocols.responses.writer import ResponsesWriter
 
@@ -70,7 +70,7 @@ def read_request(kept: Kept, value: Json) -> tuple[Turn, ResponsesWriter]:
     for item, path in _conversation(body, kept):
         items.read(item, path)
         if body.store is not False:
-            asked.append(dumps(item))
+            asked.append(packed(item))
     turn = _turn(body, items, tools)
 
     def keep(id: str, output: list[Json]) -> None:
@@ -86,7 +86,7 @@ def _conversation(body: Body, kept: Kept) -> Iterator[tuple[Json, str]]:
         if (earlier := kept.conversation(id)) is None:
             message = f"Previous response with id {id[:80]!r} not found. {_WHY_GONE}"
             raise HttpError(400, message, "previous_response_not_found", param="previous_response_id")
-        yield from ((loads_exactly(one), "previous_response_id") for one in earlier)
+        yield from ((unpacked(one), "previous_response_id") for one in earlier)
     room = MAX_BODY_BYTES
     for index, item in enumerate(body.input):
         path, kind = f"input[{index}]", item.get("type")
@@ -99,7 +99,7 @@ def _conversation(body: Body, kept: Kept) -> Iterator[tuple[Json, str]]:
                 )
             if (room := room - len(found)) < 0:
                 raise invalid("input", f"the items that it refers to take over {MAX_BODY_BYTES >> 20} MiB. Send fewer.")
-            item = loads_exactly(found)
+            item = unpacked(found)
         yield item, path
 
 

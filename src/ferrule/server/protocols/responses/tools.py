@@ -70,33 +70,32 @@ class Tools:
         return list(found)
 
     def choose(self, choice: Any) -> ToolChoice:
+        flat = {short: name for name, short in self._short_names().items()}
         match choice:
             case None | "auto" | "none" | "required":
                 return ToolChoice(choice or "auto")
             case {"type": "allowed_tools", "mode": "auto" | "required" as mode, "tools": list(allowed)}:
-                names = {self._named(one) for one in allowed}
+                names = {flat.get(name, name) for name in map(_named, allowed)}
                 self.offered = {
                     name: one
                     for name, one in self.offered.items()
-                    if name in names or one.spec.name in names or (one.namespace and one.namespace.name in names)
+                    if name in names or (one.namespace and one.namespace.name in names)
                 }
                 return ToolChoice(mode)
-        if not (name := self._named(choice)):
+        if not (name := _named(choice)):
             raise invalid("tool_choice", 'give auto, none, required or {"type": "function", "name": ...}.')
-        alike = [flat for flat, one in self.offered.items() if one.spec.name == name]
-        return ToolChoice("required", alike[0] if len(alike) == 1 else name)
+        return ToolChoice("required", flat.get(name, name))
 
     def declared(self) -> list[DeclaredTool]:
         if len(self.offered) > MOST_TOOLS:
             raise invalid("tools", f"there are over {MOST_TOOLS:,}. Send fewer.")
-        uses = Counter(one.spec.name for one in self.offered.values())
-        tools, introduced = [], set()
+        tools, introduced, short = [], set(), self._short_names()
         for name, (spec, namespace, _) in self.offered.items():
             description = spec.description or ""
             if namespace and namespace.description and namespace.name not in introduced:
                 introduced.add(namespace.name)
                 description = f"{description}\n\nAbout {namespace.name}: {namespace.description}".lstrip()
-            aliases = (spec.name,) if namespace and uses[spec.name] == 1 else ()
+            aliases = (short[name],) if name in short else ()
             if spec.type == "custom":
                 if (grammar := spec.format) and grammar.definition:
                     description += (
@@ -138,13 +137,19 @@ class Tools:
                 tools += self._read(spec.tools, f"{at}.tools", spec)
         return tools
 
-    @staticmethod
-    def _named(choice: Any) -> str:
-        match choice:
-            case {"type": "function" | "custom", "name": str(name), "namespace": str(namespace)}:
-                return flat_name(namespace, name)
-            case {"type": "function" | "custom" | "namespace", "name": str(name)}:
-                return name
-            case {"type": "tool_search"}:
-                return SEARCH
-        return ""
+    def _short_names(self) -> dict[str, str]:
+        """Of the tools in namespaces, where the short name can mean no other."""
+        uses = Counter(one.spec.name for one in self.offered.values())
+        alone = {name: one.spec.name for name, one in self.offered.items() if uses[one.spec.name] == 1}
+        return {name: short for name, short in alone.items() if short not in self.offered}
+
+
+def _named(choice: Any) -> str:
+    match choice:
+        case {"type": "function" | "custom", "name": str(name), "namespace": str(namespace)}:
+            return flat_name(namespace, name)
+        case {"type": "function" | "custom" | "namespace", "name": str(name)}:
+            return name
+        case {"type": "tool_search"}:
+            return SEARCH
+    return ""
