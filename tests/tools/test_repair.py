@@ -167,6 +167,40 @@ def test_an_escape_or_a_leaked_token_is_no_part_of_a_name(name):
     assert (made.tool.name, made.problem) == ("save_note", None)
 
 
+@pytest.mark.parametrize(
+    ("written", "arguments"),
+    [
+        ({"file_path": "a", "old_string": "b"}, {"path": "a", "edits": [{"oldText": "b"}]}),
+        ({"path": "a", "oldText": "b", "all": True}, None),
+        ({"path": "a", "note": "b"}, None),
+        ({"oldText": "b"}, None),
+    ],
+)
+def test_the_fields_of_one_item_stand_for_a_missing_list(written, arguments):
+    item = EDIT | {"properties": {"oldText": "string", "note": "string"}}
+
+    made = fit({"path": "string", "edits": {"type": "array", "items": item}}, written, required=["path", "edits"])
+
+    assert (made.arguments, bool(made.problem)) == (arguments or written, arguments is None)
+
+
+@pytest.mark.parametrize(
+    ("name", "meant"),
+    [
+        ("get_goal", ["goals__get_goal"]),
+        ("functions.get_goal", ["goals__get_goal"]),
+        ("plans__get_goal", []),
+        ("close", ["goals__close", "agents__close"]),
+        ("agents.close", ["agents__close"]),
+    ],
+)
+def test_a_short_name_finds_every_tool_that_has_it(name, meant):
+    whole = ("goals__get_goal", "goals__close", "agents__close")
+    names = Names(Tool(one, "", {}, dict, aliases=[one.partition("__")[2]]) for one in whole)
+
+    assert [tool.name for tool in names.find(name)] == meant
+
+
 NAMES = st.sampled_from(["path", "Path", "file_path", "filePath", "cmd", "command", "a_b", "aB", "x", "params"])
 
 

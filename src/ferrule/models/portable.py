@@ -50,7 +50,10 @@ def real_names(tools: tuple[Tool, ...]) -> Mapping[str, str]:
 @lru_cache(maxsize=32)
 def under_both_names(tools: tuple[Tool, ...]) -> tuple[Tool, ...]:
     """For reading calls in text, where a model writes the name that it was sent."""
-    return (*tools, *(tool.renamed(sent) for tool in tools if (sent := portable_name(tool.name)) != tool.name))
+    twins = [tool.renamed(sent) for tool in tools if (sent := portable_name(tool.name)) != tool.name]
+    for twin in twins:
+        twin.aliases = ()  # or each would seem to stand for two tools
+    return (*tools, *twins)
 
 
 async def with_real_names(parts: AsyncGenerator[Part, None], names: Mapping[str, str]) -> AsyncGenerator[Part, None]:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 from ferrule.tools.definition import Tool
 from ferrule.tools.names import fold
@@ -16,6 +17,7 @@ _SYNONYMS = (
     ("new_text", "new_string", "new_str"),
 )
 _MEANINGS = {fold(name): fold(row[0]) for row in _SYNONYMS for name in row}
+_FREE_TEXT = ("input", "text", "content", "code", "source", "script", "command", "cmd", "query", "patch", "diff")
 
 
 def renamings(given: Collection[str], declared: Collection[str]) -> dict[str, str]:
@@ -29,11 +31,19 @@ def renamings(given: Collection[str], declared: Collection[str]) -> dict[str, st
     return {name: own[meaning] for name, meaning in unknown.items() if claims[meaning] == candidates[meaning] == 1}
 
 
+def aliases_among(tool: Tool, given: Collection[str]) -> Mapping[str, str]:
+    """The tool's own, and if it takes nothing but a bare text, a word for such a text or its name's last."""
+    if len(given) == 1 and list(tool.parameters["properties"]) == [tool.bare_parameter]:
+        words = (*_FREE_TEXT, *re.split(r"[\W_]+", tool.name)[-1:])
+        return dict.fromkeys(words, tool.bare_parameter or "") | tool.parameter_aliases
+    return tool.parameter_aliases
+
+
 def takes_all(tool: Tool, given: Collection[str]) -> bool:
     """Whether each name is one of the tool's arguments, as it stands or once it is renamed."""
     declared = tool.parameters["properties"]
-    renamed = renamings(given, declared)
-    return all(name in declared or name in renamed or name in tool.parameter_aliases for name in given)
+    renamed, aliases = renamings(given, declared), aliases_among(tool, given)
+    return all(name in declared or name in renamed or name in aliases for name in given)
 
 
 def _meaning(name: str) -> str:

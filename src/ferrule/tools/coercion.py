@@ -69,6 +69,8 @@ class Coercion:
 
     def _fit_object(self, value: Mapping[str, Any], options: list[Schema], path: Path) -> dict[str, Any]:
         options = [option for option in options if _has_its_tag(value, option)] or options
+        if not path and len(options) == 1:
+            value = self._with_item_gathered(value, options[0])
         fitted, renamed = {}, _renamed(value, options, nested=bool(path))
         for key, member in value.items():
             if key in renamed:
@@ -82,6 +84,23 @@ class Coercion:
             else:
                 fitted[key] = self.fit(member, schemas, (*path, key))
         return fitted
+
+    def _with_item_gathered(self, arguments: Mapping[str, Any], schema: Schema) -> Mapping[str, Any]:
+        """If one list is missing, and the undeclared arguments are just the fields of an item, they are that item."""
+        declared = schema.get("properties", {})
+        renamed = renamings(arguments, declared)
+        strays = {key: member for key, member in arguments.items() if key not in declared and key not in renamed}
+        missing = {*schema.get("required", ())} - {*arguments, *renamed.values()}
+        if not strays or len(missing) != 1 or "patternProperties" in schema:
+            return arguments
+        name = missing.pop()
+        items = self.readings([_item(array, 0) for array in _allowing("array", self.readings([declared.get(name)]))])
+        fields = items[0].get("properties", {}).keys()
+        own = renamings(strays, fields)
+        if len(items) > 1 or not {*items[0].get("required", ())} <= {own.get(key, key) for key in strays} <= fields:
+            return arguments
+        self.repairs.append(f"{name}: made its one item of {', '.join(strays)}")
+        return {key: member for key, member in arguments.items() if key not in strays} | {name: [strays]}
 
     def readings(self, schemas: list[Any]) -> list[Schema]:
         """The alternatives with references, `anyOf`, `oneOf` and `allOf` resolved."""

@@ -21,7 +21,10 @@ def fold(name: str) -> str:
 class Names:
     def __init__(self, tools: Iterable[Tool]) -> None:
         self.exact = {tool.name: tool for tool in tools}
-        self._aliases = {alias: tool for tool in reversed(self.exact.values()) for alias in tool.aliases}
+        self._aliases: dict[str, list[Tool]] = {}
+        for tool in self.exact.values():
+            for alias in set(tool.aliases):
+                self._aliases.setdefault(alias, []).append(tool)
 
     def find(self, name: str) -> list[Tool]:
         """The tools that fit best. More than one is as bad as none."""
@@ -30,14 +33,15 @@ class Names:
         # Markdown's escapes, and a channel token that leaked from Harmony's header, are no part of a name.
         name = name.partition("<|channel|>")[0].replace("\\_", "_").strip()
         if name in self._aliases and name not in self.exact:
-            return [self._aliases[name]]
+            return self._aliases[name]
         if len(name) > MAX_NAME_CHARS:
             return []
         for start in (0, *(namespace.end() for namespace in _NAMESPACE_END.finditer(name))):
             rest = name[start:]
             if found := [self.exact[rest]] if rest in self.exact else self._folded.get(fold(rest)):
                 return found
-        return []
+        # Any other namespace before an alias may be that of another server, whose tool has the same short name.
+        return self._aliases.get(name.removeprefix("functions."), [])
 
     def any_starts_with(self, text: str) -> bool:
         start = fold(text)
@@ -53,4 +57,4 @@ class Names:
 
     @cached_property
     def _sorted(self) -> list[str]:
-        return sorted(self._folded)
+        return sorted([*self._folded, *map(fold, self._aliases)])

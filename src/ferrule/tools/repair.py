@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from ferrule.limits import MAX_DEPTH
 from ferrule.messages import RawCall
-from ferrule.tools.argument_names import takes_all
+from ferrule.tools.argument_names import aliases_among, takes_all
 from ferrule.tools.coercion import Coercion
 from ferrule.tools.definition import Tool
 from ferrule.tools.faults import MAX_FAULTS, ArgumentError, show
@@ -148,8 +148,9 @@ def _unwrapped(arguments: Mapping[str, Any], tool: Tool, repairs: list[str]) -> 
 def _with_own_names(arguments: Mapping[str, Any], tool: Tool, repairs: list[str]) -> dict[str, Any]:
     """An alias beside the name that it stands for stays, to be refused: neither value may be dropped."""
     renamed: dict[str, Any] = {}
+    aliases = aliases_among(tool, arguments)
     for key, value in arguments.items():
-        if (own := tool.parameter_aliases.get(key)) and own not in arguments and own not in renamed:
+        if (own := aliases.get(key)) and own not in arguments and own not in renamed:
             repairs.append(f"read {key} as {own}")
             key = own
         renamed[key] = value

@@ -16,10 +16,13 @@ from ferrule.dialects.dialect import Found, Written
 from ferrule.dialects.source import Source
 from ferrule.dialects.syntax import Role
 from ferrule.tools import Tool
+from ferrule.tools.argument_names import takes_all
 from ferrule.tools.literals import CUT_OFF, Invalid, Raw, put
 
 NAMESPACE = r"(?:[|｜]{1,2} ?[A-Z]{2,8} ?[|｜]{1,2} ?|\w{1,20}[:|])?"
 """What may stand between `<` and a tag's name."""
+_BODY_BEGINS = re.compile(r"[ \t]*\r?\n|[\w*]", re.ASCII)  # and not the rest of a sentence about the tag
+_LABEL = re.compile(r"(\w+) ?[:=]")
 
 
 def attribute(key: str, group: str) -> str:
@@ -70,9 +73,27 @@ class Tags:
             closed = mark is not None and mark.role is not Role.WRAPPER
             return Found([Written(name, arguments, closed=closed)], position)
         if not text.startswith("<", position):
-            return None  # prose that mentions the tag
+            return None if arguments else self._read_bare(source, head)
         end = skip_unreadable(source, position + 1)
         return Found([Written(name, problem=CUT_OFF if end == len(text) else "an argument's tag is malformed")], end)
+
+    def _read_bare(self, source: Source, head: re.Match[str]) -> Found | None:
+        """The whole body is the value, for a tool that takes a bare text. None for prose that mentions the tag."""
+        name, text = head["name"].strip(), source.text
+        tools = source.names.find(name)
+        if not (len(tools) == 1 and tools[0].bare_parameter and _BODY_BEGINS.match(text, head.end())):
+            return None
+        for closer in self._call_end.finditer(text, head.end()):
+            after = source.skip_space(closer.end())
+            if closer[0] and (source.call_may_end_at(after) or self._call.match(text, after)):
+                break
+        else:
+            return Found([Written(name, problem=CUT_OFF)], len(text))
+        body = text[head.end() : closer.start()].lstrip(" \t")
+        label = _LABEL.match(body.lstrip())
+        if self._argument.search(body) or self._call.search(body) or (label and takes_all(tools[0], [label[1]])):
+            return Found([Written(name, problem="each argument needs a tag of its own")], closer.end())
+        return Found([Written(name, self.value(body, head), closed=after < len(text))], closer.end())
 
     def _value_span(
         self, source: Source, opener: re.Match[str], name: str, given: dict[str, Any]
