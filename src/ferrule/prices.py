@@ -44,6 +44,16 @@ def total(charges: Iterable[Charge]) -> float | None:
     return dollars
 
 
+def context_window(vendor: str, model: str) -> int | None:
+    """In tokens, where the price data has it."""
+    import genai_prices
+
+    try:
+        return genai_prices.calc_price(genai_prices.Usage(), model, provider_id=vendor).model.context_window
+    except (LookupError, ValueError):
+        return None
+
+
 def in_words(dollars: float | None) -> str:
     if dollars is None:
         return "unknown"

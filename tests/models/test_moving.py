@@ -234,3 +234,15 @@ async def test_with_tool_search_a_result_goes_by_the_name_of_its_call(server, pr
     sent = objects_in(server.bodies[-1])
     names = [name for one in sent if (name := one.get("tool_name") or one.get("functionResponse", {}).get("name"))]
     assert names == (["search_tools", "call_tool"] if protocol in ("ollama", "gemini") else [])
+
+
+@pytest.mark.parametrize("protocol", REPLIES)
+async def test_a_users_message_may_follow_another_or_a_result(server, protocol):
+    made = AssistantMessage(calls=(ToolCall("a", "add", {"a": 1, "b": 2}),))
+    history = [UserMessage("Context."), UserMessage("Go."), made, ToolResult("a", "add", True, "3")]
+    server.replies.append(REPLIES[protocol]("c2ln", "ok", []))
+
+    await agent_for(server, protocol).run("And?", session=Session([*history, UserMessage("Hurry.", automatic=True)]))
+
+    assert_is_sound(protocol, server.bodies[0])
+    assert re.findall("Context|Go|Hurry|And", json.dumps(server.bodies[0])) == ["Context", "Go", "Hurry", "And"]

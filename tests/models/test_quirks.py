@@ -23,9 +23,9 @@ from ferrule.models.chat import chat_body
 from ferrule.models.portable import portable_name
 from ferrule.models.providers import PROVIDERS
 from ferrule.models.remote import RemoteModel
-from tests.helpers import DONE, Reply, add, calls, delta, says
+from tests.helpers import DONE, Reply, add, calls, delta, refuses, says
 
-ODD = Tool("天气.look up", "Weather.", function=lambda city: f"Sun in {city}", parameters={"properties": {"city": {}}})
+ODD = Tool("天气.look up", "Weather.", {"properties": {"city": {}}}, lambda city: f"Sun in {city}", aliases=["sky"])
 SENT = portable_name(ODD.name)
 
 
@@ -110,6 +110,17 @@ async def test_only_claude_on_openrouter_gets_a_cache_mark(server, provider, nam
     assert ("cache_control" in await sent(server, model(server, provider, name, cache=cache))) == marked
 
 
+async def test_a_template_that_wants_turns_to_alternate_gets_them_so_from_then_on(server):
+    strict, history = model(server, "vllm"), [*step("a"), UserMessage("Be brief.", automatic=True)]
+    server.replies.append(refuses(500, "Jinja Exception: Conversation roles must alternate user/assistant/user/..."))
+
+    first, again = await sent(server, strict, history), await sent(server, strict, history)
+
+    assert [message["role"] for message in first["messages"]] == ["user", "assistant", "tool", "assistant", "user"]
+    assert first["messages"][-1]["content"] == "Be brief.\n\nAnd?"
+    assert first == again and len(server.bodies) == 3
+
+
 async def test_tool_choice_is_honoured_or_refused(server):
     named = await sent(server, model(server, "lmstudio"), tool_choice=ODD.name)
     none = await sent(server, model(server, "moonshot"), tool_choice="none")
@@ -127,6 +138,7 @@ WRITTEN = {
     "tagged": says(*TAGGED % SENT),
     "with a namespace": says(TAGGED % f"functions.{SENT}"),
     "under the real name": says(TAGGED % ODD.name),
+    "under an alias": says(json.dumps({"name": "sky", "arguments": {"city": "Oslo"}})),
     "bare JSON": says(json.dumps({"name": SENT, "arguments": {"city": "Oslo"}})),
     "as Python": says(*f'[{SENT}(city="Oslo")]'),
     "also as a call": Reply([delta(content=TAGGED % SENT), *calls(SENT, city="Oslo").pieces[:-1], DONE]),

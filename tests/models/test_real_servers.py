@@ -15,15 +15,18 @@ from ferrule import (
     ModelError,
     ModelSettings,
     Session,
+    Tool,
     ToolCall,
     ToolResult,
     UserMessage,
     load_model,
 )
 from ferrule.models import Request
+from ferrule.models.local import LocalModel
 from ferrule.models.local.server import import_engine
 from ferrule.models.providers import PROVIDERS
 from ferrule.models.remote import RemoteModel
+from ferrule.models.reply import whole_reply
 from tests.helpers import add, free_port, unavailable
 
 pytestmark = pytest.mark.real_model
@@ -190,6 +193,48 @@ async def test_ollama_context_is_the_models_own_length_where_that_is_less(ollama
     await Agent(model, settings=ModelSettings(max_tokens=1)).run("word " * 1000)
 
     assert model.profile.context_size == 8192
+
+
+async def test_each_protocol_learns_the_context_that_llama_cpp_was_started_with(by_protocol):
+    assert await by_protocol.context_length(ModelSettings()) == 1024
+
+
+@pytest.fixture(params=["llamacpp", "openai-responses", "anthropic", "ollama", "embedded"])
+async def any_model(request, smol_gguf):
+    if request.param == "embedded":
+        model = LocalModel(str(smol_gguf))
+    elif request.param == "ollama":
+        model = load_model(**request.getfixturevalue("ollama"))
+    else:
+        server = request.getfixturevalue("llama_cpp")
+        model = RemoteModel(PROVIDERS[request.param], "smol", base_url=server["base_url"], api_key=server["api_key"])
+    yield model
+    await model.aclose()
+
+
+@pytest.mark.parametrize("any_model", ["ollama", "embedded"], indirect=True)
+async def test_a_context_is_never_longer_than_the_models_own(any_model):
+    sizes = [await any_model.context_length(ModelSettings(context_size=size)) for size in (None, 512, 50_000)]
+
+    assert sizes == [8192, 512, 8192]
+
+
+async def test_top_k_takes_effect_and_the_other_extras_do_no_harm(any_model):
+    messages = [UserMessage("Hello."), UserMessage("Tell me a story.")]
+    extra = {"top_k": 1, "min_p": 0, "chat_template_kwargs": {"enable_thinking": True}, "prompt_cache_key": "k"}
+    wild = Request(messages, settings=ModelSettings(temperature=50, max_tokens=16), extra=extra)
+
+    assert (await whole_reply(any_model, wild)).text == (await whole_reply(any_model, wild)).text != ""
+
+
+async def test_a_strict_tool_and_a_users_message_after_a_result_are_taken(any_model):
+    strict = Tool(function=add)
+    strict.is_strict = True
+    messages = [*list(earlier_sums())[:3], UserMessage("Be brief.", automatic=True)]
+
+    reply = await whole_reply(any_model, Request(messages, (strict,), settings=ModelSettings(max_tokens=16)))
+
+    assert reply.finish.usage.output_tokens > 0
 
 
 async def test_a_wrong_key(llama_cpp):

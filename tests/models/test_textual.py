@@ -1,13 +1,29 @@
 """Calls as text, through the loop: reading them, and prompting a model that has no tool support."""
 
+from itertools import pairwise
+
 import pytest
 import yaml
 
-from ferrule import Agent, ConfigError, ModelError, ModelSettings, Session, tool
+from ferrule import (
+    Agent,
+    AssistantMessage,
+    ConfigError,
+    ModelError,
+    ModelSettings,
+    Session,
+    ToolCall,
+    ToolResult,
+    UserMessage,
+    load_model,
+    tool,
+)
 from ferrule.dialects import read_reply
 from ferrule.dialects.registry import for_model
 from ferrule.events import ReasoningEvent
-from ferrule.models import Finish, Profile
+from ferrule.models import Finish, Profile, Request
+from ferrule.models.attachments import adapted
+from ferrule.models.reply import whole_reply
 from ferrule.testing import ScriptedModel, call
 from tests.helpers import ROOT, add, events_of, ferrule, refuses, says
 
@@ -243,3 +259,35 @@ def test_debug_shows_the_exact_prompt(server, tmp_path):
     assert '"content":"Use calculate: Work out a maths expression exactly. Use when: always' in done.stderr
     assert '\\nAction Input it.\\nGo."' in done.stderr
     assert "written as react text; read the name" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("pieces", "written"),
+    [
+        (["<think>Hm.</think>Adding.\n", ADD, "\nDone."], f"Adding.\n{ADD}\nDone."),
+        ([f"Perhaps {ADD}</think>", ADD[:40]], ADD[:40]),
+        ([f"<think>Hm.\n{ADD}"], ADD),
+        ([ADD, "\n<tool_response>3</tool_response>"], ADD),
+        (["<think>Hm.</think>Three."], None),
+    ],
+)
+async def test_the_text_is_kept_with_its_calls_and_without_the_reasoning(pieces, written):
+    reply = await whole_reply(adapted(ScriptedModel([pieces])), Request([UserMessage("Go.")], (tool(add),)))
+
+    assert reply.finish.written == written
+
+
+@pytest.mark.parametrize("dialect", WRITABLE)
+async def test_each_request_extends_the_one_before_though_the_history_is_written_afresh(server, dialect):
+    model, history = load_model("openai:m"), [UserMessage("Context."), UserMessage("Go.")]
+    server.fallback = lambda _: says("ok")
+
+    for number in range(4):
+        await whole_reply(adapted(model), Request(history, (tool(add),), "Be brief.", ModelSettings(dialect=dialect)))
+        made = AssistantMessage("Adding.", (ToolCall(f"c{number}", "add", {"a": number, "b": 1}),))
+        news = [AssistantMessage("3")] if number == 1 else [made, ToolResult(f"c{number}", "add", True, "3")]
+        history = [*history, *news, UserMessage(f"{number} tokens are left.", automatic=True)]
+
+    sent = [body["messages"] for body in server.bodies]
+    assert all(later[: len(earlier)] == earlier for earlier, later in pairwise(sent))
+    assert [message["role"] for message in sent[-1]] == ["system", *["user", "assistant"] * 3, "user"]

@@ -25,6 +25,8 @@ class Transcript:
         self.text: list[str] = []
         self.reasoning: list[str] = []
         self.calls: list[tuple[Written, str]] = []
+        self.verbatim: list[str] = []
+        """The text with the calls still in it."""
         self.events: list[Shown] = []
         self.thinking = thinking
         self.has_markup = thinking
@@ -63,6 +65,7 @@ class Transcript:
             self.reasoning.append(piece)
             self.events.append(ReasoningEvent(piece))
         elif not self._made_up:
+            self.verbatim.append(piece)
             if self.is_blank:
                 # Some chat templates leave the line break after the role for the model to write.
                 piece = piece.lstrip() if self.has_markup else piece if self.text else piece.lstrip("\r\n")
@@ -93,6 +96,7 @@ class Transcript:
         self.has_markup, self._thought, self.showed_a_call = True, None, False
         if not self._made_up:
             self.calls += block.calls
+            self.verbatim += [written] if block.calls else []
             self._made.update(_identity(call) for call, _ in block.calls)
         if block.answer is not None and not self.calls:
             self._show(block.answer)
@@ -143,7 +147,7 @@ class Transcript:
                 self.events += [RetractEvent("reasoning"), ReasoningEvent("".join(self.reasoning))]
             self.text, self.calls, self.is_blank, self.thinking = [], [], True, True
             self._made_up = self._inert = self.showed_a_call = False
-            self._made, self._unclear = set(), []
+            self._made, self._unclear, self.verbatim = set(), [], []
         self.leave_reasoning()
 
     def meet_result(self, *, strict: bool) -> bool:

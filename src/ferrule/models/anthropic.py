@@ -21,7 +21,7 @@ from ferrule.models import formats
 from ferrule.models.anthropic_reply import OPAQUE_KEY, THINKING, AnthropicDecoder, Pause
 from ferrule.models.base import Finish, ModelSettings, Part, Request
 from ferrule.models.chat import file_as_text
-from ferrule.models.encoding import Json, dumps, given
+from ferrule.models.encoding import Json, dumps, given, strictness
 from ferrule.models.portable import portable_id, portable_name
 from ferrule.models.signed import SignedWire, filled
 from ferrule.models.tool_schemas import fitted
@@ -49,6 +49,7 @@ _FORMATS = ("date-time", "time", "date", "duration", "email", "hostname", "uri",
 class AnthropicWire(SignedWire):
     key_header = "x-api-key"
     headers: ClassVar[Mapping[str, str]] = {"anthropic-version": "2023-06-01"}
+    extras = ("top_k", "min_p", "chat_template_kwargs", "strict")  # llama.cpp and vLLM speak this protocol too
     opaque_key = OPAQUE_KEY
     stale = re.compile(r"bound to a different|invalid .{0,20} in .{0,12}thinking|thinking.{0,80}be modified", re.I)
     _most_tokens = DEFAULT_MAX_TOKENS
@@ -80,6 +81,7 @@ class AnthropicWire(SignedWire):
         if request.output_schema is not None and (schema := _output_schema(request.output_schema)):
             held = {"type": "json_schema", "schema": orjson.Fragment(dumps(schema))}
             body.setdefault("output_config", {})["format"] = held
+        body.update(request.extra or ())
         return body
 
     def write_turn(self, turn: Sequence[Message], asked: AssistantMessage) -> list[Json]:
@@ -92,7 +94,7 @@ class AnthropicWire(SignedWire):
         return [{"role": "user", "content": [_result(one) for one in turn if isinstance(one, ToolResult)]}]
 
     def write_tool(self, tool: Tool) -> Json:
-        spec = fitted(tool, self.quirks.schemas)
+        spec = fitted(tool, self.quirks.schemas) | strictness(tool)
         return {"input_schema" if key == "parameters" else key: value for key, value in spec.items() if value}
 
     def new_decoder(self) -> AnthropicDecoder:

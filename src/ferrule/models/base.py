@@ -194,5 +194,8 @@ class WrapperModel(Model):
     def is_guided(self, settings: ModelSettings) -> bool:
         return self.inner.is_guided(settings)
 
+    async def context_length(self, settings: ModelSettings) -> int | None:
+        return await self.inner.context_length(settings)
+
     async def prepare(self) -> None:
         await self.inner.prepare()

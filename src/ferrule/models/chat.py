@@ -24,7 +24,7 @@ from ferrule.messages import (
     turns,
 )
 from ferrule.models.base import UNCOUNTED, Finish, ModelSettings, Part, Request
-from ferrule.models.encoding import Json, dumps, given
+from ferrule.models.encoding import Json, dumps, given, strictness
 from ferrule.models.failures import error_in_stream
 from ferrule.support.text import decode
 from ferrule.tools import Tool
@@ -47,7 +47,7 @@ def write_instructions(request: Request) -> list[Json]:
 
 
 def write_tool(tool: Tool) -> Json:
-    return {"type": "function", "function": tool.spec()}
+    return {"type": "function", "function": tool.spec() | strictness(tool)}
 
 
 def write_settings(settings: ModelSettings, *, has_tools: bool, max_tokens_key: str = "max_tokens") -> Json:

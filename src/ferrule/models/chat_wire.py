@@ -29,6 +29,10 @@ class ChatWire(ConcedingWire):
             request = self._with_fitted_choice(request)
         if quirks.answer_after_results:
             request = replace(request, messages=_with_answers(request.messages))
+        if self.alternates:
+            from ferrule.dialects.prompting import alternating
+
+            request = replace(request, messages=alternating(request.messages))
         messages = self.history(request, chat.write_instructions(request))
         body: Json = {"model": self.target.model, "messages": messages, "stream": True}
         if quirks.stream_usage:
@@ -43,6 +47,7 @@ class ChatWire(ConcedingWire):
             body["response_format"] = formats.response_format(request.output_schema)
         if quirks.cache and quirks.cache_marks and "claude" in self.target.model.lower():
             body["cache_control"] = {"type": "ephemeral"}  # the server moves this mark to the last block
+        body.update(request.extra or ())
         return body
 
     def _with_fitted_choice(self, request: Request) -> Request:

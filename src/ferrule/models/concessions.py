@@ -1,4 +1,4 @@
-"""What OpenAI's reasoning models refuse in chat completions, which is how a proxy is asked for them."""
+"""What a model refuses in chat completions: OpenAI's reasoning models behind a proxy, and strict chat templates."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from dataclasses import replace
 
 from ferrule.errors import ModelError
 from ferrule.models.base import Part, Request
+from ferrule.models.failures import OUT_OF_TURN
 from ferrule.models.stopping import stopped
 from ferrule.models.wire import Wire
 
@@ -23,22 +24,26 @@ class ConcedingWire(Wire):
     """Learns from one model's refusals what to leave out, since behind a proxy its name may be anything."""
 
     _takes_stop = _reasons_with_tools = True
+    alternates = False
+    """Whether a user's message may follow neither another nor a result."""
 
     async def send(self, request: Request) -> AsyncGenerator[Part, None]:
         settings = request.settings
         while True:
             cuts = bool(settings.stop) and not self._takes_stop
             may_mute = bool(request.tools) and not settings.reasoning_effort
-            mutes = may_mute and not self._reasons_with_tools
+            mutes, alternated = may_mute and not self._reasons_with_tools, self.alternates
             try:
                 async with aclosing(self._conceding(request, cuts=cuts, mutes=mutes)) as parts:
                     async for part in parts:
                         yield part
                 return
             except ModelError as error:
-                if error.status != 400:
+                if not alternated and OUT_OF_TURN.search(str(error)):
+                    self.alternates, self.quirks = True, replace(self.quirks, answer_after_results=True)
+                elif error.status != 400:
                     raise
-                if settings.stop and not cuts and _NO_STOP.search(str(error)):
+                elif settings.stop and not cuts and _NO_STOP.search(str(error)):
                     self._takes_stop = False
                 elif may_mute and not mutes and _NO_REASONING_WITH_TOOLS.search(str(error)):
                     self._reasons_with_tools = False

@@ -21,6 +21,10 @@ def given(**fields: Any) -> Json:
     return {key: value for key, value in fields.items() if value is not None}
 
 
+def strictness(tool: Tool) -> Json:
+    return {"strict": True} if tool.is_strict else {}
+
+
 def dumps(value: object) -> bytes:
     try:
         return orjson.dumps(value)

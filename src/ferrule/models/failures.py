@@ -35,6 +35,7 @@ _BAD_FILE = re.compile(
     "|(?:load|decode|process|identify) (?:the )?image|not a multimodal model",
     re.IGNORECASE,
 )
+OUT_OF_TURN = re.compile("roles must alternate|role 'user' after role 'tool'|successive user", re.IGNORECASE)
 _BAD_KEY = re.compile("api.key.(?:not valid|expired|invalid)|invalid.api.key|incorrect api key", re.IGNORECASE)
 _NO_CREDIT = re.compile(
     "insufficient.(?:quota|balance|credit)|credit balance is too low|reached your specified .{0,20}usage limits"
@@ -96,7 +97,7 @@ def _kind(status: int, words: str) -> ModelErrorKind:
         return "refusal"
     if status in (400, 404, 422, 500, 501) and _NO_TOOLS.search(words):
         return "no_tools"
-    if status in (404, 500, 501) and (_NO_SCHEMA.search(words) or _BAD_FILE.search(words)):
+    if status in (404, 500, 501) and any(said.search(words) for said in (_NO_SCHEMA, _BAD_FILE, OUT_OF_TURN)):
         return "request"  # waiting cannot help
     if status in (401, 403) or _BAD_KEY.search(words):
         return "key"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import time
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import AsyncExitStack, aclosing
@@ -51,6 +52,11 @@ class FallbackModel(Model):
 
     def is_guided(self, settings: ModelSettings) -> bool:
         return self._ready()[0].model.is_guided(settings)
+
+    async def context_length(self, settings: ModelSettings) -> int | None:
+        """Any of them may have to take the conversation over."""
+        lengths = await asyncio.gather(*(model.context_length(settings) for model in self.models))
+        return min(filter(None, lengths), default=None)
 
     async def prepare(self) -> None:
         """A spare is not downloaded before it is needed."""

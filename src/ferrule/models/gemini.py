@@ -59,6 +59,8 @@ _FAILURES: dict[str, ModelErrorKind] = {  # any other reason counts as the serve
 
 class GeminiWire(Wire):
     key_header = "x-goog-api-key"
+    models_path = "models?pageSize=1000"
+    extras = ("top_k", "strict")
 
     def address(self) -> tuple[str, str]:
         base, mark, query = self.target.url.strip().partition("?")
@@ -69,9 +71,6 @@ class GeminiWire(Wire):
         if not (slash and kind in ("models", "tunedModels")):
             kind, name = "models", model
         return base + mark + query, f"/{kind}/{quote(name, safe='')}:streamGenerateContent?alt=sse"
-
-    async def check(self) -> str:
-        return await self.endpoint.check("models?pageSize=1000", self.target.model)
 
     async def send(self, request: Request) -> AsyncGenerator[Part, None]:
         """A long reply comes in several responses, each with the token that asks for the next."""
@@ -101,12 +100,15 @@ class GeminiWire(Wire):
             body["systemInstruction"] = {"parts": [{"text": request.instructions}]}
         if request.tools:
             body["tools"] = [{"functionDeclarations": self.tools(request)}]
-            if choice := settings.tool_choice:
+            if settings.tool_choice in (None, "auto") and any(tool.is_strict for tool in request.tools):
+                body["toolConfig"] = {"functionCallingConfig": {"mode": "VALIDATED"}}  # ANY is strict already
+            elif choice := settings.tool_choice:
                 named = {} if choice in _MODES else {"allowedFunctionNames": [portable_name(choice)]}
                 body["toolConfig"] = {"functionCallingConfig": {"mode": _MODES.get(choice, "ANY"), **named}}
         config = given(
             temperature=settings.temperature,
             topP=settings.top_p,
+            topK=(request.extra or {}).get("top_k"),
             seed=settings.seed,
             maxOutputTokens=settings.max_tokens,
             stopSequences=settings.stop or None,

@@ -14,6 +14,7 @@ from ferrule.events import ReasoningEvent, TextEvent
 from ferrule.messages import AssistantMessage, FinishReason, Message, RawCall, Usage, UserMessage
 from ferrule.models import chat
 from ferrule.models.base import Finish, Part, Request
+from ferrule.models.context_length import smallest
 from ferrule.models.encoding import Json, given, loads
 from ferrule.models.failures import error_in_stream
 from ferrule.models.portable import portable_id, portable_name
@@ -25,6 +26,8 @@ _THINK: dict[str, bool] = {"none": False, "off": False, "on": True}
 
 
 class OllamaWire(Wire):
+    models_path = "api/tags"
+    extras = ("top_k", "min_p", "chat_template_kwargs")
     _knows_context = False
 
     def address(self) -> tuple[str, str]:
@@ -35,7 +38,7 @@ class OllamaWire(Wire):
         return parts if self._knows_context or request.settings.context_size else self._learning_context(parts)
 
     def write_body(self, request: Request) -> Json:
-        settings = request.settings
+        settings, extra = request.settings, request.extra or {}
         if request.tools and settings.tool_choice not in (None, "auto", "none"):
             raise ConfigError("Ollama cannot force a tool call. Leave tool_choice out, or set it to auto or none.")
         options = given(
@@ -43,6 +46,8 @@ class OllamaWire(Wire):
             num_predict=settings.max_tokens,
             stop=settings.stop,
             **settings.sampling(),
+            top_k=extra.get("top_k"),
+            min_p=extra.get("min_p"),
         )
         body: Json = {
             "model": self.target.model,
@@ -58,6 +63,8 @@ class OllamaWire(Wire):
             body["format"] = dict(request.output_schema) or "json"
         if effort := settings.reasoning_effort:
             body["think"] = _THINK.get(effort, effort)
+        elif template := extra.get("chat_template_kwargs"):  # its templates have no other variable
+            body |= given(think=template.get("enable_thinking", template.get("reasoning_effort")))
         return body
 
     def new_decoder(self) -> OllamaDecoder:
@@ -81,8 +88,10 @@ class OllamaWire(Wire):
             return min([*sizes, DEFAULT_CONTEXT_SIZE])
         return None
 
-    async def check(self) -> str:
-        return await self.endpoint.check("api/tags", self.target.model)
+    async def context_length(self) -> int | None:
+        """The model's own, to which Ollama lowers `num_ctx`."""
+        facts = (await self.endpoint.ask_beside("/api/show", {"model": self.target.model}, {}))["model_info"]
+        return smallest(facts[f"{facts['general.architecture']}.context_length"])
 
     def write_turn(self, turn: Sequence[Message], asked: AssistantMessage) -> list[Json]:
         called = {call.id: call.name for call in asked.calls}

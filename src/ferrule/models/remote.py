@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import asyncio
 import os
 import time
 from collections.abc import AsyncGenerator
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from dataclasses import astuple, replace
 from functools import cached_property
 from importlib import import_module
@@ -13,11 +14,14 @@ from importlib import import_module
 from ferrule.errors import ConfigError
 from ferrule.messages import charged
 from ferrule.models import formats
-from ferrule.models.base import PDF, PICTURES, Finish, Model, Part, Profile, Request
+from ferrule.models.base import PDF, PICTURES, Finish, Model, ModelSettings, Part, Profile, Request
+from ferrule.models.extras import Extras
 from ferrule.models.portable import real_names, with_real_names
 from ferrule.models.providers import Protocol, Provider, moved, origin
+from ferrule.models.transport import FAILURES
 from ferrule.models.wire import Target, Wire
-from ferrule.prices import Charge
+from ferrule.prices import Charge, context_window
+from ferrule.support.threads import in_thread
 
 _WIRES: dict[Protocol, str] = {
     "chat": "chat_wire:ChatWire",
@@ -26,6 +30,7 @@ _WIRES: dict[Protocol, str] = {
     "gemini": "gemini:GeminiWire",
     "ollama": "ollama:OllamaWire",
 }
+_LENGTH_TIMEOUT, _LENGTH_REST = 2, 60  # seconds; Claude Code waits three for a list of models
 _COMMON_FILES = ("image/png", "image/jpeg", "image/webp", PDF)
 _FILE_TYPES: dict[Protocol, tuple[str, ...]] = {
     "chat": (PICTURES, PDF),  # only a refusal tells what such a server takes
@@ -44,13 +49,16 @@ class RemoteModel(Model):
     ) -> None:
         self.name = f"{provider.name}:{model}"
         self._named, self._model, self._given_url, self._given_key = provider, model, base_url, api_key
+        self._length: int | None = None
+        self._asks_length_after = 0.0
 
     def stream(self, request: Request) -> AsyncGenerator[Part, None]:
         if (most := self._provider.quirks.max_tools) and len(request.tools) > most:
             raise ConfigError(
                 f"{self.name} takes {most} tools at most, not {len(request.tools)}. Set tool_search, or give fewer."
             )
-        send = self.wire.send
+        has_extras = request.extra or any(tool.is_strict for tool in request.tools)
+        send = self._extras.send if has_extras else self.wire.send
         parts = send(request) if request.output_schema is None else formats.with_schema_if_taken(self, request, send)
         if self._provider.prices:
             parts = self._charged(parts)
@@ -68,6 +76,27 @@ class RemoteModel(Model):
 
     async def check(self) -> str:
         return await self.wire.check()
+
+    async def context_length(self, settings: ModelSettings) -> int | None:
+        size = await super().context_length(settings)
+        if size and self._provider.protocol != "ollama":  # which is asked for that size, and may grant less
+            return size
+        if not self._length and time.monotonic() >= self._asks_length_after:
+            self._length = await self._find_length()
+            self._asks_length_after = time.monotonic() + _LENGTH_REST  # the server may have been starting
+        return min(filter(None, (size, self._length)), default=None)
+
+    async def _find_length(self) -> int | None:
+        with suppress(ConfigError, *FAILURES):
+            async with asyncio.timeout(_LENGTH_TIMEOUT):
+                if length := await self.wire.context_length():
+                    return length
+        vendor = self._provider.prices
+        return await in_thread(lambda: context_window(vendor, self._model)) if vendor else None
+
+    @cached_property
+    def _extras(self) -> Extras:
+        return Extras(self.wire)
 
     @cached_property
     def profile(self) -> Profile:

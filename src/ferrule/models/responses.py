@@ -87,6 +87,7 @@ class ResponsesWire(SignedWire):
         if request.output_schema is not None:
             held = {"type": "json_schema"} | formats.response_format(request.output_schema)["json_schema"]
             body["text"] = {"format": orjson.Fragment(dumps(held))}
+        body.update(request.extra or ())
         return body
 
     def write_turn(self, turn: Sequence[Message], asked: AssistantMessage) -> list[Json]:
@@ -99,7 +100,7 @@ class ResponsesWire(SignedWire):
 
     def write_tool(self, tool: Tool) -> Json:
         # Left out, `strict` is on, and the model then invents a value for every optional argument.
-        return {"type": "function", **fitted(tool, self.quirks.schemas), "strict": False}
+        return {"type": "function", **fitted(tool, self.quirks.schemas), "strict": tool.is_strict}
 
     def new_decoder(self) -> ResponsesDecoder:
         return ResponsesDecoder()

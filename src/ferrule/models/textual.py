@@ -151,4 +151,5 @@ class _Listener:
             taken = [fit_call(call, reader.names, ())[:2] for call in self._native]
             fitted = ((call, fit_call(call, reader.names, ())) for call in written)
             written = [call for call, fit in fitted if fit.tool and not call.problem and fit[:2] not in taken]
-        return [*reader.flush(whole), *written, *self._native, replace(finish, text=whole.answer())]
+        verbatim = "".join(whole.verbatim).strip() if written else None
+        return [*reader.flush(whole), *written, *self._native, replace(finish, text=whole.answer(), written=verbatim)]

@@ -36,7 +36,7 @@ FIRST_DELAY, LONGEST_DELAY = 0.5, 8.0
 RETRIES_IF_NEVER_REACHED = 2  # such an address is more often mistyped than down
 _MAX_ERROR_BYTES, _MAX_DETAIL_CHARS = 65_536, 400
 _MAX_PAGES = 20
-_FAILURES = (ModelError, aiohttp.ClientError, OSError, ValueError, TypeError, LookupError, AttributeError)
+FAILURES = (ModelError, aiohttp.ClientError, OSError, ValueError, TypeError, LookupError, AttributeError)
 _PUBLIC_HEADER = re.compile("anthropic-(version|beta)|user-agent|accept|content-type|(http-)?referer|x-title")
 _SECRET_HEADER = re.compile("key|token|secret|auth|cookie|password")
 
@@ -112,7 +112,7 @@ class Endpoint:
                 last_parts = _conclude(decoder, framer, limits)
             except Slip as slip:
                 last_parts = [*read_slip(slip.written, redact(str(slip), *self._secrets), request), Finish()]
-            except _FAILURES as failure:
+            except FAILURES as failure:
                 error = self._explain(failure, limits, headers, mid_stream=framer.streamed)
             if last_parts is not None:
                 for part in last_parts:
@@ -131,24 +131,24 @@ class Endpoint:
     async def check(self, path: str, model: str | None) -> str:
         """Ask for the server's list of models, which shows whether the URL, the key and the name are right."""
         try:
-            names = await self._listed(path)
-        except _FAILURES as error:
+            names = await self.listed(path)
+        except FAILURES as error:
             raise self._explain(error, Limits(model_timeout=15), {}, mid_stream=False) from None
         if names is None:
             return f"has a server at {self._label}, which lists no models"
         if model is None:
             return f"has a server at {self._label}, which takes the key"
-        # An alias stands for a dated name, and a server with one model often takes any name.
-        same = re.compile(rf"(models/)?{re.escape(model.removesuffix('-latest'))}(:latest|-latest|-\d{{8}})?")
-        if any(map(same.fullmatch, names)) or (len(names) == 1 and path == "models"):
+        # A server with one model often takes any name.
+        if any(is_listed_as(model, name) for name in names) or (len(names) == 1 and path == "models"):
             return f"is served at {self._label}"
-        offered = redact(", ".join(name.removeprefix("models/") for name in names[:10]), *self._secrets) or "none"
+        offered = redact(", ".join(name.removeprefix("models/") for name in [*names][:10]), *self._secrets) or "none"
         raise ModelError(
             f"{self._label} does not list {model}, but: {offered}. {self._remedies['not_found']}", "not_found"
         )
 
-    async def _listed(self, path: str) -> list[str] | None:
-        names: list[str] = []
+    async def listed(self, path: str) -> dict[str, Json] | None:
+        """The server's models by name, or None if it has no list."""
+        names: dict[str, Json] = {}
         page: dict[str, str] = {}
         for _ in range(_MAX_PAGES):
             async with await self.get(str(URL(path).update_query(page)), 15) as response:
@@ -158,11 +158,12 @@ class Endpoint:
                     raise await _refusal(response)
                 listed = loads(await response.read())
             listed = {"data": listed} if isinstance(listed, list) else listed
-            names += [str(one.get("id") or one["name"]) for one in listed.get("data") or listed.get("models") or ()]
+            entries = listed.get("data") or listed.get("models") or ()
+            names |= {str(one.get("id") or one["name"]): one for one in entries}
             if token := listed.get("nextPageToken"):
                 page = {"pageToken": token}
             elif listed.get("has_more") and names:
-                page = {"after_id": names[-1]}
+                page = {"after_id": [*names][-1]}
             else:
                 break
         return names
@@ -231,6 +232,11 @@ class Endpoint:
         return ModelError(
             message, error.kind, status=error.status, retry_after=error.retry_after, request_id=request_id
         )
+
+
+def is_listed_as(model: str, name: str) -> bool:
+    """An alias stands for a dated name."""
+    return bool(re.fullmatch(rf"(models/)?{re.escape(model.removesuffix('-latest'))}(:latest|-latest|-\d{{8}})?", name))
 
 
 @lru_cache(maxsize=8)

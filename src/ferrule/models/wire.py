@@ -12,7 +12,8 @@ import orjson
 
 from ferrule.messages import AssistantMessage, Message
 from ferrule.models.base import Part, Profile, Request
-from ferrule.models.encoding import History, Json, dumps, encode_tools
+from ferrule.models.context_length import listed_length
+from ferrule.models.encoding import History, Json, dumps, encode_tools, strictness
 from ferrule.models.providers import Provider, origin
 from ferrule.models.tool_schemas import fitted
 from ferrule.models.transport import Decoder, Endpoint
@@ -43,6 +44,9 @@ class Wire(ABC):
 
     key_header: ClassVar[str] = "authorization"
     headers: ClassVar[Mapping[str, str]] = {}
+    models_path: ClassVar[str] = "models"
+    extras: ClassVar[tuple[str, ...]] = ("top_k", "min_p", "chat_template_kwargs", "prompt_cache_key", "strict")
+    """Those that it writes. Its requests hold no other: see `extras.py`."""
 
     def __init__(self, target: Target) -> None:
         self.target, self.quirks = target, target.provider.quirks
@@ -67,7 +71,7 @@ class Wire(ABC):
 
     def write_tool(self, tool: Tool) -> Json:
         """In the form of chat completions, unless the protocol has its own."""
-        return {"type": "function", "function": fitted(tool, self.quirks.schemas)}
+        return {"type": "function", "function": fitted(tool, self.quirks.schemas) | strictness(tool)}
 
     def send(self, request: Request) -> AsyncGenerator[Part, None]:
         return self.post(self.write_body(request), request, self.new_decoder)
@@ -79,7 +83,10 @@ class Wire(ABC):
 
     async def check(self) -> str:
         """Azure lists models, but is asked for deployments, so its list says nothing about the name."""
-        return await self.endpoint.check("models", None if self.is_azure() else self.target.model)
+        return await self.endpoint.check(self.models_path, None if self.is_azure() else self.target.model)
+
+    async def context_length(self) -> int | None:
+        return await listed_length(self.endpoint, self.models_path, self.target.model)
 
     def is_azure(self) -> bool:
         _, host, _ = origin(self.target.url)

@@ -2,10 +2,11 @@
 
 import threading
 from collections.abc import AsyncGenerator, Callable
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
+from ferrule.errors import FerruleError
 from ferrule.models.base import Model, ModelSettings, Part, Request
 from ferrule.models.chat import chat_body
 from ferrule.models.chat_template import TemplateCheck
@@ -49,10 +50,18 @@ class LocalModel(Model):
 
     async def check(self) -> str:
         import_engine()
-        if self._source.lower().endswith(".gguf") and expand_user(self._source).is_file():
+        if self._is_file():
             await self._ready()
             return "is ready"
         return "has its engine; the weights are fetched on first use"
+
+    async def context_length(self, settings: ModelSettings) -> int | None:
+        """Nothing is downloaded for this. Until the weights are there, it is the size that the engine will ask for."""
+        with suppress(FerruleError, OSError):
+            if self._is_file():
+                await self._ready()
+        size = settings.context_size or CONTEXT_SIZE
+        return min(size, self._prepared.header.context_length or size) if self._prepared else size
 
     def is_guided(self, settings: ModelSettings) -> bool:
         """Whether a grammar will hold this model's calls to the schemas. Valid after `prepare`."""
@@ -63,9 +72,8 @@ class LocalModel(Model):
     async def stream(self, request: Request) -> AsyncGenerator[Part, None]:
         prepared = await self._ready()
         header, settings = prepared.header, request.settings
-        step = Step(
-            prepared.engine, settings, settings.context_size or _default_context_size(header), request.cacheable
-        )
+        size = settings.context_size or _default_context_size(header)
+        step = Step(prepared.engine, settings, size, request.cacheable, request.extra or {})
         if not self.is_guided(settings):
             await prepared.template.vet(request, partial(prepared.engine.ask, step.context_size))
             parts = step.chat(self._native_body(request))
@@ -81,6 +89,9 @@ class LocalModel(Model):
     async def aclose(self) -> None:
         if self._prepared is not None:
             await in_thread(self._prepared.engine.close)
+
+    def _is_file(self) -> bool:
+        return self._source.lower().endswith(".gguf") and expand_user(self._source).is_file()
 
     async def _ready(self) -> _Prepared:
         if self._prepared:

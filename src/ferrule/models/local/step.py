@@ -1,6 +1,6 @@
 """One step of a run. A guided step asks the engine several times; this applies the settings and adds up the cost."""
 
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Mapping
 from contextlib import aclosing
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -16,6 +16,7 @@ SAMPLING = {"temperature": 0.7, "top_p": 0.95, "min_p": 0}
 """What the default model's makers advise. The engine's own `min_p` is said to send it into loops."""
 LONG_PROMPT = 256
 """With this many tokens left to read, the user is told how far it is."""
+_VARIABLES = "chat_template_kwargs"
 
 
 @dataclass(slots=True)
@@ -25,13 +26,17 @@ class Step:
     context_size: int
     cacheable: int | None = None
     """As `Request.cacheable`."""
+    extra: Mapping[str, Any] = field(default_factory=dict)
+    """As `Request.extra`."""
     usage: Usage = field(default_factory=Usage)
     reason: FinishReason = "stop"
 
     async def chat(self, body: dict[str, Any]) -> AsyncGenerator[Part, None]:
         """Stream a reply through the model's chat template, all but its `Finish`."""
         thinking = self.settings.reasoning_effort not in (None, "none")
-        body = SAMPLING | {"chat_template_kwargs": {"enable_thinking": thinking}} | body | self._settings()
+        # What the body sets comes last, since its grammar depends on it.
+        variables = {"enable_thinking": thinking, **self.extra.get(_VARIABLES, {}), **body.get(_VARIABLES, {})}
+        body = SAMPLING | body | {_VARIABLES: variables} | self._settings()
         decoder, has_text = ChatDecoder(), False
         async with aclosing(self.engine.stream("chat_completions", body, self.context_size, self.cacheable)) as chunks:
             async for chunk in chunks:
@@ -65,7 +70,8 @@ class Step:
         return Finish(self.reason, replace(self.usage, requests=1))
 
     def _settings(self) -> dict[str, Any]:
-        return given(**self.settings.sampling(), max_tokens=self.settings.max_tokens)
+        sampling = self.settings.sampling() | {name: self.extra.get(name) for name in ("top_k", "min_p")}
+        return given(**sampling, max_tokens=self.settings.max_tokens)
 
 
 def _reading(progress: dict[str, int]) -> list[Part]:
