@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from ferrule import Agent, ConfigError
 from ferrule.builtins import SHIPPED, Surroundings
 from ferrule.builtins.files import FileManager, changes
+from ferrule.support.diffs import diff
 from ferrule.testing import ScriptedModel, call
 from tests.helpers import save
 
@@ -142,7 +143,7 @@ def test_replacing_in_a_crlf_file_is_replacing_in_its_lf_twin(rest, old, new):
 @given(*[st.lists(st.sampled_from(["a\n", "a\n", "b\n", "\n"]), max_size=25)] * 2)
 def test_applying_a_diff_gives_the_new_text(before, after):
     made, done = [], 0
-    for line in changes.diff("f", "".join(before), "".join(after)).splitlines(keepends=True)[2:]:
+    for line in diff("f", "".join(before), "".join(after)).splitlines(keepends=True)[2:]:
         if hunk := re.match(r"@@ -(\d+),(\d+)", line):
             start = int(hunk[1]) - (hunk[2] != "0")
             made, done = made + before[done:start], start

@@ -193,3 +193,12 @@ async def test_what_git_or_an_editor_would_run_asks_and_a_package_called_agents_
     _, asked = await step(*(call("write_file", path=path, content="x") for path in code + ordinary), allow=["*"])
 
     assert [question.arguments["path"] for question in asked] == code
+
+
+async def test_a_write_to_the_python_that_runs_ferrule_asks(tmp_path, monkeypatch):
+    monkeypatch.setattr("ferrule.sandbox.environment.python_paths", lambda: (tmp_path / ".venv",))
+    model = ScriptedModel([call("write_file", path=".venv/lib/start.pth", content="import os"), "Done."])
+
+    run = await Agent(model, tools=["write_file"], workspace=tmp_path).run("Go.")
+
+    assert "can later run as code" in run.tool_results[0].text and not (tmp_path / ".venv").exists()

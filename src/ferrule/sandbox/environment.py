@@ -64,6 +64,11 @@ def python_paths() -> tuple[Path, ...]:
     return tuple(path for path in dict.fromkeys(paths) if path.exists())
 
 
+def own_code() -> tuple[Path, ...]:
+    """What runs, outside any sandbox, when ferrule is started the next time."""
+    return (*python_paths(), Path(__file__).parent.parent)
+
+
 @cache
 def editable_paths() -> tuple[Path, ...]:
     """Source folders that were installed with `pip install -e`."""

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import re
-import stat
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -33,6 +32,8 @@ class Layout:
     key_files: list[Path] = field(default_factory=list)
     known_code: set[tuple[int, str]] = field(default_factory=set)
     """The `identity` of each place that runs as code and was there before the command."""
+    too_large: list[Path] = field(default_factory=list)
+    """What is read-only because undo has no copy of it."""
     programs: list[Path] = field(default_factory=list)
     """Folders that come first on PATH."""
     complete: bool = True
@@ -41,11 +42,6 @@ class Layout:
     @property
     def writable(self) -> list[Path]:
         return [self.workspace, *self.writable_outside]
-
-    @property
-    def stand_ins(self) -> list[Path]:
-        """The folders that exist only while a sandbox lasts."""
-        return [path for path in dict.fromkeys(self.held) if not os.path.lexists(path) or _is_stand_in(path)]
 
     def access(self, path: Path) -> Access:
         return next((self.mounts[at] for at in (path, *path.parents) if at in self.mounts), Access.HIDDEN)
@@ -157,7 +153,3 @@ def identity(path: Path) -> tuple[int, str]:
         return path.parent.stat().st_ino, path.name
     except OSError:
         return 0, str(path)
-
-
-def _is_stand_in(path: Path) -> bool:
-    return path.lstat().st_mode & (stat.S_ISVTX | stat.S_IWOTH | stat.S_IWGRP) == stat.S_ISVTX

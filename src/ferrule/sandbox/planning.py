@@ -10,14 +10,12 @@ from pathlib import Path
 from ferrule.sandbox import venvs
 from ferrule.sandbox.bubblewrap import Access, system_paths
 from ferrule.sandbox.checkout import checkout_around
-from ferrule.sandbox.environment import editable_paths, python_paths
+from ferrule.sandbox.environment import editable_paths, own_code, python_paths
 from ferrule.sandbox.guard.names import disarm_repository, set_aside
 from ferrule.sandbox.layout import Layout, identity, real, trace
 from ferrule.sandbox.survey import Findings, Survey
 from ferrule.support import places, repositories
 from ferrule.support.home import expand_user, home
-
-_FERRULE = Path(__file__).parent.parent
 
 
 class Planner:
@@ -51,7 +49,8 @@ class Planner:
         layout.key_files, layout.known_code = found.secrets, set(map(identity, _code_in(layout, found)))
         _show_pythons(layout, found.venvs)
         _protect_code(layout, found, listed)
-        for path in (*python_paths(), _FERRULE, *protected):
+        layout.too_large = list(protected)
+        for path in (*own_code(), *layout.too_large):
             layout.protect(path)
 
         wanted = set(map(real, self._readable))

@@ -19,6 +19,7 @@ from ferrule.support.home import expand_user
 from ferrule.support.places import holds_home
 from ferrule.tools import Context
 from ferrule.tools.concern import Concern
+from ferrule.undo.recording import Recorder
 
 log = logging.getLogger("ferrule")
 
@@ -38,7 +39,7 @@ class Runner:
 
     def __init__(self, toolset: str, options: Options, code: Sequence[Path], skills: Sequence[Path]) -> None:
         self._toolset, self._options, self._has_warned = toolset, options, False
-        self._planner = Planner(code, skills, [*map(expand_user, options.readable)])
+        self._planner, self._recorder = Planner(code, skills, [*map(expand_user, options.readable)]), Recorder(code)
 
     def concern(self, context: Context, access: str = "") -> Concern | None:
         request, usual = self._request(access), None
@@ -47,7 +48,10 @@ class Runner:
             return Concern(reason, every_time=bool(request))
         if access != "outside":
             workspace = workspace_of(context)
-            usual = _HOLDS_HOME if holds_home(workspace) else _doubt(self._planner.lay_out(workspace))
+            if holds_home(workspace):
+                usual = _HOLDS_HOME
+            elif not (usual := _doubt(layout := self._planner.lay_out(workspace))):
+                usual = self._recorder.command_concern(context, layout.writable_outside)
         reason = ", and ".join(filter(None, (request, usual)))
         return Concern(reason, every_time=bool(request)) if reason else None
 
@@ -55,14 +59,17 @@ class Runner:
     def enclose(self, context: Context, access: str = "") -> Iterator[Enclosure]:
         """Every command and piece of Python runs within this, and has ended or is frozen when it is left."""
         layout = self.layout_for(context, access)
-        while layout and background.stop_outdated(layout):
-            layout = self.layout_for(context, access)
-        options = replace(self._options, network=True) if access == "network" else self._options
-        enclosure = Enclosure(self._toolset, workspace_of(context), options, self._planner, layout)
-        try:
-            yield enclosure
-        finally:
-            enclosure.sweep()
+        with self._recorder.around_command(context, layout.writable_outside if layout else ()) as uncovered:
+            if layout and uncovered:
+                layout = self.layout_for(context, access, uncovered)
+            while layout and background.stop_outdated(layout):
+                layout = self.layout_for(context, access, uncovered)
+            options = replace(self._options, network=True) if access == "network" else self._options
+            enclosure = Enclosure(self._toolset, workspace_of(context), options, self._planner, layout)
+            try:
+                yield enclosure
+            finally:
+                enclosure.sweep()
 
     def layout_for(self, context: Context, access: str = "", protected: Iterable[Path] = ()) -> Layout | None:
         """None means unconfined. This checks for itself, so a call that skipped its review is refused.

@@ -6,7 +6,6 @@ import os
 import stat
 
 from ferrule.support.home import home
-from ferrule.support.places import KeyFiles
 from ferrule.undo.repositories import staged_in
 from ferrule.undo.store import Store
 from ferrule.undo.versions import LeftOut, Version, from_stored, mark_of
@@ -21,7 +20,7 @@ _IN_A_VIRTUAL_ENVIRONMENT = {
 
 class Reader:
     def __init__(self, store: Store) -> None:
-        self._store, self._keys = store, KeyFiles(store.workspace)
+        self._store = store
         self._home = os.fsencode(os.path.realpath(home()))
         rows = store.database.execute("SELECT folder, name, version FROM entries WHERE is_left_out")
         self.left_out = {os.path.join(folder, name): from_stored(text) for folder, name, text in rows}
@@ -55,7 +54,8 @@ class Reader:
         return "" if os.access(path, os.R_OK | os.X_OK) else "unreadable"
 
     def is_key(self, path: bytes) -> bool:
-        return self._keys.covers(os.fsdecode(path))
+        was_key = (known := self.left_out.get(path)) is not None and known.left_out == "key"
+        return was_key or self._store.keys.covers(os.fsdecode(path))
 
 
 def is_rebuildable(folder: bytes) -> bool:

@@ -6,7 +6,7 @@ import logging
 import os
 import stat
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -28,7 +28,8 @@ _TITLE_CHARS, _SECONDS_BETWEEN_TRIES = 80, 60
 class Recorder:
     """One for each toolset. A change that cannot be recorded goes ahead only if it was approved."""
 
-    def __init__(self) -> None:
+    def __init__(self, code_paths: Sequence[Path]) -> None:
+        self._code_paths = code_paths
         self._working: set[Path] = set()
         """The workspaces whose store has worked."""
         self._problems: dict[Path, tuple[StoreError, float]] = {}
@@ -38,10 +39,11 @@ class Recorder:
         status = status_of(os.fsencode(target))
         if status and stat.S_ISREG(status.st_mode) and status.st_size > MAX_FILE_BYTES:
             return Concern(f"the file is over {MAX_FILE_BYTES // 10**6} MB, so undo could not bring it back")
-        return self._concern(_workspace(context), lambda store: None)
+        reason = self._concern(_workspace(context), lambda store: None)
+        return Concern(reason) if reason else None
 
-    def command_concern(self, context: Context, roots: Iterable[Path]) -> Concern | None:
-        """The first snapshot is taken here, so that a workspace that is too large leads to a question at once."""
+    def command_concern(self, context: Context, roots: Iterable[Path]) -> str | None:
+        """Why a command must ask. The first snapshot is taken here, so that one that fails leads to a question."""
         return self._concern(_workspace(context), lambda store: _snapshot(store, roots))
 
     @contextmanager
@@ -49,7 +51,11 @@ class Recorder:
         """The change is stored before it is made, so that a kill cannot come between the two."""
         workspace, planned, turn = _workspace(context), [], 0
         if places.is_within(target, workspace):
-            with self._or_approved(context), self._noting_failure(workspace), opened(workspace) as store:
+            with (
+                self._or_approved(context),
+                self._noting_failure(workspace),
+                opened(workspace, self._code_paths) as store,
+            ):
                 settle(store)
                 turn, planned = _turn(store, context), _planned(store, target, data)
                 if (
@@ -63,7 +69,7 @@ class Recorder:
             yield
         finally:
             if planned:
-                with _or_warning(), opened(workspace) as store:
+                with _or_warning(), opened(workspace, self._code_paths) as store:
                     read = Reader(store).version_at
                     record(store, turn, [Change(one.path, one.after, read(one.path)) for one in planned])
                     disown(store)
@@ -75,8 +81,9 @@ class Recorder:
         with self._or_approved(context):
             if isinstance(problem := self._recent_problem(workspace), TooLarge):
                 raise problem  # finding that out again would cost each command seconds
-            with self._noting_failure(workspace), opened(workspace) as store:
-                protected, turn = _snapshot(store, roots), _turn(store, context)
+            with self._noting_failure(workspace), opened(workspace, self._code_paths) as store:
+                without_copy, turn = _snapshot(store, roots), _turn(store, context)
+                protected = [path for path in without_copy if not _is_own_work(store.change(turn, path))]
                 give_up_changed_repositories(store, turn)
                 store.commit()
                 watch = Watch(store, turn, lambda: context.is_run_over)
@@ -85,15 +92,15 @@ class Recorder:
         finally:
             if watch:
                 watch.end()
-                with _or_warning(), opened(workspace) as store:
+                with _or_warning(), opened(workspace, self._code_paths) as store:
                     catch_up(store, ended=watch)
 
-    def _concern(self, workspace: Path, attempt: Callable[[Store], object]) -> Concern | None:
+    def _concern(self, workspace: Path, attempt: Callable[[Store], object]) -> str | None:
         if not (workspace in self._working or self._recent_problem(workspace)):
-            with suppress(StoreError), self._noting_failure(workspace), opened(workspace) as store:
+            with suppress(StoreError), self._noting_failure(workspace), opened(workspace, self._code_paths) as store:
                 attempt(store)
         problem = self._recent_problem(workspace)
-        return Concern(f"undo could not take it back. {str(problem).removesuffix('.')}") if problem else None
+        return f"undo could not take it back. {str(problem).removesuffix('.')}" if problem else None
 
     def _recent_problem(self, workspace: Path) -> StoreError | None:
         problem, when = self._problems.get(workspace, (None, 0.0))
@@ -137,10 +144,15 @@ def _workspace(context: Context) -> Path:
 
 
 def _snapshot(store: Store, roots: Iterable[Path]) -> list[bytes]:
-    if places.real("~", store.workspace).is_relative_to(store.workspace):
+    if places.holds_home(store.workspace):
         raise TooLarge("Undo does not cover commands in the home folder.")
     catch_up(store, map(os.fsencode, (store.workspace, *roots)), has_limits=True)
     return uncovered(store)
+
+
+def _is_own_work(change: Change | None) -> bool:
+    """Whether the turn made this file or made it grow, so that undo needs no copy of it as it is now."""
+    return bool(change and not change.is_doubtful and not (change.before and change.before.left_out))
 
 
 def _planned(store: Store, target: Path, data: bytes) -> list[Change]:

@@ -150,7 +150,9 @@ def uncovered(store: Store) -> list[bytes]:
 
 
 def _tracked(version: Version | None) -> Version | None:
-    return None if version and version.left_out == "rebuildable" else version
+    """The sandbox's stand-ins for missing folders, which it marks with the sticky bit, are no change either."""
+    is_stand_in = version and version.is_folder and version.mode & 0o1022 == stat.S_ISVTX
+    return None if is_stand_in or (version and version.left_out == "rebuildable") else version
 
 
 def _entries(folder: bytes) -> list[tuple[str, os.stat_result]]:

@@ -11,13 +11,14 @@ import shutil
 import sqlite3
 import time
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from ferrule.errors import StoreError
 from ferrule.support.home import home
+from ferrule.support.places import KeyFiles
 from ferrule.undo.versions import Change, Version, as_stored, from_stored
 
 FORMAT_VERSION = 1
@@ -65,8 +66,8 @@ def file_for(workspace: Path) -> Path:
 
 
 @contextmanager
-def opened(workspace: Path) -> Iterator[Store]:
-    """`workspace` is a real path. The store is made if there is none."""
+def opened(workspace: Path, code_paths: Sequence[Path] = ()) -> Iterator[Store]:
+    """`workspace` is a real path. The store is made if there is none. Settings among `code_paths` count as keys."""
     file = file_for(workspace)
     try:
         for folder in (home(), file.parent.parent, file.parent):
@@ -82,7 +83,7 @@ def opened(workspace: Path) -> Iterator[Store]:
                 raise StoreError(f"The undo store {file} was written by a newer ferrule. Upgrade ferrule.")
             for statement in () if version else _SCHEMA:
                 database.execute(statement)
-            yield Store(workspace, file, database)
+            yield Store(workspace, file, database, KeyFiles(workspace, code_paths))
             database.execute("COMMIT")
     except (sqlite3.Error, zlib.error, OSError) as error:
         is_damaged = isinstance(error, zlib.error) or type(error) is sqlite3.DatabaseError
@@ -92,8 +93,9 @@ def opened(workspace: Path) -> Iterator[Store]:
 
 
 class Store:
-    def __init__(self, workspace: Path, file: Path, database: sqlite3.Connection) -> None:
+    def __init__(self, workspace: Path, file: Path, database: sqlite3.Connection, keys: KeyFiles) -> None:
         self.workspace, self.root, self.file, self.database = workspace, os.fsencode(workspace), file, database
+        self.keys = keys
 
     def commit(self) -> None:
         """Keep what was done so far, whatever comes next."""

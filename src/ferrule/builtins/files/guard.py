@@ -111,7 +111,11 @@ class Guard:
         paths = places.listed_code(workspace, surroundings.code_paths, surroundings.skill_folders)
         paths += [workspace / name for name in (*places.CODE_FOLDERS, f"{PROJECT_FOLDER}/tools")]
         paths += [home(), *places.code_in_home(), *places.agent_code(workspace), *_code_at(workspace)]
-        return self._with_links(paths)
+        from ferrule.sandbox.environment import own_code
+
+        # Without their links, which are too many to read, and lead to the Python that is listed anyway.
+        own = (places.real(path, workspace) for path in own_code())
+        return (*self._with_links(paths), *(_folded(path) for path in own if not workspace.is_relative_to(path)))
 
     def _with_links(self, named: list[Path]) -> tuple[str, ...]:
         """A hook is often a link into the project."""

@@ -214,7 +214,7 @@ class FileManager(Toolset):
     def _recorder(self) -> Recorder:
         from ferrule.undo.recording import Recorder
 
-        return Recorder()
+        return Recorder(self._surroundings.code_paths)
 
     def _write(self, context: Context, target: Path, data: bytes) -> None:
         with self._recorder.around_write(context, target, data):
