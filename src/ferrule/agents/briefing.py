@@ -26,7 +26,7 @@ log = logging.getLogger("ferrule")
 ADVICE = (
     "Use the tools when the task needs them, and never make up a result. Answer other questions yourself. "
     "Change only what the user asked for, and do not repeat a call that worked. "
-    "When the task is done, answer briefly."
+    "When the task is done, state the result briefly."
 )
 MAX_GUIDE_CHARS = 16_000
 

@@ -39,9 +39,20 @@ async def test_a_call_that_the_model_repeats_is_handed_on_as_it_was_written(ask,
 async def test_a_call_that_ends_too_early_is_never_handed_on(ask, server, reply):
     server.fallback = lambda _: reply
 
-    message = (await ask()).choices[0].message
+    choice = (await ask()).choices[0]
 
-    assert not message.tool_calls and "add" not in message.content
+    assert not choice.message.tool_calls and (choice.message.content or choice.finish_reason == "length")
+
+
+async def test_a_client_that_would_go_on_for_ever_gets_the_same_faulty_call_three_times(ask, server):
+    server.fallback, messages = lambda _: calls("add", a=2), [*HI]
+    for _ in range(3):
+        message = (await ask(messages=messages)).choices[0].message
+        messages += [message, {"role": "tool", "tool_call_id": message.tool_calls[0].id, "content": "b is missing"}]
+
+    with pytest.raises(openai.BadRequestError, match="no valid reply"):
+        await ask(messages=messages)
+    assert handed(await ask(messages=[*messages, *HI])) == [("add", '{"a":2}')]
 
 
 async def test_with_repair_off_a_call_in_text_stays_text(serve, server):

@@ -15,7 +15,7 @@ from ferrule.models.attachments import adapted
 from ferrule.models.reply import Reply
 from ferrule.runtime.output import Output
 from ferrule.server.errors import HttpError
-from ferrule.server.gateway.judging import Verdict, allowed_tools, demand_of, judge
+from ferrule.server.gateway.judging import Verdict, allowed_tools, demand_of, goes_in_circles, judge
 from ferrule.server.gateway.outbox import Outbox
 from ferrule.server.gateway.turn import ToolChoice, Turn
 
@@ -57,7 +57,7 @@ async def ask(model: Model, request: Request, turn: Turn, output: Output | None,
         if output and verdict.fault == "output":
             request = replace(request, settings=replace(request.settings, tool_choice="none"))
             request, turn = replace(request, output_schema=output.schema), replace(turn, tool_choice=ToolChoice("none"))
-    if not (best and best.handed):
+    if not (best and best.handed) or goes_in_circles(best, turn):
         problem = f"{model.name} gave no valid reply in {len(tries)} tries. Use simpler schemas or a stronger model."
         # Clients send a request again after a 5xx, some of them dozens of times.
         raise HttpError(400, f"{problem} It was last told: {tries[-1].complaint}", "invalid_model_reply")

@@ -16,12 +16,13 @@ from ferrule.models.reply import Reply
 from ferrule.runtime.nudging import nudge_for
 from ferrule.runtime.output import Output
 from ferrule.runtime.replies import Checked, Requirements, check_reply, new_call_id
-from ferrule.server.gateway.history import CALL_ID_BYTES
-from ferrule.server.gateway.turn import UNREAD_ARGUMENTS, Turn
+from ferrule.server.gateway.history import CALL_ID_BYTES, earlier_call
+from ferrule.server.gateway.turn import UNREAD_ARGUMENTS, Turn, arguments_text
 from ferrule.tools import Tool
 from ferrule.tools.literals import CUT_OFF, UNCLEAR, Invalid, Raw, read_whole
 from ferrule.tools.names import Names
 
+MOST_TIMES_HANDED_ON = 3
 _HELD_BACK = "This call is valid, but did not run, because another was not. Send it again with the corrected one."
 
 
@@ -54,6 +55,20 @@ class Verdict(NamedTuple):
         return self.fault == other.fault and _gist(self.said) == _gist(other.said)
 
 
+def goes_in_circles(verdict: Verdict, turn: Turn) -> bool:
+    """Whether the caller has had this very faulty call several times in a row. Some clients would go on for ever."""
+    if not (verdict.fault == "call" and verdict.handed and (calls := verdict.handed.calls)):
+        return False
+    now = [earlier_call("", call.name, arguments_text(call)) for call in calls]
+    earlier: list[ToolCall] = []
+    for message in turn.messages:
+        if isinstance(message, AssistantMessage):
+            earlier += [replace(call, id="") for call in message.calls]
+        elif isinstance(message, UserMessage) and not message.automatic:
+            earlier.clear()
+    return earlier[-MOST_TIMES_HANDED_ON * len(now) :] == now * MOST_TIMES_HANDED_ON
+
+
 def allowed_tools(request: Request, turn: Turn) -> tuple[Tool, ...]:
     mode, name = turn.tool_choice
     return () if mode == "none" else tuple(tool for tool in request.tools if name in (None, tool.name))
@@ -83,8 +98,9 @@ def judge(reply: Reply, model: str, request: Request, turn: Turn, output: Output
     repairs = request.settings.repair is not False
     calls = [_as_written(raw, one.call, repairs) if one.problem else one.call for raw, one in clear] if tools else []
     handed = replace(said, calls=tuple(filter(None, calls)))
-    if not (handed.calls or any(_is_cut_off(raw) for raw, _ in clear)):
-        handed = replace(handed, text=reply.finish.written or said.text)
+    if not handed.calls:
+        is_lost = not reply.finish.written and any(_is_cut_off(raw) for raw, _ in clear)
+        handed = replace(handed, text=reply.finish.written or said.text, finish_reason="length" if is_lost else "stop")
     return Verdict(said, handed, "call", feedback)
 
 
