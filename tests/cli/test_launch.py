@@ -182,6 +182,14 @@ def test_where_ferrule_sets_the_context_it_makes_room_for_the_client(server, fla
     assert f'"contextWindowSize": {size}' in "".join(json.loads(done.stdout)["files"].values())
 
 
+@pytest.mark.real_model
+def test_an_embedded_model_is_given_no_more_context_than_it_has(smol_gguf):
+    done = launch("show()", model=("-m", f"local:{smol_gguf}"))
+
+    assert '"contextWindowSize": 8192' in "".join(json.loads(done.stdout)["files"].values())
+    assert "A context of 8,192 tokens is too small for qwen" in done.stderr
+
+
 def test_what_ferrule_logs_waits_until_the_client_has_ended(server):
     server.replies = [says("ok")]
 

@@ -20,7 +20,6 @@ from ferrule.server.bodies import json_response
 from ferrule.server.errors import body_of, response_to
 from ferrule.server.gateway.routing import Gateway
 from ferrule.server.guard import Guard
-from ferrule.server.mcp_route import McpRoute
 from ferrule.server.protocols.chat.routes import routes as chat_routes
 from ferrule.server.protocols.messages.writer import error_body
 from ferrule.server.protocols.responses.routes import routes as responses_routes
@@ -31,7 +30,10 @@ from ferrule.support.redaction import remember
 def create_app(
     site: Site, token: str, *, gateway_key: str = "", hosts: Iterable[str] = (), origins: Iterable[str] = ()
 ) -> Starlette:
-    """`hosts` are names besides localhost that it answers to. Pages from `origins` may call it."""
+    """`hosts` are names besides localhost that it answers to. Pages from `origins` may call it.
+
+    With an empty `token`, only the gateway's models can be reached.
+    """
     remember(token)
     remember(gateway_key)
 
@@ -41,13 +43,17 @@ def create_app(
     gateway = Gateway(site)
     routes = [Route("/health", health), Route("/", page.show), *chat_routes(gateway), *api.routes(site)]
     routes += [*responses_routes(gateway), *messages.routes(gateway)]
-    routes.append(Route("/mcp", mcp := McpRoute(site)))
+    if token:  # the MCP SDK takes longer to import than all the rest
+        from ferrule.server.mcp_route import McpRoute
+
+        routes.append(Route("/mcp", mcp := McpRoute(site)))
 
     @asynccontextmanager
     async def lifespan(_: Starlette) -> AsyncIterator[None]:
         async with AsyncExitStack() as stack:
             stack.push_async_callback(site.aclose)
-            await stack.enter_async_context(mcp.running())
+            if token:
+                await stack.enter_async_context(mcp.running())
             yield
 
     app = Starlette(

@@ -10,7 +10,7 @@ import shutil
 import tempfile
 from argparse import Namespace
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -35,7 +35,7 @@ from ferrule.sessions import open_store
 from ferrule.support.home import home
 from ferrule.support.redaction import redact
 
-_ROOM_TO_WORK, _LONGEST_REPLY = 4_096, 16_384
+_LONGEST_REPLY = 16_384
 
 
 def launch(options: Namespace, terminal: Terminal) -> int:
@@ -77,15 +77,18 @@ def _agent_for(name: str, builder: Builder, spec: RunSpec, terminal: Terminal) -
         terminal.note(f"Model: {model.name}")
     provider = known_providers(builder.settings).get(provider_of(model.name, builder.settings.providers) or "")
     if not settings.context_size and (model.name.startswith("local:") or getattr(provider, "protocol", "") == "ollama"):
-        settings = replace(settings, context_size=client.context)  # ferrule's usual size is for its own short prompt
+        wanted = replace(settings, context_size=client.context)  # ferrule's usual size is for its own short prompt
+        settings = replace(settings, context_size=threads.wait_for(model.context_length(wanted)))
     if not (context := threads.wait_for(model.context_length(settings))):
         context = client.context
         guess = f"The context length of {model.name} is unknown, so {name} is told {context:,} tokens."
         terminal.note(f"{guess} Give the real one with --context-size.", YELLOW)
-    elif context < client.prompt_tokens + _ROOM_TO_WORK:
-        problem = f"A context of {context:,} tokens is too small for {name}, whose own prompt takes about "
-        remedy = f"Use a model and a --context-size of {client.context:,} or more."
-        terminal.note(f"{problem}{client.prompt_tokens:,}. {remedy}", YELLOW)
+    elif context < client.prompt_tokens + client.room:
+        warning = (
+            f"A context of {context:,} tokens is too small for {name}, which needs about {client.prompt_tokens:,} for "
+            f"its prompt and {client.room:,} to work in. Use a model and a --context-size of {client.context:,}."
+        )
+        terminal.note(warning, YELLOW)
     return Agent(model, settings=settings, limits=builder.limits), context
 
 
@@ -100,7 +103,8 @@ def _serving(site: Site, key: str) -> Iterator[str]:
             yield url
         finally:
             server.stop()
-            served.result()
+            with suppress(KeyboardInterrupt):  # one Ctrl-C too many must not cost the client's exit status
+                served.result()
 
 
 def _as_text(pointed: Pointers, program: str, arguments: list[str]) -> str:

@@ -17,6 +17,8 @@ class Client:
     install: str
     prompt_tokens: int
     """About how long its first request is."""
+    room: int = 4_000
+    """The tokens that it needs beyond that, with those that it keeps free for a summary."""
     context: int = 32_768
     """A length that it works well with, for where ferrule sets the length or cannot learn it."""
     arguments: tuple[str, ...] = ()
@@ -105,7 +107,7 @@ _AIDER_MODEL = "litellm_proxy/$model"  # under `openai/`, a project's .env would
 CLIENTS = {
     "codex": Client(
         install="npm install -g @openai/codex",
-        prompt_tokens=4_000,
+        prompt_tokens=2_500,
         arguments=tuple(word for setting in _CODEX_SETTINGS for word in ("-c", setting)),
         variables={"FERRULE_GATEWAY_KEY": "$key"},
         files={"catalog.json": {"models": [_CODEX_MODEL]}},
@@ -126,7 +128,8 @@ CLIENTS = {
     ),
     "qwen": Client(
         install="npm install -g @qwen-code/qwen-code",
-        prompt_tokens=17_000,
+        prompt_tokens=21_000,
+        room=37_000,
         context=65_536,
         arguments=("--auth-type", "openai", "--model", "$model"),
         variables={
