@@ -1,4 +1,4 @@
-"""`ferrule serve` under load: many runs at once, memory over time, and CPU beside LiteLLM's proxy. Needs Linux."""
+"""`ferrule serve` under load: many runs at once, memory over time, and CPU in each protocol. Needs Linux."""
 
 from __future__ import annotations
 
@@ -15,15 +15,18 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 
 import aiohttp
 from rig import TELEMETRY_OFF, Json, table
 from scripted_model import LENGTH, Call, Reply, Request, render
+from serve_protocols import PROTOCOLS
 
 TOKEN = "sk-only-for-this-benchmark"
 CROWD, REQUESTS, CHUNKS, AT_ONCE = 500, 10_000, 20, 8
-MOST_GROWTH, MOST_CPU_RATIO = 0.05, 0.2
+MOST_GROWTH, MOST_CPU_RATIO, MOST_HISTORY_RATIO = 0.05, 0.2, 12
+STEPS, TOOL = (10, 100, 1000), "Say a tag back."
 ECHO = '''async def echo(tag: str) -> str:\n    """Say a tag back."""\n    return tag\n'''
 LITELLM_OFFLINE = {
     f"LITELLM_LOCAL_{what}": "True"
@@ -40,6 +43,8 @@ class Model:
 
     def __init__(self) -> None:
         self.pause_s = 0.0
+        self.messages = 0
+        """How many the last request held."""
         self.gate: asyncio.Barrier | None = None
         """Holds each answer half-way until the whole crowd has got there, which proves that they overlap."""
 
@@ -47,6 +52,7 @@ class Model:
         with suppress(asyncio.IncompleteReadError, ConnectionError, asyncio.CancelledError):
             while length := LENGTH.search(await reader.readuntil(b"\r\n\r\n")):
                 request = Request(await reader.readexactly(int(length[1])))
+                self.messages = len(request.messages)
                 tag, calls = request.messages[-1]["content"], request.tools and request.messages[-1]["role"] == "user"
                 reply = Reply(calls=[Call("echo", json.dumps({"tag": tag}))]) if calls else Reply(words(tag))
                 data = render(request, reply)
@@ -110,22 +116,17 @@ def expect(got: object, wanted: object) -> None:
         raise ValueError(f"wanted {wanted!r}, got {got!r}")
 
 
-async def complete(server: Server, tag: str, *, model: str, stream: bool, tool: str | None = None) -> None:
-    """`tool` is the description of the caller's tool, if it has one."""
-    body: Json = {"model": model, "messages": [{"role": "user", "content": tag}], "stream": stream}
+async def complete(
+    server: Server, tag: str, *, model: str, stream: bool, tool: str = "", protocol: str = "chat", steps: int = 0
+) -> None:
+    """`tool` is the description of the caller's tool, if it has one. `steps` earlier calls come before the prompt."""
+    path, write, read = PROTOCOLS[protocol]
+    async with server.http.post(path, json={"model": model, "stream": stream} | write(tag, tool, steps)) as response:
+        text, arguments = read(await events_of(response) if stream else [await response.json()])
     if tool:
-        parameters = {"type": "object", "properties": {"tag": {"type": "string"}}, "required": ["tag"]}
-        function = {"name": "echo", "description": tool, "parameters": parameters}
-        body["tools"] = [{"type": "function", "function": function}]
-    async with server.http.post("/v1/chat/completions", json=body) as response:
-        chunks = await events_of(response) if stream else [await response.json()]
-    parts = [choice["delta" if stream else "message"] for chunk in chunks for choice in chunk["choices"]]
-    expect(len({chunk["id"] for chunk in chunks}), 1)
-    if tool:
-        pieces = [call["function"].get("arguments") or "" for part in parts for call in part.get("tool_calls") or ()]
-        expect(json.loads("".join(pieces)), {"tag": tag})
+        expect(json.loads(arguments), {"tag": tag})
     else:
-        expect("".join(part.get("content") or "" for part in parts), "".join(words(tag)))
+        expect(text, "".join(words(tag)))
 
 
 async def run(server: Server, tag: str) -> None:
@@ -173,7 +174,7 @@ async def memory(server: Server) -> bool:
 
     def usual(tag: str) -> Awaitable[None]:
         kind = int(tag, 16) % 4
-        model, tool = ("ferrule", None) if kind < 2 else ("openai:m", "Say a tag back.")
+        model, tool = ("ferrule", "") if kind < 2 else ("openai:m", TOOL)
         return complete(server, tag, model=model, stream=bool(kind % 2), tool=tool)
 
     def novel(tag: str) -> Awaitable[None]:
@@ -191,23 +192,44 @@ async def memory(server: Server) -> bool:
     return passed
 
 
+async def cpu_ms(loads: list[tuple[Server, int, Json]]) -> list[float]:
+    """Per request, for each server, number of requests in a round, and kind of request. They take turns."""
+    seconds = [0.0] * len(loads)
+    for is_warm in (False, True, True, True):
+        for place, (server, times, options) in enumerate(loads):
+            before = server.cpu_s()
+            await repeat(partial(complete, server, model="openai:m", **options), times if is_warm else 2 * AT_ONCE)
+            seconds[place] += (server.cpu_s() - before) / times if is_warm else 0
+    return [total / 3 * 1000 for total in seconds]
+
+
 async def cpu(ferrule: Server, litellm: Server, model: Model) -> bool:
     rows, passed = [["CPU per request, ms", "ferrule", "LiteLLM", "ratio"]], True
-    for name, stream, tool, model.pause_s in [
-        ("a tool call", False, "Say a tag back.", 0),
-        ("a tool call, streamed", True, "Say a tag back.", 0),
-        (f"{CHUNKS} chunks, 5 ms apart", True, None, 0.005),
-    ]:
-        samples: list[list[float]] = [[], []]
-        for times in (2 * AT_ONCE, 200, 200, 200):
-            for server, own in zip((ferrule, litellm), samples, strict=True):
-                before = server.cpu_s()
-                await repeat(partial(complete, server, model="openai:m", stream=stream, tool=tool), times)
-                own.append((server.cpu_s() - before) / times * 1000)
-        ours, theirs = (sum(own[1:]) / len(own[1:]) for own in samples)  # the first round warms up
-        rows.append([name, f"{ours:.2f}", f"{theirs:.1f}", f"{ours / theirs:.3f}"])
-        passed &= ours / theirs <= MOST_CPU_RATIO
+    for protocol in PROTOCOLS:
+        for name, stream, tool, model.pause_s in [
+            ("a tool call", False, TOOL, 0),
+            ("a tool call, streamed", True, TOOL, 0),
+            (f"{CHUNKS} chunks, 5 ms apart", True, "", 0.005),
+        ]:
+            options = {"protocol": protocol, "stream": stream, "tool": tool}
+            ours, theirs = await cpu_ms([(ferrule, 200, options), (litellm, 200, options)])
+            rows.append([f"{protocol}: {name}", f"{ours:.2f}", f"{theirs:.1f}", f"{ours / theirs:.3f}"])
+            passed &= ours / theirs <= MOST_CPU_RATIO
+    model.pause_s = 0
     print(table(rows), flush=True)
+    return passed
+
+
+async def history(server: Server, model: Model) -> bool:
+    rows, passed = [["CPU per request in ms, after steps", *(f"{steps:,}" for steps in STEPS), "ratios"]], True
+    for protocol in PROTOCOLS:
+        options = {"protocol": protocol, "stream": True, "tool": TOOL}
+        costs = await cpu_ms([(server, max(4000 // steps, 2 * AT_ONCE), options | {"steps": steps}) for steps in STEPS])
+        expect(model.messages, 2 * STEPS[-1] + 2)
+        ratios = [longer / shorter for shorter, longer in pairwise(costs)]
+        rows.append([protocol, *(f"{cost:.1f}" for cost in costs), ", ".join(f"{ratio:.1f}" for ratio in ratios)])
+        passed &= max(ratios) <= MOST_HISTORY_RATIO
+    print(table(rows), end="\n\n", flush=True)
     return passed
 
 
@@ -224,9 +246,14 @@ async def measure(only: list[str], litellm: str | None, folder: str) -> bool:
     if "memory" in only:
         async with ferrule() as server:
             passed &= await memory(server)
+    if "history" in only:
+        async with ferrule() as server:
+            passed &= await history(server, model)
     if litellm and "cpu" in only:
-        served = {"model_name": "openai:m", "litellm_params": {"model": "openai/m", "api_base": url, "api_key": "none"}}
-        config = {"model_list": [served], "litellm_settings": {"telemetry": False}}
+        # Both must translate to chat completions. Left alone, LiteLLM would ask the model's server for Responses.
+        upstream = {"model": "openai/m", "api_base": url, "api_key": "none", "use_chat_completions_api": True}
+        settings = {"telemetry": False, "use_chat_completions_url_for_anthropic_messages": True}
+        config = {"model_list": [{"model_name": "openai:m", "litellm_params": upstream}], "litellm_settings": settings}
         Path(folder, "litellm.yaml").write_text(json.dumps(config))
         theirs = [litellm, "--config", "litellm.yaml", "--telemetry", "False"]
         env = LITELLM_OFFLINE | {"LITELLM_MASTER_KEY": TOKEN, "LITELLM_MODE": "PRODUCTION", "LITELLM_LOG": "ERROR"}
@@ -236,12 +263,12 @@ async def measure(only: list[str], litellm: str | None, folder: str) -> bool:
 
 
 def main() -> None:
-    parser, parts = argparse.ArgumentParser(description=__doc__), ["crowd", "memory", "cpu"]
+    parser, parts = argparse.ArgumentParser(description=__doc__), ["crowd", "memory", "history", "cpu"]
     parser.add_argument("--litellm", type=os.path.abspath, metavar="PATH", help="its `litellm` command")
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     options = parser.parse_args()
     if "cpu" in options.only and not options.litellm:
-        parser.error("give --litellm, or --only crowd memory")
+        parser.error("give --litellm, or --only crowd memory history")
     with tempfile.TemporaryDirectory() as folder:
         sys.exit(0 if asyncio.run(measure(options.only, options.litellm, folder)) else 1)
 
