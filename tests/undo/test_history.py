@@ -183,6 +183,18 @@ async def test_the_model_is_told_once_of_an_undo_and_of_a_redo(work):
     assert "restored" in (await told())[1]
 
 
+async def test_the_model_hears_also_of_a_file_that_is_forced_later(work):
+    await work.turn(write("a", "1"), write("b", "1"), session=(session := Session()))
+    save(work / "b", "user's")
+
+    for force in (False, True):
+        work.history.restore(force=force)
+        await work.turn(session=session)
+
+    notes = [one.text for one in session.messages if getattr(one, "automatic", False)]
+    assert ["added b" in note for note in notes] == [False, True]
+
+
 async def test_a_team_works_in_its_leads_turn(work):
     member = Agent(ScriptedModel([write("b", "2"), "Done."]), name="writer", tools=["write_file"])
 

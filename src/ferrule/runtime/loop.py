@@ -56,7 +56,9 @@ class Loop:
         config, log, limits, bad_outputs = self._config, self._log, self._scope.limits, 0
         steps = 0 if prompt else await self._count_earlier_work(is_taken_over)
         calls = await self._interrupted_calls(prompt)
-        undone = await self._news_of_undo() if log.run_state.changed_turns and (prompt or not log.finished) else ""
+        # A call that was killed may have changed files before the session could note that.
+        may_have_changed = log.run_state.changed_turns or calls
+        undone = await self._news_of_undo() if may_have_changed and (prompt or not log.finished) else ""
         log.run_state.workspace = str(self._workspace)
         briefing = config.brief(log.run_state, self._workspace, prompt is not None) if config.brief else _NO_BRIEFING
         while True:

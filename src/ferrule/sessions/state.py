@@ -27,8 +27,8 @@ class RunState:
     """The day that the system prompt names."""
     files: dict[str, list[Any]] | None = None
     """By real path: the version of a file that the model knows, and the reply that asked to see it after a change."""
-    changed_turns: dict[str, bool] | None = None
-    """The labels of the turns that changed files, each with whether the model has been told that it was undone."""
+    changed_turns: dict[str, int] | None = None
+    """The labels of the turns that changed files, each with how many of them the model knows to be undone."""
     unknown: dict[str, Any] = field(default_factory=dict)
     """Notes that a later release wrote. They are stored again as they came."""
 

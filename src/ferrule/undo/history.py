@@ -120,14 +120,14 @@ def news_for_the_model(session: Session) -> str:
     told = dict(state.changed_turns or {})
     turns = {one.stored.label: one for one in History(Path(state.workspace or ".")).turns(session)[::-1]}
     for turn, files in turns.values():
-        if told.get(turn.label, False) != turn.is_undone:
-            told[turn.label] = turn.is_undone
-            files = [one for one in files if not one.change or one.change.is_undone == turn.is_undone]
-            names = ", ".join(map(str, files[:_NAMES_FOR_THE_MODEL])) + ", and more" * (
-                len(files) > _NAMES_FOR_THE_MODEL
-            )
-            done = "undone these changes of yours" if turn.is_undone else "restored these changes of yours"
-            news += [f"The user has {done}: {names}."] if files else []
+        undone = sum(one.change.is_undone if one.change else turn.is_undone for one in files)
+        if told.get(turn.label, 0) == undone:
+            continue
+        told[turn.label] = undone
+        moved = [str(one) for one in files if not one.change or one.change.is_undone == turn.is_undone]
+        names = moved[:_NAMES_FOR_THE_MODEL] + ["and more"] * (len(moved) > _NAMES_FOR_THE_MODEL)
+        done = "undone" if turn.is_undone else "restored"  # the page knows the message by these words
+        news.append(f"The user has {done} these changes of yours: {', '.join(names)}.")
     state.changed_turns = told
     return f"[{' '.join(news)} Read a file again before you rely on it.]" if news else ""
 

@@ -173,7 +173,7 @@ def _turn(store: Store, context: Context) -> int:
     if not session or (place := session.log.prompt_place()) < 0:
         return store.turn_for(os.urandom(8).hex(), "", "a single call")
     label, state = turn_label(session.id, place), session.log.run_state
-    state.changed_turns = dict([*(state.changed_turns or {}).items(), (label, False)][-MAX_TURNS:])
+    state.changed_turns = dict([*(state.changed_turns or {}).items(), (label, 0)][-MAX_TURNS:])
     if not session.log.journal:  # its words are not to be stored
         return store.turn_for(label, "", "not recorded")
     title = " ".join(redact(session.log.messages[place].text[: 50 * _TITLE_CHARS]).split())[:_TITLE_CHARS]
