@@ -24,7 +24,7 @@ def test_a_run_names_the_command_that_shows_and_undoes_its_changes(server, works
     undone = ferrule("undo")
     assert undone.returncode == 1 and undone.stdout.splitlines() == [
         'Undid 1 file of turn 1 ("Edit them."):',
-        "  added \\x1b[2J.txt",
+        "  removed \\x1b[2J.txt",
         "a.txt is left as it is: it was changed since.",
         "`ferrule undo --force` replaces what was changed since, and keeps it for `ferrule undo --redo`.",
     ]

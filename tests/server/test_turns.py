@@ -108,7 +108,7 @@ async def test_nothing_is_undone_under_a_run(start, workspace):
     async with client.site.store.session(SESSION):
         await client(UNDO, {"session": SESSION}, 409, number="1")
     with opened(workspace.resolve()) as store:
-        watch = Watch(store, 1, lambda: False)
+        watch = Watch(store, 1)
     refusal = await client(UNDO, {"session": SESSION}, 409, number="1")
     watch.end()
     assert refusal["error"]["code"] == "workspace_in_use"

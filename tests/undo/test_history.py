@@ -1,3 +1,4 @@
+import errno
 import os
 import sqlite3
 import stat
@@ -103,6 +104,7 @@ async def test_what_the_user_changes_between_two_calls_is_not_the_turns(work):
         save(work / "theirs", "user's")
         save(work / "shared", "user's")
 
+    save(work / "shared", "original")
     steps = "echo 1 > shared", call("user_edits"), "echo 2 > shared; echo 2 > mine"
     await work.turn(*steps, tools=["shell", user_edits])
     work.history.restore()
@@ -110,6 +112,36 @@ async def test_what_the_user_changes_between_two_calls_is_not_the_turns(work):
     assert {name: content for name, (_, content) in tree(work.folder).items()} == dict.fromkeys(
         ("theirs", "shared"), b"user's"
     )
+    assert list(work.history.restore().left) == ["shared"]
+    work.history.restore(force=True)
+    assert (work / "shared").read_text() == "original"
+
+
+async def test_an_undo_that_could_not_write_is_finished_by_the_next(work, monkeypatch):
+    def full(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    save(work / "data", "only copy")
+    await work.turn(write("first", "1"))
+    await work.turn("rm data")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(restoring.os, "replace", full)
+        assert work.history.restore().left == {"data": "no space left on device"}
+
+    assert work.history.restore().left == {}
+    assert set(tree(work.folder)) == {"first", "data"}
+
+
+async def test_a_folder_that_is_no_cache_any_more_is_covered(work):
+    save(work / "folder/CACHEDIR.TAG", "")
+    save(work / "folder/old", "kept")
+    await work.turn("rm folder/CACHEDIR.TAG")
+    save(work / "folder/notes", "precious")
+
+    await work.turn("rm folder/notes")
+
+    assert work.listed() == [["deleted folder/notes"]]
 
 
 async def test_a_change_that_keeps_the_size_and_the_time_is_seen(work):
@@ -134,7 +166,7 @@ async def test_nothing_is_restored_through_a_link(work, tmp_path):
 
 
 async def test_keys_are_never_stored_and_are_moved_back(work):
-    for name in ("app/.env", "app/id_rsa", ".mcp.json"):
+    for name in ("app/.env", "app/.env~", "app/id_rsa", ".mcp.json"):
         save(work / name, "SECRET-VALUE")
     before = tree(work.folder)
 

@@ -1,12 +1,10 @@
 """What undo cannot cover is not changed unasked."""
 
-import asyncio
 import random
 import sqlite3
 
 import pytest
 
-from ferrule import Session
 from ferrule.support.home import home
 from ferrule.testing import call
 from tests.helpers import save
@@ -70,7 +68,7 @@ async def test_large_files_are_read_only_in_the_sandbox(confined, monkeypatch, l
     [result] = await confined.turn("wc -c data/large; echo > data/large; mv data other; rm -rf data")
 
     assert "11 data/large" in result.text and not confined.asked
-    assert "too large for undo" in result.text and confined.listed() == [["deleted data/small"]]
+    assert "undo can keep no copy" in result.text and confined.listed() == [["deleted data/small"]]
     confined.history.restore()
     assert tree(confined.folder) == before
 
@@ -108,14 +106,18 @@ async def test_a_file_that_was_moved_to_the_sandboxs_tmp_comes_back(confined):
     assert (confined / "only").read_text() == "copy"
 
 
-async def test_a_background_commands_work_is_the_turns_only_while_the_run_lasts(work):
+async def test_a_background_commands_work_is_the_turns_only_while_a_call_waits_for_it(work):
+    def user_edits():
+        """Stands for the user's editor."""
+        save(work / "theirs", "user's")
+
     save(work / "a", "first")
-    steps = call("shell", command="echo model > a; sleep 60", background=True), "until grep -q model a; do :; done"
+    start = call(
+        "shell", command="echo model > a; until [ -e go ]; do sleep .05; done; sleep .3; touch b", background=True
+    )
+    steps = start, call("user_edits"), call("write_file", path="go", content=""), call("shell_job", job=1, wait=20)
 
-    async with work.agent(*steps, call("write_file", path="a", content="again")) as agent:
-        await agent.run("Go.", session=Session())
-        await asyncio.sleep(1)
-        save(work / "later", "user's")
-        outcome = work.history.restore()
+    await work.turn(*steps, tools=["shell", "write_file", user_edits])
 
-        assert (list(outcome.left), (work / "a").read_text()) == (["later"], "first")
+    assert set(work.history.restore().left) - {"b"} == {"theirs"}  # on a slow machine, b may come between two calls
+    assert set(tree(work.folder)) - {"b"} == {"a", "theirs"} and (work / "a").read_text() == "first"

@@ -1,3 +1,4 @@
+import errno
 import os
 
 import pytest
@@ -38,7 +39,9 @@ async def test_the_repository_comes_back_byte_for_byte(work, command):
     assert tree(work.folder) == before
 
 
-async def test_git_status_is_no_change_neither_the_models_nor_the_users(work):
+@pytest.mark.parametrize("version", ["2", "4"])
+async def test_git_status_is_no_change_neither_the_models_nor_the_users(work, version):
+    git(work.folder, "update-index", "--index-version", version)
     first = git(work.folder, "rev-parse", "HEAD")
     await work.turn(f"echo two > src/a.py; {COMMIT}")
     await work.turn("touch -d 2001-01-01 .gitignore; git status")
@@ -76,6 +79,49 @@ async def test_a_commit_of_the_users_between_two_calls_keeps_what_it_rests_on(wo
 
     assert git(work.folder, "log", "--format=%s").split() == ["user", "model", "first"]
     git(work.folder, "fsck", "--strict")
+    assert ".git" in work.history.restore().left
+    work.history.restore(force=True)
+    assert git(work.folder, "log", "--format=%s") == "first"
+
+
+async def test_objects_that_the_users_commit_shares_outlast_a_forced_redo_and_its_undo(work):
+    await work.turn(f"echo two > src/a.py; {COMMIT}")
+    work.history.restore()
+    save(work / "src/a.py", "two\n")
+    git(work.folder, "commit", "-qam", "mine")
+
+    work.history.restore(redo=True, force=True)
+    work.history.restore()
+
+    assert git(work.folder, "log", "--format=%s").split() == ["mine", "first"]
+    git(work.folder, "fsck", "--strict")
+
+
+async def test_a_repository_stays_whole_when_the_disk_is_full(work, monkeypatch):
+    def full(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    before = tree(work.folder)
+    await work.turn("git gc -q")
+
+    with monkeypatch.context() as patch:
+        patch.setattr("ferrule.undo.restoring.os.replace", full)
+        assert work.history.restore().left == {".git": "no space left on device"}
+    assert git(work.folder, "show", "HEAD:src/a.py") == "one"
+
+    assert work.history.restore().left == {}
+    assert tree(work.folder) == before
+
+
+@pytest.mark.real_program
+async def test_a_branch_may_be_named_like_a_key_file(confined):
+    before = tree(confined.folder)
+
+    results = await confined.turn(f"git switch -qc fix/api.key; echo two > src/a.py; {COMMIT}", "git log")
+
+    assert [result.ok for result in results] == [True, True]
+    confined.history.restore()
+    assert tree(confined.folder) == before
 
 
 @pytest.mark.real_program

@@ -9,7 +9,7 @@ import threading
 import time
 import weakref
 from collections.abc import Mapping
-from contextlib import closing
+from contextlib import closing, nullcontext
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -99,9 +99,10 @@ class Shell(Toolset):
         found = self._jobs.find(context, job)
 
         def look(_: float, cancelled: threading.Event) -> str:
-            _wait_for(found, min(wait, MAX_SECONDS), cancelled)
-            if stop:
-                found.stop("It was stopped.")
+            with self._sandboxed.runner.watching(context) if wait or stop else nullcontext():
+                _wait_for(found, min(wait, MAX_SECONDS), cancelled)
+                if stop:
+                    found.stop("It was stopped.")
             return "" if cancelled.is_set() else _report(job, found)
 
         return await self._sandboxed.run(context, look)
@@ -133,6 +134,8 @@ class Shell(Toolset):
         _wait_for(job, START_SECONDS, cancelled)
         if cancelled.is_set():  # nobody would learn its number
             job.stop("It was stopped.")
+        if not job.ended.is_set():
+            job.enclosure.leave()
         return _report(number, job)
 
 

@@ -12,6 +12,7 @@ from ferrule.cli.table import table
 from ferrule.cli.terminal import CYAN, GREEN, RED, YELLOW, Terminal
 from ferrule.errors import ConfigError, StoreError
 from ferrule.sessions import Session
+from ferrule.undo.describing import ChangedFile
 from ferrule.undo.history import History, Outcome, changed_in_last_turn
 from ferrule.undo.store import StoredTurn
 
@@ -55,16 +56,18 @@ def diff_lines(history: History, number: int | None) -> Iterator[Line]:
 
 
 def outcome_lines(outcome: Outcome, command: str, *, redo: bool) -> Iterator[Line]:
-    turn, restored, left = outcome
+    turn, restored, left, has_failed = outcome
     yield f"{'Redid' if redo else 'Undid'} {_count(len(restored))} of turn {_named(turn)}{':' if restored else '.'}", ""
     for file in restored[:_MOST_NAMED]:
-        yield f"  {file}", ""
+        yield f"  {file if redo else _taken_back(file)}", ""
     if len(restored) > _MOST_NAMED:
         yield f"  and {len(restored) - _MOST_NAMED:,} more", ""
     for name, reason in left.items():
         yield f"{name} is left as it is: {reason}.", YELLOW
+    again, back = (f"{command} --redo", command) if redo else (command, f"{command} --redo")
+    if has_failed:
+        yield f"Mend that, and run `{again}` again to finish this turn.", YELLOW
     if outcome.yields_to_force:
-        again, back = (f"{command} --redo", command) if redo else (command, f"{command} --redo")
         yield f"`{again} --force` replaces what was changed since, and keeps it for `{back}`.", YELLOW
 
 
@@ -92,6 +95,12 @@ def changes_line(session: Session, prefix: str) -> str:
         return str(error)
     them = "it" if count == 1 else "them"
     return f"Changed {_count(count)}. `{prefix}diff` shows {them}, and `{prefix}undo` takes {them} back." * bool(count)
+
+
+def _taken_back(file: ChangedFile) -> str:
+    if file.moved_from:
+        return f"moved {file.name} back to {file.moved_from}"
+    return f"{'removed' if file.kind == 'added' else 'restored'} {file.name}"
 
 
 def _history(terminal: Terminal) -> History:

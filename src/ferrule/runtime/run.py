@@ -134,10 +134,6 @@ class Run:
     def lead_session(self) -> Session:
         return self._lead.run.lead_session if self._lead else self.session
 
-    @property
-    def is_over(self) -> bool:
-        return self._lead.run.is_over if self._lead else self.pipeline is None
-
     def report_progress(self, call_id: str, text: str, fraction: float | None) -> None:
         if pipeline := self.pipeline:
             pipeline.execution.report_progress(call_id, text, fraction)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -28,6 +29,8 @@ class Enclosure:
     planner: Planner
     layout: Layout | None
     """None means unconfined."""
+    leave: Callable[[], None]
+    """Tells undo that the command goes on in the background."""
     notes: list[str] = field(default_factory=list)
     """What the model should know besides the output."""
 

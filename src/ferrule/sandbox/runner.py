@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -59,17 +59,21 @@ class Runner:
     def enclose(self, context: Context, access: str = "") -> Iterator[Enclosure]:
         """Every command and piece of Python runs within this, and has ended or is frozen when it is left."""
         layout = self.layout_for(context, access)
-        with self._recorder.around_command(context, layout.writable_outside if layout else ()) as uncovered:
-            if layout and uncovered:
-                layout = self.layout_for(context, access, uncovered)
+        with self._recorder.around_command(context, layout.writable_outside if layout else ()) as cover:
+            if layout and cover.without_copy:
+                layout = self.layout_for(context, access, cover.without_copy)
             while layout and background.stop_outdated(layout):
-                layout = self.layout_for(context, access, uncovered)
+                layout = self.layout_for(context, access, cover.without_copy)
             options = replace(self._options, network=True) if access == "network" else self._options
-            enclosure = Enclosure(self._toolset, workspace_of(context), options, self._planner, layout)
+            enclosure = Enclosure(self._toolset, workspace_of(context), options, self._planner, layout, cover.leave)
             try:
                 yield enclosure
             finally:
                 enclosure.sweep()
+
+    def watching(self, context: Context) -> AbstractContextManager[object]:
+        """Around a call that waits for a job, whose changes meanwhile are then the turn's."""
+        return self._recorder.around_command(replace(context, approved=True), ())
 
     def layout_for(self, context: Context, access: str = "", protected: Iterable[Path] = ()) -> Layout | None:
         """None means unconfined. This checks for itself, so a call that skipped its review is refused.

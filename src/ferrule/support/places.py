@@ -70,7 +70,7 @@ class KeyFiles:
 
     def is_key(self, folder: str, name: str) -> bool:
         """For a walk, which knows that the absolute `folder` is not covered."""
-        plain = _folded_name(name)
+        plain = _folded_name(name).removesuffix("~")  # an editor's backup
         if SECRET_NAME.fullmatch(plain) or (plain != name and SECRET_NAME.fullmatch(name)):
             return not _is_harmless(Path(folder, name))
         if plain not in self._names:
@@ -81,6 +81,8 @@ class KeyFiles:
 
 def _is_harmless(path: Path) -> bool:
     """Installed packages need their `cacert.pem` and `credentials/`, and `.env` may be a virtual environment."""
+    if ".git" in path.parts and "refs" in path.parts[path.parts.index(".git") :]:  # a branch such as fix/api.key
+        return True
     if path.name == "cacert.pem" or (path.name == "credentials" and os.path.isdir(path)):  # noqa: PTH112
         return is_in_package(path)
     return path.name == ".env" and os.path.lexists(path / "pyvenv.cfg")

@@ -25,9 +25,6 @@ class RunAccess(Protocol):
     @property
     def lead_session(self) -> Session: ...
 
-    @property
-    def is_over(self) -> bool: ...
-
     def report_progress(self, call_id: str, text: str, fraction: float | None) -> None: ...
 
     def set_timer(self, call_id: str, ticking: bool) -> None: ...
@@ -65,11 +62,6 @@ class Context:
     def lead_session(self) -> Session | None:
         """The session with the user's prompts. A team member's own session is another."""
         return self._run.lead_session if self._run else self.session
-
-    @property
-    def is_run_over(self) -> bool:
-        """For work that goes on after its call has ended."""
-        return bool(self._run and self._run.is_over)
 
     def set_timer(self, ticking: bool) -> None:
         """For async code that queues before it works: False stops the call's time limit, and True starts it afresh."""

@@ -63,9 +63,9 @@ def changed_files(changes: list[Change], workspace: bytes) -> list[ChangedFile]:
 def diff_of(file: ChangedFile, store: Store) -> str:
     """What more there is to say of the file than its name and its kind of change."""
     if not file.change:
-        return "The repository's commits, branches or staged files.\n"
+        return "git's own files changed, as by a commit. `git reflog` and `git status` say more.\n"
     _, before, after, *_ = file.change
-    lines = ""
+    lines = "It changed when no call was running, so it may be your own work.\n" * file.change.is_doubtful
     if before and after and stat.S_IMODE(before.mode) != stat.S_IMODE(after.mode):
         lines += f"Its mode went from {stat.S_IMODE(before.mode):o} to {stat.S_IMODE(after.mode):o}.\n"
     if file.kind == "moved" or (before and before.content) == (after and after.content):

@@ -40,6 +40,7 @@ class Outcome(NamedTuple):
     restored: list[ChangedFile]
     left: dict[str, str]
     """The files that stay as they are, each with the reason."""
+    has_failed: bool
 
     @property
     def yields_to_force(self) -> bool:
@@ -54,7 +55,7 @@ class History:
     def nearest(cls, folder: Path) -> History:
         """That of the folder, or else of the nearest one above it in which ferrule has changed files."""
         real = Path(os.path.realpath(folder))
-        return cls(next((one for one in (real, *real.parents) if file_for(one).exists()), real))
+        return cls(next((one for one in (real, *real.parents) if cls(one).turns()), real))
 
     def turns(self, session: Session | None = None, number: int | None = None) -> list[ChangingTurn]:
         """The latest first. With a session, only its own, and with a number, only that one."""
@@ -85,7 +86,9 @@ class History:
             restoration = Restoration(store, turn, is_undo=not redo, force=force)
             restored = restoration.run()
             disown(store)
-        return Outcome(turn, changed_files(restored, store.root), _by_name(restoration.left, store))
+        return Outcome(
+            turn, changed_files(restored, store.root), _by_name(restoration.left, store), restoration.has_failed
+        )
 
     def left_of(self, turn: StoredTurn) -> dict[str, str]:
         """The files that its last undo or redo left, each with what stands in the way now."""
@@ -111,22 +114,28 @@ def changed_in_last_turn(session: Session) -> int:
     """How many files have changed since the session's last prompt."""
     state, label = session.log.run_state, turn_label(session.id, session.log.prompt_place())
     turns = History(Path(state.workspace or ".")).turns(session)
-    return sum(len(one.files) for one in turns if one.stored.label == label and not one.stored.is_undone)
+    parts = [files for turn, files in turns if turn.label == label and not turn.is_undone]
+    return len({file.name for files in parts for file in files})
 
 
 def news_for_the_model(session: Session) -> str:
     """The undos and redos of the session's turns that the model has not heard of. It counts as told afterwards."""
     state, news = session.log.run_state, []
     told = dict(state.changed_turns or {})
-    turns = {one.stored.label: one for one in History(Path(state.workspace or ".")).turns(session)[::-1]}
-    for turn, files in turns.values():
-        undone = sum(one.change.is_undone if one.change else turn.is_undone for one in files)
-        if told.get(turn.label, 0) == undone:
+    turns = History(Path(state.workspace or ".")).turns(session)[::-1]
+    for label in dict.fromkeys(turn.label for turn, _ in turns):
+        files = [
+            (one, one.change.is_undone if one.change else turn.is_undone)
+            for turn, own in turns
+            if turn.label == label
+            for one in own
+        ]
+        if (undone := sum(is_undone for _, is_undone in files)) == told.get(label, 0):
             continue
-        told[turn.label] = undone
-        moved = [str(one) for one in files if not one.change or one.change.is_undone == turn.is_undone]
+        is_undo, told[label] = undone > told.get(label, 0), undone
+        moved = [str(one) for one, is_undone in files if is_undone == is_undo]
         names = moved[:_NAMES_FOR_THE_MODEL] + ["and more"] * (len(moved) > _NAMES_FOR_THE_MODEL)
-        done = "undone" if turn.is_undone else "restored"  # the page knows the message by these words
+        done = "undone" if is_undo else "restored"  # the page knows the message by these words
         news.append(f"The user has {done} these changes of yours: {', '.join(names)}.")
     state.changed_turns = told
     return f"[{' '.join(news)} Read a file again before you rely on it.]" if news else ""
@@ -141,8 +150,8 @@ def _turns(store: Store, label_start: str = "", number: int | None = None) -> It
 
 def _by_name(left: dict[bytes, str], store: Store) -> dict[str, str]:
     """A folder that stays for the sake of a file in it is not named."""
-    holders = {os.path.dirname(path) for path in left}
-    return {name_of(path, store.root): why for path, why in sorted(left.items()) if path not in holders}
+    holders = {os.path.dirname(path) for path, why in left.items() if why}
+    return {name_of(path, store.root): why for path, why in sorted(left.items()) if why and path not in holders}
 
 
 def _numbered(store: Store, number: int) -> StoredTurn:
@@ -160,9 +169,9 @@ def _latest(store: Store, *, is_undone: bool) -> StoredTurn:
 
 
 def _unfinished(store: Store, is_undo: bool, force: bool) -> StoredTurn | None:
-    """The turn of the last undo or redo, if that was killed, or if it left files that `force` is now meant for."""
+    """The turn of the last undo or redo, if that did not finish, or if it left files that `force` is now meant for."""
     last = max((turn for turn, _ in _turns(store)), key=lambda turn: turn.touched, default=None)
     if not last or last.is_undone != is_undo:
         return None
     has_leftovers = force and any(one.is_undone != is_undo for one in store.changes(last.number))
-    return last if last.is_under_way or has_leftovers else None
+    return last if last.is_under_way or last.has_failed or has_leftovers else None

@@ -49,8 +49,8 @@ class Reader:
             return "key"
         if not stat.S_ISDIR(status.st_mode):
             return "large" if status.st_size > MAX_FILE_BYTES else ""
-        if self.left_out.get(path) == Version.without_copy(status, "rebuildable") or path == self._home:
-            return "rebuildable"  # if it were taken in later, all that it holds would look new
+        if path == self._home:
+            return "rebuildable"
         return "" if os.access(path, os.R_OK | os.X_OK) else "unreadable"
 
     def is_key(self, path: bytes) -> bool:

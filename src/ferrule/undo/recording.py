@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from ferrule.errors import StoreError, ToolError
 from ferrule.support import places
@@ -18,11 +19,18 @@ from ferrule.undo.reading import MAX_FILE_BYTES, Reader, status_of
 from ferrule.undo.snapshot import TooLarge, uncovered
 from ferrule.undo.store import MAX_TURNS, Store, opened
 from ferrule.undo.versions import Change, Version
-from ferrule.undo.watches import Watch, catch_up, disown, give_up_changed_repositories, record, settle
+from ferrule.undo.watches import Watch, catch_up, disown, note_foreign_commits, record, settle
 
 log = logging.getLogger("ferrule")
 
 _TITLE_CHARS, _SECONDS_BETWEEN_TRIES = 80, 60
+
+
+class Cover(NamedTuple):
+    without_copy: list[Path]
+    """What the command must not change."""
+    leave: Callable[[], None]
+    """To be called when the command's call ends, if the command goes on in the background."""
 
 
 class Recorder:
@@ -75,8 +83,8 @@ class Recorder:
                     disown(store)
 
     @contextmanager
-    def around_command(self, context: Context, roots: Iterable[Path]) -> Iterator[list[Path]]:
-        """`roots` are further folders that the command may change. It must not change the paths that this gives."""
+    def around_command(self, context: Context, roots: Iterable[Path]) -> Iterator[Cover]:
+        """`roots` are further folders that the command may change."""
         workspace, watch, protected = _workspace(context), None, []
         with self._or_approved(context):
             if isinstance(problem := self._recent_problem(workspace), TooLarge):
@@ -84,16 +92,25 @@ class Recorder:
             with self._noting_failure(workspace), opened(workspace, self._code_paths) as store:
                 without_copy, turn = _snapshot(store, roots), _turn(store, context)
                 protected = [path for path in without_copy if not _is_own_work(store.change(turn, path))]
-                give_up_changed_repositories(store, turn)
+                note_foreign_commits(store, turn)
                 store.commit()
-                watch = Watch(store, turn, lambda: context.is_run_over)
+                watch = Watch(store, turn)
+
+        def take_in_changes() -> None:
+            with _or_warning(), opened(workspace, self._code_paths) as store:
+                catch_up(store, own=watch)
+
+        def leave() -> None:
+            if watch:
+                take_in_changes()
+                watch.leave()
+
         try:
-            yield [Path(os.fsdecode(path)) for path in protected]
+            yield Cover([Path(os.fsdecode(path)) for path in protected], leave)
         finally:
             if watch:
                 watch.end()
-                with _or_warning(), opened(workspace, self._code_paths) as store:
-                    catch_up(store, ended=watch)
+                take_in_changes()
 
     def _concern(self, workspace: Path, attempt: Callable[[Store], object]) -> str | None:
         if not (workspace in self._working or self._recent_problem(workspace)):

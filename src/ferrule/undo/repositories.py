@@ -7,6 +7,7 @@ import os
 import re
 import struct
 from contextlib import suppress
+from itertools import count
 from pathlib import Path
 
 from ferrule.undo.versions import Change
@@ -39,18 +40,21 @@ def state_of(repository: bytes) -> str:
 
 def staged_in(path: bytes, data: bytes) -> str:
     """For git's index, a digest without the times that `git status` refreshes. Otherwise an empty string."""
-    if not (path.endswith(b"/index") and data.startswith((b"DIRC\0\0\0\2", b"DIRC\0\0\0\3"))):
+    if not (path.endswith(b"/index") and data.startswith((b"DIRC\0\0\0\2", b"DIRC\0\0\0\3", b"DIRC\0\0\0\4"))):
         return ""
     staged, at = hashlib.sha256(), 12
     try:
         for _ in range(struct.unpack_from(">I", data, 8)[0]):
             # An entry: 24 bytes of times, the mode, 12 of owner and size, the object's id, flags, the padded name.
             name = at + (64 if data[at + 60] & 0x40 else 62)
+            if data[7] == 4:  # a count of the letters that it does not share with the last name, and no padding
+                name = next(place for place in count(name) if data[place] < 0x80) + 1
             end = data.index(b"\0", name)
-            if min(end - name, 0xFFF) != struct.unpack_from(">H", data, at + 60)[0] & 0xFFF:
+            length = struct.unpack_from(">H", data, at + 60)[0] & 0xFFF
+            if min(end - name, 0xFFF) > length or (data[7] < 4 and min(end - name, 0xFFF) != length):
                 return ""  # it has longer ids
             staged.update(data[at + 24 : at + 28] + data[at + 40 : end])
-            at += (end - at + 8) // 8 * 8
+            at = end + 1 if data[7] == 4 else at + (end - at + 8) // 8 * 8
     except (IndexError, ValueError, struct.error):
         return ""
     return staged.hexdigest()

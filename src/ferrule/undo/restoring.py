@@ -5,7 +5,8 @@ from __future__ import annotations
 import errno
 import os
 import stat
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
 from ferrule.undo.reading import Reader, is_real, stamp_of, status_of
@@ -41,7 +42,10 @@ class Restoration:
         self._store, self._turn, self._is_undo, self._force = store, turn, is_undo, force
         self._reader = Reader(store)
         self.left: dict[bytes, str] = {}
-        """The paths that stay as they are, each with the reason."""
+        """The paths that stay as they are, each with the reason, unless that stands with their repository."""
+        self.has_failed = False
+        """Whether the system refused something, so that another try may do more."""
+        self._shared_objects: list[bytes] = []
 
     def run(self) -> list[Change]:
         """The changes that were taken back, or made again."""
@@ -55,7 +59,8 @@ class Restoration:
         self._carry_out([move for move in moves if move.now != move.wanted])
         made = [move.change for move in moves if move.path not in self.left]
         store.put(number, made)
-        store.update_turn(number, is_under_way=False)
+        store.forget(number, self._shared_objects)
+        store.update_turn(number, is_under_way=False, has_failed=self.has_failed)
         for repository in repositories:
             store.note_repository(number, repository, state_of(repository))
         return made
@@ -65,22 +70,21 @@ class Restoration:
         self._plan(self._without_busy_repositories(changes)[0])
 
     def _without_busy_repositories(self, changes: list[Change]) -> tuple[list[Change], list[bytes]]:
-        """Later commits rest on the turn's. Even with `force`, the objects that they need are not removed."""
+        """Later commits may rest on the turn's objects, so those of a repository that has changed are never removed."""
         states, root = self._store.repository_states(self._turn.number), self._store.root
-        busy = {path for path, state in states.items() if not self._turn.is_under_way and state != state_of(path)}
-        kept = []
+        busy = {path for path, state in states.items() if state != state_of(path)}
+        goes_ahead, kept = self._force or self._turn.is_under_way, []
         for change in changes:
             if not (repository := repository_of(change, root)) or repository not in busy:
                 kept.append(change)
-            elif self._force:
-                is_removal = not (change.before if self._is_undo else change.after)
-                if is_removal and is_object(change.path, repository):
-                    self._store.forget(self._turn.number, [change.path])
-                else:
-                    kept.append(change)
-            elif not are_alike(change.before, change.after):
-                self.left[repository] = CHANGED_SINCE
-        return kept, [path for path in states if self._force or path not in busy]
+            elif not goes_ahead:
+                self.left |= {} if are_alike(change.before, change.after) else {repository: CHANGED_SINCE}
+            elif is_object(change.path, repository) and not (change.before and change.after):
+                self._shared_objects.append(change.path)
+                kept += [change] if (change.before if self._is_undo else change.after) else []
+            else:
+                kept.append(change)
+        return kept, [path for path in states if goes_ahead or path not in busy]
 
     def _plan(self, changes: list[Change]) -> list[_Move]:
         sides = [(one.after, one.before) if self._is_undo else (one.before, one.after) for one in changes]
@@ -93,7 +97,8 @@ class Restoration:
             if now and expected and expected.left_out and now.left_out:
                 now = now._replace(left_out=expected.left_out)
             # An undo that was killed may have removed what stood here, or made a folder and not yet set its mode.
-            is_half_done = self._turn.is_under_way and (not now or (now.is_folder and _is_folder(wanted)))
+            is_retry = self._turn.is_under_way or self._turn.has_failed
+            is_half_done = is_retry and (not now or (now.is_folder and _is_folder(wanted)))
             is_as_left = is_half_done or (are_alike(now, expected) and not change.is_doubtful)
             if now != wanted and (reason := self._obstacle(now, wanted, moved, is_as_left)):
                 self.left[change.path] = reason
@@ -119,18 +124,32 @@ class Restoration:
         targets = {move.wanted.content: move.path for move in moves if move.wanted and move.wanted.left_out}
         self._each(moves, _open_folder)
         self._each(moves, lambda move: self._move_back(move, targets))
-        self._each(moves[::-1], _clear)
-        self._each(moves, self._put_in_place)
+        # A repository loses nothing until all that it needs is back, and gets its objects before what refers to them.
+        repositories = {move.path: repository_of(move.change, self._store.root) for move in moves}
+        last = {move.path for move in moves if repositories[move.path] and not move.wanted}
+        objects = {path for path, repository in repositories.items() if repository and is_object(path, repository)}
+        self._each([move for move in moves[::-1] if move.path not in last], _clear)
+        self._each(sorted(moves, key=lambda move: move.path not in objects), self._put_in_place)
+        self._each([move for move in moves[::-1] if move.path in last], _clear)
         self._each(moves[::-1], _set_folder_mode)
 
     def _each(self, moves: list[_Move], step: Callable[[_Move], None]) -> None:
         for move in moves:
+            repository = repository_of(move.change, self._store.root) if self.has_failed else None
+            if repository in self.left and repository:
+                self.left.setdefault(move.path, "")
+            if move.path in self.left:
+                continue
             try:
-                if move.path not in self.left:
+                with _writable(os.path.dirname(move.path)):
                     step(move)
             except OSError as error:
-                is_in_use = error.errno in (errno.ENOTEMPTY, errno.EEXIST)
-                self.left[move.path] = "other files are in its place" if is_in_use else str(error.strerror).lower()
+                if error.errno in (errno.ENOTEMPTY, errno.EEXIST):
+                    self.left[move.path] = "other files are in its place"
+                    continue
+                self.has_failed |= error.errno != errno.ELOOP
+                self.left[move.path] = ""
+                self.left[repository_of(move.change, self._store.root) or move.path] = str(error.strerror).lower()
 
     def _move_back(self, move: _Move, targets: dict[str, bytes]) -> None:
         if move.now and move.now.left_out and (target := targets.pop(move.now.content, None)):
@@ -152,7 +171,8 @@ class Restoration:
             if not ((status := status_of(move.path)) and stat.S_ISDIR(status.st_mode)):
                 os.mkdir(move.path, 0o700)
             return
-        draft, data = os.path.join(os.path.dirname(move.path), b".ferrule-undo.tmp"), self._store.content_of(wanted)
+        name = f".ferrule-{self._store.file.parent.name}.tmp".encode()
+        draft, data = os.path.join(os.path.dirname(move.path), name), self._store.content_of(wanted)
         try:
             if os.path.lexists(draft):  # from an undo that was killed
                 os.unlink(draft)
@@ -166,6 +186,19 @@ class Restoration:
         finally:
             if os.path.lexists(draft):
                 os.unlink(draft)
+
+
+@contextmanager
+def _writable(folder: bytes) -> Iterator[None]:
+    """A file in a read-only folder can be changed in place, so it must be possible to restore it."""
+    if os.access(folder, os.W_OK) or not (status := status_of(folder)):
+        yield
+        return
+    os.chmod(folder, stat.S_IMODE(status.st_mode) | stat.S_IWUSR)
+    try:
+        yield
+    finally:
+        os.chmod(folder, stat.S_IMODE(status.st_mode))
 
 
 def _is_folder(version: Version | None) -> bool:

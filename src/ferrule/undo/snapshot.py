@@ -45,6 +45,8 @@ class Snapshot:
         self._store, self._run, self._has_limits = store, store.database.execute, has_limits
         self._reader, self._now = Reader(store), time.time_ns()
         self._left_out_folders: dict[bytes, LeftOut] = {}
+        self._taken_in: list[bytes] = []
+        """Folders that were left out until now. What they hold is new to the store, but no change."""
 
     def take(self, roots: Iterable[bytes] = ()) -> list[Change]:
         """`roots` are folders to cover from now on. What such a one holds at first is no change."""
@@ -59,7 +61,8 @@ class Snapshot:
             changes += removed
             unread += differing
         changes += self._read(unread)
-        below_new_roots = tuple(os.path.join(root, b"") for root in new_roots)
+        below_new_roots = tuple(os.path.join(root, b"") for root in (*new_roots, *self._taken_in))
+        changes = [one for one in changes if not (one.path in self._taken_in and _tracked(one.before) is None)]
         changes = [one._replace(before=_tracked(one.before), after=_tracked(one.after)) for one in changes]
         return [one for one in changes if one.before != one.after and not one.path.startswith(below_new_roots)]
 
@@ -85,6 +88,7 @@ class Snapshot:
                     self._left_out_folders[path] = reason
                 else:
                     waiting.append(path)
+                    self._taken_in += [path] if path in self._reader.left_out else []
         return stale
 
     def _compare(self, folder: bytes, listing: _Listing | None) -> tuple[list[Change], list[_Unread]]:

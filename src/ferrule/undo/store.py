@@ -37,7 +37,7 @@ _SCHEMA = (
     # What each turn did to it.
     """CREATE TABLE turns (
         number INTEGER PRIMARY KEY AUTOINCREMENT, label TEXT, session TEXT, title TEXT, began REAL, touched REAL,
-        is_undone INTEGER DEFAULT 0, is_under_way INTEGER DEFAULT 0)""",
+        is_undone INTEGER DEFAULT 0, is_under_way INTEGER DEFAULT 0, has_failed INTEGER DEFAULT 0)""",
     """CREATE TABLE changes (
         turn INTEGER REFERENCES turns ON DELETE CASCADE, path BLOB, before TEXT, after TEXT,
         is_doubtful INTEGER, is_undone INTEGER, PRIMARY KEY (turn, path)) WITHOUT ROWID""",
@@ -59,6 +59,8 @@ class StoredTurn(NamedTuple):
     is_undone: bool
     is_under_way: bool
     """Whether an undo or a redo of it has begun and not ended."""
+    has_failed: bool
+    """Whether the last one could not write a file, as on a full disk."""
 
 
 def file_for(workspace: Path) -> Path:
@@ -120,15 +122,28 @@ class Store:
 
     def turn_for(self, label: str, session: str, title: str) -> int:
         """Its number. A run that goes on after its turn was undone begins another."""
-        if found := self.database.execute("SELECT * FROM turns WHERE label = ? AND NOT is_undone", (label,)).fetchone():
+        query = "SELECT max(number) FROM turns WHERE label = ? AND NOT is_undone"
+        if number := self.database.execute(query, (label,)).fetchone()[0]:
             if self._size() > MAX_STORE_BYTES:
-                self._make_room(found[0])
-            return int(found[0])
+                self._make_room(number)
+            return int(number)
         query, now = "INSERT INTO turns (label, session, title, began, touched) VALUES (?, ?, ?, ?, ?)", time.time()
         number = self.database.execute(query, (label, session, title, now, now)).lastrowid or 0
         self._make_room(number)
         _remove_old_stores(self.file)
         return number
+
+    def last_part_of(self, turn: int) -> int:
+        """The number under which the turn goes on, or 0 if it was undone."""
+        query = (
+            "SELECT max(number) FROM turns WHERE label = (SELECT label FROM turns WHERE number = ?) AND NOT is_undone"
+        )
+        return int(self.database.execute(query, (turn,)).fetchone()[0] or 0)
+
+    def add_part(self, turn: int) -> int:
+        query = """INSERT INTO turns (label, session, title, began, touched)
+            SELECT label, session, title, :now, :now FROM turns WHERE number = :turn"""
+        return self.database.execute(query, {"now": time.time(), "turn": turn}).lastrowid or 0
 
     def update_turn(self, number: int, **values: bool) -> None:
         settings = "".join(f", {name} = :{name}" for name in values)

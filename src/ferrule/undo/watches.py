@@ -1,7 +1,7 @@
 """Decide whose work a change is. It is a turn's if it came while one of that turn's commands was running.
 
-A running command has a locked file beside the store, and touches it while its run lasts. After a kill the file is still
-there, unlocked, and its time tells until when the changes can have been the command's.
+A running command has a locked file beside the store, and touches it while its call lasts. After a kill the file is
+still there, unlocked, and its time tells until when the changes can have been the command's.
 """
 
 from __future__ import annotations
@@ -9,7 +9,7 @@ from __future__ import annotations
 import os
 import threading
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -25,25 +25,32 @@ _MARGIN_SECONDS = 3 * BEAT_SECONDS
 
 
 class Watch:
-    def __init__(self, store: Store, turn: int, is_run_over: Callable[[], bool]) -> None:
+    def __init__(self, store: Store, turn: int) -> None:
         self.file = store.file.with_name(f"watch-{turn}-{os.urandom(6).hex()}")
-        self._unlock, self._ended = try_lock(self.file, ""), threading.Event()
-        self._is_run_over = is_run_over
-        threading.Thread(target=self._beat, daemon=True).start()
+        self._unlock, self._is_still = try_lock(self.file, ""), threading.Event()
+        self._beating = threading.Thread(target=self._beat, daemon=True)
+        self._beating.start()
+
+    def leave(self) -> None:
+        """The command goes on in the background, while the user works too. Every later change is doubtful."""
+        self._stop_beating()
+        with suppress(OSError):
+            os.utime(self.file, (0, 0))
 
     def end(self) -> None:
         """The next snapshot takes in the command's last changes, and removes the file."""
-        self._ended.set()
-        self._touch()
+        self._stop_beating()
         if self._unlock:
             self._unlock()
 
-    def _beat(self) -> None:
-        while not (self._ended.wait(BEAT_SECONDS) or self._is_run_over()):
-            self._touch()
+    def _stop_beating(self) -> None:
+        self._is_still.set()
+        self._beating.join()
 
-    def _touch(self) -> None:
-        if not self._is_run_over():
+    def _beat(self) -> None:
+        is_last = False
+        while not is_last:
+            is_last = self._is_still.wait(BEAT_SECONDS)
             with suppress(OSError):
                 os.utime(self.file)
 
@@ -54,19 +61,17 @@ def open_watches(store: Store) -> list[Path]:
 
 
 def is_command_running(store: Store) -> bool:
-    """For a run that is still going."""
+    """One in the background does not count."""
     return any(time.time() - file.stat().st_mtime < _MARGIN_SECONDS for file in open_watches(store))
 
 
-def catch_up(
-    store: Store, roots: Iterable[bytes] = (), *, ended: Watch | None = None, has_limits: bool = False
-) -> None:
+def catch_up(store: Store, roots: Iterable[bytes] = (), *, own: Watch | None = None, has_limits: bool = False) -> None:
     """Take a snapshot, and give its changes to the turn that was watching, if any."""
     files = open_watches(store)
     dead = [file for file in files if _is_unlocked(file)]  # first, since a command may end during the snapshot
     changes = Snapshot(store, has_limits=has_limits).take(roots)
     if files:
-        file = ended.file if ended and ended.file in files else files[-1]
+        file = own.file if own and own.file in files and own.file.stat().st_mtime else files[-1]
         watched_until = file.stat().st_mtime + _MARGIN_SECONDS
         changes = [one._replace(is_doubtful=_is_newer(one, watched_until)) for one in changes]
         record(store, int(file.name.split("-")[1]), changes)
@@ -90,31 +95,50 @@ def disown(store: Store) -> None:
 
 
 def record(store: Store, turn: int, changes: list[Change]) -> None:
-    """Join the changes with the turn's earlier ones, so that each path has one."""
-    if not (changes and any(one.number == turn and not one.is_undone for one in store.turns())):
+    """Join the changes with the turn's earlier ones, so that each path has one.
+
+    Where someone else has changed a file or a repository between two calls, the turn goes on as a new one. So undo
+    first goes back to their version, and the version before the first call can still be had.
+    """
+    if not (changes and (turn := store.last_part_of(turn))):
         return
-    joined = []
-    for change in changes:
-        earlier = store.change(turn, change.path)
-        # If the user edited the file between two calls, undo goes back only as far as their version.
-        is_sequel = earlier and are_alike(earlier.after, change.before) and change.is_doubtful >= earlier.is_doubtful
-        joined.append(change._replace(before=earlier.before) if earlier and is_sequel else change)
+    earlier = {one.path: found for one in changes if (found := store.change(turn, one.path)) and not _is_idle(found)}
+    if _was_interrupted(store, turn, changes, earlier):
+        turn, earlier = store.add_part(turn), {}
+    joined = [one._replace(before=earlier[one.path].before) if one.path in earlier else one for one in changes]
     store.put(turn, joined)
     store.forget(turn, [one.path for one in joined if one.before == one.after])
     store.update_turn(turn)
-    repositories = {(repository_of(one, store.root), one.is_doubtful) for one in changes}
-    for repository, _ in repositories:
-        if repository:
-            store.note_repository(turn, repository, "" if (repository, True) in repositories else state_of(repository))
+    noted, real = store.repository_states(turn), [one for one in changes if not _is_idle(one)]
+    changed = {repository_of(one, store.root) for one in real}
+    doubtful = {repository_of(one, store.root) for one in real if one.is_doubtful}
+    for repository in {repository_of(one, store.root) for one in changes}:
+        if repository and (repository in changed or repository not in noted):
+            store.note_repository(turn, repository, "" if repository in doubtful else state_of(repository))
 
 
-def give_up_changed_repositories(store: Store, turn: int) -> None:
-    """If the user has committed between two calls, their work rests on the turn's, which can then not be taken back."""
+def note_foreign_commits(store: Store, turn: int) -> None:
+    """Before a command: mark the turn's repositories in which someone else has worked since its last one."""
     for repository, state in store.repository_states(turn).items():
         if state != state_of(repository):
-            store.forget(
-                turn, [one.path for one in store.changes(turn) if repository_of(one, store.root) == repository]
-            )
+            store.note_repository(turn, repository, "")
+
+
+def _was_interrupted(store: Store, turn: int, changes: list[Change], earlier: dict[bytes, Change]) -> bool:
+    for change in changes:
+        first = earlier.get(change.path)
+        if first and (not are_alike(first.after, change.before) or first.is_doubtful > change.is_doubtful):
+            return True
+    foreign = {repository for repository, state in store.repository_states(turn).items() if not state}
+    foreign &= {repository_of(one, store.root) for one in changes if not (one.is_doubtful or _is_idle(one))}
+    return bool(foreign) and any(
+        repository_of(one, store.root) in foreign and not _is_idle(one) for one in store.changes(turn)
+    )
+
+
+def _is_idle(change: Change) -> bool:
+    """As when `git status` refreshes the index."""
+    return are_alike(change.before, change.after)
 
 
 def _is_unlocked(file: Path) -> bool:
@@ -124,6 +148,6 @@ def _is_unlocked(file: Path) -> bool:
 
 
 def _is_newer(change: Change, moment: float) -> bool:
-    """Bringing a deleted file back loses nothing, and nor does removing a folder, which must be empty."""
-    status = change.after and not change.after.is_folder and status_of(change.path)
+    """A deletion has no time, and bringing a file back loses nothing."""
+    status = change.after and not _is_idle(change) and status_of(change.path)
     return bool(status and status.st_ctime > moment)
