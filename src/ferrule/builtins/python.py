@@ -47,7 +47,7 @@ class PythonInterpreter(Toolset):
             exclusive=True,
             aliases=["python"],
             parameter_aliases=dict.fromkeys(("query", "script", "source", "python_code"), "code"),
-            review=self._sandboxed.review,
+            review=lambda _, context: self._sandboxed.review(context),
             preview=lambda arguments, context: arguments["code"],
         )
         super().__init__(tools=[run])

@@ -5,9 +5,9 @@ from __future__ import annotations
 import asyncio
 import sys
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from ferrule.builtins import Surroundings
 from ferrule.builtins.options import read_options
@@ -41,8 +41,8 @@ class Sandboxed:
 
         return Runner(self._toolset, self._options, self._surroundings.code_paths, self._surroundings.skill_folders)
 
-    def review(self, arguments: Mapping[str, Any], context: Context) -> Concern | None:
-        return self.runner.concern(context, arguments.get("access", ""))
+    def review(self, context: Context, access: str = "") -> Concern | None:
+        return self.runner.concern(context, access)
 
     async def run(
         self, context: Context, work: Callable[[float, threading.Event], T], timeout: float | None = None

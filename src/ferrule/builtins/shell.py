@@ -76,9 +76,7 @@ class Shell(Toolset):
 
     def _review(self, arguments: Mapping[str, Any], context: Context) -> Concern | None:
         _check(arguments["command"], arguments.get("timeout", 0), arguments.get("background", False))
-        if arguments.get("access") and not arguments.get("reason", "").strip():
-            raise ToolError("access asks the user, so give a reason too. Leave it out to run in the sandbox.")
-        return self._sandboxed.review(arguments, context)
+        return self._sandboxed.review(context, _asked_for(arguments.get("access", ""), arguments.get("reason", "")))
 
     async def _shell(
         self,
@@ -90,6 +88,7 @@ class Shell(Toolset):
         reason: str = "",
     ) -> str:
         _check(command, timeout, background)
+        access = _asked_for(access, reason)
         if background:
             work = partial(self._start_job, command, access, context)
             return await self._sandboxed.run(context, work, timeout or MAX_SECONDS)
@@ -146,6 +145,11 @@ def _check(command: str, timeout: float, background: bool) -> None:
         raise ToolError(f"The command is over {MAX_COMMAND_BYTES:,} bytes. Save it as a script first.")
     if timeout < 0 or (timeout > MAX_SECONDS and not background):
         raise ToolError(f"Give timeout in seconds, up to {MAX_SECONDS}. For longer, run it in the background.")
+
+
+def _asked_for(access: str, reason: str) -> str:
+    """Small models fill in `access` without need. With no reason it is no request, and the sandbox is tried first."""
+    return access if reason.strip() else ""
 
 
 def _preview(arguments: Mapping[str, Any], context: Context) -> str:
