@@ -123,6 +123,7 @@ def test_the_client_gets_none_of_ferrules_keys_and_keeps_the_users_others():
     secrets |= dict.fromkeys(("ANTHROPIC_API_KEY", "MINE", "FERRULE_TOKEN", "FERRULE_GATEWAY_KEY"), "hidden")
     secrets |= {"FERRULE_STORE": "postgresql://me:hidden-8h3k2j@127.0.0.1:1/db"}
     secrets |= {"ANTHROPIC_BASE_URL": "http://me:hidden-7g2j1h@127.0.0.1:1"}
+    secrets |= {"HEADER": "Bearer sk-hidden-9f8e7d6c5b4a", "ANTHROPIC_AUTH_TOKEN": "hidden"}
     own = {"GITHUB_TOKEN": "for-the-clients-own-tools-51", "FERRULE_MODEL": "openai:m"}
 
     variables = shown("pi", env=secrets | own)["variables"]

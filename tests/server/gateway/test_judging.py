@@ -7,7 +7,7 @@ import pytest
 
 from ferrule import Agent, ModelSettings
 from tests.helpers import calls, outside_data, says
-from tests.server.gateway.support import ADD, HI, client_of, natively, streamed
+from tests.server.gateway.support import ADD, HI, PING, client_of, natively, streamed
 
 STRICT = {"type": "function", "function": ADD["function"] | {"strict": True}}
 FORMAT = {"name": "n", "schema": {"type": "object", "properties": {"n": {"type": "integer"}}, "required": ["n"]}}
@@ -95,6 +95,7 @@ async def test_an_answer_that_misses_a_format_which_is_not_strict_is_handed_on(a
         ([says("<think>I should add.</think>"), says("It is 5.")], "It is 5.", 0),
         ([says("Let me add them now."), says("")], "Let me add them now.", 0),
         ([says("Let me add them now."), says("I'll add them.")], "Let me add them now.\n\nI'll add them.", 0),
+        ([says("Let me add them now.")] * 2, "Let me add them now.", 0),
         ([says("It is 5.")], "It is 5.", 0),
     ],
 )
@@ -131,3 +132,27 @@ async def test_no_near_miss_ends_in_an_error(ask, server):
             message = (await ask(tools=request.get("body", request)["tools"])).choices[0].message
 
             assert bool(message.tool_calls) == ("<tool_call>" in case["reply"]), case["title"]
+
+
+@pytest.mark.parametrize("arguments", ['{"a": 2, "b": 3}', '{"c": 1}'])
+async def test_a_tool_that_the_choice_excludes_is_never_handed_on(ask, server, arguments):
+    server.fallback = lambda _: natively(("add", arguments))
+
+    answer = await ask(tools=[STRICT, PING], tool_choice={"type": "function", "function": {"name": "ping"}})
+
+    assert handed(answer) == []
+
+
+@pytest.mark.parametrize(
+    ("second", "wanted"),
+    [
+        (natively(("add", '{"a": 2, "b": 3}')), [("ping", "{}"), ("add", '{"a":2}')]),
+        (says("The ping went through."), [("ping", "{}"), ("add", '{"a":2}')]),
+        (natively(("ping", "{}")), [("ping", "{}")]),
+        (natively(("ping", "{}"), ("add", '{"a": 2, "b": 3}')), [("ping", "{}"), ("add", '{"a":2,"b":3}')]),
+    ],
+)
+async def test_a_valid_call_beside_a_faulty_one_is_not_lost(ask, server, second, wanted):
+    server.replies += [natively(("ping", "{}"), ("add", '{"a": 2}')), second]
+
+    assert handed(await ask()) == wanted

@@ -177,3 +177,10 @@ def test_any_value_anywhere_is_read_or_refused_by_name(data):
         history_of(read_request(body)[0], Originals())
     except HttpError as error:
         assert (error.status, re.split(r"\W", error.param)[0] in FULL) == (400, True)
+
+
+def test_what_has_another_protocols_shape_is_refused_rather_than_dropped():
+    with pytest.raises(HttpError, match=r"content\[1\].type"):
+        turn_of(user(text("What is this?"), {"type": "image_url", "image_url": {"url": "data:,"}}))
+    with pytest.raises(HttpError, match="OpenAI's shape"):
+        turn_of(tools=[{"type": "function", "function": {"name": "read"}}])

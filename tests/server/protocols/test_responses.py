@@ -413,3 +413,32 @@ async def test_what_real_clients_send_is_answered(serve, server):
         body["input"] = [item for item in body["input"] if item.get("type") != "item_reference"]
         assert "event: response.completed" in (await served.client.post("/v1/responses", json=body)).text, path.name
     assert paths
+
+
+async def test_a_tool_that_is_not_allowed_is_never_handed_on(ask, server):
+    server.fallback = lambda _: natively(("count", '{"text": "a"}'))
+    choice = {"type": "allowed_tools", "mode": "auto", "tools": [{"type": "function", "name": "read"}]}
+
+    response = await ask(tools=[READ, COUNT], tool_choice=choice)
+
+    assert "function_call" not in [item.type for item in response.output]
+
+
+@pytest.mark.parametrize("choice", ["required", {"type": "web_search"}])
+async def test_a_choice_of_a_hosted_tool_is_not_refused(ask, server, choice):
+    server.replies += [says("Hello.")]
+
+    assert (await ask(tools=[{"type": "web_search"}], tool_choice=choice)).output_text == "Hello."
+
+
+async def test_a_faulty_call_by_a_short_name_keeps_its_namespace(ask, server):
+    server.fallback = lambda _: natively(("count", "{}"))
+
+    [item] = (await ask(tools=[namespace("words", COUNT)])).output
+
+    assert (item.namespace, item.name, item.arguments) == ("words", "count", "{}")
+
+
+async def test_a_text_part_without_its_text_is_refused(ask):
+    with pytest.raises(openai.BadRequestError, match=r"input\[0\].content\[0\].*give its text"):
+        await ask([{"role": "user", "content": [{"type": "input_text"}]}])

@@ -14,10 +14,11 @@ from ferrule.catalog.settings import Settings
 from ferrule.cli.launch.clients import Client
 from ferrule.errors import ConfigError
 from ferrule.models.providers import PROVIDERS, Provider
+from ferrule.support.key_shapes import SHORTEST
 from ferrule.support.redaction import redact, remembered
 from ferrule.tools.literals import read_whole
 
-_OWN_KEYS = ("FERRULE_TOKEN", "FERRULE_GATEWAY_KEY", "FERRULE_API_KEY")
+_KEY_VARIABLES = ("FERRULE_TOKEN", "FERRULE_GATEWAY_KEY", "FERRULE_API_KEY", "ANTHROPIC_AUTH_TOKEN")
 
 
 class Pointers(NamedTuple):
@@ -47,12 +48,13 @@ def pointers(client: Client, folder: Path, **values: str | int) -> Pointers:
 def inherited(variables: Mapping[str, str], settings: Settings) -> dict[str, str]:
     """Without the keys of providers or of ferrule's settings, under any name. The user's other tokens stay."""
     providers = [one for one in (*PROVIDERS.values(), *known_providers(settings).values()) if isinstance(one, Provider)]
-    names = {*_OWN_KEYS, *(name for one in providers for name in one.key_variables)}
-    keys = remembered | {settings.api_key, *(variables.get(name, "").strip() for name in names)}
+    names = {*_KEY_VARIABLES, *(name for one in providers for name in one.key_variables)}
+    given = remembered | {settings.api_key or "", *(variables.get(name, "").strip() for name in names)}
+    keys = {key for key in given if len(key) >= SHORTEST}
     urls = {one.url_variable for one in providers}
 
     def is_secret(name: str, value: str) -> bool:
-        may_hold_one = name.startswith("FERRULE_") or name in urls or value.strip() in keys
+        may_hold_one = name.startswith("FERRULE_") or name in urls or any(key in value for key in keys)
         return name in names or (may_hold_one and redact(value, settings.api_key or "") != value)
 
     kept = {name: value for name, value in variables.items() if not is_secret(name, value)}

@@ -71,9 +71,9 @@ def _after_first_remark(reply: AssistantMessage, remark: str, is_later_try: bool
     """The first try's text may have been streamed, and a model that corrects a call tends to repeat it."""
     if outbox.holds_text or not remark.strip():
         return reply
-    if is_later_try and reply.calls:
+    if (is_later_try and reply.calls) or reply.text.strip() == remark.strip():
         return replace(reply, text=remark)
-    is_new = is_later_try or (reply.text != remark and not outbox.is_continued_by(reply.text))
+    is_new = is_later_try or not outbox.is_continued_by(reply.text)
     return replace(reply, text=f"{remark}\n\n{reply.text}") if is_new else reply
 
 

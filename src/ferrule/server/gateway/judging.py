@@ -33,6 +33,8 @@ class Verdict(NamedTuple):
     """What the caller gets if no better reply comes. None if that would break a promise of strictness."""
     fault: Literal["", "call", "unclear", "no call", "output", "slip"] = ""
     feedback: tuple[Message, ...] = ()
+    held_back: tuple[ToolCall, ...] = ()
+    """The valid calls that stand beside a faulty one."""
 
     @property
     def is_final(self) -> bool:
@@ -47,12 +49,20 @@ class Verdict(NamedTuple):
         """A model that was asked whether its text is a call, and gives no valid one, has meant that text."""
         if not (self.handed and other):
             return bool(self.handed)
+        if self._drops_a_call_of(other):
+            return False
         if other.fault == "unclear":
             return bool(self.handed.calls) and self.fault != "call"
         return bool(self.handed.calls or (not self.fault and self.handed.text.strip()))
 
     def repeats(self, other: Verdict) -> bool:
         return self.fault == other.fault and _gist(self.said) == _gist(other.said)
+
+    def _drops_a_call_of(self, other: Verdict) -> bool:
+        """A model that corrects one call may forget to send the valid ones again."""
+        made = [(call.name, call.arguments) for call in self.said.calls]
+        is_missing = any((call.name, call.arguments) not in made for call in other.held_back)
+        return is_missing and len(made) < len(other.said.calls)
 
 
 def goes_in_circles(verdict: Verdict, turn: Turn) -> bool:
@@ -96,12 +106,14 @@ def judge(reply: Reply, model: str, request: Request, turn: Turn, output: Output
     if any(one.problem and one.tool and one.tool.is_strict for _, one in clear) or _demands_strict_tool(request, turn):
         return Verdict(said, None, "call", feedback)
     repairs = request.settings.repair is not False
-    calls = [_as_written(raw, one.call, repairs) if one.problem else one.call for raw, one in clear] if tools else []
+    barred = {*turn.excluded, *(tool.name for tool in request.tools)} - {tool.name for tool in tools}
+    open_to_caller = [(raw, one) for raw, one in clear if tools and (one.tool or raw.name not in barred)]
+    calls = [_as_written(raw, one, repairs) if one.problem else one.call for raw, one in open_to_caller]
     handed = replace(said, calls=tuple(filter(None, calls)))
     if not handed.calls:
         is_lost = not reply.finish.written and any(_is_cut_off(raw) for raw, _ in clear)
         handed = replace(handed, text=reply.finish.written or said.text, finish_reason="length" if is_lost else "stop")
-    return Verdict(said, handed, "call", feedback)
+    return Verdict(said, handed, "call", feedback, tuple(one.call for _, one in clear if not one.problem))
 
 
 def _checked(reply: Reply, request: Request, tools: tuple[Tool, ...]) -> list[Checked]:
@@ -133,15 +145,16 @@ def _demands_strict_tool(request: Request, turn: Turn) -> bool:
     return turn.tool_choice.mode == "required" and all(tool.is_strict for tool in allowed_tools(request, turn))
 
 
-def _as_written(raw: RawCall, fitted: ToolCall, repairs: bool) -> ToolCall | None:
+def _as_written(raw: RawCall, checked: Checked, repairs: bool) -> ToolCall | None:
     """A faulty call, for the client to mend or refuse. None if it is cut off, or is text that cannot be read."""
     if not raw.name or _is_cut_off(raw) or (raw.dialect and (raw.problem or not repairs)):
         return None
-    written = raw.arguments or {}
+    fitted, written = checked.call, raw.arguments or {}
+    name = fitted.name if repairs and checked.tool and raw.name in checked.tool.aliases else raw.name
     if isinstance(written, str):
         arguments = _json_object(written)
         return ToolCall(
-            fitted.id, raw.name, arguments or {}, opaque=None if arguments is not None else {UNREAD_ARGUMENTS: written}
+            fitted.id, name, arguments or {}, opaque=None if arguments is not None else {UNREAD_ARGUMENTS: written}
         )
     # In a dialect without types, only the schema tells 3 from "3".
     is_typed = not any(isinstance(value, Raw) for value in written.values())
@@ -149,7 +162,7 @@ def _as_written(raw: RawCall, fitted: ToolCall, repairs: bool) -> ToolCall | Non
         arguments = _json_object(json.dumps(written)) if is_typed else fitted.arguments
     except (TypeError, RecursionError):  # a part of it could not be read
         return None
-    return None if arguments is None else ToolCall(fitted.id, raw.name, arguments)
+    return None if arguments is None else ToolCall(fitted.id, name, arguments)
 
 
 def _is_cut_off(raw: RawCall) -> bool:

@@ -18,7 +18,7 @@ from ferrule.server.gateway.asking import ask
 from ferrule.server.gateway.history import Originals, history_of
 from ferrule.server.gateway.outbox import Outbox
 from ferrule.server.gateway.schemas import Schemas
-from ferrule.server.gateway.turn import Turn
+from ferrule.server.gateway.turn import ToolChoice, Turn
 from ferrule.server.guard import TOKEN_IS
 from ferrule.server.site import Site
 
@@ -43,6 +43,7 @@ class Gateway:
         """The whole reply. Its text and reasoning also go to `outbox`, as they come."""
         async with self._site.slot_until_stop():
             self._tell_of(turn.left_out)
+            turn = _without_hosted_choice(turn)
             output = await self._schemas.output(turn)
             if turn.model in self.agents(has_token):
                 return await run_agent(self._site, turn, output, outbox)
@@ -89,3 +90,10 @@ class Gateway:
             if name not in self._told_of and len(self._told_of) < _MOST_NOTICES:
                 self._told_of.add(name)
                 log.warning("The tool %r is left out: only its provider can run it.", name[:100])
+
+
+def _without_hosted_choice(turn: Turn) -> Turn:
+    """A call cannot be required of a tool that is left out."""
+    (mode, name), served = turn.tool_choice, {tool.name for tool in turn.tools}
+    is_hosted = name in {*turn.left_out} - served if name else turn.left_out and not served
+    return replace(turn, tool_choice=ToolChoice()) if mode == "required" and is_hosted else turn

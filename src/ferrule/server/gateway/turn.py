@@ -58,6 +58,8 @@ class Turn:
     """Those of `EXTRA_FIELDS` that the caller gave."""
     left_out: Sequence[str] = ()
     """The tools that the caller wants the provider to run, such as a web search, which cannot be had here."""
+    excluded: Sequence[str] = ()
+    """The tools that the caller has, but does not allow in this turn. No call of one is handed on."""
 
     def invalid(self, subject: Subject, problem: str, index: int = 0, code: str = "invalid_value") -> HttpError:
         return invalid(self.field_name(subject, index), problem, code)

@@ -1,4 +1,4 @@
-"""Read the content blocks of a message. Those of other types, such as a server tool's, are passed over."""
+"""Read the content blocks of a message."""
 
 from __future__ import annotations
 
@@ -17,6 +17,8 @@ T = TypeVar("T")
 _KINDS = {str: "a string", dict: "an object", bool: "true or false"}
 _DEEPEST = 3  # a message, a result in it, and a document in that
 _MEDIA_TYPE = re.compile(r"[\w.+-]+/[\w.+-]+", re.ASCII)
+_HOSTED = re.compile(r"\w+_tool_\w+|incomplete_\w+|redacted_thinking|fallback|browser_state|container_upload")
+"""Blocks that only Anthropic's own servers can use."""
 
 
 @dataclass(slots=True)
@@ -70,6 +72,8 @@ class Content:
                 self.tool_changes.append(("tool_addition", {"name": name}, where))
             case "tool_addition" | "tool_removal":
                 self.tool_changes.append((kind, value_of(block, "tool", dict, where), f"{where}.tool"))
+            case _ if not _HOSTED.fullmatch(kind[:200]):
+                raise invalid(f"{where}.type", "there is no such block. Give text, image, document or a tool's block.")
 
     def _read_result(self, block: Json, where: str, depth: int) -> None:
         inner = Content().read(block.get("content"), f"{where}.content", depth + 1)

@@ -87,13 +87,14 @@ def read_request(value: Json) -> tuple[Turn, MessagesWriter]:
         instructions=instructions if placed else "",
         messages=messages,
         tools=[tool for tool, _ in offered],
-        tool_choice=_tool_choice(choice, tools.left_out, has_tools=bool(offered)),
+        tool_choice=_tool_choice(choice),
         one_call=bool(choice.disable_parallel_tool_use),
         settings=_settings(body),
         output=wanted.value if wanted else None,
         output_is_strict=bool(wanted),
         extra=body.extra,
         left_out=tuple(tools.left_out),
+        excluded=tuple(tools.removed),
         field_name=field_name,
     )
     # A plain program reads `content[0].text`. One with tools looks at each block, and some models need theirs back.
@@ -143,14 +144,14 @@ def _take_prefill(messages: list[Message]) -> str:
     return last.text.strip()
 
 
-def _tool_choice(choice: Choice, left_out: list[str], *, has_tools: bool) -> ToolChoice:
+def _tool_choice(choice: Choice) -> ToolChoice:
     if choice.type in ("auto", "none"):
         return ToolChoice(choice.type)
     if choice.type == "any":
-        return ToolChoice("auto" if left_out and not has_tools else "required")
+        return ToolChoice("required")
     if not choice.name:
         raise invalid("tool_choice.name", "give the name of a tool.")
-    return ToolChoice() if choice.name in left_out else ToolChoice("required", choice.name)
+    return ToolChoice("required", choice.name)
 
 
 def _settings(body: Body) -> Json:

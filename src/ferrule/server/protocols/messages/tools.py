@@ -15,7 +15,7 @@ class Tools:
         self.left_out: list[str] = []
         self._known: dict[str, tuple[DeclaredTool, str]] = {}
         self._loaded: dict[str, None] = {}
-        self._removed: set[str] = set()
+        self.removed: set[str] = set()
         self._server_searches = False
         for index, tool in enumerate(declared):
             self._declare(tool, f"tools[{index}]", may_replace=False)
@@ -27,9 +27,9 @@ class Tools:
             else:
                 name = value_of(tool, "name", str, where, "")
             if change == "tool_removal":
-                self._removed.add(name)
+                self.removed.add(name)
             else:
-                self._removed.discard(name)
+                self.removed.discard(name)
                 self._loaded[name] = None
         for call in content.calls:  # compaction may have dropped the search that found it
             self._loaded[call.name] = None
@@ -37,7 +37,7 @@ class Tools:
     def offered(self, chosen: str | None) -> list[tuple[DeclaredTool, str]]:
         """Each with its place in the request. Anthropic's search cannot run here, so with that, none is deferred."""
         names = self._known if self._server_searches else self._loaded | {chosen or "": None}
-        offered = [self._known[name] for name in names if name in self._known and name not in self._removed]
+        offered = [self._known[name] for name in names if name in self._known and name not in self.removed]
         if len(offered) > MOST_TOOLS:
             raise invalid("tools", f"there are over {MOST_TOOLS:,}. Send fewer, or defer some.")
         return offered
@@ -46,6 +46,8 @@ class Tools:
         if not isinstance(tool, dict):
             raise invalid(where, "give an object with a name and an input_schema.")
         kind = value_of(tool, "type", str, where, "custom")
+        if kind == "function" and "input_schema" not in tool:
+            raise invalid(where, "this is OpenAI's shape of a tool. Give a name and an input_schema.")
         if kind != "custom" and "input_schema" not in tool:  # only Anthropic has its schema, or runs it
             self._server_searches |= kind.startswith("tool_search_tool")
             self.left_out.append(value_of(tool, "name", str, where, kind))

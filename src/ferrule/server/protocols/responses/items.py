@@ -7,7 +7,7 @@ import re
 from pathlib import PurePath
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, Field
+from pydantic import BaseModel, BeforeValidator, Field, model_validator
 
 from ferrule.messages import AssistantMessage, File, Message, ToolResult, UserMessage
 from ferrule.models.encoding import Json
@@ -31,6 +31,12 @@ class Part(BaseModel):
     image_url: str | None = None
     file_data: str | None = None
     filename: str | None = None
+
+    @model_validator(mode="after")
+    def _has_its_text(self) -> Part:
+        if self.type == "input_text" and "text" not in self.model_fields_set:
+            raise ValueError("give its text")
+        return self
 
 
 Parts = Annotated[list[Part], BeforeValidator(as_parts)]

@@ -11,7 +11,7 @@ from ferrule.messages import UserMessage
 from ferrule.models.encoding import Json, given
 from ferrule.server.bodies import validated
 from ferrule.server.errors import HttpError, invalid
-from ferrule.server.gateway.turn import Subject, Turn
+from ferrule.server.gateway.turn import Subject, ToolChoice, Turn
 from ferrule.server.guard import MAX_BODY_BYTES
 from ferrule.server.protocols.fields import CommonFields
 from ferrule.server.protocols.responses.items import Items
@@ -77,7 +77,7 @@ def read_request(kept: Kept, value: Json) -> tuple[Turn, ResponsesWriter]:
         if body.store is not False:
             kept.keep(id, asked, output)
 
-    return turn, ResponsesWriter(_echo(body, tools), tools, keep, streams=bool(body.stream))
+    return turn, ResponsesWriter(_echo(body, tools, turn.tool_choice), tools, keep, streams=bool(body.stream))
 
 
 def _conversation(body: Body, kept: Kept) -> Iterator[tuple[Json, str]]:
@@ -136,16 +136,17 @@ def _turn(body: Body, items: Items, tools: Tools) -> Turn:
         output_is_strict=bool(wanted.strict),
         extra=body.extra,
         left_out=tuple(tools.left_out),
+        excluded=tools.excluded,
         field_name=field_name,
     )
 
 
-def _echo(body: Body, tools: Tools) -> Json:
+def _echo(body: Body, tools: Tools, choice: ToolChoice) -> Json:
     """What a response repeats of its request. A hosted tool is not among it, and may hold a key."""
     same = ("instructions", "previous_response_id", "metadata", "temperature", "top_p", "max_output_tokens")
     return {name: getattr(body, name) for name in same} | {
         "tools": [one for one in body.tools or () if one.get("type") not in tools.left_out],
-        "tool_choice": body.tool_choice or "auto",
+        "tool_choice": "auto" if choice.name in tools.left_out else body.tool_choice or "auto",
         "parallel_tool_calls": body.parallel_tool_calls is not False,
         "store": body.store is not False,
     }

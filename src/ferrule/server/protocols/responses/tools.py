@@ -55,6 +55,7 @@ class Tools:
     def __init__(self, declared: list[Json]) -> None:
         self.offered: dict[str, Offered] = {}
         self.left_out: dict[str, None] = {}
+        self.excluded: list[str] = []
         for name, one in self._read(declared, "tools"):
             if name in self.offered:
                 raise invalid(f"{one.path}.name", f"{name!r} is there twice. Rename one.")
@@ -76,12 +77,12 @@ class Tools:
                 return ToolChoice(choice or "auto")
             case {"type": "allowed_tools", "mode": "auto" | "required" as mode, "tools": list(allowed)}:
                 names = {flat.get(name, name) for name in map(_named, allowed)}
-                self.offered = {
-                    name: one
-                    for name, one in self.offered.items()
-                    if name in names or (one.namespace and one.namespace.name in names)
-                }
+                for name, one in list(self.offered.items()):
+                    if not (name in names or (one.namespace and one.namespace.name in names)):
+                        self.excluded += [name, self.offered.pop(name).spec.name]
                 return ToolChoice(mode)
+            case {"type": str(kind)} if kind in self.left_out:
+                return ToolChoice("required", kind)
         if not (name := _named(choice)):
             raise invalid("tool_choice", 'give auto, none, required or {"type": "function", "name": ...}.')
         return ToolChoice("required", flat.get(name, name))
