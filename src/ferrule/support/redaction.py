@@ -118,8 +118,8 @@ def _secrets_in(name: str, value: str) -> tuple[str, ...]:
     if re.search(_SECRET_NAME, name):
         value = re.sub("(?i)^(?:bearer|basic) +", "", value)
         return (value,) if _may_be_secret(value) else ()
-    if name.upper().endswith("KEY") and not re.search(_PUBLIC_NAME, name):  # a column or a shortcut is a key too
-        return (value,) if _may_be_secret(value) and not key_shapes.is_words(re.sub("[+,#]", " ", value)) else ()
+    if name.upper().endswith("KEY") and not re.search(_PUBLIC_NAME, name):
+        return (value,) if _may_be_secret(value) and not _is_a_name(value) else ()
     return tuple(filter(_may_be_secret, (value[start:end] for start, end in key_shapes.find(value))))
 
 
@@ -128,3 +128,8 @@ def _may_be_secret(value: str) -> bool:
     if len(value) < SHORTEST or key_shapes.is_placeholder(value) or re.fullmatch(_ONE_WORD, value):
         return False
     return not (re.fullmatch(_PATH, value) and (key_shapes.is_words(value.lstrip("~")) or os.path.lexists(value)))
+
+
+def _is_a_name(value: str) -> bool:
+    """A column, a shortcut or a file is a key too. Words with digits are rather a password that someone made up."""
+    return key_shapes.is_words(re.sub("[+,#]", " ", value)) and ("/" in value or not re.search(r"\d", value))
