@@ -42,6 +42,8 @@ class Command(NamedTuple):
     status: int = 0
     input: str = ""
     """If it has some, it prints `out` only in reply to that."""
+    needs_a_change: bool = False
+    """Turns are kept by the workspace's path, so they cannot be copied with it."""
 
 
 COMMANDS = {
@@ -49,6 +51,9 @@ COMMANDS = {
     "chat": Command(MODEL, "Hello.", "To continue", input="hi\n"),
     "batch": Command(f"prompts.jsonl -o answers.jsonl {MODEL}", err="1 of 1 done"),
     "eval": Command(f"suite.yaml {MODEL}", "openai:m\t1/1"),
+    "diff": Command(out="+otter", needs_a_change=True),
+    "undo": Command(out="removed new.txt", needs_a_change=True),
+    "launch": Command("qwen -m openai:m --context-size 70000", err="repaired"),  # the output is the client's
     "sessions": Command(out="Say hi."),
     "sessions show": Command("done", "Hi there."),
     "sessions resume": Command(f"open {MODEL}", "Hello.", "Resuming open"),
@@ -125,7 +130,7 @@ def test_every_command_has_a_case():
 
 
 @pytest.fixture
-def template(server, tmp_path):
+def template(server, tmp_path, monkeypatch):
     """A workspace with a home in it, of which each case gets a copy."""
     folder = tmp_path / "template"
     server.fallback = lambda path: Reply([b'{"data": [{"id": "m"}]}']) if "models" in path else says("Hello.")
@@ -133,6 +138,8 @@ def template(server, tmp_path):
     save(folder / "prompts.jsonl", '{"id": 1, "prompt": "hi"}\n')
     save(folder / "suite.yaml", "cases: [{prompt: hi, calls: [], answer: Hello}]")
     save(folder / "notes.md", "Otters hold hands.")
+    save(tmp_path / "bin/qwen", "#!/bin/sh\nexit 0\n").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path / 'bin'}{os.pathsep}{os.environ['PATH']}")
     with SqliteStore(folder / "home/sessions.db") as store:
         Agent(ScriptedModel(["Hi there."])).run_sync("Say hi.", session=store.session("done"))
         with pytest.raises(LimitError):
@@ -226,6 +233,9 @@ def test_every_command_takes_redirections(template):
     def check(number, name, redirection):
         command, folder = COMMANDS[name], shutil.copytree(template, template.with_name(str(number)))
         save(folder / "input", command.input)
+        if command.needs_a_change:
+            written = json.dumps({"path": "new.txt", "content": "otter"})
+            ferrule("tools", "call", "write_file", written, cwd=folder, env={"FERRULE_HOME": "home"})
         status, texts = in_shell(folder, f"{name} {command.arguments}", redirection)
         faults = list(faults_of(command, redirection, status, texts))
         return faults and f"{name}, as in `{redirection.line}`: {', '.join(faults)}\n{texts}"
