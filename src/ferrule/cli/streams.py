@@ -9,7 +9,7 @@ from typing import Any, TextIO
 
 
 class OutputLost(Exception):
-    """Requirements output takes no more, so the command has no reason to go on."""
+    """Standard output takes no more, so the command has no reason to go on."""
 
     def __init__(self, cause: OSError) -> None:
         super().__init__(f"Cannot write to standard output: {cause.strerror}.")
