@@ -20,7 +20,7 @@ from ferrule.errors import ToolError
 from ferrule.support.threads import in_thread
 from ferrule.tools import Context, Tool, Toolset
 from ferrule.tools.concern import Concern
-from ferrule.tools.output import NO_OUTPUT
+from ferrule.tools.output import NO_OUTPUT, as_lines
 from ferrule.tools.schema import object_schema
 
 if TYPE_CHECKING:
@@ -116,10 +116,10 @@ class Shell(Toolset):
         output, is_ok = str(process.output), in_time and process.status == 0
         lines = [output, *process.notes, *enclosure.notes, enclosure.hint(output, failed=not is_ok)]
         if not is_ok:
-            raise ToolError(_lines(*lines, _ending(process, None if in_time else seconds)))
+            raise ToolError(as_lines(*lines, _ending(process, None if in_time else seconds)))
         if enclosure.layout and _FLEETING.search(command.replace(str(enclosure.layout.top), ".")):
             lines.append("[What a command puts in /tmp or ~ is gone when it ends. Only the workspace lasts.]")
-        return _lines(*lines) or NO_OUTPUT
+        return as_lines(*lines) or NO_OUTPUT
 
     def _start_job(
         self, command: str, access: str, context: Context, seconds: float, cancelled: threading.Event
@@ -155,7 +155,7 @@ def _asked_for(access: str, reason: str) -> str:
 def _preview(arguments: Mapping[str, Any], context: Context) -> str:
     why = " ".join(arguments.get("reason", "").split())
     lasting = "# It goes on in the background." if arguments.get("background") else ""
-    return _lines(why and f"# The model's reason: {why}", lasting, arguments["command"])
+    return as_lines(why and f"# The model's reason: {why}", lasting, arguments["command"])
 
 
 def _start(command: str, loopback: Loopback | None, enclosure: Enclosure) -> Process:
@@ -175,9 +175,9 @@ def _report(number: int, job: Job) -> str:
     has_failed = has_ended and not job.stopped and job.process.status != 0
     lines = [output, *notes, job.enclosure.hint(output, failed=has_failed)]
     if not has_ended:
-        return _lines(*lines, f"Job {number} is running. Read or stop it with shell_job.")
+        return as_lines(*lines, f"Job {number} is running. Read or stop it with shell_job.")
     ending = job.stopped or _ending(job.process, job.seconds if job.is_late else None)
-    text = _lines(*lines, f"Job {number} has ended. {ending}")
+    text = as_lines(*lines, f"Job {number} has ended. {ending}")
     if has_failed:
         raise ToolError(text)
     return text
@@ -187,7 +187,3 @@ def _ending(process: Process, late: float | None) -> str:
     if late:
         return f"The command timed out after {late:g} s, and was ended."
     return "" if process.status is None else f"Exit status {process.status}."
-
-
-def _lines(*parts: str) -> str:
-    return "\n".join(filter(None, parts))

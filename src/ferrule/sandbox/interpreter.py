@@ -19,6 +19,7 @@ from ferrule.sandbox.process import Process
 from ferrule.sandbox.runner import Runner
 from ferrule.support.packages import install_remedy
 from ferrule.tools import Context
+from ferrule.tools.output import as_lines
 
 GRACE_SECONDS = 2
 """How long interrupted code has to stop before its process is ended."""
@@ -61,7 +62,7 @@ class Interpreter:
             if cancelled.is_set() and (lines or not self._process):  # nobody reads this result
                 self._loss = "Python was restarted after a call was stopped."
             hint = enclosure.hint(result.text, failed=not result.ok)
-            return result._replace(text=_lines(*lines, result.text, *enclosure.notes, hint))
+            return result._replace(text=as_lines(*lines, result.text, *enclosure.notes, hint))
 
     def close(self) -> None:
         if process := self._process:
@@ -113,10 +114,10 @@ class Interpreter:
         except ToolError:
             self._end("")
             ended = "Python had to be ended." if late else f"Python ended with exit status {process.status}."
-            return Result(False, _lines(str(process.output), *process.notes, f"{late}{ended} {_GONE}"), [])
+            return Result(False, as_lines(str(process.output), *process.notes, f"{late}{ended} {_GONE}"), [])
         process.pause()
         kept = late and f"{late}It was interrupted, and the variables are kept."
-        return Result(ok and in_time, _lines(str(process.output), *process.notes, remedy, kept), figures)
+        return Result(ok and in_time, as_lines(str(process.output), *process.notes, remedy, kept), figures)
 
 
 def _read(line: bytes | None) -> tuple[bool, list[File], str]:
@@ -130,7 +131,3 @@ def _read(line: bytes | None) -> tuple[bool, list[File], str]:
     figures = [File(image, "image/png", f"figure-{number}.png") for number, image in enumerate(images, 1)]
     remedy = missing.isidentifier() and install_remedy(ModuleNotFoundError(name=missing))
     return ok, figures, f"If that is a package, the user can add it. {remedy}" if remedy else ""
-
-
-def _lines(*parts: str) -> str:
-    return "\n".join(filter(None, parts))

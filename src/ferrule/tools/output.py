@@ -67,3 +67,8 @@ def _as_file(value: Any) -> File | None:
     if callable(getattr(type(value), "_repr_png_", None)) and isinstance(png := value._repr_png_(), bytes):
         return File(png, "image/png", "image.png")
     return None
+
+
+def as_lines(*parts: str) -> str:
+    """The parts of a result, without the empty ones."""
+    return "\n".join(filter(None, parts))

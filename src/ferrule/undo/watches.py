@@ -110,9 +110,9 @@ def record(store: Store, turn: int, changes: list[Change]) -> None:
     store.forget(turn, [one.path for one in joined if one.before == one.after])
     store.update_turn(turn)
     noted, real = store.repository_states(turn), [one for one in changes if not _is_idle(one)]
-    changed = {repository_of(one, store.root) for one in real}
-    doubtful = {repository_of(one, store.root) for one in real if one.is_doubtful}
-    for repository in {repository_of(one, store.root) for one in changes}:
+    repositories = {one: repository_of(one, store.root) for one in changes}
+    changed, doubtful = {repositories[one] for one in real}, {repositories[one] for one in real if one.is_doubtful}
+    for repository in set(repositories.values()):
         if repository and (repository in changed or repository not in noted):
             store.note_repository(turn, repository, "" if repository in doubtful else state_of(repository))
 

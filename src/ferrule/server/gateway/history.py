@@ -50,14 +50,14 @@ class Originals:
         if len(handed) == len(reply.calls) > 0 and (is_signed or len(exchange) > 1):
             replies = [one for one in exchange if isinstance(one, AssistantMessage)]
             hidden = [(one.opaque, [call.opaque for call in one.calls]) for one in replies]
-            gist = _gist([earlier_call("", call.name, arguments_text(call)) for call in handed])
+            gist = gist_of(as_sent_back(handed))
             self._kept.keep(handed[0].id, _Original(gist, exchange), len(repr((exchange, hidden, gist)).encode()))
         return handed
 
     def restore(self, sent_back: AssistantMessage) -> tuple[Sequence[Message], AssistantMessage]:
         """The earlier tries, and the reply. A signature holds only for the calls that it was made over."""
         original = self._kept.get(sent_back.calls[0].id) if sent_back.calls else None
-        if original is None or original.gist != _gist(sent_back.calls):
+        if original is None or original.gist != gist_of(sent_back.calls):
             return (), sent_back
         *tries, reply = original.messages
         assert isinstance(reply, AssistantMessage)
@@ -147,7 +147,12 @@ def earlier_call(id: str, name: str, arguments: Any) -> ToolCall:
     return ToolCall(id, name, fit_call(RawCall(_ANY.name, arguments), _ANY_NAMES, ()).arguments)
 
 
-def _gist(calls: Sequence[ToolCall]) -> list[object]:
+def as_sent_back(calls: Sequence[ToolCall]) -> list[ToolCall]:
+    """As they will be read from the caller's next request, but without their ids."""
+    return [earlier_call("", call.name, arguments_text(call)) for call in calls]
+
+
+def gist_of(calls: Sequence[ToolCall]) -> list[object]:
     return [(call.name, call.arguments) for call in calls]
 
 

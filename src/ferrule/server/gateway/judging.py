@@ -16,8 +16,8 @@ from ferrule.models.reply import Reply
 from ferrule.runtime.nudging import nudge_for
 from ferrule.runtime.output import Output
 from ferrule.runtime.replies import Checked, Requirements, check_reply, new_call_id
-from ferrule.server.gateway.history import CALL_ID_BYTES, earlier_call
-from ferrule.server.gateway.turn import UNREAD_ARGUMENTS, Turn, arguments_text
+from ferrule.server.gateway.history import CALL_ID_BYTES, as_sent_back, gist_of
+from ferrule.server.gateway.turn import UNREAD_ARGUMENTS, Turn
 from ferrule.tools import Tool
 from ferrule.tools.literals import CUT_OFF, UNCLEAR, Invalid, Raw, read_whole
 from ferrule.tools.names import Names
@@ -60,8 +60,8 @@ class Verdict(NamedTuple):
 
     def _drops_a_call_of(self, other: Verdict) -> bool:
         """A model that corrects one call may forget to send the valid ones again."""
-        made = [(call.name, call.arguments) for call in self.said.calls]
-        is_missing = any((call.name, call.arguments) not in made for call in other.held_back)
+        made = gist_of(self.said.calls)
+        is_missing = any(one not in made for one in gist_of(other.held_back))
         return is_missing and len(made) < len(other.said.calls)
 
 
@@ -69,7 +69,7 @@ def goes_in_circles(verdict: Verdict, turn: Turn) -> bool:
     """Whether the caller has had this very faulty call several times in a row. Some clients would go on for ever."""
     if not (verdict.fault == "call" and verdict.handed and (calls := verdict.handed.calls)):
         return False
-    now = [earlier_call("", call.name, arguments_text(call)) for call in calls]
+    now = as_sent_back(calls)
     earlier: list[ToolCall] = []
     for message in turn.messages:
         if isinstance(message, AssistantMessage):
@@ -179,4 +179,4 @@ def _json_object(text: str) -> dict[str, Any] | None:
 
 
 def _gist(reply: AssistantMessage) -> object:
-    return [(call.name, call.arguments) for call in reply.calls] or reply.text
+    return gist_of(reply.calls) or reply.text

@@ -94,6 +94,9 @@ class Gateway:
 
 def _without_hosted_choice(turn: Turn) -> Turn:
     """A call cannot be required of a tool that is left out."""
-    (mode, name), served = turn.tool_choice, {tool.name for tool in turn.tools}
-    is_hosted = name in {*turn.left_out} - served if name else turn.left_out and not served
-    return replace(turn, tool_choice=ToolChoice()) if mode == "required" and is_hosted else turn
+    mode, name = turn.tool_choice
+    if mode != "required" or not turn.left_out:
+        return turn
+    served = {tool.name for tool in turn.tools}
+    is_hosted = (name in turn.left_out and name not in served) if name else not served
+    return replace(turn, tool_choice=ToolChoice()) if is_hosted else turn

@@ -8,6 +8,7 @@ from pydantic import BaseModel, BeforeValidator, Field
 
 from ferrule.messages import AssistantMessage, File, Message, ToolResult, UserMessage
 from ferrule.models.base import SAMPLING_SETTINGS
+from ferrule.models.encoding import given
 from ferrule.server.bodies import file_from_data_url, validated
 from ferrule.server.errors import invalid
 from ferrule.server.gateway.history import earlier_call, later_instructions
@@ -215,10 +216,11 @@ def _tool_choice(sent: Any) -> ToolChoice:
 
 
 def _settings(body: Body) -> dict[str, Any]:
-    given = {name: getattr(body, name) for name in (*SAMPLING_SETTINGS, "reasoning_effort")}
-    given["max_tokens"] = body.max_completion_tokens or body.max_tokens
-    given["stop"] = tuple(filter(None, body.stop or ())) or None
-    return {name: value for name, value in given.items() if value is not None}
+    return given(
+        **{name: getattr(body, name) for name in (*SAMPLING_SETTINGS, "reasoning_effort")},
+        max_tokens=body.max_completion_tokens or body.max_tokens,
+        stop=tuple(filter(None, body.stop or ())) or None,
+    )
 
 
 def _output(wanted: Format | None) -> dict[str, Any] | None:
