@@ -16,7 +16,7 @@ from mcp.client.stdio import stdio_client
 from mcp.client.streamable_http import streamable_http_client
 
 from ferrule import Agent, Context, File, tool
-from ferrule.server import mcp, mcp_route
+from ferrule.server import mcp, mcp_rounds, mcp_route
 from ferrule.sources.mcp import McpToolset
 from ferrule.sources.specs import McpServer
 from ferrule.testing import ScriptedModel, call
@@ -101,7 +101,7 @@ def test_a_plugin_neither_corrupts_nor_eats_the_stream_and_the_end_of_input_ends
 async def test_an_agent_is_one_tool_and_its_model_waits_for_the_first_call(server, tmp_path):
     file = save(tmp_path / "sums.md", "---\ndescription: Does sums.\ntools: [calculate]\n---\nYou do sums.")
     server.replies += [calls("calculate", text="6*7"), says("It is 42.")]
-    async with over_stdio("-a", file, "-m", "openai:m") as client:
+    async with over_stdio("-a", file, "-m", "openai:m", "--ask", "calculate", elicitation_callback=say_yes) as client:
         assert await read_only_hints(client) == {"sums": False}
         assert not server.requests
         assert await text_of(client, "sums", instruction="6 times 7?") == "It is 42."
@@ -180,7 +180,9 @@ async def test_a_call_reports_progress_holds_a_slot_and_can_be_cancelled(serve, 
         ("legacy", {"action": "accept", "content": {}}, "the user said no"),
         ("legacy", {"action": "decline"}, "the user said no"),
         ("legacy", None, "--allow launch"),
-        ("auto", {"action": "accept", "content": {"approve": True}}, "--allow launch"),
+        ("auto", {"action": "accept", "content": {"approve": True}}, "Vega is off"),
+        ("auto", {"action": "cancel", "content": {"approve": True}}, "the user said no"),
+        ("auto", None, "--allow launch"),
     ],
 )
 async def test_a_call_that_needs_approval_runs_only_after_a_yes(serve, era, answer, expected):
@@ -191,6 +193,64 @@ async def test_a_call_that_needs_approval_runs_only_after_a_yes(serve, era, answ
     served = await serve(Agent(tools=[launch], approve=lambda _: True))
     async with over_http(served, era, elicitation_callback=answer and ask) as client:
         assert expected in await text_of(client, "launch", rocket="Vega")
+
+
+YES = types.ElicitResult(action="accept", content={"approve": True})
+
+
+async def say_yes(context, question):
+    return YES
+
+
+async def one_round(client, name, arguments, asked=None, answer=YES):
+    answers = asked and answer and dict.fromkeys(asked.input_requests, answer)
+    return await client.session.call_tool(
+        name, arguments, input_responses=answers, request_state=asked and asked.request_state, allow_input_required=True
+    )
+
+
+@eras
+async def test_an_agent_asks_several_times_and_repeats_nothing(serve, era):
+    async def ask(context, question):
+        return types.ElicitResult(action="accept", content={"approve": "Atlas" not in question.message})
+
+    steps = [call("count"), *(call("launch", rocket=name) for name in ("Vega", "Atlas", "Ariane")), call("count")]
+    model = ScriptedModel([*steps, lambda asked: "|".join(one.text for one in asked.messages if one.role == "tool")])
+    served = await serve(Agent(model, team=[Agent(name="pilot", tools=[launch, count])]))
+    async with over_http(served, era, elicitation_callback=ask) as client:
+        first, vega, atlas, ariane, last = (await text_of(client, "pilot", instruction="Go.")).split("|")
+    assert (first, vega, ariane, last) == ("1", "Vega is off", "Ariane is off", "2")
+    assert "the user said no" in atlas
+
+
+async def test_an_answer_counts_once_and_only_for_its_own_call(serve, monkeypatch):
+    sent, vega = [], {"rocket": "Vega"}
+
+    @tool(needs_approval=True, exclusive=True)
+    def send(rocket: str) -> None:
+        """Send a rocket."""
+        sent.append(rocket)
+
+    monkeypatch.setattr(mcp_rounds, "MOST_WAITING", 2)
+    served = await serve(Agent(tools=[send, launch]))
+    async with (
+        over_http(served, elicitation_callback=say_yes) as client,
+        over_http(served, query="?session=other", elicitation_callback=say_yes) as other,
+    ):
+        dropped, _, unanswered = [await one_round(client, "send", vega) for _ in range(3)]
+        assert served.site.running == 0
+        asked = await one_round(client, "send", vega, unanswered, None)
+        for wrong in [
+            (client, "send", {"rocket": "Atlas"}, asked),
+            (client, "launch", vega, asked),
+            (other, "send", vega, asked),
+            (client, "send", vega, dropped),
+            (client, "send", vega, unanswered),
+        ]:
+            assert "ran nothing" in (await one_round(*wrong)).content[0].text
+        assert sent == []
+        twice = await asyncio.gather(*(one_round(client, "send", vega, asked) for _ in range(2)))
+    assert (sorted(one.is_error for one in twice), sent) == ([False, True], ["Vega"])
 
 
 async def test_each_member_of_a_team_is_a_tool_under_the_same_rules(serve):

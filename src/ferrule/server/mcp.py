@@ -20,6 +20,7 @@ from ferrule.errors import FerruleError
 from ferrule.runtime.config import AgentConfig
 from ferrule.runtime.toolbox import Offer
 from ferrule.server.mcp_calls import Caller, Request
+from ferrule.server.mcp_rounds import Reply, Rounds
 from ferrule.server.mcp_tools import declared, result
 from ferrule.support.threads import in_thread
 from ferrule.version import __version__
@@ -43,6 +44,7 @@ class Service:
         slot: Callable[[], AbstractAsyncContextManager[None]] = nullcontext,
     ) -> None:
         self._lead, self._caller_of, self._slot = lead, caller_of, slot
+        self._rounds = Rounds()
         self._bus = InMemorySubscriptionBus()
         self._greeted: WeakSet[Caller] = WeakSet()
         self._offer: Offer | None = None
@@ -76,10 +78,10 @@ class Service:
             self._announced = tools
         return types.ListToolsResult(tools=tools)
 
-    async def _call(self, request: Request, params: types.CallToolRequestParams) -> types.CallToolResult:
+    async def _call(self, request: Request, params: types.CallToolRequestParams) -> Reply:
         try:
             async with self._slot():
-                return await self._caller_of(request).call(self._lead, request, params.name, params.arguments)
+                return await self._rounds.serve(self._lead, self._caller_of(request), request, params)
         except FerruleError as error:
             return result(False, str(error))
 
@@ -90,6 +92,8 @@ class Service:
             yield
         finally:
             watcher.cancel()
+            with anyio.CancelScope(shield=True):
+                await self._rounds.aclose()
 
     async def _announce_changes(self) -> None:
         """Nothing is looked at, and so no other server is started, before a client has asked for the list."""

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-import json
-from contextlib import aclosing, nullcontext
-from functools import partial
+from contextlib import AsyncExitStack, aclosing
 from typing import Any
 
 import mcp_types as types
@@ -18,19 +16,13 @@ from ferrule.runtime.config import AgentConfig
 from ferrule.runtime.replies import new_call_id
 from ferrule.runtime.rules import unasked
 from ferrule.runtime.run import Run
-from ferrule.server.mcp_tools import encodable, result
+from ferrule.server.mcp_line import Line
+from ferrule.server.mcp_tools import result
 from ferrule.sessions import Session
 from ferrule.sessions.entries import Entry
 from ferrule.sessions.log import SessionLog
 
 Request = ServerRequestContext[Any, Any]
-
-_YES_OR_NO = {
-    "type": "object",
-    "properties": {"approve": {"type": "boolean", "title": "Run it", "default": False}},
-    "required": ["approve"],
-}
-_LEAST_STEP = 1e-6
 
 
 class _Stateful(SessionLog):
@@ -48,43 +40,34 @@ class Caller:
         """For list changes, if the client made a handshake. Later clients subscribe to them."""
         self._session, self._exclusive = Session.of(_Stateful()), asyncio.Lock()
 
-    async def call(self, lead: AgentConfig, request: Request, name: str, arguments: Any) -> types.CallToolResult:
-        approve = partial(_elicit, request) if _can_be_asked(request.session) else None
+    async def call(self, lead: AgentConfig, line: Line, name: str, arguments: Any) -> types.CallToolResult:
         offer = await lead.toolbox.offer()
         is_exclusive = any(tool.exclusive for tool in offer.shown if name in (tool.name, *tool.aliases))
-        run = Run(lead.replace(approve=approve), self._session, over_http=self._over_http)
+        turn = AsyncExitStack()
+
+        async def take_turn() -> None:
+            if is_exclusive:
+                await turn.enter_async_context(self._exclusive)
+
+        async def approve(question: ApprovalEvent) -> bool:
+            if question.parent:
+                return await line.approve(question)
+            await turn.aclose()  # the call has not begun, and a client may never come back to it
+            if is_approved := await line.approve(question):
+                await take_turn()
+            return is_approved
+
+        run = Run(lead.replace(approve=approve if line.takes_forms else None), self._session, over_http=self._over_http)
         events = run.call(RawCall(name, arguments or {}), new_call_id())
-        progress, remedies = _Progress(request.session), dict[str, None]()
-        async with self._exclusive if is_exclusive else nullcontext(), aclosing(events):
+        remedies = dict[str, None]()
+        async with turn, aclosing(events):
+            await take_turn()
             async for event in events:
                 if isinstance(event, ToolProgressEvent):
-                    await progress.report(event.text, None if event.parent else event.fraction)
+                    await line.report(event.text, None if event.parent else event.fraction)
                 elif isinstance(event, ToolCallEvent) and event.parent:
-                    await progress.report(f"{event.agent} calls {event.name}", None)
-                elif isinstance(event, ApprovalEvent) and event.parent and not approve:  # a member may not pass it on
-                    remedies[f"{event.name} did not run: {unasked(event)}"] = None
+                    await line.report(f"{event.agent} calls {event.name}", None)
+                elif isinstance(event, ApprovalEvent) and event.parent and not line.takes_forms:
+                    remedies[f"{event.name} did not run: {unasked(event)}"] = None  # a member may not pass it on
         assert isinstance(event, ToolResultEvent)
         return result(event.ok, "\n".join([event.text, *remedies]), event.files)
-
-
-class _Progress:
-    """MCP wants a number that rises with each report, also where the tool gave none."""
-
-    def __init__(self, session: ServerSession) -> None:
-        self._session, self._done = session, 0.0
-
-    async def report(self, text: str, fraction: float | None) -> None:
-        self._done = max(self._done + _LEAST_STEP, min(fraction or 0, 1))
-        await self._session.report_progress(self._done, None if fraction is None else 1, encodable(text))
-
-
-def _can_be_asked(session: ServerSession) -> bool:
-    forms = types.ClientCapabilities(elicitation=types.ElicitationCapability(form=types.FormElicitationCapability()))
-    return session.can_send_request and session.check_client_capability(forms)
-
-
-async def _elicit(request: Request, question: ApprovalEvent) -> bool:
-    details = question.preview or json.dumps(question.arguments, ensure_ascii=False)
-    message = encodable(f"Run {question.name}? Asked because {question.reason}.\n\n{details}")
-    answer = await request.session.elicit_form(message, _YES_OR_NO, request.request_id)
-    return answer.action == "accept" and (answer.content or {}).get("approve") is True
