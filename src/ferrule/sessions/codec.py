@@ -45,15 +45,19 @@ def digest(data: bytes) -> str:
 
 
 def encode(entry: Entry, keep: Keep) -> bytes:
+    return to_bytes(as_text(as_record(entry, keep)))
+
+
+def as_text(record: Record, *, ascii_only: bool = False) -> str:
     try:
-        return to_bytes(_encoder.encode(as_record(entry, keep)))
+        return (_ascii_encoder if ascii_only else _encoder).encode(record)
     except (TypeError, ValueError, RecursionError) as error:
         raise StoreError(f"A message cannot be stored: {error}. Arguments and opaque data must be JSON.") from None
 
 
 def decode(bodies: Iterable[bytes], fetch: Fetch) -> list[Entry]:
     """Raises `ValueError`, `TypeError` or `KeyError` for what `encode` did not write."""
-    return [_entry(record, fetch) for record in json.loads(to_text(b"[%b]" % b",".join(bodies)))]
+    return [read_record(record, fetch) for record in json.loads(to_text(b"[%b]" % b",".join(bodies)))]
 
 
 def _as_dict(value: object) -> dict[Any, Any]:
@@ -63,6 +67,7 @@ def _as_dict(value: object) -> dict[Any, Any]:
 
 
 _encoder = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=_as_dict)
+_ascii_encoder = json.JSONEncoder(separators=(",", ":"), default=_as_dict)
 
 
 def as_record(entry: Entry, keep: Keep) -> Record:
@@ -131,7 +136,7 @@ def _set(**fields: Any) -> Record:
     return {name: value for name, value in fields.items() if value is not None}
 
 
-def _entry(record: Record, fetch: Fetch) -> Entry:
+def read_record(record: Record, fetch: Fetch) -> Entry:
     kind, get = record["kind"], record.get
     if kind == "started":
         return Started(record["id"])

@@ -24,6 +24,7 @@ class SessionLog:
 
     def __init__(self) -> None:
         self.id = os.urandom(6).hex()
+        self.entries: list[Entry] = []
         self.messages: list[Message] = []
         self.usage = Usage()
         self.conversation = Conversation(self.id)
@@ -78,12 +79,18 @@ class SessionLog:
     async def child(self, call_id: str) -> SessionLog:
         """The log of a run inside one of this one's calls. It is stored, and deleted, with this one."""
         if call_id not in self.children:
+            find = partial(self.find_child, call_id)
+            self.children[call_id] = await in_thread(find) if self.journal else find()
+        return self.children[call_id]
+
+    def find_child(self, call_id: str) -> SessionLog:
+        """As `child`, but it blocks, and does not keep what it has read."""
+        if not (child := self.children.get(call_id)):
             child = SessionLog()
             if self.journal:
                 journal = self.journal.child(call_id)
-                child.attach(journal, await in_thread(journal.read))
-            self.children[call_id] = child
-        return self.children[call_id]
+                child.attach(journal, journal.read())
+        return child
 
     def attach(self, journal: Journal, stored: Stored | None) -> None:
         """Tie a new log to its place in a store, and take in what is there."""
@@ -137,6 +144,7 @@ class SessionLog:
 
     def _apply(self, entry: Entry) -> None:
         messages, places = self.messages, self.call_places
+        self.entries.append(entry)
         if isinstance(entry, Started):
             self.started.add(entry.id)
         elif isinstance(entry, ToolResult):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Self
 
 from ferrule.errors import ConfigError
@@ -30,6 +30,19 @@ class Session:
         session = cls.__new__(cls)
         session.log = log
         return session
+
+    @classmethod
+    def from_json(cls, text: str | bytes | Mapping[str, Any]) -> Self:
+        """The session that `to_json` wrote, in memory. Raises `StoreError` for anything else."""
+        from ferrule.sessions.snapshot import from_json
+
+        return cls.of(from_json(text))
+
+    def to_json(self) -> str:
+        """All that is needed to go on in another process, without keys. A stored session may read from its store."""
+        from ferrule.sessions.snapshot import to_json
+
+        return to_json(self.log)
 
     def __repr__(self) -> str:
         return f"<Session {self.name}, {len(self.log.messages)} messages>"
