@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from ferrule.limits import Limits
     from ferrule.messages import AssistantMessage, File, Message, ToolCall, ToolResult, Usage, UserMessage
     from ferrule.models import Model, ModelSettings
+    from ferrule.runtime.hooks import Hooks
     from ferrule.sessions import Session
     from ferrule.tools import Context, Tool, Toolset, tool
 
@@ -40,6 +41,7 @@ __all__ = [
     "Event",
     "FerruleError",
     "File",
+    "Hooks",
     "LimitError",
     "Limits",
     "Message",
@@ -83,6 +85,7 @@ _HOMES = {
     "limits": ("Limits",),
     "messages": ("AssistantMessage", "File", "Message", "ToolCall", "ToolResult", "Usage", "UserMessage"),
     "models": ("Model", "ModelSettings"),
+    "runtime.hooks": ("Hooks",),
     "sessions": ("Session",),
     "tools": ("Context", "Tool", "Toolset", "tool"),
 }

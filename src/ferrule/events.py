@@ -6,7 +6,7 @@ import base64
 import json
 from dataclasses import asdict, dataclass, field, fields
 from enum import Enum
-from typing import TYPE_CHECKING, Any, ClassVar, Literal
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, cast
 
 from ferrule.messages import File, FinishReason, Usage
 
@@ -18,8 +18,10 @@ __all__ = [
     "ApprovalEvent",
     "CompactionEvent",
     "DoneEvent",
+    "ElicitationEvent",
     "Event",
     "NoticeEvent",
+    "OutputEvent",
     "ReasoningEvent",
     "RetractEvent",
     "TextEvent",
@@ -35,6 +37,11 @@ class _Labelled:
     """The team member that it comes from. It is empty for the agent that you ran."""
     parent: str = field(default="", repr=False)
     """The id of the call in which that member runs."""
+
+    def to_dict(self) -> dict[str, Any]:
+        """The event as plain JSON data, just as `ferrule run --json` prints it."""
+        data: dict[str, Any] = json.loads(as_json(cast("Event", self)))
+        return data
 
 
 @dataclass(frozen=True, slots=True)
@@ -98,6 +105,24 @@ class Answer(Enum):
 
 
 @dataclass(frozen=True, slots=True)
+class ElicitationEvent(_Labelled):
+    """A running call has a question for the user, and waits for the answer."""
+
+    type: ClassVar[Literal["elicitation"]] = "elicitation"
+    id: str
+    name: str
+    message: str
+    schema: dict[str, Any] | None = None
+    """The JSON Schema of the answer, an object of plain values. Without one, the user only accepts or declines."""
+    url: str | None = None
+    """A page that the user is asked to open."""
+    source: str = ""
+    """Who asks, if it is not the tool itself, such as an MCP server."""
+    key: str = ""
+    """Tells it from the call's other questions."""
+
+
+@dataclass(frozen=True, slots=True)
 class ToolProgressEvent(_Labelled):
     """A running tool said how far it is."""
 
@@ -143,6 +168,14 @@ class NoticeEvent(_Labelled):
 
 
 @dataclass(frozen=True, slots=True)
+class OutputEvent(_Labelled):
+    """The output so far, as unchecked JSON data. It replaces the one before, and `done` has the validated value."""
+
+    type: ClassVar[Literal["output"]] = "output"
+    value: Any
+
+
+@dataclass(frozen=True, slots=True)
 class DoneEvent(_Labelled):
     """The run's last event. `text` is the answer, whatever was streamed before."""
 
@@ -161,10 +194,12 @@ Event = (
     | RetractEvent
     | ToolCallEvent
     | ApprovalEvent
+    | ElicitationEvent
     | ToolProgressEvent
     | ToolResultEvent
     | CompactionEvent
     | NoticeEvent
+    | OutputEvent
     | DoneEvent
 )
 

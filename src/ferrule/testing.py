@@ -8,6 +8,7 @@ from typing import Any
 
 from ferrule.errors import ModelError
 from ferrule.events import TextEvent
+from ferrule.messages import Usage
 from ferrule.models import Model, Part, RawCall, Request
 
 __all__ = ["ScriptedModel", "call"]
@@ -40,6 +41,9 @@ class ScriptedModel(Model):
             raise ModelError(f"The script has no step for request {len(self.requests)}. Add one.")
         for part in _parts(step, request):
             yield part
+
+    def cost_of(self, usage: Usage) -> float:
+        return 0.0
 
 
 def _parts(step: Step, request: Request) -> Iterable[Part]:

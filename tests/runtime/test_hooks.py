@@ -1,8 +1,4 @@
-from contextlib import contextmanager
-
-from ferrule import Agent
-from ferrule.agents.agent import Program
-from ferrule.runtime.hooks import Hooks
+from ferrule import Agent, Hooks
 from ferrule.testing import ScriptedModel, call
 from tests.helpers import add
 
@@ -13,22 +9,22 @@ def noting(name, seen):
         async for event in events:
             yield event
 
-    def around_request(model, request):
+    def around_request(model, request, context):
         seen.append(f"{name} request")
         return model.stream(request)
 
-    @contextmanager
-    def around_call(made):
+    async def around_call(proceed, made, context):
         seen.append(f"{name} enters {made.name}")
-        yield
+        value = await proceed()
         seen.append(f"{name} leaves {made.name}")
+        return value
 
     return Hooks(around_run=around_run, around_request=around_request, around_call=around_call)
 
 
 async def test_the_last_hooks_are_the_outermost():
     seen, agent = [], Agent(ScriptedModel([call("add", a=2, b=3), "5"]), tools=[add], name="adder")
-    agent.program = Program(hooks=(noting("inner", seen), noting("outer", seen)))
+    agent = agent.replace(hooks=[noting("inner", seen), noting("outer", seen)])
 
     assert (await agent.run("Add.")).text == "5"
     assert seen == [
@@ -40,7 +36,7 @@ async def test_the_last_hooks_are_the_outermost():
 
 async def test_a_call_that_is_refused_reaches_no_hook_around_calls():
     seen, agent = [], Agent(ScriptedModel([call("add", a=2, b=3), "No."]), tools=[add], deny=["add"])
-    agent.program = Program(hooks=(noting("only", seen),))
+    agent = agent.replace(hooks=[noting("only", seen)])
 
     assert not (await agent.run("Add.")).tool_results[0].ok
     assert seen == ["only run of agent", "only request", "only request"]

@@ -97,7 +97,7 @@ async def captured():
 
 
 if __name__ == "__main__":
-    logging.getLogger("ferrule").setLevel(logging.ERROR)
+    logging.getLogger("ferrule").setLevel(logging.CRITICAL)
     os.environ["SOME_API_KEY"] = KEY
     os.environ.pop("OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT", None)
     provider, exporter, traces = TracerProvider(), InMemorySpanExporter(), {}

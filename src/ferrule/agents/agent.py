@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
+import copy
 import os
 from collections.abc import AsyncGenerator, Callable, Iterable, Mapping, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Generic, Self, TypedDict, TypeVar, Unpack
+from typing import TYPE_CHECKING, Any, Generic, Self, TypedDict, TypeVar, Unpack, overload
 
 import ferrule.support.threads as threads
+from ferrule.agents.holdings import Holdings, ModelEntry
 from ferrule.catalog.groups import with_groups
 from ferrule.catalog.idle_rules import IdleRules
 from ferrule.catalog.models import Confirm, choose_model, load_model
-from ferrule.catalog.tools import Resolver, ToolEntry
+from ferrule.catalog.tools import ToolEntry
 from ferrule.errors import ConfigError
 from ferrule.events import DoneEvent, Event, ToolProgressEvent
 from ferrule.limits import Limits
@@ -22,7 +24,8 @@ from ferrule.messages import File, FinishReason, Message, ToolResult, Usage
 from ferrule.models import Model, ModelSettings
 from ferrule.models.base import NO_SETTINGS
 from ferrule.runtime.calls.approvals import Approver
-from ferrule.runtime.config import AgentConfig, Briefer
+from ferrule.runtime.calls.elicitation import Elicitor
+from ferrule.runtime.config import AgentConfig, Briefer, Instructions
 from ferrule.runtime.hooks import AfterCall, BeforeCall, Hooks
 from ferrule.runtime.rules import Rules
 from ferrule.runtime.run import Run, call_tool
@@ -32,6 +35,7 @@ from ferrule.sessions import Session
 from ferrule.support.home import expand_user
 from ferrule.tools import Tool, Toolset
 from ferrule.tools.definition import Hints
+from ferrule.tools.toolset import Group
 
 if TYPE_CHECKING:
     import typing_extensions
@@ -41,12 +45,50 @@ if TYPE_CHECKING:
     OutputT = typing_extensions.TypeVar("OutputT", default=Any)
 else:
     OutputT = TypeVar("OutputT")
+T = TypeVar("T")
 
 
-class RunOptions(TypedDict, total=False):
-    session: Session | None
+class Overrides(TypedDict, total=False):
+    """What one run may change. None leaves it as the agent has it."""
+
+    model: ModelEntry | None
+    instructions: Instructions | Sequence[Instructions] | None
+    """Added to the agent's."""
+    tools: Iterable[ToolEntry | Agent[Any]] | None
+    """Joined to the agent's."""
+    settings: ModelSettings | None
+    """Laid over the agent's, as are `limits`."""
+    limits: Limits | None
+    workspace: str | os.PathLike[str] | None
+    approve: Approver | None
+    elicit: Elicitor | None
+
+
+class ResumeOptions(Overrides, total=False):
     deps: Any
+
+
+class RunOptions(ResumeOptions, total=False):
+    session: Session | None
     attachments: Iterable[File | str | os.PathLike[str]]
+
+
+class Changes(Overrides, total=False):
+    """The keywords of `Agent`, for `Agent.replace`."""
+
+    name: str
+    description: str
+    team: Iterable[Agent[Any] | Member]
+    tool_search: int | None
+    use_when: Mapping[str, Hints] | None
+    max_steps: int | None
+    mode: str | None
+    allow: Iterable[str]
+    ask: Iterable[str]
+    deny: Iterable[str]
+    hooks: Iterable[Hooks]
+    before_call: BeforeCall | None
+    after_call: AfterCall | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,6 +119,8 @@ class Program:
 
 
 NO_PROGRAM = Program()
+_OVERRIDES = {*Overrides.__annotations__, "output"}
+_RULES = ("mode", "allow", "ask", "deny")
 
 
 class Agent(Generic[OutputT]):
@@ -84,9 +128,9 @@ class Agent(Generic[OutputT]):
 
     def __init__(
         self,
-        model: Model | str | Sequence[Model | str] | None = None,
+        model: ModelEntry | None = None,
         *,
-        instructions: str = "",
+        instructions: Instructions | Sequence[Instructions] = "",
         tools: Iterable[ToolEntry | Agent[Any]] = (),
         output: typing_extensions.TypeForm[OutputT] | Mapping[str, Any] | None = None,
         name: str = "agent",
@@ -103,31 +147,41 @@ class Agent(Generic[OutputT]):
         ask: Iterable[str] = (),
         deny: Iterable[str] = (),
         approve: Approver | None = None,
+        elicit: Elicitor | None = None,
+        hooks: Iterable[Hooks] = (),
         before_call: BeforeCall | None = None,
         after_call: AfterCall | None = None,
     ) -> None:
-        if not isinstance(model, Model | str | list | tuple | None):
-            raise ConfigError(f"model must be a name such as 'ollama:qwen3', or a Model, not {type(model).__name__}.")
-        if not (tool_search is None or (type(tool_search) is int and tool_search >= 0)):
-            raise ConfigError(f"tool_search is the most tools to offer whole, such as 30, not {tool_search!r}.")
-        if model not in (None, ""):
-            self.model = model if isinstance(model, Model) else load_model(model)
         self.name, self.description, self.instructions = name, description, instructions
-        self.limits = limits or Limits()
-        if max_steps is not None:
-            self.limits = replace(self.limits, max_steps=max_steps)
-        self.settings = settings or NO_SETTINGS
-        self.workspace = None if workspace is None else expand_user(workspace).resolve()
+        self.limits, self.settings = limits or Limits(), settings or NO_SETTINGS
+        self.workspace = _folder(workspace)
         self.program = NO_PROGRAM
-        self._output = None if output is None else _output_for(output)
-        resolver, rules = Resolver(self.workspace, self.limits), Rules.read(mode, allow, ask, deny)
-        toolsets = resolver.toolsets(_with_agents_as_tools(tools)) + _team_of(team)
-        rules, check = with_groups(rules, resolver.groups), IdleRules(rules, resolver.groups).warn
-        self._toolbox = Toolbox(toolsets, rules, use_when or {}, warned=set(), check=check)
-        self._tool_search, self._approve = tool_search, approve
-        self._hooks = (Hooks(before_call=before_call, after_call=after_call),) if before_call or after_call else ()
-        self._loaded_models: dict[str, Model] = {}
-        """The default one under "", and those that its tools have asked by name."""
+        self._holdings = Holdings(self.workspace, self.limits)
+        self._borrowed: tuple[object, ...] | None = None
+        """In a copy, the model and the toolsets that its original closes."""
+        self._given: dict[str, Any] = {}
+        rules = {"mode": mode, "allow": allow, "ask": ask, "deny": deny}
+        offered = {"tools": tools, "team": team, "use_when": use_when, "tool_search": tool_search}
+        called = {"approve": approve, "elicit": elicit, "before_call": before_call, "after_call": after_call}
+        self._take(
+            rules | offered | called | {"hooks": hooks, "model": model, "output": output, "max_steps": max_steps}
+        )
+
+    @overload
+    def replace(self, *, output: typing_extensions.TypeForm[T], **changes: Unpack[Changes]) -> Agent[T]: ...
+    @overload
+    def replace(self, *, output: Mapping[str, Any], **changes: Unpack[Changes]) -> Agent[Any]: ...
+    @overload
+    def replace(self, **changes: Unpack[Changes]) -> Self: ...
+    def replace(self, **changes: Any) -> Agent[Any]:
+        """A copy in which each of these keywords of `Agent` stands in for this agent's.
+
+        The two share their open models and connections. Closing the copy frees only the objects that were given here.
+        """
+        _refuse_unknown(changes, {*Changes.__annotations__, "output"}, "replace")
+        other = copy.copy(self)
+        other._become_copy(changes)  # noqa: SLF001
+        return other
 
     @cached_property
     def model(self) -> Model:
@@ -136,47 +190,82 @@ class Agent(Generic[OutputT]):
 
     def as_config(self) -> AgentConfig:
         """The agent as it is now, for a `Run`. This is not public."""
-        model = vars(self).get("model")
+        model, given = vars(self).get("model"), self._given
+        is_text = isinstance(self.instructions, str)
         return AgentConfig(
             name=self.name,
             description=self.description,
-            model=None if model is self._loaded_models.get("") else model,
+            model=None if model is self._holdings.models.get("") else model,
             load_model=self._load_model,
-            instructions=self.instructions,
+            instructions=self.instructions if isinstance(self.instructions, str) else "",
+            late_instructions=() if is_text else _instructions(self.instructions),
             toolbox=self._toolbox,
-            tool_search=self._tool_search,
+            tool_search=given["tool_search"],
             output=self._output,
             settings=self.settings,
             limits=self.limits,
             workspace=self.workspace,
-            approve=self._approve,
+            approve=given["approve"],
+            elicit=given["elicit"],
             hooks=self._hooks + self.program.hooks,
             brief=self.program.brief,
         )
 
-    def stream(self, prompt: str | None, **options: Unpack[RunOptions]) -> AsyncGenerator[Event, None]:
+    def stream(
+        self, prompt: str | None, *, output: object = None, **options: Unpack[RunOptions]
+    ) -> AsyncGenerator[Event, None]:
         """Run, and yield each event as it happens. Closing the stream cancels the run.
 
         With None for the prompt, it finishes the session's interrupted run, as `resume` does.
         """
-        check_prompt(prompt, options.get("session"))
-        session, deps, files = _read_options(**options)
-        return Run(self.as_config(), session, deps=deps).stream(prompt, files)
+        return self._events(prompt, True, output=output, **options)
 
-    async def run(self, prompt: str, **options: Unpack[RunOptions]) -> RunResult[OutputT]:
-        return await result_of(self.stream(prompt, **options))
+    @overload
+    async def run(
+        self, prompt: str, *, output: typing_extensions.TypeForm[T], **options: Unpack[RunOptions]
+    ) -> RunResult[T]: ...
+    @overload
+    async def run(self, prompt: str, *, output: Mapping[str, Any], **options: Unpack[RunOptions]) -> RunResult[Any]: ...
+    @overload
+    async def run(self, prompt: str, **options: Unpack[RunOptions]) -> RunResult[OutputT]: ...
+    async def run(self, prompt: str, *, output: object = None, **options: Unpack[RunOptions]) -> RunResult[Any]:
+        """Run to the answer. The options hold for this run alone."""
+        return await result_of(self._events(prompt, False, output=output, **options))
 
-    async def resume(self, session: Session, *, deps: Any = None) -> RunResult[OutputT]:
-        """Finish an interrupted run without repeating a side effect. A finished session just gives its answer."""
-        return await result_of(self.stream(None, session=session, deps=deps))
-
-    def run_sync(self, prompt: str, **options: Unpack[RunOptions]) -> RunResult[OutputT]:
+    @overload
+    def run_sync(
+        self, prompt: str, *, output: typing_extensions.TypeForm[T], **options: Unpack[RunOptions]
+    ) -> RunResult[T]: ...
+    @overload
+    def run_sync(self, prompt: str, *, output: Mapping[str, Any], **options: Unpack[RunOptions]) -> RunResult[Any]: ...
+    @overload
+    def run_sync(self, prompt: str, **options: Unpack[RunOptions]) -> RunResult[OutputT]: ...
+    def run_sync(self, prompt: str, *, output: Any = None, **options: Unpack[RunOptions]) -> RunResult[Any]:
         """`run` for blocking code. It also works where an event loop is running, as in a notebook."""
-        return threads.wait_for(self.run(prompt, **options))
+        return threads.wait_for(self.run(prompt, output=output, **options))
 
-    async def list_tools(self) -> tuple[Tool, ...]:
+    @overload
+    async def resume(
+        self, session: Session, *, output: typing_extensions.TypeForm[T], **options: Unpack[ResumeOptions]
+    ) -> RunResult[T]: ...
+    @overload
+    async def resume(
+        self, session: Session, *, output: Mapping[str, Any], **options: Unpack[ResumeOptions]
+    ) -> RunResult[Any]: ...
+    @overload
+    async def resume(self, session: Session, **options: Unpack[ResumeOptions]) -> RunResult[OutputT]: ...
+    async def resume(
+        self, session: Session, *, output: object = None, **options: Unpack[ResumeOptions]
+    ) -> RunResult[Any]:
+        """Finish an interrupted run without repeating a side effect. A finished session just gives its answer.
+
+        A session keeps no options, so give those of the interrupted run again.
+        """
+        return await result_of(self._events(None, False, session, output=output, **options))
+
+    async def list_tools(self, *, deps: Any = None) -> tuple[Tool, ...]:
         """The tools that the model could call now, whether or not tool search would list them."""
-        return (await self._toolbox.offer()).shown
+        return await Run(self.as_config(), Session(), deps=deps).list_tools()
 
     async def call_tool(
         self,
@@ -191,11 +280,19 @@ class Agent(Generic[OutputT]):
 
     async def aclose(self) -> None:
         """Free what the model and the toolsets hold."""
+        toolsets, models = [*self._toolbox.toolsets], [vars(self).get("model")]
+        held = [*self._holdings.all_toolsets(), *self._holdings.models.values()]
+        if self._borrowed is None:
+            own = {id(one): one for one in (*toolsets, *models, *held)}
+        else:
+            shared = set(map(id, (*self._borrowed, *held)))
+            own = {id(one): one for one in (*toolsets, *models) if id(one) not in shared}
         try:
-            await self._toolbox.aclose()
+            await Group([one for one in own.values() if isinstance(one, Toolset)]).aclose()
         finally:
-            for model in filter(None, [self.as_config().model, *self._loaded_models.values()]):
-                await model.aclose()
+            for model in own.values():
+                if isinstance(model, Model):
+                    await model.aclose()
 
     async def __aenter__(self) -> Self:
         return self
@@ -203,11 +300,91 @@ class Agent(Generic[OutputT]):
     async def __aexit__(self, *_: object) -> None:
         await self.aclose()
 
+    def _become_copy(self, changes: dict[str, Any]) -> None:
+        self._borrowed = (*(self._borrowed or ()), *self._toolbox.toolsets, vars(self).get("model"))
+        for name in changes.keys() & {"name", "description", "instructions"}:
+            setattr(self, name, changes[name] or "")
+        self.limits = changes.get("limits", self.limits) or Limits()
+        self.settings = changes.get("settings", self.settings) or NO_SETTINGS
+        self.workspace = _folder(changes["workspace"]) if "workspace" in changes else self.workspace
+        self._take(changes)
+
+    def _take(self, changes: dict[str, Any]) -> None:
+        """Check these keywords, and rebuild what depends on them."""
+        given = self._given = self._given | changes
+        if not ((most := given["tool_search"]) is None or (type(most) is int and most >= 0)):
+            raise ConfigError(f"tool_search is the most tools to offer whole, such as 30, not {most!r}.")
+        _instructions(self.instructions)
+        if changes.get("model") not in (None, ""):
+            self.model = self._holdings.model(changes["model"])
+        elif "model" in changes:
+            vars(self).pop("model", None)
+        if changes.get("max_steps") is not None:
+            self.limits = replace(self.limits, max_steps=changes["max_steps"])
+        if "output" in changes:
+            self._output = _output_for(changes["output"])
+        if changes.keys() & {"hooks", "before_call", "after_call"}:
+            hooks = given["hooks"] = _hooks(given["hooks"])
+            own = Hooks(before_call=given["before_call"], after_call=given["after_call"])
+            self._hooks = (*hooks, own) if vars(own) else hooks
+        if "tools" in changes:
+            given["tools"] = self._holdings.toolsets(
+                _with_agents_as_tools(() if changes["tools"] is None else changes["tools"])
+            )
+        if "team" in changes:
+            given["team"] = _team_of(changes["team"])
+        if changes.keys() & {"tools", "team", "use_when", "mode", "allow", "ask", "deny"}:
+            stated, groups = Rules.read(*(given[key] for key in _RULES)), self._holdings.resolver.groups
+            given.update(allow=stated.allow, ask=stated.ask, deny=stated.deny)  # they may have been generators
+            toolsets, check = given["tools"] + given["team"], IdleRules(stated, groups).warn
+            rules = with_groups(stated, groups)
+            self._toolbox = Toolbox(toolsets, rules, given["use_when"] or {}, warned=set(), check=check)
+
+    def _events(
+        self,
+        prompt: str | None,
+        partial_output: bool,
+        /,
+        session: Session | None = None,
+        deps: Any = None,
+        attachments: Iterable[File | str | os.PathLike[str]] = (),
+        **overrides: Any,
+    ) -> AsyncGenerator[Event, None]:
+        check_prompt(prompt, session)
+        if not isinstance(session, Session | None):
+            raise ConfigError(f"session must be a Session, not {type(session).__name__}.")
+        _refuse_unknown(overrides, _OVERRIDES, "A run")
+        config = self.as_config()
+        if given := {name: value for name, value in overrides.items() if value is not None}:
+            config = self._overridden(config, given)
+        run = Run(config, session or Session(), deps=deps)
+        return run.stream(prompt, read_attachments(attachments), partial_output=partial_output)
+
+    def _overridden(self, config: AgentConfig, given: dict[str, Any]) -> AgentConfig:
+        if model := given.pop("model", None):
+            given["model"] = self._holdings.model(model)
+        if isinstance(more := given.pop("instructions", ""), str) and not config.late_instructions:
+            given["instructions"] = "\n\n".join(filter(None, (config.instructions, more)))
+        else:
+            given["late_instructions"] = config.late_instructions + _instructions(more)
+        if toolsets := self._holdings.toolsets(_with_agents_as_tools(given.pop("tools", ()))):
+            rules = with_groups(config.rules, groups) if (groups := self._holdings.resolver.groups) else config.rules
+            given["toolbox"] = config.toolbox.joined(toolsets, rules)
+        for name, kind in (("settings", ModelSettings), ("limits", Limits)):
+            if name in given:
+                if not isinstance(given[name], kind):
+                    raise ConfigError(f"{name} must be a {kind.__name__}, not {type(given[name]).__name__}.")
+                given[name] = given[name].over(getattr(config, name))
+        if "output" in given:
+            given["output"] = _output_for(given["output"])
+        if "workspace" in given:
+            given["workspace"] = _folder(given["workspace"])
+        return config.replace(**given)
+
     def _load_model(self, name: str, workspace: Path | None) -> Model:
-        if name not in self._loaded_models:
-            model = _named_model(name, workspace) if name else self.program.default_model()
-            self._loaded_models.setdefault(name, model)
-        return self._loaded_models[name]
+        if name not in (models := self._holdings.models):
+            models.setdefault(name, _named_model(name, workspace) if name else self.program.default_model())
+        return models[name]
 
 
 async def result_of(events: AsyncGenerator[Event, None]) -> RunResult[Any]:
@@ -249,18 +426,35 @@ def _named_model(name: str, workspace: Path | None) -> Model:
     return choose_model(load_settings(workspace), name, None, None, None)
 
 
-def _output_for(kind: object) -> Output:
-    from ferrule.runtime.output import Output
+def _output_for(kind: object) -> Output | None:
+    if kind is None:
+        return None
+    from ferrule.runtime.output import output_for
 
-    return Output(kind)
+    return output_for(kind)
 
 
-def _read_options(
-    session: Session | None = None, deps: Any = None, attachments: Iterable[File | str | os.PathLike[str]] = ()
-) -> tuple[Session, Any, tuple[File, ...]]:
-    if not isinstance(session, Session | None):
-        raise ConfigError(f"session must be a Session, not {type(session).__name__}.")
-    return session or Session(), deps, read_attachments(attachments)
+def _folder(given: str | os.PathLike[str] | None) -> Path | None:
+    return None if given is None else expand_user(given).resolve()
+
+
+def _instructions(given: Any) -> tuple[Instructions, ...]:
+    each = tuple(filter(None, given if isinstance(given, list | tuple) else [given]))
+    if wrong := [one for one in each if not (isinstance(one, str) or callable(one))]:
+        raise ConfigError(f"instructions must be text or a function of the context, not {type(wrong[0]).__name__}.")
+    return each
+
+
+def _hooks(given: object) -> tuple[Hooks, ...]:
+    each = tuple(given) if isinstance(given, Iterable) else (None,)
+    if not all(isinstance(one, Hooks) for one in each):
+        raise ConfigError("hooks must be a list of Hooks, as in hooks=[Hooks(around_call=timed)].")
+    return each
+
+
+def _refuse_unknown(given: Mapping[str, Any], known: set[str], taker: str) -> None:
+    if unknown := given.keys() - known:
+        raise TypeError(f"{taker} takes no {min(unknown)}=. It can change: {', '.join(sorted(known))}.")
 
 
 def _attachment(given: File | str | os.PathLike[str]) -> File:

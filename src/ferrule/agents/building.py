@@ -181,8 +181,12 @@ def load_agent(name_or_path: str | os.PathLike[str], **options: Any) -> Agent:
     settings = load_settings(expand_user(given["workspace"]) if given.get("workspace") else None)
     builder = Builder(settings, given.get("limits") or Limits(**settings.limits))
     rules = Rules.read(**{name: given.pop(name) for name in ("mode", "allow", "ask", "deny") if name in given})
-    spec = RunSpec(instructions=given.pop("instructions", ""), rules=rules)
-    return builder.agent(spec, builder.shelf.agent(name_or_path), **given)
+    more = given.pop("instructions", "")
+    spec = RunSpec(instructions=more if isinstance(more, str) else "", rules=rules)
+    agent = builder.agent(spec, builder.shelf.agent(name_or_path), **given)
+    if not isinstance(more, str):
+        agent.instructions = [*_as_list(agent.instructions), *_as_list(more)]
+    return agent
 
 
 async def _require_tools(toolsets: list[Toolset]) -> None:

@@ -106,7 +106,7 @@ class OfferSelection(Group):
         self._offer: Offer | None = None
 
     async def members(self) -> Sequence[Toolset]:
-        if (offer := await self._toolbox.offer()) is not self._offer:
+        if (offer := await self._toolbox.whole_offer()) is not self._offer:
             chosen: dict[Toolset, list[Tool]] = {}
             for tool in (one for one in offer.shown if one.name in self._names):
                 chosen.setdefault(offer.owners[tool.name], []).append(tool)

@@ -376,6 +376,7 @@ def _limit(text: str) -> tuple[str, float]:
     if name not in kinds:
         raise ArgumentTypeError(f"there is no limit {name!r}. Use one of: {', '.join(kinds)}")
     try:
-        return name, float(value) if kinds[name] is float else int(value)
+        return name, float(value) if kinds[name] in (float, float | None) else int(value)
     except ValueError:
-        raise ArgumentTypeError(f"{name} takes a number, as in {name}={getattr(Limits(), name) or 100_000}") from None
+        example = 0.5 if name == "max_cost" else 100_000
+        raise ArgumentTypeError(f"{name} takes a number, as in {name}={getattr(Limits(), name) or example}") from None

@@ -105,7 +105,7 @@ def _drive(
 
     async def answer() -> None:
         config = agent.as_config() if spec.only_tools is None else with_only(agent.as_config(), spec.only_tools)
-        async with agent, aclosing(Run(config, session).stream(prompt, files)) as events:
+        async with agent, aclosing(Run(config, session).stream(prompt, files, partial_output=True)) as events:
             async for event in events:
                 show(event)
 

@@ -142,5 +142,9 @@ class _Notices(logging.Handler):
         self._terminal = terminal
 
     def emit(self, record: logging.LogRecord) -> None:
+        if not logging.getLogger("ferrule").isEnabledFor(logging.DEBUG):
+            if hasattr(record, "call"):  # a tool's crash is shown as its result
+                return
+            record = logging.makeLogRecord({**vars(record), "exc_info": None, "exc_text": None})
         self._terminal.logged.append(line := redact(self.format(record)))
         self._terminal.note(line, YELLOW if record.levelno >= logging.WARNING else DIM)

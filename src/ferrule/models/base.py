@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any
 
@@ -45,6 +45,11 @@ class ModelSettings:
     reasoning_prefilled: bool | None = None
     """Whether the chat template opens the reasoning, so that a reply begins inside it."""
     stop: tuple[str, ...] | None = None
+
+    def over(self, lower: ModelSettings) -> ModelSettings:
+        """These settings where they are not None, and `lower` for the rest."""
+        stated = {one.name: value for one in fields(self) if (value := getattr(self, one.name)) is not None}
+        return self if lower is NO_SETTINGS else replace(lower, **stated)
 
     def sampling(self) -> dict[str, float | None]:
         """Under the names that OpenAI, Ollama and llama.cpp share."""
@@ -163,6 +168,10 @@ class Model(ABC):
         """In tokens, or None if it is unknown. It may ask the model's server."""
         return settings.context_size or self.profile.context_size
 
+    def cost_of(self, usage: Usage) -> float | None:
+        """In US dollars, or None if the price is unknown. `Limits.max_cost` needs it."""
+        return None
+
     async def check(self) -> str:
         """For `ferrule doctor`: raise if the model cannot work, or say how it stands. Nothing is generated."""
         return "is loaded"
@@ -196,6 +205,9 @@ class WrapperModel(Model):
 
     async def context_length(self, settings: ModelSettings) -> int | None:
         return await self.inner.context_length(settings)
+
+    def cost_of(self, usage: Usage) -> float | None:
+        return self.inner.cost_of(usage)
 
     async def prepare(self) -> None:
         await self.inner.prepare()

@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 
 from ferrule.errors import ModelError
 from ferrule.events import NoticeEvent, RetractEvent
+from ferrule.messages import Usage
 from ferrule.models.attachments import adapted
 from ferrule.models.base import Finish, Model, ModelSettings, Part, Profile, Request
 from ferrule.models.notices import logged_notice
@@ -57,6 +58,11 @@ class FallbackModel(Model):
         """Any of them may have to take the conversation over."""
         lengths = await asyncio.gather(*(model.context_length(settings) for model in self.models))
         return min(filter(None, lengths), default=None)
+
+    def cost_of(self, usage: Usage) -> float | None:
+        """That of the dearest, since any of them may have answered."""
+        costs = [model.cost_of(usage) for model in self.models]
+        return None if None in costs else max(filter(None, costs), default=0.0)
 
     async def prepare(self) -> None:
         """A spare is not downloaded before it is needed."""

@@ -12,7 +12,7 @@ from functools import cached_property
 from importlib import import_module
 
 from ferrule.errors import ConfigError
-from ferrule.messages import charged
+from ferrule.messages import Usage, charged
 from ferrule.models import formats
 from ferrule.models.base import PDF, PICTURES, Finish, Model, ModelSettings, Part, Profile, Request
 from ferrule.models.extras import Extras
@@ -20,7 +20,7 @@ from ferrule.models.portable import real_names, with_real_names
 from ferrule.models.providers import Protocol, Provider, moved, origin
 from ferrule.models.transport import FAILURES
 from ferrule.models.wire import Target, Wire
-from ferrule.prices import Charge, context_window
+from ferrule.prices import Charge, context_window, total
 from ferrule.support.threads import in_thread
 
 _WIRES: dict[Protocol, str] = {
@@ -68,11 +68,16 @@ class RemoteModel(Model):
         async with aclosing(parts):
             async for part in parts:
                 if isinstance(part, Finish) and (usage := part.usage).total_tokens:
-                    counts = usage.input_tokens, usage.output_tokens, usage.cached_tokens, usage.cache_write_tokens
-                    charge = Charge(self._provider.prices, self._model, *counts, usage.requests, int(time.time()))
-                    yield replace(part, usage=charged(astuple(usage), [charge]))
+                    yield replace(part, usage=charged(astuple(usage), [self._charge(usage)]))
                 else:
                     yield part
+
+    def _charge(self, usage: Usage) -> Charge:
+        counts = usage.input_tokens, usage.output_tokens, usage.cached_tokens, usage.cache_write_tokens
+        return Charge(self._provider.prices, self._model, *counts, usage.requests, int(time.time()))
+
+    def cost_of(self, usage: Usage) -> float | None:
+        return total([self._charge(usage)]) if self._provider.prices else None
 
     async def check(self) -> str:
         return await self.wire.check()

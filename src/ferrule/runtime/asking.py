@@ -12,6 +12,7 @@ from ferrule.models.textual import TextualModel
 from ferrule.runtime.budget import Budget
 from ferrule.runtime.calls.scope import Scope
 from ferrule.runtime.config import ModelLoader
+from ferrule.runtime.hooks import with_request_hooks
 from ferrule.support.threads import in_thread
 from ferrule.tools import Context
 
@@ -30,8 +31,13 @@ async def ask_model(
     try:
         if not isinstance(model := model or context.model or "", Model):
             model = await in_thread(partial(load, model, context.workspace))
+        await scope.budget.require_price(model)
         request = Request([question], (), instructions, settings, scope.limits)
-        return await _answer(model, request, Budget(None, scope.budget, context.call_id))
+        return await _answer(
+            with_request_hooks(TextualModel(model), scope.hooks, lambda: context),
+            request,
+            Budget(None, scope.budget, context.call_id),
+        )
     except (ConfigError, LimitError, ModelError) as error:
         raise ToolError(f"The model that this tool asks gave no answer: {error}") from None
 
@@ -40,7 +46,7 @@ async def _answer(model: Model, request: Request, budget: Budget) -> str:
     from ferrule.runtime.compaction.summary import charged_reply
 
     budget.check()
-    reply = await charged_reply(TextualModel(model), request, budget)
+    reply = await charged_reply(model, request, budget)
     if reply.finish.reason != "stop":
         cause = "content filter" if reply.finish.reason == "filter" else "token limit. Raise max_tokens"
         raise ModelError(f"Its reply was cut short by the {cause}.")

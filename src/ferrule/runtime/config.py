@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ferrule.limits import Limits
 from ferrule.models import Model, ModelSettings
 from ferrule.runtime.calls.approvals import Approver
+from ferrule.runtime.calls.elicitation import Elicitor
 from ferrule.runtime.hooks import Hooks
 from ferrule.runtime.rules import Rules
 from ferrule.runtime.toolbox import Toolbox
 from ferrule.sessions.state import RunState
+from ferrule.tools import Context
 
 if TYPE_CHECKING:
     from ferrule.runtime.output import Output
@@ -27,6 +29,7 @@ class Briefing(NamedTuple):
     facts: str = ""
 
 
+Instructions = str | Callable[[Context[Any]], str | Awaitable[str | None] | None]
 Briefer = Callable[[RunState, Path, bool], Briefing]
 """Called as a run begins, with its workspace and whether the run is a new one."""
 ModelLoader = Callable[[str, Path | None], Model]
@@ -43,6 +46,8 @@ class AgentConfig:
     """None means the default model, or for a team member its lead's."""
     load_model: ModelLoader
     instructions: str
+    late_instructions: tuple[Instructions, ...] = ()
+    """What follows `instructions`, and is worked out as a run begins."""
     toolbox: Toolbox
     tool_search: int | None
     output: Output | None
@@ -51,6 +56,7 @@ class AgentConfig:
     workspace: Path | None
     """None means the current folder, when a run begins."""
     approve: Approver | None
+    elicit: Elicitor | None = None
     hooks: tuple[Hooks, ...]
     brief: Briefer | None = None
 

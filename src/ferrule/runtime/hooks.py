@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager
-from dataclasses import dataclass
+from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from ferrule.events import Event
@@ -14,58 +13,61 @@ from ferrule.models.base import WrapperModel
 from ferrule.tools import Context
 
 Events = AsyncGenerator[Event, None]
+Proceed = Callable[[], Awaitable[Any]]
 
-AroundRun = Callable[[Events, Context], Events]
+AroundRun = Callable[[Events, Context[Any]], Events]
 """Gets the run's events, and yields them on."""
-AroundRequest = Callable[[Model, Request], AsyncGenerator[Part, None]]
+AroundRequest = Callable[[Model, Request, Context[Any]], AsyncGenerator[Part, None]]
 """Stands in for `model.stream(request)`."""
-AroundCall = Callable[[ToolCall], AbstractContextManager[object]]
-"""Entered around the tool's own code, once the call is approved."""
-BeforeCall = Callable[[ToolCall, Context], Mapping[str, Any] | Awaitable[Mapping[str, Any] | None] | None]
+AroundCall = Callable[[Proceed, ToolCall, Context[Any]], Awaitable[Any]]
+"""Stands in for an approved call. Awaiting its first argument runs the tool, and gives what the tool returned."""
+BeforeCall = Callable[[ToolCall, Context[Any]], Mapping[str, Any] | Awaitable[Mapping[str, Any] | None] | None]
 """May return other arguments for the call, or raise `ToolError` to stop it."""
-AfterCall = Callable[[ToolCall, ToolResult, Context], str | Awaitable[str | None] | None]
+AfterCall = Callable[[ToolCall, ToolResult, Context[Any]], str | Awaitable[str | None] | None]
 """May return another text for the result, or raise `ToolError` to fail it."""
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
 class Hooks:
-    """Set only those that you need; the others cost nothing.
+    """Functions around a run, a model request and a call. Give those that you need; the others cost nothing.
 
-    Of several `Hooks`, the last is the outermost around something, and has the last word before and after a call.
+    A subclass may define them as methods. Of several `Hooks`, the last is the outermost around something, and has the
+    last word before and after a call.
     """
 
-    around_run: AroundRun | None = None
-    around_request: AroundRequest | None = None
-    around_call: AroundCall | None = None
-    before_call: BeforeCall | None = None
-    after_call: AfterCall | None = None
+    def __init__(
+        self,
+        *,
+        around_run: AroundRun | None = None,
+        around_request: AroundRequest | None = None,
+        around_call: AroundCall | None = None,
+        before_call: BeforeCall | None = None,
+        after_call: AfterCall | None = None,
+    ) -> None:
+        around = {"around_run": around_run, "around_request": around_request, "around_call": around_call}
+        given = around | {"before_call": before_call, "after_call": after_call}
+        vars(self).update({name: function for name, function in given.items() if function})
 
 
-def with_request_hooks(model: Model, hooks: Sequence[Hooks]) -> Model:
-    for one in hooks:
-        if one.around_request:
-            model = _HookedModel(model, one.around_request)
+def functions_of(hooks: Sequence[Hooks], name: str) -> tuple[Any, ...]:
+    """Those of one kind, the innermost first."""
+    return tuple(getattr(one, name) for one in hooks if hasattr(one, name)) if hooks else ()
+
+
+def with_request_hooks(model: Model, hooks: Sequence[Hooks], new_context: Callable[[], Context]) -> Model:
+    for around in functions_of(hooks, "around_request"):
+        model = _HookedModel(model, around, new_context())
     return model
 
 
-def joined_around_call(hooks: Sequence[Hooks]) -> AroundCall | None:
-    """None if no hook watches calls, so that quick tools keep their fast path."""
-    if not (watchers := [one.around_call for one in reversed(hooks) if one.around_call]):
-        return None
-
-    @contextmanager
-    def around(call: ToolCall) -> Iterator[None]:
-        with ExitStack() as stack:
-            for watcher in watchers:
-                stack.enter_context(watcher(call))
-            yield
-
-    return around
+async def through(arounds: Sequence[AroundCall], proceed: Proceed, call: ToolCall, context: Context) -> Any:
+    for around in arounds:
+        proceed = partial(around, proceed, call, context)
+    return await proceed()
 
 
 class _HookedModel(WrapperModel):
-    def __init__(self, inner: Model, around: AroundRequest) -> None:
-        self.inner, self._around = inner, around
+    def __init__(self, inner: Model, around: AroundRequest, context: Context) -> None:
+        self.inner, self._around, self._context = inner, around, context
 
     def stream(self, request: Request) -> AsyncGenerator[Part, None]:
-        return self._around(self.inner, request)
+        return self._around(self.inner, request, self._context)

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from ferrule.errors import LimitError, ModelError, StoreError, ToolError
 from ferrule.events import DoneEvent, Event, NoticeEvent, RetractEvent, TextEvent
-from ferrule.messages import AssistantMessage, UserMessage, doubted
+from ferrule.messages import NO_USAGE, AssistantMessage, Usage, UserMessage, doubted
 from ferrule.models import Model, Request
 from ferrule.models.reply import Reply
 from ferrule.runtime.calls.checking import Refused, Valid, check_again, permit, requirements_of
@@ -125,7 +125,8 @@ class Loop:
         # Limits go on counting after a takeover, and in an open step, as after an approval. Other resumes renew them.
         if not (is_taken_over or self._scope.parent or self._log.open_calls()):
             self._log.run_state.limits_renewed = len(self._log.messages)
-        steps, self._scope.budget.carried = await _spent(self._log)
+        steps, usage = await _spent(self._log)
+        self._scope.budget.carry(usage, self._model)
         return steps
 
     async def _news_of_undo(self) -> str:
@@ -141,7 +142,7 @@ class Loop:
         log = self._log
         if not (calls := log.open_calls()):
             return []
-        offer, stale = await offer_for(self._config, log), None
+        offer, stale = await offer_for(self._config, log, self._pipeline.new_context), None
         if prompt:
             stale = "the run was interrupted, and the user has spoken since"
         elif log.run_state.workspace not in (None, str(self._workspace)):
@@ -155,7 +156,7 @@ class Loop:
 
     async def _next_request(self, briefing: Briefing, step: int) -> tuple[Offer, Request]:
         self._scope.budget.check()
-        offer = await offer_for(self._config, self._log)
+        offer = await offer_for(self._config, self._log, self._pipeline.new_context)
         return offer, request_for(self._config, self._scope, self._log, offer, briefing, step)
 
     async def _shorten(self, request: Request, overflow: ModelError | None = None) -> Event | None:
@@ -191,7 +192,8 @@ class Loop:
         budget = self._scope.budget
         message = reply.as_message(self._model.name, tuple([one.written or one.call for one in calls]))
         is_uncounted = budget.is_limited and not message.usage.total_tokens
-        budget.spend(message.usage, self._window.tokens(request) + tokens_in([message]) if is_uncounted else 0)
+        estimated = self._window.tokens(request) + tokens_in([message]) if is_uncounted else 0
+        budget.spend(message.usage, self._model, estimated)
         self._log.record(message)
 
     def _nudge(self, request: Request, steps_left: int) -> NoticeEvent | None:
@@ -236,10 +238,10 @@ class Loop:
         return DoneEvent(text, self._scope.budget.usage, self._session, reason, value)
 
 
-async def _spent(log: SessionLog) -> tuple[int, int]:
-    """Steps and tokens. Those include the tokens of team members that are still at work."""
+async def _spent(log: SessionLog) -> tuple[int, Usage]:
+    """Steps and usage. The usage includes that of team members that are still at work."""
     added = log.messages[max(log.prompt_place(), log.run_state.limits_renewed or 0) :]
-    tokens = sum(one.usage.total_tokens for one in added if not isinstance(one, UserMessage))
+    usage = sum((one.usage for one in added if not isinstance(one, UserMessage)), NO_USAGE)
     for call in log.open_calls():
-        tokens += (await _spent(await log.child(call.id)))[1]
-    return sum(isinstance(one, AssistantMessage) for one in added), tokens
+        usage += (await _spent(await log.child(call.id)))[1]
+    return sum(isinstance(one, AssistantMessage) for one in added), usage

@@ -9,6 +9,7 @@ import json
 import re
 import warnings
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -47,7 +48,7 @@ class Output:
             self._validator = compile_schema(self.schema)
         except SchemaError as error:
             raise SchemaError(f"output{str(error).removeprefix('parameters')}") from None
-        self._kinds = kinds_of(Coercion(self.schema).readings([self.schema]))
+        self.kinds = kinds_of(Coercion(self.schema).readings([self.schema]))
         self.instructions = (
             "Your final answer must be one JSON value that fits this JSON Schema, with no other text:\n"
             + json.dumps(self.schema, ensure_ascii=False)
@@ -73,7 +74,7 @@ class Output:
     def _only_value(self, text: str) -> Any:
         values: dict[str, Any] = {}
         for found in self._candidates(text):
-            if "object" not in self._kinds and isinstance(found, dict) and found.keys() == {"value"}:
+            if "object" not in self.kinds and isinstance(found, dict) and found.keys() == {"value"}:
                 found = found["value"]  # as a server that takes only objects was asked for it
             coercion = Coercion(self.schema)
             value = coercion.fit(found, [self.schema])
@@ -90,21 +91,40 @@ class Output:
     def _candidates(self, text: str) -> list[Any]:
         if not isinstance(whole := read_whole(text)[0], Invalid):
             return [whole]
-        is_text = "string" in self._kinds and not self._kinds & {"object", "array"} and not text.startswith(("{", "`"))
+        is_text = "string" in self.kinds and not self.kinds & {"object", "array"} and not text.startswith(("{", "`"))
         containers = [] if is_text else list(_containers(text))
         # Brackets of the wrong sort, such as a footnote's [1], are part of the prose.
-        fitting = [one for one in containers if ("array" if isinstance(one, list) else "object") in self._kinds]
+        fitting = [one for one in containers if ("array" if isinstance(one, list) else "object") in self.kinds]
         if broken := [one for one in containers if isinstance(one, Invalid)]:
             return broken
         # A number inside a sentence may be anything, such as an error's code. It counts only where it stands alone.
         apart = [block.strip() for block in _FENCED.findall(text)]
-        lines = apart or ([] if fitting or "string" in self._kinds else text.splitlines())
+        lines = apart or ([] if fitting or "string" in self.kinds else text.splitlines())
         scalars = [one for line in lines if not isinstance(one := read_whole(line)[0], Invalid | dict | list)]
         if found := fitting + scalars or containers:
             return found
-        if "string" not in self._kinds or not text:
+        if "string" not in self.kinds or not text:
             return []
         return [whole] if text[0] == '"' else [Raw(one) for one in apart or [text]]
+
+
+def output_for(kind: object) -> Output:
+    """Making one costs more than a step does, so runs that ask for the same share it."""
+    try:
+        return _of_schema(json.dumps(kind)) if isinstance(kind, Mapping) else _of_type(kind, repr(kind))
+    except TypeError:  # it cannot be a key
+        return Output(kind)
+
+
+@lru_cache(maxsize=128)
+def _of_schema(schema: str) -> Output:
+    return Output(json.loads(schema))
+
+
+@lru_cache(maxsize=128)
+def _of_type(kind: object, _spelling: str) -> Output:
+    """Unions are equal whatever their order, which only their spelling shows."""
+    return Output(kind)
 
 
 def _containers(text: str) -> Iterator[Any]:

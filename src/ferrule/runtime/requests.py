@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 
 from ferrule.errors import ConfigError
@@ -15,10 +16,11 @@ from ferrule.runtime.nudging import is_nudge
 from ferrule.runtime.paging import paging_toolset
 from ferrule.runtime.toolbox import Offer, outage_text
 from ferrule.sessions.log import SessionLog
+from ferrule.tools import Context
 
 
-async def offer_for(config: AgentConfig, log: SessionLog) -> Offer:
-    offer = await (config.toolbox.offer(paging_toolset()) if log.has_cut_result else config.toolbox.offer())
+async def offer_for(config: AgentConfig, log: SessionLog, context: Callable[[], Context]) -> Offer:
+    offer = await config.toolbox.offer(*((paging_toolset(),) if log.has_cut_result else ()), context=context)
     if config.tool_search and len(offer.shown) > config.tool_search + log.has_cut_result:
         from ferrule.runtime.toolsearch import narrowed
 

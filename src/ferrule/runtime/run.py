@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import asyncio
+import os
 from collections.abc import AsyncGenerator, Callable, Mapping
-from concurrent.futures import Future
-from contextlib import aclosing
+from contextlib import AsyncExitStack, aclosing
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -14,7 +13,7 @@ from typing import Any, NamedTuple
 import ferrule.runtime.tracing as tracing
 import ferrule.support.threads as threads
 from ferrule.errors import ConfigError, FerruleError, ToolError
-from ferrule.events import Answer, ApprovalEvent, DoneEvent, Event, ToolProgressEvent
+from ferrule.events import Answer, ApprovalEvent, DoneEvent, ElicitationEvent, Event, ToolProgressEvent
 from ferrule.limits import Limits
 from ferrule.messages import AssistantMessage, File, RawCall, ToolResult, UserMessage
 from ferrule.models import Model
@@ -26,12 +25,15 @@ from ferrule.runtime.calls.approvals import Approvals, Approver
 from ferrule.runtime.calls.checking import check
 from ferrule.runtime.calls.pipeline import Pipeline
 from ferrule.runtime.calls.scope import Scope
-from ferrule.runtime.config import AgentConfig
-from ferrule.runtime.hooks import joined_around_call, with_request_hooks
+from ferrule.runtime.config import AgentConfig, Instructions
+from ferrule.runtime.hooks import functions_of, with_request_hooks
 from ferrule.runtime.loop import Loop
 from ferrule.runtime.rules import unasked
 from ferrule.sessions import Session
-from ferrule.tools import Context
+from ferrule.tools import Context, Tool
+
+_HOOK_ENDED = "An around_run hook did not pass on the run's done event. To stop a run, raise an exception."
+_TAKEN = "Another run took this session while the stream was paused. Use one session for each."
 
 
 class Lead(NamedTuple):
@@ -57,12 +59,11 @@ class Run:
         self.session, self.deps, self._lead = session, deps, lead
         self.scope = Scope(
             config.rules,
-            Approvals(session.log.run_state, config.approve, over_http=over_http),
-            Budget(config.limits.token_budget),
+            Approvals(session.log.run_state, config.approve, config.elicit, over_http=over_http),
+            Budget(config.limits),
             config.limits,
             config.settings,
-            tuple(one.before_call for one in config.hooks if one.before_call),
-            tuple(one.after_call for one in config.hooks if one.after_call),
+            config.hooks,
             config.limits.max_team_depth,
         )
         self.model: Model | None = config.model
@@ -72,7 +73,12 @@ class Run:
         self.pipeline: Pipeline | None = None
 
     async def stream(
-        self, prompt: str | None, files: tuple[File, ...] = (), *, is_taken_over: bool = False
+        self,
+        prompt: str | None,
+        files: tuple[File, ...] = (),
+        *,
+        is_taken_over: bool = False,
+        partial_output: bool = False,
     ) -> AsyncGenerator[Event, None]:
         """With None for the prompt, it finishes the session's last run.
 
@@ -80,6 +86,11 @@ class Run:
         """
         log = self.session.log
         events = self._begin(None if prompt is None else UserMessage(prompt, files), is_taken_over)
+        if partial_output and (output := self.config.output):
+            from ferrule.runtime.partial_output import with_partial_output
+
+            events = with_partial_output(events, set(output.kinds))
+        event = None
         try:
             await log.claim(events)
             if prompt is None and not log.messages:
@@ -88,9 +99,7 @@ class Run:
             async for event in events:
                 yield event
             if not isinstance(event, DoneEvent):
-                raise ConfigError(
-                    "Another run took this session while the stream was paused. Use one session for each."
-                )
+                raise ConfigError(_HOOK_ENDED if log.is_claimed_by(events) else _TAKEN)
         except FerruleError as error:
             error.session = self.session
             raise
@@ -100,15 +109,22 @@ class Run:
 
     async def call(self, raw: RawCall, id: str) -> AsyncGenerator[Event, None]:
         """Make one call with no model. The last event is its result."""
-        checked = check(raw, id, await self.config.toolbox.offer(), self.scope)
-        self.session.append(AssistantMessage(calls=(checked.call,)))
-        self.pipeline = Pipeline(self.session.log, self.scope, self.context, joined_around_call(self.config.hooks))
-        try:
-            async with aclosing(self.pipeline.run([checked])) as events:
-                async for event in events:
-                    yield event
-        finally:
-            self.pipeline = None
+        async with AsyncExitStack() as closing:
+            toolbox = await self.config.toolbox.for_run(self.context(), closing)
+            checked = check(raw, id, await toolbox.offer(context=self.context), self.scope)
+            self.session.append(AssistantMessage(calls=(checked.call,)))
+            self.pipeline = Pipeline(self.session.log, self.scope, self.context, self.scope.hooks)
+            try:
+                async with aclosing(self.pipeline.run([checked])) as events:
+                    async for event in events:
+                        yield event
+            finally:
+                self.pipeline = None
+
+    async def list_tools(self) -> tuple[Tool, ...]:
+        async with AsyncExitStack() as closing:
+            toolbox = await self.config.toolbox.for_run(self.context(), closing)
+            return (await toolbox.offer(context=self.context)).shown
 
     def context(self, call_id: str = "", approved: bool = False) -> Context:
         mode = self.scope.rules.mode_in_force
@@ -145,6 +161,22 @@ class Run:
     async def ask(self, context: Context, question: UserMessage, instructions: str, model: Model | str | None) -> str:
         return await ask_model(self.config.load_model, self.scope, context, question, instructions, model)
 
+    async def elicit(self, question: ElicitationEvent) -> dict[str, Any] | None:
+        id, execution = question.id, self.pipeline and getattr(self.pipeline, "execution", None)
+        if not (execution and (name := execution.name_of(id))):
+            raise ToolError("Only a call that is running can ask the user.")
+        question = self.scope.labelled(replace(question, name=name, key=os.urandom(8).hex()))
+
+        async def show() -> None:
+            execution.set_timer(id, False)  # again, since another question of this call may have had its turn
+            await execution.show(id, question)
+
+        execution.set_timer(id, False)
+        try:
+            return await self.scope.approvals.elicit(question, show)
+        finally:
+            execution.set_timer(id, True)
+
     def _under(self, lead: Lead, config: AgentConfig) -> AgentConfig:
         """Take on what a member shares with its lead: rules, budget and files, and the model unless it has its own."""
         self.scope = self.scope.under(lead.run.scope, config.name, lead.call_id)
@@ -156,19 +188,42 @@ class Run:
         return config.replace(toolbox=config.toolbox.with_rules(self.scope.rules))
 
     def _begin(self, prompt: UserMessage | None, is_taken_over: bool) -> AsyncGenerator[Event, None]:
-        config, session = self.config, self.session
+        config = self.config
         self.model = model = self.model or config.own_model()
         if not self._lead:
-            self.attachments = prompt.files if prompt else _files_of_last_prompt(session)
-        hooks = (*config.hooks, *tracing.hooks(config.name, model, session, config.instructions, prompt))
-        self.pipeline = Pipeline(session.log, self.scope, self.context, joined_around_call(hooks))
-        asked = with_request_hooks(adapted(model), hooks)
+            self.attachments = prompt.files if prompt else _files_of_last_prompt(self.session)
+        needs_preparing = config.late_instructions or config.toolbox.varies_by_run or self.scope.budget.counts_cost
+        events = (self._prepared if needs_preparing else self._looped)(model, prompt, is_taken_over)
+        for around in functions_of(config.hooks, "around_run"):
+            events = _closing_both(around(events, self.context()), events)
+        return self._reported_to(self._lead, events) if self._lead else events
+
+    async def _prepared(
+        self, model: Model, prompt: UserMessage | None, is_taken_over: bool
+    ) -> AsyncGenerator[Event, None]:
+        """Work out what depends on the run. By now its session is claimed, so a stored one's state is at hand."""
+        config, context = self.config, self.context()
+        await self.scope.budget.require_price(model)
+        texts = [config.instructions, *[await _text_of(one, context) for one in config.late_instructions]]
+        async with AsyncExitStack() as closing:
+            toolbox = await config.toolbox.for_run(context, closing)
+            self.config = config.replace(instructions="\n\n".join(filter(None, texts)), toolbox=toolbox)
+            async for event in await closing.enter_async_context(aclosing(self._looped(model, prompt, is_taken_over))):
+                if isinstance(event, DoneEvent):
+                    await closing.aclose()  # the reader may never ask for another event
+                yield event
+
+    def _looped(self, model: Model, prompt: UserMessage | None, is_taken_over: bool) -> AsyncGenerator[Event, None]:
+        config, session = self.config, self.session
+        traced = tracing.hooks(config.name, model, session, config.instructions, prompt)
+        hooks = self.scope.hooks + traced
+        self.pipeline = Pipeline(session.log, self.scope, self.context, hooks)
+        asked = with_request_hooks(adapted(model), hooks, self.context)
         loop = Loop(config, self.scope, session, self.pipeline, asked, model, self.workspace)
         events = loop.run(prompt, is_taken_over=is_taken_over)
-        for one in hooks:
-            if one.around_run:
-                events = one.around_run(events, self.context())
-        return self._reported_to(self._lead, events) if self._lead else events
+        for around in functions_of(traced, "around_run"):
+            events = around(events, self.context())
+        return events
 
     async def _reported_to(self, lead: Lead, events: AsyncGenerator[Event, None]) -> AsyncGenerator[Event, None]:
         """A member's events go to its lead's stream too. Its answer gets there as the call's result."""
@@ -176,11 +231,10 @@ class Run:
         execution = lead.run.pipeline.execution
         async with aclosing(events):
             async for event in events:
-                if not isinstance(event, DoneEvent):
+                if isinstance(event, ApprovalEvent | ElicitationEvent):  # the user must see it before being asked
+                    await execution.show(lead.call_id, self.scope.labelled(event))
+                elif not isinstance(event, DoneEvent):
                     execution.tell(lead.call_id, self.scope.labelled(event))
-                if isinstance(event, ApprovalEvent):  # the user must see the call before being asked
-                    execution.tell(lead.call_id, seen := Future[None]())
-                    await asyncio.wrap_future(seen)
                 yield event
 
 
@@ -203,6 +257,22 @@ async def call_tool(
     result = run.session.messages[-1]
     assert isinstance(result, ToolResult)
     return result
+
+
+async def _closing_both(
+    hooked: AsyncGenerator[Event, None], inner: AsyncGenerator[Event, None]
+) -> AsyncGenerator[Event, None]:
+    """A hook that is a plain `async for` does not close what it reads, and the run's calls would go on."""
+    async with aclosing(inner), aclosing(hooked):
+        async for event in hooked:
+            yield event
+
+
+async def _text_of(instructions: Instructions, context: Context) -> str:
+    text = instructions if isinstance(instructions, str) else await threads.call(instructions, context)
+    if not isinstance(text, str | None):
+        raise ConfigError(f"The instructions function must return text, not {type(text).__name__}.")
+    return text or ""
 
 
 def _files_of_last_prompt(session: Session) -> tuple[File, ...]:

@@ -5,17 +5,32 @@ from __future__ import annotations
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass
+from contextlib import AsyncExitStack
+from dataclasses import dataclass, replace
 from itertools import count
 
+from ferrule.errors import ConfigError
+from ferrule.runtime.availability import withheld
 from ferrule.runtime.rules import Rules
 from ferrule.support.redaction import describe, redact
-from ferrule.tools import Tool, Toolset
+from ferrule.tools import Context, Tool, Toolset
 from ferrule.tools.definition import Hints
 from ferrule.tools.names import Names
-from ferrule.tools.toolset import BUILT_IN, Group, Replaced, Unavailable, flatten, forwards, listing, qualifiers
+from ferrule.tools.toolset import (
+    BUILT_IN,
+    Group,
+    Replaced,
+    Unavailable,
+    flatten,
+    forwards,
+    listing,
+    placeholder,
+    qualifiers,
+)
 
 log = logging.getLogger("ferrule")
+
+_MOST_NARROWER_OFFERS, _MOST_WARNINGS = 256, 1024
 
 Listing = tuple[Toolset, Sequence[Tool], Sequence[Unavailable]]
 Check = Callable[[Sequence[Listing]], Awaitable[None]]
@@ -35,6 +50,15 @@ class Offer:
     """What the toolsets add to the system prompt."""
     caller: Tool | None = None
     """The tool through which the model calls those that it is not shown."""
+    conditional: tuple[Tool, ...] = ()
+    """The tools that are not available to every run."""
+
+    def without(self, names: frozenset[str]) -> Offer:
+        """As if there were no such tools, so that not even a call to one learns of it."""
+        owners = {name: owner for name, owner in self.owners.items() if name not in names}
+        shown = tuple(tool for tool in self.shown if tool.name in owners)
+        known = Names([tool for name, tool in self.names.exact.items() if name in owners])
+        return replace(self, shown=shown, names=known, owners=owners, instructions=_instructions(shown, owners))
 
 
 class Toolbox:
@@ -54,8 +78,10 @@ class Toolbox:
         self.toolsets, self.rules, self.check = tuple(toolsets), rules, check
         self._use_when, self._warned = use_when, warned
         self._is_fixed = all(type(toolset) is Toolset for toolset in self.toolsets)
+        self.varies_by_run = not self._is_fixed and any(map(_varies_by_run, self.toolsets))
         self._listings: list[Listing] = []
         self._offer = Offer((), Names(()), {}, [])
+        self._narrower: dict[frozenset[str], Offer] = {}
 
     def with_rules(self, rules: Rules) -> Toolbox:
         """The same tools under other rules."""
@@ -65,20 +91,50 @@ class Toolbox:
         """Other toolsets under the same rules and hints."""
         return Toolbox(toolsets, self.rules, self._use_when, warned=self._warned, check=self.check)
 
+    def joined(self, more: Sequence[Toolset], rules: Rules) -> Toolbox:
+        """With one run's own toolsets. They come last, so that all runs' requests begin alike."""
+        new = [toolset for toolset in more if all(toolset is not own for own in self.toolsets)]
+        plain = [one.defined_tools for one in self.toolsets if type(one) is Toolset and one.source != BUILT_IN]
+        for tool in (tool for one in new if type(one) is Toolset for tool in one.defined_tools.values()):
+            if any(tools.get(tool.name, tool).function != tool.function for tools in plain):
+                raise ConfigError(f"The agent has a tool named {tool.name} already. Rename one with @tool(name=...).")
+        return Toolbox([*self.toolsets, *new], rules, self._use_when, warned=self._warned, check=self.check)
+
     def without_logging(self) -> Toolbox:
         return Toolbox(self.toolsets, self.rules, self._use_when, check=self.check)
+
+    async def for_run(self, context: Context, closing: AsyncExitStack) -> Toolbox:
+        """With the toolsets that serve this run alone, which `closing` closes."""
+        if not self.varies_by_run:
+            return self
+        toolsets = tuple([await _for_run(toolset, context, closing) for toolset in self.toolsets])
+        return self if toolsets == self.toolsets else self.with_toolsets(toolsets)
 
     async def aclose(self) -> None:
         await Group(self.toolsets).aclose()
 
-    async def offer(self, *more: Toolset) -> Offer:
+    async def offer(self, *more: Toolset, context: Callable[[], Context] = Context) -> Offer:
+        """The tools that are available in that context."""
+        offer = await self.whole_offer(*more)
+        if not (offer.conditional and (names := await withheld(offer.conditional, context()))):
+            return offer
+        if offer is not self._offer or len(self._narrower) >= _MOST_NARROWER_OFFERS:
+            self._narrower = {}
+            return offer.without(names)
+        if names not in self._narrower:
+            self._narrower[names] = offer.without(names)
+        return self._narrower[names]
+
+    async def whole_offer(self, *more: Toolset) -> Offer:
         if self._is_fixed and not more and len(self._listings) == len(self.toolsets):
             return self._offer
         listings = await list_each((*self.toolsets, *more))
         if listings != self._listings:
-            self._listings, self._offer = listings, self._combine(listings)
+            self._listings, self._offer, self._narrower = listings, self._combine(listings), {}
             for problem, _ in self._offer.unavailable:
                 if self._warned is not None and not problem.expected and problem not in self._warned:
+                    if len(self._warned) >= _MOST_WARNINGS:  # each user's own toolset may fail in other words
+                        self._warned.clear()
                     self._warned.add(problem)
                     log.warning("%s", outage_text(problem))
             if self.check:
@@ -116,8 +172,26 @@ class Toolbox:
         tools = [tool.with_hints(self._use_when.get(name, ())) for name, (tool, _) in known.items()]
         owners = {name: toolset for name, (_, toolset) in known.items()}
         shown = tuple(tool for tool in tools if not self.rules.refusal(tool, owners[tool.name]))
-        instructions = "\n\n".join(filter(None, dict.fromkeys(owners[tool.name].instructions for tool in shown)))
-        return Offer(shown, Names(tools), owners, unavailable, instructions)
+        conditional = tuple(tool for tool in tools if tool.available is not True)
+        return Offer(shown, Names(tools), owners, unavailable, _instructions(shown, owners), None, conditional)
+
+
+def _varies_by_run(toolset: Toolset) -> bool:
+    return type(toolset).for_run is not Toolset.for_run
+
+
+async def _for_run(toolset: Toolset, context: Context, closing: AsyncExitStack) -> Toolset:
+    try:
+        own = await toolset.for_run(context)
+    except Exception as error:  # the user's code; the other toolsets go on working
+        return placeholder(Unavailable(toolset.name, describe(error), toolset.source))
+    if own is not toolset:
+        closing.push_async_callback(own.aclose)
+    return own
+
+
+def _instructions(shown: Sequence[Tool], owners: Mapping[str, Toolset]) -> str:
+    return "\n\n".join(filter(None, dict.fromkeys(owners[tool.name].instructions for tool in shown)))
 
 
 def _replaced(built_in: Tool) -> Replaced:

@@ -113,6 +113,9 @@ class SessionLog:
             await self.let_go(previous, commit=True)
         self._is_claimed = True
 
+    def is_claimed_by(self, run: AsyncGenerator[Any, None]) -> bool:
+        return self._run is run
+
     async def release(self, run: AsyncGenerator[Any, None]) -> None:
         is_own = self._run is run
         try:

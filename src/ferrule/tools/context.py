@@ -2,18 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, Protocol
+from typing import TYPE_CHECKING, Any, Generic, Literal, Protocol, TypeVar, cast
 
 from ferrule.errors import ToolError
+from ferrule.events import ElicitationEvent
 from ferrule.limits import Limits
 from ferrule.messages import File, UserMessage
 
 if TYPE_CHECKING:
+    import typing_extensions
+
     from ferrule.models import Model
     from ferrule.sessions import Session
+
+    DepsT = typing_extensions.TypeVar("DepsT", default=Any, covariant=True)
+else:
+    DepsT = TypeVar("DepsT")
 
 
 class RunAccess(Protocol):
@@ -33,14 +40,16 @@ class RunAccess(Protocol):
         self, context: Context, question: UserMessage, instructions: str, model: Model | str | None
     ) -> str: ...
 
+    async def elicit(self, question: ElicitationEvent) -> dict[str, Any] | None: ...
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Context:
+class Context(Generic[DepsT]):
     """Give a tool a parameter of this type to receive it. The model never sees that parameter."""
 
     workspace: Path = field(default_factory=Path.cwd)
-    deps: Any = None
-    """Whatever the caller passed to the run."""
+    deps: DepsT = field(default=cast("Any", None))
+    """Whatever the caller passed to the run. `Context[Deps]` gives it a type."""
     state: dict[str, Any] = field(default_factory=dict)
     """Shared by all calls in one session."""
     model: Model | None = None
@@ -80,3 +89,10 @@ class Context:
         if not self._run:
             raise ToolError("This tool asks a model, so call it through an Agent.")
         return await self._run.ask(self, UserMessage(prompt, tuple(files)), instructions, model)
+
+    async def elicit(
+        self, message: str, schema: Mapping[str, Any] | None = None, *, url: str | None = None, source: str = ""
+    ) -> dict[str, Any] | None:
+        """Ask the user for the values in a JSON Schema. None means that they declined, or that nobody can be asked."""
+        question = ElicitationEvent(self.call_id, "", message, dict(schema) if schema else None, url, source)
+        return await self._run.elicit(question) if self._run else None

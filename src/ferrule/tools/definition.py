@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 EXAMPLES_SHOWN = 3
 
 Hints = str | Iterable[str]
+Availability = bool | Callable[[], object] | Callable[[Context[Any]], object]
 
 
 class Example(NamedTuple):
@@ -63,6 +64,7 @@ class Tool:
         parameter_aliases: Mapping[str, str] | None = None,
         review: Review | None = None,
         preview: Preview | None = None,
+        available: Availability = True,
     ) -> None:
         if not callable(function):
             raise SchemaError(f"Tool {name!r} needs a function to call: pass function=.")
@@ -81,6 +83,7 @@ class Tool:
         self.title, self.aliases = title, _as_tuple(aliases)
         self.parameter_aliases = dict(parameter_aliases or {})
         self.review, self.preview = review, preview
+        self.available = available
         self.prints_progress = False
         """Whether what it prints is progress. That holds for tools from files."""
         self.may_write = False
@@ -99,6 +102,7 @@ class Tool:
         """Where a bare string goes, if the schema alone does not settle that."""
         self._was_quick = False
         try:
+            self._availability_takes_context = callable(available) and _takes_context(available)
             if parameters is None:
                 documented, self.parameters, self.binding = read_function(function)
             else:
@@ -155,6 +159,15 @@ class Tool:
         hinted = copy.copy(self)
         hinted.use_when = (*self.use_when, *_as_tuple(use_when))
         return hinted
+
+    def ask_availability(self, context: Context) -> object:
+        """What `available` says, which may have to be awaited."""
+        ask: Any = self.available
+        return ask(context) if self._availability_takes_context else ask() if callable(ask) else ask
+
+    @property
+    def availability_blocks(self) -> bool:
+        return callable(self.available) and not inspect.iscoroutinefunction(self.available)
 
     def accepts(self, arguments: Mapping[str, Any]) -> bool:
         try:
@@ -245,6 +258,14 @@ def _as_tuple(hints: Hints) -> tuple[str, ...]:
     return (hints,) if isinstance(hints, str) else tuple(hints)
 
 
+def _takes_context(available: Callable[..., object]) -> bool:
+    parameters = inspect.signature(available).parameters.values()
+    needed = [one for one in parameters if one.default is one.empty and one.kind <= one.POSITIONAL_OR_KEYWORD]
+    if len(needed) > 1:
+        raise SchemaError("available must take the context, or nothing.")
+    return bool(needed)
+
+
 def _argument(fault: Fault) -> str:
     return fault.path.partition(".")[0].partition("[")[0]
 
@@ -278,6 +299,7 @@ class ToolOptions(TypedDict, total=False):
     parameter_aliases: Mapping[str, str]
     review: Review
     preview: Preview
+    available: Availability
 
 
 @overload

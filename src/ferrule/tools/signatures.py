@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import re
 import sys
 import typing
 from collections.abc import Callable, Mapping
@@ -151,6 +152,8 @@ def _resolve(parameter: Parameter, function: Callable[..., Any]) -> Any:
         return Any
     if isinstance(annotation, type):
         return annotation
+    if re.match(r"['\"]?(?:ferrule[.\w]*\.)?Context\[", str(annotation)) and not _names_another_context(function):
+        return Context  # the type of its deps may be imported for type checkers only
     source = inspect.unwrap(_source(function))
     module = sys.modules.get(getattr(source, "__module__", ""))
     names = getattr(source, "__globals__", None) or getattr(module, "__dict__", {})
@@ -163,6 +166,10 @@ def _resolve(parameter: Parameter, function: Callable[..., Any]) -> Any:
             f"{parameter.name}: its type {annotation!r} cannot be read ({error}). "
             "Define or import the type above the function, outside `if TYPE_CHECKING`."
         ) from None
+
+
+def _names_another_context(function: Callable[..., Any]) -> bool:
+    return getattr(inspect.unwrap(_source(function)), "__globals__", {}).get("Context", Context) is not Context
 
 
 def _enclosing_names(function: Any) -> dict[str, Any]:
@@ -180,9 +187,9 @@ def _enclosing_names(function: Any) -> dict[str, Any]:
 
 
 def _is_context(hint: Any) -> bool:
-    if typing.get_origin(hint) in (typing.Union, UnionType):
-        return set(typing.get_args(hint)) == {Context, NoneType}
-    return hint is Context
+    if (origin := typing.get_origin(hint)) in (typing.Union, UnionType):
+        return all(one is NoneType or _is_context(one) for one in typing.get_args(hint))
+    return _is_context(hint.__origin__) if origin is typing.Annotated else (origin or hint) is Context
 
 
 def _is_plain(parameter: Parameter) -> bool:

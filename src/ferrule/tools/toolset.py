@@ -36,7 +36,8 @@ class Toolset:
     """A group of tools: those passed in, and the `@tool` methods of a subclass.
 
     A subclass whose tools change overrides `list_tools`, which is asked at each step. One that forwards
-    calls elsewhere overrides `call_tool`, and one that holds something open overrides `aclose`.
+    calls elsewhere overrides `call_tool`, and one that holds something open overrides `aclose`. One whose
+    tools depend on who runs it overrides `for_run`.
     """
 
     name: str = ""
@@ -68,6 +69,10 @@ class Toolset:
 
     async def list_tools(self) -> Sequence[Tool]:
         return tuple(self.defined_tools.values())
+
+    async def for_run(self, context: Context) -> Toolset:
+        """The toolset that one run uses in place of this one. If it is another, it is closed when that run ends."""
+        return self
 
     async def call_tool(self, name: str, arguments: Mapping[str, Any], context: Context) -> Any:
         """Run a listed tool. Its arguments have been checked and the call has been permitted."""

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from ferrule.errors import FerruleError
+from ferrule.messages import Usage
 from ferrule.models.base import Model, ModelSettings, Part, Request
 from ferrule.models.chat import chat_body
 from ferrule.models.chat_template import TemplateCheck
@@ -43,6 +44,9 @@ class LocalModel(Model):
         self._prepared: _Prepared | None = None
         self._preparing = threading.Lock()
         self.profile.file_types = ()  # the engine is given no projector for pictures
+
+    def cost_of(self, usage: Usage) -> float:
+        return 0.0
 
     async def prepare(self) -> None:
         """Find, download and convert the weights. Afterwards `name` says which model was taken."""

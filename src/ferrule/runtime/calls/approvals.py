@@ -6,11 +6,13 @@ import asyncio
 import copy
 import logging
 from collections.abc import Awaitable, Callable
+from typing import Any
 
 import ferrule.support.threads as threads
 from ferrule.errors import ToolError
-from ferrule.events import Answer, ApprovalEvent
+from ferrule.events import Answer, ApprovalEvent, ElicitationEvent
 from ferrule.messages import ToolCall
+from ferrule.runtime.calls.elicitation import Elicitor, answer_of
 from ferrule.runtime.rules import ASK_RULE, Rules
 from ferrule.sessions.state import RunState
 from ferrule.support.redaction import describe
@@ -30,10 +32,12 @@ async def answer_later(_: ApprovalEvent) -> Answer:
 class Approvals:
     """Serves a lead and its whole team, one question at a time. The answers are kept in the lead's session."""
 
-    def __init__(self, state: RunState, approver: Approver | None, *, over_http: bool = False) -> None:
+    def __init__(
+        self, state: RunState, approver: Approver | None, elicit: Elicitor | None, *, over_http: bool = False
+    ) -> None:
         self.state = state
         self.can_ask = approver is not None
-        self._approver, self._over_http = approver, over_http
+        self._approver, self._elicit, self._over_http = approver, elicit, over_http
         self._turn = asyncio.Lock()
         self._warned: set[str] = set()
         self.shows_questions = True
@@ -78,6 +82,12 @@ class Approvals:
             if (answer := self.state.answer_to(question)) is not None:  # another member was just told "always"
                 return answer
             return self.state.note_answer(question, await threads.call(self._approver, question))
+
+    async def elicit(self, question: ElicitationEvent, show: Callable[[], Awaitable[None]]) -> dict[str, Any] | None:
+        """A running tool's own question. It is shown when its turn has come."""
+        async with self._turn:
+            await show()
+            return await answer_of(self._elicit, question)
 
 
 def _not_over_http(concern: Concern, tool: Tool, *, is_ask_rule: bool) -> ToolError:

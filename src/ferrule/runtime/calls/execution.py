@@ -7,10 +7,10 @@ import copy
 import logging
 import time
 from collections import deque
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Sequence
 from concurrent.futures import Future
-from contextlib import nullcontext
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -20,7 +20,7 @@ from ferrule.events import Event, ToolProgressEvent
 from ferrule.limits import Limits
 from ferrule.messages import File
 from ferrule.runtime.calls.checking import Valid
-from ferrule.runtime.hooks import AroundCall
+from ferrule.runtime.hooks import AroundCall, through
 from ferrule.sessions.entries import Started
 from ferrule.sessions.log import SessionLog
 from ferrule.support.packages import install_remedy
@@ -35,7 +35,6 @@ logger = logging.getLogger("ferrule")
 NewContext = Callable[..., Context]
 """Makes a call's context, given its id and whether it was approved."""
 _MUTABLE = (dict, list)
-_UNWATCHED = nullcontext()
 _UNREAD = Context(workspace=Path())  # most tools take no context, and one is costly to make
 
 
@@ -57,7 +56,7 @@ class _Running:
 class Execution:
     """Starts calls in order, as far as `exclusive` tools and the limit on parallel calls allow."""
 
-    def __init__(self, log: SessionLog, new_context: NewContext, limits: Limits, around: AroundCall | None) -> None:
+    def __init__(self, log: SessionLog, new_context: NewContext, limits: Limits, around: Sequence[AroundCall]) -> None:
         self.outcomes: dict[str, Outcome] = {}
         """Of the calls that have ended, until the pipeline takes them."""
         self.failure: StoreError | None = None
@@ -120,6 +119,16 @@ class Execution:
             self.news.append(news)
             self._loop.call_soon_threadsafe(self._wake)
 
+    async def show(self, id: str, event: Event) -> None:
+        """Tell it, and wait until the reader of the run's events has seen it."""
+        self.tell(id, event)
+        self.tell(id, seen := Future[None]())
+        await asyncio.wrap_future(seen)
+
+    def name_of(self, id: str) -> str | None:
+        """The tool's name, while the call is running."""
+        return running.valid.call.name if (running := self._running.get(id)) else None
+
     def _has_room(self, valid: Valid) -> bool:
         first = next(iter(self._running.values()), None)
         if first is None:
@@ -137,15 +146,12 @@ class Execution:
             self._settle(call.id, False, f"{call.name} did not run, since the session could not be stored.")
             return
         try:
-            is_forwarded = forwards(valid.toolset)
-            context = self._new_context(call.id, valid.approved) if is_forwarded or tool.takes_context else _UNREAD
-            # A tool that edits its arguments must not edit the history.
-            arguments = {k: copy.deepcopy(v) if isinstance(v, _MUTABLE) else v for k, v in call.arguments.items()}
-            with self._around(call) if self._around else _UNWATCHED:
-                if is_forwarded:
-                    value = await threads.call(valid.toolset.call_tool, call.name, arguments, context)
-                else:
-                    value = await tool.run(arguments, context)
+            needs_context = self._around or tool.takes_context or forwards(valid.toolset)
+            context = self._new_context(call.id, valid.approved) if needs_context else _UNREAD
+            if self._around:
+                value = await through(self._around, partial(_run, valid, context), call, context)
+            else:
+                value = await _run(valid, context)
             self._settle(call.id, True, *render(value))
         except ArgumentError as error:
             self._settle(call.id, False, tool.refusal(error))
@@ -155,7 +161,8 @@ class Execution:
             if isinstance(error, ApprovalPending) and call.id in self._log.children:
                 self._pause(call.id)
                 return
-            logger.debug("%s raised", call.name, exc_info=True)
+            if call.id in self._running or not isinstance(error, asyncio.CancelledError | GeneratorExit):
+                logger.error("%s failed with %s", call.name, describe(error), exc_info=error, extra={"call": call.id})
             lines = [f"{call.name} ran and failed with {describe(error)}", install_remedy(error)]
             self._settle(call.id, False, "\n".join(filter(None, lines)))
 
@@ -188,3 +195,11 @@ class Execution:
         self._settle(id, False, "")
         if self.outcomes.pop(id, None):
             self.paused.add(id)
+
+
+def _run(valid: Valid, context: Context) -> Coroutine[Any, Any, Any]:
+    # A tool that edits its arguments must not edit the history.
+    arguments = {k: copy.deepcopy(v) if isinstance(v, _MUTABLE) else v for k, v in valid.call.arguments.items()}
+    if forwards(valid.toolset):
+        return threads.call(valid.toolset.call_tool, valid.call.name, arguments, context)
+    return valid.tool.run(arguments, context)

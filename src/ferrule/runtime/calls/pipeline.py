@@ -16,7 +16,7 @@ from ferrule.messages import NO_USAGE, ToolCall, ToolResult
 from ferrule.runtime.calls.checking import Refused, Valid
 from ferrule.runtime.calls.execution import Execution, NewContext, Outcome
 from ferrule.runtime.calls.scope import Scope, hook_failure
-from ferrule.runtime.hooks import AroundCall
+from ferrule.runtime.hooks import Hooks, functions_of
 from ferrule.runtime.paging import cut
 from ferrule.runtime.repeats import Repeats
 from ferrule.runtime.rules import unasked, way_to_allow
@@ -32,8 +32,10 @@ class Pipeline:
     execution: Execution
     """It runs the calls of the latest step."""
 
-    def __init__(self, log: SessionLog, scope: Scope, new_context: NewContext, around: AroundCall | None) -> None:
-        self._log, self._scope, self._new_context, self._around = log, scope, new_context, around
+    def __init__(self, log: SessionLog, scope: Scope, new_context: NewContext, hooks: Sequence[Hooks]) -> None:
+        self._log, self._scope, self.new_context = log, scope, new_context
+        self._before, self._around = functions_of(hooks, "before_call"), functions_of(hooks, "around_call")
+        self._after = functions_of(hooks, "after_call")
         self._repeats = Repeats(scope.limits)
         self._step: Sequence[Valid | Refused] = ()
         self._valid: dict[str, Valid] = {}
@@ -46,7 +48,7 @@ class Pipeline:
         """Each result is stored as soon as it is known. Only `ApprovalPending` leaves a call without one."""
         scope, log = self._scope, self._log
         self._step, self._valid, self._results = calls, {}, {}
-        execution = self.execution = Execution(log, self._new_context, scope.limits, self._around)
+        execution = self.execution = Execution(log, self.new_context, scope.limits, self._around)
         is_paused = False
         try:
             # A refusal shares its call's commit. Found open later, a cut-off call might pass for a whole one.
@@ -103,7 +105,7 @@ class Pipeline:
 
     def _needs_clearing(self, valid: Valid) -> bool:
         scope, tool = self._scope, valid.tool
-        return bool(scope.before or tool.review or scope.rules.question(tool, valid.toolset, valid.call.doubt))
+        return bool(self._before or tool.review or scope.rules.question(tool, valid.toolset, valid.call.doubt))
 
     async def _clear(self, valid: Valid) -> AsyncGenerator[ApprovalEvent, None]:
         """Hooks, then the question. A refusal is stored at once, or a resumed run might not refuse."""
@@ -122,9 +124,9 @@ class Pipeline:
 
     async def _examine(self, valid: Valid) -> tuple[Valid | Refused, ApprovalEvent | None]:
         scope, call, hook = self._scope, valid.call, "before_call"
-        context = self._new_context(call.id)
+        context = self.new_context(call.id)
         try:
-            for before in scope.before:
+            for before in self._before:
                 call = replace(call, arguments=copy.deepcopy(call.arguments))
                 if isinstance(arguments := await threads.call(before, call, context), Mapping):
                     call = replace(call, arguments=dict(arguments))
@@ -157,10 +159,10 @@ class Pipeline:
 
     async def _conclude(self, one: Valid, outcome: Outcome) -> Outcome:
         call = one.call
-        for hook in self._scope.after:
+        for hook in self._after:
             result = ToolResult(call.id, call.name, outcome.ok, outcome.text, outcome.files, outcome.seconds)
             try:
-                text = await threads.call(hook, call, result, self._new_context(call.id))
+                text = await threads.call(hook, call, result, self.new_context(call.id))
             except Exception as error:  # the hook may be there to hide something, so the result stays out
                 text = f"{call.name} ran, but its result was withheld: {hook_failure('after_call', error)}"
                 return Outcome(False, text, (), outcome.seconds)
@@ -174,7 +176,7 @@ class Pipeline:
         outcome = execution.outcomes.get(one.call.id)
         if outcome is None and one.call.id not in execution.paused:
             return Outcome(False, f"{one.call.name} did not run: the run was cancelled.")
-        if outcome is None or self._scope.after:
+        if outcome is None or self._after:
             return Outcome(False, f"{one.call.name} was started, but the run was cancelled. Its outcome is unknown.")
         return outcome
 

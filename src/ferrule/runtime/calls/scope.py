@@ -12,7 +12,7 @@ from ferrule.limits import Limits
 from ferrule.models import ModelSettings
 from ferrule.runtime.budget import Budget
 from ferrule.runtime.calls.approvals import Approvals
-from ferrule.runtime.hooks import AfterCall, BeforeCall
+from ferrule.runtime.hooks import Hooks
 from ferrule.runtime.rules import Rules
 from ferrule.support.redaction import describe
 
@@ -28,8 +28,8 @@ class Scope:
     budget: Budget
     limits: Limits
     settings: ModelSettings
-    before: tuple[BeforeCall, ...] = ()
-    after: tuple[AfterCall, ...] = ()
+    hooks: tuple[Hooks, ...] = ()
+    """Those that watch requests and calls. A member has its lead's too."""
     levels_left: int = 0
     agent: str = ""
     """A member's name. It is empty for the lead, as is `parent`."""
@@ -43,9 +43,8 @@ class Scope:
             self,
             rules=lead.rules.restricted_by(self.rules),
             approvals=lead.approvals,
-            budget=Budget(self.limits.token_budget, lead.budget, call_id),
-            before=self.before + lead.before,
-            after=self.after + lead.after,
+            budget=Budget(self.limits, lead.budget, call_id),
+            hooks=(*(one for one in self.hooks if one not in lead.hooks), *lead.hooks),
             levels_left=min(self.levels_left, lead.levels_left - 1),
             agent=name,
             parent=lead.full_id(call_id),
@@ -65,6 +64,5 @@ class Scope:
 def hook_failure(hook: str, error: Exception) -> str:
     if isinstance(error, ToolError):
         return str(error)
-    log.warning("The %s hook failed with %s", hook, describe(error))
-    log.debug("The %s hook raised", hook, exc_info=error)
+    log.error("The %s hook failed with %s", hook, describe(error), exc_info=error)
     return f"the {hook} hook failed with {describe(error)}"

@@ -94,7 +94,7 @@ async def charged_reply(model: Model, request: Request, budget: Budget) -> Reply
     """For one question outside the conversation. Tokens that the provider did not count are estimated."""
     reply = await whole_reply(model, request)
     usage = reply.finish.usage
-    budget.spend(usage, 0 if usage.total_tokens else tokens_in_text(request.messages[0].text + reply.text))
+    budget.spend(usage, model, 0 if usage.total_tokens else tokens_in_text(request.messages[0].text + reply.text))
     return reply
 
 

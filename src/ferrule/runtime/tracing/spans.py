@@ -7,8 +7,8 @@ from __future__ import annotations
 
 import asyncio
 import time
-from collections.abc import AsyncGenerator, Iterator
-from contextlib import AbstractContextManager, aclosing, contextmanager
+from collections.abc import AsyncGenerator
+from contextlib import AbstractContextManager, aclosing
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -28,7 +28,7 @@ from ferrule.events import (
 )
 from ferrule.messages import RawCall, ToolCall, Usage, UserMessage
 from ferrule.models import Finish, Model, Part, Request
-from ferrule.runtime.hooks import Hooks
+from ferrule.runtime.hooks import Hooks, Proceed
 from ferrule.runtime.tracing import content
 from ferrule.sessions import Session
 from ferrule.tools import Context
@@ -97,20 +97,18 @@ class RunTrace:
             if span.is_recording():
                 span.end()
 
-    @contextmanager
-    def _around_call(self, call: ToolCall) -> Iterator[None]:
-        """Enter this in the call's own task, round the tool's code."""
+    async def _around_call(self, proceed: Proceed, call: ToolCall, _: Context) -> Any:
         running = self._calls[call.id] = _Call(self._start_call(call.id, call.name, call.arguments))
         try:
             with _current(running.span):
-                yield
+                return await proceed()
         except BaseException as error:
             running.error = _error_type(error)
             raise
         finally:
             running.ended = time.time_ns()
 
-    async def _around_request(self, model: Model, request: Request) -> AsyncGenerator[Part, None]:
+    async def _around_request(self, model: Model, request: Request, _: Context) -> AsyncGenerator[Part, None]:
         attributes = _model_attributes(model) | _request_attributes(request)
         kind = SpanKind.INTERNAL if model.name.startswith("local:") else SpanKind.CLIENT
         span = self._start("chat", attributes["gen_ai.request.model"], attributes, kind)
