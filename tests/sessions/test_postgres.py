@@ -82,7 +82,7 @@ def test_reading_creates_nothing(store, place):
 @real
 def test_a_newer_format_is_refused(store, open_store, place):
     write(store, "s", ENTRIES)
-    ask(place, "UPDATE ferrule_format SET version = 2")
+    ask(place, "UPDATE ferrule_format SET version = 3")
 
     for use in (open_store().sessions, lambda: write(open_store(), "t", ENTRIES)):
         with pytest.raises(StoreError, match="newer ferrule"):

@@ -96,7 +96,7 @@ def changed(old, new):
 @pytest.mark.parametrize(
     ("spoil", "advice"),
     [
-        (lambda path: sql(path, "PRAGMA user_version = 2"), "Upgrade ferrule"),
+        (lambda path: sql(path, "PRAGMA user_version = 3"), "Upgrade ferrule"),
         (foreign, "another program's"),
         (foreign_with_a_log, "another program's"),
         (lambda path: path.write_text("My notes\n" * 100), "damaged.*backup"),
@@ -120,7 +120,7 @@ def test_a_bad_store_is_explained_and_left_as_it_was(path, spoil, advice):
     assert {file: file.read_bytes() for file in before} == before
 
 
-@pytest.mark.parametrize("spoil", [foreign, foreign_with_a_log, lambda path: sql(path, "PRAGMA user_version = 2")])
+@pytest.mark.parametrize("spoil", [foreign, foreign_with_a_log, lambda path: sql(path, "PRAGMA user_version = 3")])
 async def test_a_new_session_is_not_written_into_a_file_that_is_not_ours(path, spoil):
     spoil(path)
     before, model = path.read_bytes(), ScriptedModel("Hello.")

@@ -108,6 +108,8 @@ def _session_commands(sessions: ArgumentParser, agent: tuple[_Options, ...]) -> 
     search.add_argument("--json", action="store_true", default=SUPPRESS, help="print the hits as JSON")
     delete = add("delete", "sessions:delete", "Delete conversations for good.")
     delete.add_argument("names", nargs="+", metavar="NAME")
+    for one in (sessions, show, resume, export, search, delete):
+        one.add_argument("--owner", default=SUPPRESS, help="whose sessions (default: those that have no owner)")
 
 
 def _tool_commands(tools: ArgumentParser) -> None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shlex
 import sys
 import threading
 from argparse import Namespace
@@ -20,7 +19,7 @@ from ferrule.cli.approval import ask_approval, show_question
 from ferrule.cli.attachments import attachment
 from ferrule.cli.display import Display
 from ferrule.cli.resuming import check_same_server, describe, resumed, with_kept_agent, with_kept_restrictions
-from ferrule.cli.sessions import configured_store, find_session
+from ferrule.cli.sessions import configured_store, find_session, owner_of, resume_command
 from ferrule.cli.setup import build_agent, set_up, spec_of
 from ferrule.cli.terminal import Terminal
 from ferrule.errors import ApprovalPending, ConfigError, LimitError, ModelError
@@ -54,8 +53,9 @@ def run(options: Namespace, terminal: Terminal) -> int:
 
 def resume(options: Namespace, terminal: Terminal) -> int:
     with configured_store() as store:
-        name = options.name or next((one.name for one in store.sessions() if not one.finished), None)
-        session = find_session(store, name)
+        owner = owner_of(options)
+        name = options.name or next((one.name for one in store.sessions(owner=owner) if not one.finished), None)
+        session = find_session(store, name, owner)
         spec, earlier = spec_of(options), RunSpec.kept_in(session)
         if session.finished:
             terminal.note(f"The run in {session.name} had finished. This was its answer:")
@@ -144,13 +144,12 @@ def _conclude(work: Coroutine[Any, Any, None], session: Session, terminal: Termi
     except ApprovalPending as pending:
         for question in pending.questions:
             show_question(terminal, question)
-        command = f"ferrule sessions resume {shlex.quote(session.name)}"
-        terminal.note(f"{pending} To go on: {command} --approve, or --reject REASON")
+        terminal.note(f"{pending} To go on: {resume_command(session)} --approve, or --reject REASON")
         return WAITING
     except (KeyboardInterrupt, LimitError, ModelError) as error:
         session = getattr(error, "session", None) or session
         if terminal.watched and session.log.journal and not session.finished and session.usage.requests:
-            terminal.note(f"To go on: ferrule sessions resume {shlex.quote(session.name)}")
+            terminal.note(f"To go on: {resume_command(session)}")
         raise
     return 0
 

@@ -187,6 +187,8 @@ class Cluster:
         if isinstance(given, Session):
             if not ((journal := given.log.journal) and isinstance(journal.store, type(self.store))):
                 raise ConfigError("Workers cannot reach this session. Give a name, or cluster.store.session(NAME).")
+            if given.owner:  # a job goes by the name alone, which would be another session
+                raise ConfigError("Workers cannot run a session that has an owner. Use Agent.run, or one without.")
             if journal.pending or given.log.run_state.questions:
                 async with given:  # stores what was appended or answered
                     pass

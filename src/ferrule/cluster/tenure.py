@@ -8,6 +8,7 @@ from ferrule.errors import StoreError
 from ferrule.sessions import SearchHit, SessionInfo, Store
 from ferrule.sessions.entries import Entry
 from ferrule.sessions.journal import Lease, Stored
+from ferrule.sessions.keys import NO_OWNER
 from ferrule.sessions.store import LeaseLost
 
 
@@ -29,14 +30,17 @@ class Tenure(Store):
         if held:
             held.release()
 
-    def sessions(self, limit: int | None = None) -> list[SessionInfo]:
-        return self._fenced.sessions(limit)
+    def sessions(self, limit: int | None = None, *, owner: str = NO_OWNER) -> list[SessionInfo]:
+        return self._fenced.sessions(limit, owner=owner)
 
-    def search(self, query: str, limit: int = 20) -> list[SearchHit]:
-        return self._fenced.search(query, limit)
+    def search(self, query: str, limit: int = 20, *, owner: str = NO_OWNER) -> list[SearchHit]:
+        return self._fenced.search(query, limit, owner=owner)
 
-    def delete(self, name: str) -> bool:
-        return self._fenced.delete(name)
+    def delete(self, name: str, *, owner: str = NO_OWNER) -> bool:
+        return self._fenced.delete(name, owner=owner)
+
+    def owners(self) -> list[str]:
+        return self._fenced.owners()
 
     def read(self, name: str, start: int) -> Stored | None:
         return self._fenced.read(name, start)

@@ -17,7 +17,8 @@ from ferrule.errors import StoreError
 
 T = TypeVar("T")
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Format 2 has the tables of format 1, and its keys may hold owners."""
 APPLICATION_ID = int.from_bytes(b"frrl")
 BUSY_SECONDS = 30
 
@@ -170,6 +171,13 @@ class Database:
                     raise
                 time.sleep(0.005)
         _transact(connection, "BEGIN IMMEDIATE", add_tables)
+
+
+def upgrade(connection: sqlite3.Connection) -> None:
+    """For the transaction that stores an owner. A release that knows none would list everybody's sessions."""
+    [(version,)] = connection.execute("PRAGMA user_version")
+    if version < FORMAT_VERSION:
+        connection.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
 
 
 def _transact(connection: sqlite3.Connection, begin: str, work: Callable[[sqlite3.Connection], T]) -> T:

@@ -11,12 +11,10 @@ from typing import Any, NamedTuple, Protocol
 
 from ferrule.errors import StoreError
 from ferrule.sessions.entries import Entry
+from ferrule.sessions.keys import CHILD_MARK, name_in
 from ferrule.support.redaction import HIDDEN
 
 log = logging.getLogger("ferrule")
-
-CHILD_MARK = "\x1f"
-"""In the name of a team member's session, after its lead's. No user can give such a name, and no list shows it."""
 
 
 class Stored(NamedTuple):
@@ -53,8 +51,8 @@ class Storage(Protocol):
 class Journal:
     """Its methods block, and take turns: a cancelled run's commit may still be going when the next one comes."""
 
-    def __init__(self, store: Storage, name: str) -> None:
-        self.name = name
+    def __init__(self, store: Storage, key: str) -> None:
+        self.key, self.name = key, name_in(key)
         self.pending: list[Entry] = []
         self.store, self._position = store, 0
         self._notes: dict[str, str] = {}
@@ -66,10 +64,10 @@ class Journal:
         self._turn = threading.Lock()
 
     def child(self, call_id: str) -> Journal:
-        return Journal(self.store, f"{self.name}{CHILD_MARK}{call_id!a}")
+        return Journal(self.store, f"{self.key}{CHILD_MARK}{call_id!a}")
 
     def read(self) -> Stored | None:
-        return self.store.read(self.name, self._position)
+        return self.store.read(self.key, self._position)
 
     def take(self, stored: Stored) -> dict[str, str | None]:
         """Count what was read as written, and return the notes that have changed. A removed one is None."""
@@ -83,7 +81,7 @@ class Journal:
         """Take the lease, and return what others have written since. Pair it with `let_go`, even if it fails."""
         with self._turn:
             self._holders.add(holder)
-            self._lease = self._lease or self.store.lease(self.name)
+            self._lease = self._lease or self.store.lease(self.key)
             stored = self.read()
             if self._position and (stored is None or stored.id != id):
                 raise StoreError(f"The session {self.name} has been deleted. Begin a new one.")

@@ -12,7 +12,8 @@ from typing import Any, TypeVar
 from ferrule.errors import ConfigError
 from ferrule.messages import NO_USAGE, AssistantMessage, Conversation, Message, ToolCall, ToolResult, Usage, UserMessage
 from ferrule.sessions.entries import Compaction, Entry, Started
-from ferrule.sessions.journal import CHILD_MARK, Journal, Stored, as_notes
+from ferrule.sessions.journal import Journal, Stored, as_notes
+from ferrule.sessions.keys import CHILD_MARK
 from ferrule.sessions.state import RunState
 from ferrule.support.threads import in_thread
 

@@ -15,6 +15,7 @@ from ferrule.sessions.codec import decode, digest, encode, to_bytes, to_text
 from ferrule.sessions.entries import Entry
 from ferrule.sessions.hiding import Hider
 from ferrule.sessions.journal import Lease, Stored
+from ferrule.sessions.keys import NO_OWNER, name_in, prefix_of
 from ferrule.sessions.store import SearchHit, Store
 from ferrule.sessions.summary import excerpt
 
@@ -24,7 +25,7 @@ log = logging.getLogger("ferrule")
 class DamagedSession(StoreError):
     def __init__(self, place: object, name: str, part: str) -> None:
         super().__init__(
-            f"The session store {place} is damaged: {part} of the session {name} has changed. "
+            f"The session store {place} is damaged: {part} of the session {name_in(name)} has changed. "
             "Restore the store from a backup, or delete that session. The others can still be used."
         )
 
@@ -39,14 +40,14 @@ class Commit(NamedTuple):
 
 
 class RowStore(Store):
-    def search(self, query: str, limit: int = 20) -> list[SearchHit]:
-        words = query.casefold().split()
+    def search(self, query: str, limit: int = 20, *, owner: str = NO_OWNER) -> list[SearchHit]:
+        words, prefix = query.casefold().split(), prefix_of(owner)
         hits: list[SearchHit] = []
-        for session in self.sessions() if words else ():
+        for session in self.sessions(owner=owner) if words else ():
             if len(hits) >= limit:
                 break
             try:
-                stored = self.read(session.name, 0)
+                stored = self.read(prefix + session.name, 0)
             except DamagedSession:
                 log.warning("The session %s is damaged, and was not searched.", session.name)
                 continue
@@ -65,7 +66,7 @@ class RowLease(Lease):
         self, id: str, position: int, entries: Sequence[Entry], notes: Mapping[str, str | None], *, durable: bool
     ) -> None:
         if self._owner != os.getpid():
-            raise StoreError(f"The session {self._name} is not locked by this process. Open it again.")
+            raise StoreError(f"The session {name_in(self._name)} is not locked by this process. Open it again.")
         blobs: dict[str, bytes] = {}
 
         def keep(data: bytes) -> str:
@@ -88,7 +89,7 @@ class RowLease(Lease):
             self._unlock()
 
     def _stale(self) -> StoreError:
-        return StoreError(f"The session {self._name} was changed elsewhere meanwhile. Open it again.")
+        return StoreError(f"The session {name_in(self._name)} was changed elsewhere meanwhile. Open it again.")
 
     @abstractmethod
     def _commit(self, id: str, position: int, commit: Commit, *, durable: bool) -> None: ...

@@ -9,6 +9,7 @@ from ferrule.errors import ConfigError
 from ferrule.events import Answer, ApprovalEvent
 from ferrule.messages import AssistantMessage, Message, Usage
 from ferrule.sessions.entries import Started
+from ferrule.sessions.keys import owner_in
 from ferrule.sessions.log import SessionLog
 
 
@@ -55,6 +56,11 @@ class Session:
     def name(self) -> str:
         """What its store knows it by: the name that it was given, or else its id."""
         return self.log.journal.name if self.log.journal else self.id
+
+    @property
+    def owner(self) -> str | None:
+        """Whose it is in its store."""
+        return owner_in(self.log.journal.key) if self.log.journal else None
 
     @property
     def messages(self) -> Sequence[Message]:

@@ -12,9 +12,10 @@ from sqlite3 import Connection
 from zlib import crc32
 
 from ferrule.errors import ConfigError
-from ferrule.sessions.database import Database
+from ferrule.sessions.database import Database, upgrade
 from ferrule.sessions.entries import Entry
 from ferrule.sessions.journal import Lease, Stored
+from ferrule.sessions.keys import NO_OWNER, owner_in, prefix_of, range_of
 from ferrule.sessions.locks import try_lock
 from ferrule.sessions.rows import Commit, DamagedSession, RowLease, RowStore, restore
 from ferrule.sessions.store import SessionInfo, in_use
@@ -23,9 +24,11 @@ from ferrule.support.home import expand_user, home
 
 _SUMMARY, _VALUES = ", ".join(Summary._fields), ", ".join("?" * len(Summary._fields))
 _FIND = f"SELECT key, id, entries, {_SUMMARY} FROM sessions WHERE name = ?"
-_LATEST = (
-    f"SELECT name, {_SUMMARY} FROM sessions WHERE NOT instr(name, char(31)) ORDER BY updated DESC, key DESC LIMIT ?"
-)
+_LATEST = f"""
+SELECT name, {_SUMMARY} FROM sessions WHERE {{}} AND NOT instr(name, char(31)) ORDER BY updated DESC, key DESC LIMIT ?
+"""
+_OWNED, _UNOWNED = _LATEST.format("name > ? AND name < ?"), _LATEST.format("NOT instr(name, char(30))")
+_OWNERS = "SELECT DISTINCT substr(name, 1, instr(name, char(30)) - 1) FROM sessions WHERE instr(name, char(30))"
 _BEGIN = f"INSERT INTO sessions (name, id, entries, {_SUMMARY}) VALUES (?, ?, ?, {_VALUES})"
 _ADVANCE = f"UPDATE sessions SET (entries, {_SUMMARY}) = (?, {_VALUES}) WHERE key = ? AND id = ? AND entries = ?"
 
@@ -48,23 +51,29 @@ class SqliteStore(RowStore):
     def __repr__(self) -> str:
         return f"SqliteStore({str(self.path)!r})"
 
-    def sessions(self, limit: int | None = None) -> list[SessionInfo]:
+    def sessions(self, limit: int | None = None, *, owner: str = NO_OWNER) -> list[SessionInfo]:
+        query, bounds = (_OWNED, range_of(prefix)) if (prefix := prefix_of(owner)) else (_UNOWNED, ())
+
         def latest(connection: Connection) -> list[SessionInfo]:
-            rows = connection.execute(_LATEST, [-1 if limit is None else max(0, min(limit, 2**62))])
+            rows = connection.execute(query, [*bounds, -1 if limit is None else max(0, min(limit, 2**62))])
             return [Summary._make(row[1:]).info(row[0]) for row in rows]
 
         return self._database.read(latest) or []
 
-    def delete(self, name: str) -> bool:
-        if not (name.isprintable() and self._database.read(lambda tables: tables.execute(_FIND, [name]).fetchone())):
+    def delete(self, name: str, *, owner: str = NO_OWNER) -> bool:
+        key = prefix_of(owner) + name
+        if not (name.isprintable() and self._database.read(lambda tables: tables.execute(_FIND, [key]).fetchone())):
             return False
-        unlock = self._lock(name)
+        unlock = self._lock(key)
         try:
-            deleted = self._database.write(partial(_delete, name), durable=True)
+            deleted = self._database.write(partial(_delete, key), durable=True)
         finally:
             unlock()
         self._database.empty_log()
         return deleted
+
+    def owners(self) -> list[str]:
+        return self._database.read(lambda tables: sorted(owner for (owner,) in tables.execute(_OWNERS))) or []
 
     def close(self) -> None:
         self._database.close()
@@ -118,6 +127,8 @@ class _Lease(RowLease):
             row = found[0], Summary._make(found[3:])
         summary = (row[1] if row else Summary(now, now)).after(entries, now)
         if not row and position == 0:
+            if owner_in(self._name):
+                upgrade(connection)
             return connection.execute(_BEGIN, (self._name, id, count, *summary)).lastrowid or 0, summary
         if not row or not connection.execute(_ADVANCE, (count, *summary, row[0], id, position)).rowcount:
             raise self._stale()

@@ -10,9 +10,8 @@ from typing import Self
 from ferrule.errors import ConfigError, StoreError
 from ferrule.messages import Usage
 from ferrule.sessions.journal import Journal, Lease, Stored
+from ferrule.sessions.keys import MAX_NAME_CHARS, NO_OWNER, name_in, prefix_of
 from ferrule.sessions.session import Session
-
-MAX_NAME_CHARS = 200
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,6 +27,7 @@ class SessionInfo:
     usage: Usage
     finished: bool
     """Whether the last message is an answer. If not, the run is still going or can be resumed."""
+    owner: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,21 +44,25 @@ class LeaseLost(StoreError):
     """Another run has taken the session over. Nothing more can be written with this lease."""
 
 
-def in_use(name: str) -> SessionInUse:
-    return SessionInUse(f"The session {name} is in use by another run. Wait for it to end, or stop it.")
+def in_use(key: str) -> SessionInUse:
+    return SessionInUse(f"The session {name_in(key)} is in use by another run. Wait for it to end, or stop it.")
 
 
 class Store(ABC):
-    """Many sessions, for many processes at once."""
+    """Many sessions, for many processes at once.
 
-    def session(self, name: str | None = None) -> Session:
+    Each owner has names of their own. A method reaches only the sessions of `owner`, or else those that have none.
+    """
+
+    def session(self, name: str | None = None, *, owner: str = NO_OWNER) -> Session:
         """Continue the session of this name, or begin it. Without a name, a new one is named after its id."""
-        session = Session()
+        session, prefix = Session(), prefix_of(owner)
         if name is not None:
             name = name.strip() if isinstance(name, str) else ""
             if not (0 < len(name) <= MAX_NAME_CHARS and name.isprintable()):
                 raise ConfigError(f"A session's name is 1 to {MAX_NAME_CHARS} printable characters.")
-        session.log.attach(Journal(self, name or session.id), self.read(name, 0) if name else None)
+        key = prefix + (name or session.id)
+        session.log.attach(Journal(self, key), self.read(key, 0) if name else None)
         return session
 
     def fenced(self, holder: str, attempt: int) -> Store:
@@ -66,16 +70,20 @@ class Store(ABC):
         raise ConfigError("Workers need a store that they share. Set store (FERRULE_STORE) to a postgresql:// URL.")
 
     @abstractmethod
-    def sessions(self, limit: int | None = None) -> list[SessionInfo]:
+    def sessions(self, limit: int | None = None, *, owner: str = NO_OWNER) -> list[SessionInfo]:
         """The latest first."""
 
     @abstractmethod
-    def search(self, query: str, limit: int = 20) -> list[SearchHit]:
+    def search(self, query: str, limit: int = 20, *, owner: str = NO_OWNER) -> list[SearchHit]:
         """The sessions that have a message with all of these words, in any letter case. The latest first."""
 
     @abstractmethod
-    def delete(self, name: str) -> bool:
+    def delete(self, name: str, *, owner: str = NO_OWNER) -> bool:
         """Remove a session and its files, unless it is in use. False if there is none."""
+
+    @abstractmethod
+    def owners(self) -> list[str]:
+        """Everyone who has a session, in order."""
 
     @abstractmethod
     def close(self) -> None:
@@ -83,7 +91,10 @@ class Store(ABC):
 
     @abstractmethod
     def read(self, name: str, start: int) -> Stored | None:
-        """A session's entries from `start` on, with all its notes. None if there is no such session."""
+        """A session's entries from `start` on, with all its notes. None if there is no such session.
+
+        Here and in `lease`, the name is the whole key, with the owner.
+        """
 
     @abstractmethod
     def lease(self, name: str) -> Lease:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from ferrule.messages import AssistantMessage, ToolResult, Usage, UserMessage
 from ferrule.sessions.entries import Compaction, Entry, Started
+from ferrule.sessions.keys import name_in, owner_in
 from ferrule.sessions.store import SessionInfo
 
 TITLE_CHARS = 100
@@ -47,10 +48,11 @@ class Summary(NamedTuple):
                 title = _line(entry.text.lstrip()[: 10 * TITLE_CHARS])[:TITLE_CHARS]
         return Summary(created, now, title, model, messages, finished, *counts)
 
-    def info(self, name: str) -> SessionInfo:
+    def info(self, key: str) -> SessionInfo:
         created, updated = datetime.fromtimestamp(self.created, UTC), datetime.fromtimestamp(self.updated, UTC)
         usage = Usage(self.input_tokens, self.output_tokens, self.cached_tokens, self.requests)
-        return SessionInfo(name, self.title, self.model, created, updated, self.messages, usage, bool(self.finished))
+        name, owner, finished = name_in(key), owner_in(key), bool(self.finished)
+        return SessionInfo(name, self.title, self.model, created, updated, self.messages, usage, finished, owner)
 
 
 def excerpt(entries: Iterable[Entry], words: Sequence[str]) -> str | None:

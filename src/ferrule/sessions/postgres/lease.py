@@ -12,8 +12,8 @@ from zlib import crc32
 from psycopg import ClientCursor, sql
 
 from ferrule.errors import StoreError
-from ferrule.sessions.journal import CHILD_MARK
-from ferrule.sessions.postgres.schema import RESERVED_SECONDS
+from ferrule.sessions.keys import CHILD_MARK, name_in, owner_in
+from ferrule.sessions.postgres.schema import RESERVED_SECONDS, UPGRADE
 from ferrule.sessions.postgres.server import Connection, Server, new_number
 from ferrule.sessions.rows import Commit, RowLease
 from ferrule.sessions.store import LeaseLost, SessionInUse, in_use
@@ -42,17 +42,18 @@ class PostgresLease(RowLease):
         self._server, self._token, self._writes = server, new_number(), 0
         server.be_present()
         self._release_leftovers()
+        take = UPGRADE + _TAKE if owner_in(name) else _TAKE
         try:
-            taken = self._send(_TAKE, [name, self._token, server.process, holder, attempt, RESERVED_SECONDS, name])
+            taken = self._send(take, [name, self._token, server.process, holder, attempt, RESERVED_SECONDS, name])
         except BaseException:
             server.unreleased.append((name, self._token))  # it may have been granted
             raise
-        (outcome,), row = taken
+        *_, (outcome,), row = taken
         if outcome == "busy":
             raise in_use(name)
         if outcome == "reserved":
             raise SessionInUse(
-                f"The session {name} is in use by a job whose worker has stopped. "
+                f"The session {name_in(name)} is in use by a job whose worker has stopped. "
                 f"Start a worker, or try again in {RESERVED_SECONDS // 60} minutes."
             )
         if outcome == "lost":
@@ -113,7 +114,7 @@ class PostgresLease(RowLease):
                 self._server.unreleased.remove(lease)
 
     def _lost(self) -> LeaseLost:
-        lead = self._name.partition(CHILD_MARK)[0]
+        lead = name_in(self._name).partition(CHILD_MARK)[0]
         return LeaseLost(f"The session {lead} has been taken over by another run, so this one stops.")
 
 

@@ -9,7 +9,10 @@ from typing import Any
 
 from psycopg import Connection
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Format 2 has the tables of format 1, and its keys may hold owners."""
+UPGRADE = f"UPDATE ferrule_format SET version = {FORMAT_VERSION} WHERE version < {FORMAT_VERSION};"
+"""Comes before an owner is stored. A release that knows none would list everybody's sessions."""
 RESERVED_SECONDS = 300
 """How long after its last write a job whose worker has died keeps its session for its next attempt."""
 

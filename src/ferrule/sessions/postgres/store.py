@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from ferrule.errors import ConfigError
 from ferrule.sessions.journal import Stored
+from ferrule.sessions.keys import NO_OWNER, prefix_of, range_of
 from ferrule.sessions.rows import DamagedSession, RowStore, restore
 from ferrule.sessions.store import SessionInfo, Store
 from ferrule.sessions.summary import Summary
@@ -20,9 +21,11 @@ if TYPE_CHECKING:
     from ferrule.sessions.postgres.server import Connection
 
 _LATEST = f"""
-SELECT name, {", ".join(Summary._fields)} FROM ferrule_sessions WHERE strpos(name, chr(31)) = 0
+SELECT name, {", ".join(Summary._fields)} FROM ferrule_sessions WHERE {{}} AND strpos(name, chr(31)) = 0
 ORDER BY updated DESC, key DESC LIMIT %s
 """
+_OWNED, _UNOWNED = _LATEST.format("name > %s AND name < %s"), _LATEST.format("strpos(name, chr(30)) = 0")
+_OWNERS = "SELECT DISTINCT split_part(name, chr(30), 1) FROM ferrule_sessions WHERE strpos(name, chr(30)) > 0"
 # One statement sees one moment.
 _LOAD = """
 SELECT part.* FROM ferrule_sessions, LATERAL (
@@ -73,18 +76,23 @@ class PostgresStore(RowStore):
         view.holder, view.attempt, view.view_of = ascii(holder), attempt, self.view_of or self
         return view
 
-    def sessions(self, limit: int | None = None) -> list[SessionInfo]:
-        rows = self._select(_LATEST, [None if limit is None else max(0, min(limit, 2**62))])
+    def sessions(self, limit: int | None = None, *, owner: str = NO_OWNER) -> list[SessionInfo]:
+        query, bounds = (_OWNED, range_of(prefix)) if (prefix := prefix_of(owner)) else (_UNOWNED, ())
+        rows = self._select(query, [*bounds, None if limit is None else max(0, min(limit, 2**62))])
         return [Summary._make(row[1:]).info(row[0]) for row in rows]
 
-    def delete(self, name: str) -> bool:
-        if not (name.isprintable() and self._select("SELECT 1 FROM ferrule_sessions WHERE name = %s", [name])):
+    def delete(self, name: str, *, owner: str = NO_OWNER) -> bool:
+        key = prefix_of(owner) + name
+        if not (name.isprintable() and self._select("SELECT 1 FROM ferrule_sessions WHERE name = %s", [key])):
             return False
-        lease = self.lease(name)
+        lease = self.lease(key)
         try:
             return lease.delete()
         finally:
             lease.release()
+
+    def owners(self) -> list[str]:
+        return sorted(owner for (owner,) in self._select(_OWNERS, []))
 
     def close(self) -> None:
         if not self.view_of:
