@@ -1,5 +1,6 @@
 """The chat as a person uses it. Starting it is slow, so each test goes through several turns."""
 
+import json
 import os
 import re
 import stat
@@ -7,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from tests import asking
 from tests.cli.screen import ChatScreen
 from tests.helpers import Reply, calls, delta, refuses, save, says
 
@@ -145,3 +147,27 @@ def test_a_simple_terminal_gets_no_escape_codes(server, env):
 
         assert chat.leave() == 0
         assert "\x1b" not in chat.raw
+
+
+def test_a_tools_question_is_asked_field_by_field(server):
+    server.replies += [calls("book"), says("Booked."), calls("book"), calls("book", url="file:///x"), says("No table.")]
+    typed = [
+        *[("Name</i> (required):", ""), ("missing", "Ada"), ("[2]:", "9"), ("got 9", ""), ("y or n, optional):", "n")],
+        *[("choose one, optional):", "terrace"), ("for none, optional):", "1, Wine"), ("note (optional):", "")],
+        ("e to edit]", ""),
+    ]
+
+    with ChatScreen("-t", asking.__file__, columns=120) as chat:
+        chat.ready()
+        chat.type("Book.\r")
+        for cue, line in typed:
+            chat.until(lambda shown, cue=cue: cue in shown and shown.endswith((":", "]")))
+            chat.type(line + "\r")
+        assert "bistro, through book, asks:" in chat.ready("Booked.")
+        assert json.loads(last_prompt(server)) == asking.FILLED
+
+        chat.type("Again.\r")
+        chat.until(lambda shown: shown.endswith("(required):"))
+        chat.type("\x04")
+        assert chat.ready("No table.").count("Declined.") == 2
+        assert "\x1b]" not in chat.raw

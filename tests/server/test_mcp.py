@@ -20,6 +20,7 @@ from ferrule.server import mcp, mcp_rounds, mcp_route
 from ferrule.sources.mcp import McpToolset
 from ferrule.sources.specs import McpServer
 from ferrule.testing import ScriptedModel, call
+from tests.asking import FILLED, book
 from tests.helpers import add, calls, save, says
 from tests.sources.mcp import peers
 from tests.sources.mcp.peers import until
@@ -221,6 +222,19 @@ async def test_an_agent_asks_several_times_and_repeats_nothing(serve, era):
         first, vega, atlas, ariane, last = (await text_of(client, "pilot", instruction="Go.")).split("|")
     assert (first, vega, ariane, last) == ("1", "Vega is off", "Ariane is off", "2")
     assert "the user said no" in atlas
+
+
+@eras
+async def test_a_tools_question_reaches_a_client_that_can_show_it(serve, era):
+    async def fill_in(context, question):
+        assert question.message.startswith("bistro asks:")
+        return types.ElicitResult(action="accept", content=FILLED if question.mode == "form" else None)
+
+    served = await serve(Agent(tools=[book]))
+    async with over_http(served, era, elicitation_callback=fill_in) as client, over_http(served, era) as mute:
+        assert json.loads(await text_of(client, "book")) == FILLED
+        assert await text_of(client, "book", url="https://example.com/pay") == "{}"
+        assert "was declined" in await text_of(mute, "book")
 
 
 async def test_an_answer_counts_once_and_only_for_its_own_call(serve, monkeypatch):

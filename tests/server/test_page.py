@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+import json
 import random
 import re
 import shutil
@@ -20,6 +21,7 @@ from ferrule.testing import ScriptedModel, call
 from ferrule.undo.history import History
 from ferrule.undo.store import opened
 from ferrule.undo.versions import Change, Version
+from tests.asking import FILLED, book
 from tests.helpers import add, unavailable
 
 pytestmark = pytest.mark.real_program
@@ -487,3 +489,36 @@ async def test_thousands_of_files_and_lines_can_be_read_on_a_phone(page, visit, 
     await expect(page.locator(".diff .added").last).to_contain_text("+line 49999")
     assert await page.locator(".diff *").count() < 1000
     assert await page.locator("#scroller").evaluate("one => one.scrollWidth <= one.clientWidth")
+
+
+async def test_a_tools_question_is_a_form_that_outlives_a_reload(page, visit):
+    url = "https://example.com/pay?for=table"
+    asks = [call("book"), call("book", url="javascript:alert(1)"), call("book", url=url), call("book")]
+    served = await visit(asks, tools=[book])
+    panel = page.locator(".approval")
+    await say(page, "Book.")
+    await expect(panel).to_contain_text("bistro, through book, asks:<b>Who</b>")
+    await page.reload()
+
+    await panel.get_by_label("<i>Name</i>").fill("A")
+    await panel.get_by_label("smoking").select_option(label="No")
+    await panel.get_by_label("place").select_option(label="Terrace")
+    for extra in ("Cake", "Wine"):
+        await panel.get_by_label(extra).check()
+    await button(page, "Answer").click()
+    await expect(panel.get_by_role("alert")).to_contain_text("name")
+    await panel.get_by_label("<i>Name</i>").fill("Ada")
+    await page.keyboard.press("Enter")
+
+    await expect(panel).to_contain_text("javascript:alert(1)")
+    await expect(panel.locator("a, .primary")).to_have_count(0)
+    await button(page, "Decline").click()
+    await expect(panel.get_by_role("link")).to_have_attribute("href", url)
+    await button(page, "Go on").click()
+    await expect(button(page, "Answer")).to_be_visible()
+    await button(page, "Stop").click()
+    await expect(page.locator("#status")).to_have_text("Stopped.")
+    await expect(panel).to_have_count(0)
+
+    results = [json.loads(one.text) for one in requests_to(served)[-1].messages if one.role == "tool"]
+    assert results == [FILLED, None, {}]

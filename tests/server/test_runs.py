@@ -16,8 +16,10 @@ from ferrule.catalog.settings import load_settings
 from ferrule.models import Finish
 from ferrule.runtime.rules import Rules
 from ferrule.server import api
+from ferrule.server.feed import Feed
 from ferrule.server.openapi import DOCUMENT
 from ferrule.testing import ScriptedModel, call
+from tests.asking import FILLED, book
 from tests.helpers import add
 
 
@@ -332,3 +334,44 @@ async def test_a_prompt_of_ferrules_own_is_marked(start):
     shown = await client("GET /api/sessions/{name}", name=run["session"])
 
     assert [one["automatic"] for one in shown["messages"] if one["role"] == "user"] == [False, True]
+
+
+async def test_a_tools_question_takes_one_answer_that_fits(start):
+    client = await start(call("book"), "Booked.", tools=[book])
+    run, (*_, question) = await client.run("elicitation", prompt="Book.")
+
+    async def answer(values, status):
+        body = {"key": question["key"], "answer": values}
+        return await client("POST /api/runs/{id}/elicitations", body, status, id=run["id"])
+
+    assert "guests" in (await answer(FILLED | {"guests": 9}, 400))["error"]["message"]
+    assert (await client("GET /api/runs/{id}", id=run["id"]))["elicitations"] == [question]
+    assert (await answer(FILLED, 200))["elicitations"] == []
+    await answer(None, 409)
+    assert [json.loads(one["text"]) for one in await client.events(run) if one["type"] == "tool_result"] == [FILLED]
+
+
+async def test_a_question_that_nobody_answers_is_declined(start, monkeypatch):
+    monkeypatch.setattr(runs, "ASKING_SECONDS", 0)
+    client = await start(call("book"), "No table.", tools=[book])
+
+    _, events = await client.run(prompt="Book.")
+    lone = await client("POST /api/tools/{name}/call", {}, name="book")
+
+    assert [one["text"] for one in events if one["type"] in ("notice", "tool_result")] == [
+        "Nobody answered the question of book in time, so it was declined.",
+        "null",
+    ]
+    assert lone["text"].startswith("null\nA question of book was declined")
+
+
+async def test_a_feed_keeps_only_the_latest_partial_output():
+    feed = Feed()
+    for value in ("a", "ab", "abc"):
+        feed.replace("", value)
+        feed.add(0)
+    feed.close()
+
+    sent = b"".join([frames async for frames in feed.follow(0)])
+    assert sent == b'id: 2\ndata: 0\n\nid: 4\ndata: 0\n\nid: 5\ndata: "abc"\n\nid: 6\ndata: 0\n\n'
+    assert feed.size == len(sent)

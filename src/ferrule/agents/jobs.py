@@ -13,6 +13,7 @@ from ferrule.errors import ApprovalPending
 from ferrule.events import Event
 from ferrule.messages import File
 from ferrule.runtime.calls.approvals import answer_later
+from ferrule.runtime.calls.elicitation import Elicitor
 from ferrule.runtime.run import Run
 from ferrule.sessions import Session, Store
 from ferrule.support.threads import in_thread
@@ -41,13 +42,21 @@ class JobWaits(ApprovalPending):
 
 
 async def run_here(
-    host: Host, store: Store, job: Job, *, submission: Submission | None = None, is_taken_over: bool = False
+    host: Host,
+    store: Store,
+    job: Job,
+    *,
+    submission: Submission | None = None,
+    is_taken_over: bool = False,
+    elicit: Elicitor | None = None,
+    partial_output: bool = False,
 ) -> AsyncGenerator[Event, None]:
     config = await host.config(job.choice)
     session = await in_thread(lambda: store.session(job.session))
     replace(await host.spec_for(job.choice), submission=submission).keep_in(session)
-    run = Run(config.replace(approve=answer_later) if job.can_wait else config, session)
-    async with aclosing(run.stream(job.prompt, job.files, is_taken_over=is_taken_over)) as events:
+    run = Run(config.replace(approve=answer_later, elicit=elicit) if job.can_wait else config, session)
+    events = run.stream(job.prompt, job.files, is_taken_over=is_taken_over, partial_output=partial_output)
+    async with aclosing(events):
         async for event in events:
             yield event
 

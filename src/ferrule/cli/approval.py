@@ -14,7 +14,7 @@ from ferrule.events import Answer, ApprovalEvent
 async def ask_approval(terminal: Terminal, question: ApprovalEvent) -> bool | str | Answer:
     show_question(terminal, question)
     always = "" if question.every_time else "a for always in this session, "
-    answer = await _ask(terminal, f"Run {question.name}? [y, {always}n, or a reason for no] ") or "n"
+    answer = await ask_line(terminal, f"Run {question.name}? [y, {always}n, or a reason for no] ") or "n"
     if answer.lower() in ("a", "always"):
         return Answer.ALWAYS
     return answer.lower() in YES or (False if answer.lower() in ("n", "no") else answer)
@@ -29,7 +29,8 @@ def show_question(terminal: Terminal, question: ApprovalEvent) -> None:
         terminal.note(f"  │ {line}", {"+": GREEN, "-": RED}.get(line[:1], "") if is_diff else "")
 
 
-async def _ask(terminal: Terminal, question: str) -> str | None:
+async def ask_line(terminal: Terminal, question: str) -> str | None:
+    """`Terminal.ask`, in a way that can be cancelled."""
     withdrawn = threading.Event()
     try:
         return await threads.in_thread(lambda: terminal.ask(question, withdrawn))

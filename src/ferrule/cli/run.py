@@ -18,6 +18,7 @@ from ferrule.agents.spec import RunSpec
 from ferrule.cli.approval import ask_approval, show_question
 from ferrule.cli.attachments import attachment
 from ferrule.cli.display import Display
+from ferrule.cli.elicitation import ask_form
 from ferrule.cli.resuming import check_same_server, describe, resumed, with_kept_agent, with_kept_restrictions
 from ferrule.cli.sessions import configured_store, find_session, owner_of, resume_command
 from ferrule.cli.setup import build_agent, set_up, spec_of
@@ -99,13 +100,16 @@ def _drive(
     approve: Approver | None = partial(ask_approval, terminal) if terminal.watched else None
     if options.ask_later or (session.questions and prompt is None and not approve):
         approve = answer_later
-    agent, show = build_agent(builder, spec, terminal, approve=approve), _event_printer(options, terminal)
+    elicit = partial(ask_form, terminal) if terminal.watched and not (options.json or options.ask_later) else None
+    agent = build_agent(builder, spec, terminal, approve=approve, elicit=elicit)
+    show = _event_printer(options, terminal)
     if prompt is not None:  # what is given for one resumption, such as a looser mode, is not kept
         spec.keep_in(session)
 
     async def answer() -> None:
         config = agent.as_config() if spec.only_tools is None else with_only(agent.as_config(), spec.only_tools)
-        async with agent, aclosing(Run(config, session).stream(prompt, files, partial_output=True)) as events:
+        events = Run(config, session).stream(prompt, files, partial_output=options.json)
+        async with agent, aclosing(events):
             async for event in events:
                 show(event)
 

@@ -95,7 +95,7 @@ class Terminal:
             self._write(self._open_line, "\n")
 
     def ask(self, question: str, withdrawn: threading.Event | None = None) -> str | None:
-        """A line typed at the terminal, even when standard input is a pipe. None if nobody is there.
+        """A line typed at the terminal, even when standard input is a pipe. None if nobody is there, or at Ctrl-D.
 
         Set `withdrawn` when nobody waits for the answer any more, or this would take the next line that is typed.
         """
@@ -118,7 +118,9 @@ class Terminal:
                     return None
                 if is_typed:
                     break
-            return os.read(keyboard, 4096).decode(errors="replace").strip()
+            if not (typed := os.read(keyboard, 4096)):
+                self.end_line()
+            return typed.decode(errors="replace").strip() if typed else None
         finally:
             os.close(keyboard)
             if not (withdrawn and withdrawn.is_set()):

@@ -7,6 +7,7 @@ import keyword
 import re
 from argparse import Namespace
 from dataclasses import asdict, dataclass, field, fields, replace
+from functools import partial
 from pathlib import Path
 
 import ferrule.support.threads as threads
@@ -16,6 +17,7 @@ from ferrule.catalog.library import git_state
 from ferrule.catalog.selection import Selection
 from ferrule.catalog.shipped import holders
 from ferrule.cli.display import Display, keep_files
+from ferrule.cli.elicitation import ask_form
 from ferrule.cli.setup import set_up, spec_of
 from ferrule.cli.terminal import RED, Terminal
 from ferrule.errors import ConfigError
@@ -126,7 +128,8 @@ def call(options: Namespace, terminal: Terminal) -> int:
         toolsets += builder.toolsets(["skill"])
     if is_missing():
         toolsets += [*builder.library.built_in.toolsets(), *builder.library.remote]
-    agent = builder.agent(replace(spec, tools=()), tools=[EachFileOnce(toolsets)])
+    elicit = partial(ask_form, terminal) if terminal.watched else None
+    agent = builder.agent(replace(spec, tools=()), tools=[EachFileOnce(toolsets)], elicit=elicit)
 
     async def call_once() -> ToolResult:
         async with agent:

@@ -19,7 +19,7 @@ from ferrule.cluster.pieces import Pieces
 from ferrule.cluster.takeover import Told
 from ferrule.cluster.tenure import Tenure
 from ferrule.errors import ApprovalPending, FerruleError, ModelError
-from ferrule.events import DoneEvent, Event, RetractEvent
+from ferrule.events import DoneEvent, Event, NoticeEvent, RetractEvent
 from ferrule.messages import Usage, UserMessage
 from ferrule.sessions import PostgresStore
 from ferrule.sessions.store import LeaseLost
@@ -137,6 +137,9 @@ class Attempt:
         return seen > self._row.first_batch
 
     def _tell(self, event: Event) -> None:
+        if event.type == "elicitation":  # a client that got the question would think that it can answer
+            text = f"{event.name} has a question, which is declined since a worker cannot ask: {event.message}"
+            event = NoticeEvent("declined", text, agent=event.agent, parent=event.parent)
         if self._told.is_news(event):
             self._unsent += map(codec.of_event, self._pieces.take(event))
             self._has_news.set()

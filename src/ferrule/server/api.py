@@ -16,9 +16,9 @@ from starlette.routing import Route
 import ferrule.server.views as views
 from ferrule.agents.choice import Choice
 from ferrule.agents.hosting import DEFAULT_AGENT
-from ferrule.agents.jobs import Job, choice_of, lost_restrictions, run_here
+from ferrule.agents.jobs import Job, choice_of, lost_restrictions
 from ferrule.agents.spec import RunSpec
-from ferrule.events import Answer
+from ferrule.events import Answer, ElicitationEvent
 from ferrule.messages import File, UserMessage
 from ferrule.runtime.run import call_tool
 from ferrule.server.bodies import json_response, read_json
@@ -32,7 +32,7 @@ from ferrule.support.threads import in_thread
 
 
 def routes(site: Site) -> list[Route]:
-    api = _Api(site, Runs(site, site.workers.runner if site.workers else partial(run_here, site.host, site.store)))
+    api = _Api(site, Runs(site))
     return [
         Route("/openapi.json", api.document),
         Route("/api/agents", api.agents),
@@ -42,6 +42,7 @@ def routes(site: Site) -> list[Route]:
         Route("/api/runs/{id}", api.run),
         Route("/api/runs/{id}/events", api.events),
         Route("/api/runs/{id}/approvals", api.answer, methods=["POST"]),
+        Route("/api/runs/{id}/elicitations", api.fill_in, methods=["POST"]),
         Route("/api/runs/{id}/cancel", api.cancel, methods=["POST"]),
         Route("/api/sessions", api.sessions),
         Route("/api/sessions/{name:path}", api.session),
@@ -70,10 +71,17 @@ class _Api:
 
     async def call(self, request: Request) -> Response:
         body = checked("Call", await read_json(request))
+        declined: list[str] = []
+
+        async def decline(question: ElicitationEvent) -> None:
+            declined.append(f"A question of {question.name} was declined, since only a run can ask: {question.message}")
+
         async with self._site.slot_until_stop():
-            config = await self._host.config(Choice(body.get("agent") or ""))
+            config = (await self._host.config(Choice(body.get("agent") or ""))).replace(elicit=decline)
             result = await call_tool(config, request.path_params["name"], body.get("arguments") or {}, over_http=True)
-        return json_response(views.of_result(result) | {"text": result.full_text or result.text})
+        return json_response(
+            views.of_result(result) | {"text": "\n".join([result.full_text or result.text, *declined])}
+        )
 
     async def start(self, request: Request) -> Response:
         body = checked("Start", await read_json(request))
@@ -107,6 +115,12 @@ class _Api:
         run = self._runs[request.path_params["id"]]
         answers: dict[str, bool | str | Answer] = {"yes": True, "always": Answer.ALWAYS}
         await self._runs.answer(run, body["id"], answers.get(body["answer"], body.get("reason") or False))
+        return json_response(run.fields())
+
+    async def fill_in(self, request: Request) -> Response:
+        body = checked("FilledIn", await read_json(request))
+        run = self._runs[request.path_params["id"]]
+        run.fill_in(body["key"], body["answer"])
         return json_response(run.fields())
 
     async def cancel(self, request: Request) -> Response:

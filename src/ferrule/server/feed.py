@@ -16,6 +16,7 @@ class Feed:
         self.size = 0
         """In bytes."""
         self._frames: list[bytes] = []
+        self._latest: dict[str, int] = {}
         self._is_closed = False
         self._news = asyncio.Event()
 
@@ -26,6 +27,14 @@ class Feed:
         self._frames.append(b"id: %d\ndata: %b\n\n" % (len(self._frames) + 1, encode(fields)))
         self.size += len(self._frames[-1])
         self._news.set()
+
+    def replace(self, series: str, fields: object) -> None:
+        """Add an event that outdates the last one of its series. That one is freed, and its number is skipped."""
+        if (place := self._latest.get(series)) is not None:
+            self.size -= len(self._frames[place])
+            self._frames[place] = b""
+        self._latest[series] = len(self._frames)
+        self.add(fields)
 
     def close(self) -> None:
         self._is_closed = True

@@ -57,7 +57,8 @@ class Caller:
                 await take_turn()
             return is_approved
 
-        run = Run(lead.replace(approve=approve if line.takes_forms else None), self._session, over_http=self._over_http)
+        config = lead.replace(approve=approve if line.takes_forms else None, elicit=line.elicit)
+        run = Run(config, self._session, over_http=self._over_http)
         events = run.call(RawCall(name, arguments or {}), new_call_id())
         remedies = dict[str, None]()
         async with turn, aclosing(events):
@@ -69,5 +70,7 @@ class Caller:
                     await line.report(f"{event.agent} calls {event.name}", None)
                 elif isinstance(event, ApprovalEvent) and event.parent and not line.takes_forms:
                     remedies[f"{event.name} did not run: {unasked(event)}"] = None  # a member may not pass it on
+                elif event.type == "elicitation" and not line.can_ask(event):
+                    remedies[f"A question of {event.name} was declined, since this client cannot show it."] = None
         assert isinstance(event, ToolResultEvent)
         return result(event.ok, "\n".join([event.text, *remedies]), event.files)

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import asyncio
 import json
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import mcp_types as types
 from mcp.server.session import ServerSession
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
-from ferrule.events import ApprovalEvent
+from ferrule.events import ApprovalEvent, ElicitationEvent
 from ferrule.server.mcp_tools import encodable
 
 _YES_OR_NO = {
@@ -34,6 +34,7 @@ class Line:
         """None between two requests."""
         self.asks_in_rounds = session.protocol_version in MODERN_PROTOCOL_VERSIONS
         self.takes_forms = self._takes(session, types.ElicitationCapability(form=types.FormElicitationCapability()))
+        self.takes_urls = self._takes(session, types.ElicitationCapability(url=types.UrlElicitationCapability()))
         self.questions: list[Question] = []
         self.news = asyncio.Event()
         self._done = 0.0
@@ -49,6 +50,21 @@ class Line:
         message = encodable(f"Run {question.name}? Asked because {question.reason}.\n\n{details}")
         answer = await self._ask(types.ElicitRequestFormParams(message=message, requested_schema=_YES_OR_NO))
         return answer.action == "accept" and (answer.content or {}).get("approve") is True
+
+    def can_ask(self, question: ElicitationEvent) -> bool:
+        return self.takes_forms if question.url is None else self.takes_urls
+
+    async def elicit(self, question: ElicitationEvent) -> dict[str, Any] | None:
+        if not self.can_ask(question):
+            return None
+        message = encodable(f"{question.source or question.name} asks: {question.message}")
+        if question.url is not None:
+            answer = await self._ask(types.ElicitRequestURLParams(message=message, url=question.url))
+        else:
+            schema = {"type": "object", "properties": {}} | (question.schema or {})
+            answer = await self._ask(types.ElicitRequestFormParams(message=message, requested_schema=schema))
+        values = {name: value for name, value in (answer.content or {}).items() if value is not None}
+        return values if answer.action == "accept" else None
 
     async def _ask(self, params: types.ElicitRequestParams) -> types.ElicitResult:
         question = Question(params, asyncio.get_running_loop().create_future())

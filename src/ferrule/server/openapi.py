@@ -53,6 +53,7 @@ _RUN = {
     "status": _one_of("running", "waiting", "done", "failed", "cancelled"),
     "messages_before": _COUNT | {"description": "How many messages the session had when the run began."},
     "questions": _list(_ref("Question")),
+    "elicitations": _list(_ref("Elicitation")),
     "error": _or_null(_ref("Error")),
 }
 _CHANGED = {"name": _TEXT, "kind": _one_of("added", "changed", "deleted", "moved"), "moved_from": _or_null(_TEXT)}
@@ -70,12 +71,16 @@ _SCHEMAS = {
         }
     ),
     "Answer": _object({"reason": _or_null(_TEXT, "Why not.")}, id=_TEXT, answer=_one_of("yes", "always", "no")),
+    "FilledIn": _object(key=_TEXT, answer=_or_null(_MAP, "The values, {} if none is asked for, or null to decline.")),
     "Call": _object({"arguments": _or_null(_MAP), "agent": _or_null(_TEXT)}),
     "Restore": _object({"force": _or_null(_FLAG, "Also replace the files that were changed since.")}, session=_TEXT),
     "Error": _object(message=_TEXT, type=_TEXT, code=_TEXT, param=_or_null(_TEXT)),
     "File": _object(name=_TEXT, media_type=_TEXT, data=_BASE64),
     "Usage": _object(**dict.fromkeys(_COUNTS, _COUNT), cost=_or_null(_NUMBER, "An estimate in US dollars.")),
     "Question": _event("approval", **_NAMED, arguments=_MAP, reason=_TEXT, preview=_TEXT, every_time=_FLAG),
+    "Elicitation": _event(
+        "elicitation", **_NAMED, message=_TEXT, schema=_or_null(_MAP), url=_or_null(_TEXT), source=_TEXT, key=_TEXT
+    ),
     "Run": _object(**_RUN),
     "Event": {
         "description": "`agent` and `parent` name the team member that it comes from, and the call in which that runs.",
@@ -86,6 +91,8 @@ _SCHEMAS = {
             _event("retract", reason=_TEXT),
             _event("tool_call", **_CALL),
             _ref("Question"),
+            _ref("Elicitation"),
+            _event("output", value={}),
             _event("tool_progress", **_NAMED, text=_TEXT, fraction=_or_null(_NUMBER)),
             _event("tool_result", **_NAMED, **_RESULT),
             _event("compaction", tokens_before=_COUNT, tokens_after=_COUNT),
@@ -176,6 +183,7 @@ _PATHS: dict[str, _Schema] = {
         "get": _operation("follow_run", "Follow the events after `after` or Last-Event-ID", "Event", after=_COUNT)
     },
     "/api/runs/{id}/approvals": {"post": _operation("answer_run", "Answer a question", "Run", "Answer")},
+    "/api/runs/{id}/elicitations": {"post": _operation("fill_in", "Answer a tool's question", "Run", "FilledIn")},
     "/api/runs/{id}/cancel": {"post": _operation("cancel_run", "Cancel a run", "Run")},
     "/api/sessions": {
         "get": _operation(

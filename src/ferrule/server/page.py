@@ -12,8 +12,19 @@ from starlette.responses import HTMLResponse, Response
 
 # The scripts share one module's scope, and run in this order.
 _SCRIPTS = (
-    *("dom", "api", "inline", "markdown", "files", "card", "diff", "approval", "changes", "transcript"),
-    *("choice", "composer", "sessions", "chat", "form", "tools", "main"),
+    *(
+        "dom",
+        "api",
+        "inline",
+        "markdown",
+        "files",
+        "card",
+        "diff",
+        "approval",
+        "elicitation",
+        "changes",
+    ),
+    *("transcript", "choice", "composer", "sessions", "chat", "form", "tools", "main"),
 )
 _STYLES = ("base", "layout", "chat", "changes", "tools")
 

@@ -7,12 +7,13 @@ import os
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator
 from contextlib import ExitStack, aclosing, contextmanager, suppress
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
-from ferrule.agents.jobs import Job, JobWaits, Runner
+from ferrule.agents.jobs import Job, JobWaits, run_here
 from ferrule.errors import ApprovalPending, StoreError
-from ferrule.events import Answer, ApprovalEvent, Event, as_fields
+from ferrule.events import Answer, ApprovalEvent, ElicitationEvent, Event, NoticeEvent, as_fields
 from ferrule.messages import NO_USAGE, Usage
+from ferrule.runtime.calls.elicitation import faults_of
 from ferrule.server.errors import HttpError, as_http, body_of
 from ferrule.server.feed import Feed
 from ferrule.server.site import Site
@@ -23,6 +24,12 @@ Status = Literal["running", "waiting", "done", "failed", "cancelled"]
 
 MOST_KEPT, MOST_BYTES_KEPT = 1000, 64 * 2**20
 ENDED_SECONDS, WAITING_SECONDS = 300.0, 3600.0
+ASKING_SECONDS = 600.0
+
+
+class _Asked(NamedTuple):
+    question: ElicitationEvent
+    answer: asyncio.Future[dict[str, Any] | None]
 
 
 @dataclass(eq=False)
@@ -34,6 +41,8 @@ class ServedRun:
     id: str = field(default_factory=lambda: f"run_{os.urandom(12).hex()}")
     status: Status = "running"
     questions: tuple[ApprovalEvent, ...] = ()
+    asked: dict[str, _Asked] = field(default_factory=dict)
+    """The questions of running tools, by key."""
     error: dict[str, Any] | None = None
     spent: Usage = NO_USAGE
     """Before it last waited."""
@@ -48,6 +57,7 @@ class ServedRun:
     def fields(self) -> dict[str, Any]:
         named: dict[str, Any] = {"id": self.id, "session": self.job.session, "status": self.status}
         named |= {"messages_before": self.messages_before}
+        named |= {"elicitations": [as_fields(one.question) for one in self.asked.values()]}
         return named | {"questions": [as_fields(one) for one in self.questions], "error": self.error}
 
     def report(self, status: Status, questions: tuple[ApprovalEvent, ...] = ()) -> None:
@@ -56,10 +66,35 @@ class ServedRun:
         self.status, self.questions = status, questions
         self.feed.add({"type": "status"} | self.fields())
 
+    async def elicit(self, question: ElicitationEvent) -> dict[str, Any] | None:
+        """The run stays `running` and keeps its slot, since its call does."""
+        asked = self.asked[question.key] = _Asked(question, asyncio.get_running_loop().create_future())
+        self.feed.add(as_fields(question))
+        self.report("running")
+        try:
+            async with asyncio.timeout(ASKING_SECONDS):
+                return await asked.answer
+        except TimeoutError:
+            text = f"Nobody answered the question of {question.name} in time, so it was declined."
+            self.feed.add(as_fields(NoticeEvent("declined", text, agent=question.agent, parent=question.parent)))
+            return None
+        finally:
+            if self.asked.pop(question.key, None):
+                self.report("running")
+
+    def fill_in(self, key: str, answer: dict[str, Any] | None) -> None:
+        """None declines. After an answer that does not fit, the question stays open."""
+        if not (asked := self.asked.get(key)) or asked.answer.done():
+            raise HttpError(409, "The run waits for no elicitation with this key.", "not_waiting", param="key")
+        if answer is not None and (faults := faults_of(asked.question, answer)):
+            raise HttpError(400, f"The answer does not fit:\n{faults}", "invalid_request", param="answer")
+        self.asked.pop(key).answer.set_result(answer)
+        self.report("running")
+
 
 class Runs:
-    def __init__(self, site: Site, runner: Runner) -> None:
-        self._site, self._runner = site, runner
+    def __init__(self, site: Site) -> None:
+        self._site = site
         self._runs: dict[str, ServedRun] = {}
         self.live: dict[str, ServedRun] = {}
         """By session: those that run or wait."""
@@ -87,7 +122,7 @@ class Runs:
 
     def start(self, job: Job, messages_before: int) -> ServedRun:
         run = ServedRun(job, messages_before, job.prompt is not None)
-        self._launch(run, self._take_slot(), self._runner(job))
+        self._launch(run, self._take_slot(), self._events_of(run))
         self._runs[run.id] = self.live[job.session] = run
         return run
 
@@ -104,7 +139,7 @@ class Runs:
                 if session.questions:
                     run.report("waiting", session.questions)
                 else:
-                    self._launch(run, slot.pop_all(), self._runner(run.job))
+                    self._launch(run, slot.pop_all(), self._events_of(run))
 
     async def cancel(self, run: ServedRun) -> None:
         async with run.turn:
@@ -117,6 +152,11 @@ class Runs:
                 if workers := self._site.workers:
                     await workers.withdraw(run.job.session)
                 self._end(run, "cancelled")
+
+    def _events_of(self, run: ServedRun) -> AsyncGenerator[Event, None]:
+        if workers := self._site.workers:
+            return workers.runner(run.job)
+        return run_here(self._site.host, self._site.store, run.job, elicit=run.elicit, partial_output=True)
 
     def _take_slot(self) -> ExitStack:
         slot = ExitStack()
@@ -142,7 +182,10 @@ class Runs:
     async def _work(self, run: ServedRun, events: AsyncGenerator[Event, None]) -> None:
         async with aclosing(events):
             async for event in events:
-                if event.type == "approval":  # it is sent once the run waits, so that no answer comes too early
+                if event.type in ("approval", "elicitation"):  # each is sent once its answer can be taken
+                    continue
+                if event.type == "output":
+                    run.feed.replace(event.parent, as_fields(event))
                     continue
                 if event.type == "tool_call":
                     if (event.parent, event.id) in run.open_calls:  # a resumed step announces its calls again
@@ -156,6 +199,7 @@ class Runs:
 
     def _conclude(self, run: ServedRun, task: asyncio.Task[None], slot: ExitStack) -> None:
         slot.close()
+        run.asked.clear()
         run.task, run.job = None, Job(run.job.choice, run.job.session)
         if task.cancelled():
             self._end(run, "failed" if run.error else "cancelled")

@@ -6,6 +6,7 @@ import shlex
 from argparse import Namespace
 from contextlib import AsyncExitStack, aclosing
 from dataclasses import replace
+from typing import Any
 
 import ferrule.support.threads as threads
 from ferrule.catalog.models import known_providers
@@ -28,13 +29,13 @@ class Chat:
         self._terminal, self._store = terminal, store
         self._is_recorded, spec = not options.no_record, spec_of(options)
         self._builder = builder = set_up(spec, terminal)
-        self._approve = view.approve if terminal.watched else None
+        self._askers: dict[str, Any] = {"approve": view.approve, "elicit": view.elicit} if terminal.watched else {}
         self._hold = AsyncExitStack()
         self._take(self._open(options.session))  # first, so that a session in use does not wait for a download
         try:
             spec = with_kept_restrictions(spec, self.session, builder.settings, terminal)
             self._spec = self._first_spec = spec = with_kept_agent(spec, self.session)
-            self.agent = build_agent(builder, spec, terminal, builder.model(spec), approve=self._approve)
+            self.agent = build_agent(builder, spec, terminal, builder.model(spec), **self._askers)
         except BaseException:
             threads.wait_for(self._hold.aclose())
             raise
@@ -73,7 +74,7 @@ class Chat:
         model = self._builder.model(spec)
         previous, self.agent = (
             self.agent,
-            build_agent(self._builder, spec, self._terminal, model, approve=self._approve),
+            build_agent(self._builder, spec, self._terminal, model, **self._askers),
         )
         self._spec = spec
         self.model_names.insert(0, model.name)

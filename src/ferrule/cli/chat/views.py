@@ -6,7 +6,7 @@ import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from rich.text import Text
 
@@ -16,8 +16,9 @@ from ferrule.cli.chat.rows import marked
 from ferrule.cli.chat.screen import Screen
 from ferrule.cli.chat.turn import LiveTurn
 from ferrule.cli.display import Display
+from ferrule.cli.elicitation import ask_form
 from ferrule.cli.terminal import DIM, Terminal, harmless
-from ferrule.events import Answer, ApprovalEvent, Event
+from ferrule.events import Answer, ApprovalEvent, ElicitationEvent, Event
 
 if TYPE_CHECKING:
     from ferrule.cli.chat.editor import Editor
@@ -65,6 +66,9 @@ class PlainView:
     async def approve(self, question: ApprovalEvent) -> bool | str | Answer:
         return await ask_approval(self._terminal, question)
 
+    async def elicit(self, question: ElicitationEvent) -> dict[str, Any] | None:
+        return await ask_form(self._terminal, question)
+
 
 class DrawnView:
     is_typed = True
@@ -96,10 +100,19 @@ class DrawnView:
             yield self._turn.show
 
     async def approve(self, question: ApprovalEvent) -> bool | str | Answer:
+        with self._paused():
+            return await ask_approval(self._terminal, question)
+
+    async def elicit(self, question: ElicitationEvent) -> dict[str, Any] | None:
+        with self._paused():
+            return await ask_form(self._terminal, question)
+
+    @contextmanager
+    def _paused(self) -> Iterator[None]:
         turn = self._turn
         turn.pause()
         try:
-            return await ask_approval(self._terminal, question)
+            yield
         finally:
             turn.resume()
 

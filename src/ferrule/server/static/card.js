@@ -3,6 +3,7 @@
 const STATES = {
   running: ["spin", "Running"],
   waiting: ["alert", "Needs approval"],
+  asking: ["alert", "Has a question"],
   stopped: ["dash", "Not finished"],
   ok: ["check", "Done"],
   failed: ["cross", "Failed"],

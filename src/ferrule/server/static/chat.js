@@ -2,6 +2,7 @@
 
 const nextChat = latestOnly(), nextChanges = latestOnly();
 const STATUS_WORDS = { running: "Working…", waiting: "Waiting for your approval", cancelled: "Stopped." };
+const wordsFor = (run) => (run.elicitations.length ? "Waiting for your answer" : STATUS_WORDS[run.status]);
 /** `run` is the one being followed. `signal` aborts when the user leaves the session. `changes` has a panel for each turn. */
 let chat = {};
 
@@ -103,7 +104,7 @@ function follow(current, run) {
 function take(current, event) {
   if (event.type === "status") showRun(current, event);
   else if (event.type === "connection") {
-    showState(event.isUp ? STATUS_WORDS[current.run.status] : "Reconnecting…", { kind: current.run.status });
+    showState(event.isUp ? wordsFor(current.run) : "Reconnecting…", { kind: current.run.status });
   } else current.transcript.showEvent(event);
   if (event.type === "done") current.usage = event.usage;
 }
@@ -118,14 +119,15 @@ function showRun(current, run) {
     return showState(words, { kind: run.status, canResume: run.status !== "done" });
   }
   current.run = run;
-  showState(STATUS_WORDS[run.status], { kind: run.status });
+  showState(wordsFor(run), { kind: run.status });
+  current.transcript.elicit(run.elicitations, (body) => api(`runs/${run.id}/elicitations`, { body }));
   current.transcript.ask(run.status === "waiting" ? run.questions : [], async (body) => {
     await api(`runs/${run.id}/approvals`, { body });
     if (current.run === run) current.transcript.dropQuestion(body.id); // or else a newer status has seen to it
     scrollToEnd();
     focusQuestion();
   });
-  if (run.status === "waiting") focusQuestion();
+  if (run.status === "waiting" || run.elicitations.length) focusQuestion();
 }
 
 /** The panel takes the focus, not its button, so that a key meant for something else approves nothing. */

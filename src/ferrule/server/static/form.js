@@ -13,7 +13,7 @@ function schemaForm(root) {
   };
 }
 
-/** Follows a reference, and takes "X or null" for X. */
+/** Follows a reference, and takes "X or null" for X. `options` are the branches of its anyOf or oneOf. */
 function plainSchema(schema, root, depth = 0) {
   const { $ref, anyOf, oneOf, ...own } = Object(schema);
   const options = (anyOf ?? oneOf ?? []).filter((one) => one.type !== "null");
@@ -21,7 +21,7 @@ function plainSchema(schema, root, depth = 0) {
     : options.length === 1 && options[0];
   if (inner && depth < DEEPEST) return { ...plainSchema(inner, root, depth + 1), ...own };
   const types = [own.type].flat().filter((type) => type !== "null");
-  return { ...own, type: types.length === 1 ? types[0] : undefined };
+  return { ...own, options, type: types.length === 1 ? types[0] : undefined };
 }
 
 function schemaField(name, schema, isRequired, id) {

@@ -67,6 +67,8 @@ class Transcript {
   #open = new Map();
   #finished = new Set();
   #panels = new Map();
+  /** The forms of running tools, by their question's key. */
+  #forms = new Map();
   /** Where each turn begins: its first node, and the least place that its prompt can have among the messages. */
   #turns = [];
 
@@ -131,6 +133,22 @@ class Transcript {
     }
   }
 
+  /** As `ask`, for the questions of running tools. */
+  elicit(questions, send) {
+    for (const [key, { id, node }] of this.#forms) {
+      if (questions.some((one) => one.key === key)) continue;
+      node.remove();
+      this.#forms.delete(key);
+      this.#open.get(id)?.show("running");
+    }
+    for (const question of questions) {
+      const card = this.#cardOf(question);
+      if (!card || this.#forms.has(question.key)) continue;
+      card.show("asking");
+      this.#forms.set(question.key, { id: question.id, node: card.node.appendChild(elicitationPanel(question, send)) });
+    }
+  }
+
   dropQuestion(id) {
     this.#panels.get(id)?.remove();
     this.#panels.delete(id);
@@ -140,6 +158,7 @@ class Transcript {
   /** Nothing runs any more. */
   halt() {
     this.ask([]);
+    this.elicit([]);
     for (const lane of [this.main, ...this.#lanes.values()]) lane.endWait();
     for (const card of this.#open.values()) card.show("stopped");
   }
