@@ -13,6 +13,7 @@ from ferrule.agents.hosting import NotOffered
 from ferrule.cluster import Cluster
 from ferrule.cluster.ledger import Ledger
 from ferrule.sessions.store import SessionInUse
+from tests import asking
 from tests.cluster.support import act, effects, handle_of, pid_in, script, states, until
 from tests.helpers import assert_every_call_is_answered, events_of, save
 
@@ -215,3 +216,11 @@ async def test_300_steps_with_megabyte_results(start, cluster):
     assert [len(one.full_text) for one in result.tool_results] == [10**6] * 300
     await handle_of(cluster, "long").result()
     assert len((await handle_of(cluster, "long").fetch_history()).to_json()) < 20_000
+
+
+async def test_a_tools_question_is_declined_with_a_notice(start, cluster):
+    start("-t", asking.__file__)
+
+    _, notice, result, *_ = await events_of(cluster, script(["book", {}]))
+
+    assert ("a worker cannot ask" in notice.text, result.text) == (True, "null")

@@ -86,9 +86,9 @@ def _as_schema(field: Any) -> _Schema:
     if not isinstance(field, dict):
         return {}
     options = [one for one in field.get("anyOf", ()) if isinstance(one, dict) and one.get("type") != "null"]
-    field = options[0] | field if len(options) == 1 else field
-    types = [one for one in kind if one != "null"] if isinstance(kind := field.get("type"), list) else []
-    return field | {"type": types[0]} if len(types) == 1 else field
+    plain: _Schema = options[0] | field if len(options) == 1 else field
+    types = [one for one in kind if one != "null"] if isinstance(kind := plain.get("type"), list) else []
+    return plain | {"type": types[0]} if len(types) == 1 else plain
 
 
 def _choices(field: _Schema) -> list[tuple[Any, str]]:

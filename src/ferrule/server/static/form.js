@@ -18,7 +18,7 @@ function plainSchema(schema, root, depth = 0) {
   const { $ref, anyOf, oneOf, ...own } = Object(schema);
   const options = (anyOf ?? oneOf ?? []).filter((one) => one.type !== "null");
   const inner = $ref?.startsWith("#/") ? $ref.split("/").slice(1).reduce((node, key) => node?.[key], root)
-    : options.length === 1 && options[0];
+    : options.length === 1 && options[0].const === undefined && options[0];
   if (inner && depth < DEEPEST) return { ...plainSchema(inner, root, depth + 1), ...own };
   const types = [own.type].flat().filter((type) => type !== "null");
   return { ...own, options, type: types.length === 1 ? types[0] : undefined };
