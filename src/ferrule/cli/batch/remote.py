@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing, asynccontextmanager
 
@@ -28,6 +29,8 @@ async def on_workers(cluster: Cluster, choice: Choice) -> AsyncIterator[Place]:
         )
         async with aclosing(events):
             async for event in events:
+                if event.type == "notice" and event.kind == "declined":  # a local run logs that by itself
+                    logging.getLogger("ferrule").warning("%s", event.text)
                 yield event
 
     async with cluster:
