@@ -18,7 +18,7 @@ FORM = {
             "type": "array",
             "items": {"anyOf": [{"const": "c", "title": "Cake"}, {"const": "w", "title": "Wine"}]},
         },
-        "note": {"type": "string"},
+        "email": {"type": "string", "format": "email"},
     },
     "required": ["name"],
 }

@@ -153,7 +153,7 @@ def test_a_tools_question_is_asked_field_by_field(server):
     server.replies += [calls("book"), says("Booked."), calls("book"), calls("book", url="file:///x"), says("No table.")]
     typed = [
         *[("Name</i> (required):", ""), ("missing", "Ada"), ("[2]:", "9"), ("got 9", ""), ("y or n, optional):", "n")],
-        *[("choose one, optional):", "terrace"), ("for none, optional):", "1, Wine"), ("note (optional):", "")],
+        *[("choose one, optional):", "terrace"), ("for none, optional):", "1, Wine"), ("email (email, optional):", "")],
         ("e to edit]", ""),
     ]
 

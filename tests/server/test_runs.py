@@ -345,6 +345,7 @@ async def test_a_tools_question_takes_one_answer_that_fits(start):
         return await client("POST /api/runs/{id}/elicitations", body, status, id=run["id"])
 
     assert "guests" in (await answer(FILLED | {"guests": 9}, 400))["error"]["message"]
+    assert "email" in (await answer(FILLED | {"email": "ada"}, 400))["error"]["message"]
     assert (await client("GET /api/runs/{id}", id=run["id"]))["elicitations"] == [question]
     assert (await answer(FILLED, 200))["elicitations"] == []
     await answer(None, 409)

@@ -270,12 +270,12 @@ def _argument(fault: Fault) -> str:
     return fault.path.partition(".")[0].partition("[")[0]
 
 
-def compile_schema(schema: Schema) -> Validator:
+def compile_schema(schema: Schema, *, checks_formats: bool = False) -> Validator:
     import jsonschema_rs
 
     try:
         json.dumps(schema, allow_nan=False)
-        return jsonschema_rs.Draft202012Validator(schema, offline=True)
+        return jsonschema_rs.Draft202012Validator(schema, offline=True, validate_formats=checks_formats)
     except jsonschema_rs.ValidationError as error:
         place = ".".join(map(str, ["parameters", *error.instance_path]))
         raise SchemaError(f"{place}: {error.message}.") from None

@@ -38,7 +38,7 @@ def faults_of(question: ElicitationEvent, answer: Mapping[str, Any]) -> str:
     if not (schema := question.schema):
         return ""
     try:
-        faults = explain(compile_schema(schema).iter_errors(answer), schema)
+        faults = explain(compile_schema(schema, checks_formats=True).iter_errors(answer), schema)
     except ValueError as error:
         return f"- it is not valid JSON ({error})."
     return "\n".join(f"- {fault.path or 'the answer'}: {fault.text}" for fault in faults)
