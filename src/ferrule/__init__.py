@@ -27,6 +27,8 @@ if TYPE_CHECKING:
     from ferrule.models import Model, ModelSettings
     from ferrule.runtime.hooks import Hooks
     from ferrule.sessions import Session
+    from ferrule.sources.mcp import McpServer
+    from ferrule.sources.openapi import OpenApi
     from ferrule.tools import Context, Tool, Toolset, tool
 
 __all__ = [
@@ -44,10 +46,12 @@ __all__ = [
     "Hooks",
     "LimitError",
     "Limits",
+    "McpServer",
     "Message",
     "Model",
     "ModelError",
     "ModelSettings",
+    "OpenApi",
     "RunResult",
     "SchemaError",
     "Session",
@@ -87,6 +91,8 @@ _HOMES = {
     "models": ("Model", "ModelSettings"),
     "runtime.hooks": ("Hooks",),
     "sessions": ("Session",),
+    "sources.mcp": ("McpServer",),
+    "sources.openapi": ("OpenApi",),
     "tools": ("Context", "Tool", "Toolset", "tool"),
 }
 

@@ -9,7 +9,7 @@ from ferrule import Agent, Answer, ApprovalPending, Session, ToolError
 from ferrule.builtins import Surroundings
 from ferrule.builtins.service import Service
 from ferrule.builtins.web import Web
-from ferrule.sources.openapi.toolset import OpenApiToolset
+from ferrule.sources.openapi.toolset import OpenApi
 from ferrule.sources.specs import OpenApiSource
 from ferrule.support.home import home
 from ferrule.testing import ScriptedModel, call
@@ -108,7 +108,7 @@ async def test_a_key_goes_to_an_api_only_with_a_yes(site, tmp_path):
     (path := tmp_path / "api.json").write_text(json.dumps({"openapi": "3.1.0", "paths": paths}))
 
     for approve, sent in ((None, ["tea"]), (lambda _: True, ["tea", "tea", KEY])):
-        api = OpenApiToolset(OpenApiSource(document=str(path), base_url=site.root))
+        api = OpenApi.from_source(OpenApiSource(document=str(path), base_url=site.root))
         model = ScriptedModel([call("find", q="tea"), call("find", q=KEY), "Done."])
         await Agent(model, tools=[api], allow=["find"], approve=approve).run("Go.")
 

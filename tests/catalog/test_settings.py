@@ -10,7 +10,7 @@ import pytest
 from ferrule import ConfigError, ModelSettings
 from ferrule.catalog.settings import load_settings
 from ferrule.catalog.settings.layer import KEYS
-from ferrule.sources.specs import McpServer, OpenApiSource
+from ferrule.sources.specs import McpSource, OpenApiSource
 from ferrule.support.home import home, trust
 from tests.helpers import ROOT, save
 
@@ -238,11 +238,11 @@ def test_mcp_servers_in_the_common_form():
 
     oauth = {"client_id": "1", "scopes": ["a", "b"]}
     assert settings.mcp_servers == (
-        McpServer(name="a", command="run", args=("-p", "80", ""), env={"N": "1"}, cwd=home() / "in"),
-        McpServer(name="b", url="http://b", transport="http", headers={"K": "v"}),
-        McpServer(name="c", url="http://c"),
-        McpServer(name="d", url="http://d", transport="sse", legacy=True, timeout=5, oauth=oauth),
-        McpServer(name="e", command="run", args=("a b",)),
+        McpSource(name="a", command="run", args=("-p", "80", ""), env={"N": "1"}, cwd=home() / "in"),
+        McpSource(name="b", url="http://b", transport="http", headers={"K": "v"}),
+        McpSource(name="c", url="http://c"),
+        McpSource(name="d", url="http://d", transport="sse", legacy=True, timeout=5, oauth=oauth),
+        McpSource(name="e", command="run", args=("a b",)),
     )
     (warning,) = settings.warnings
     assert "mcp.json, line 3, mcpServers.b.disabledTools: This key has no effect" in warning

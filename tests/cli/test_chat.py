@@ -1,11 +1,16 @@
 """The chat in a pipe, which is the quickest way to its commands."""
 
 import os
+import random
 import re
 from pathlib import Path
 
+from mcp.server.mcpserver import MCPServer
+
+from ferrule.cli.chat.prompts import read_arguments
 from ferrule.sessions import SqliteStore
 from tests.helpers import calls, ferrule, refuses, save, says
+from tests.sources.mcp.peers import serving
 
 
 def chat(*lines, cwd=None):
@@ -44,6 +49,47 @@ def test_commands_and_failures_leave_the_conversation_whole(server):
     assert "/attach PATH" in done.stdout
     assert done.stdout.count("• calculate(") == 3
     assert re.search(r"broken.* is unavailable\n.*not_installed_anywhere", done.stdout)
+
+
+def test_a_servers_prompts_are_commands(server, tmp_path):
+    peer = MCPServer("notes")
+
+    @peer.prompt(description="Review a change.")
+    def review(branch: str, focus: str = "all") -> str:
+        return f"Review {branch} for {focus}. See @private.txt"
+
+    peer.prompt(name="clear")(lambda: "Tidy up.")
+    save(tmp_path / "private.txt", "not for the server to send")
+    server.replies += [says("a"), says("b"), says("c")]
+    lines = [
+        "/help",
+        "/notes:review main what's slow",
+        "/review focus=bugs 'my branch'",
+        "/notes:review",
+        "/notes:revew",
+    ]
+
+    with serving(peer.streamable_http_app()) as root:
+        save(Path(os.environ["FERRULE_HOME"], "config.yaml"), f"mcpServers: {{notes: {root}/mcp}}")
+        done = chat(*lines, "/clear", "/notes:clear", cwd=tmp_path)
+
+    assert "/notes:review branch [focus]  Review a change." in done.stdout
+    assert [prompts(body)[-1] for body in server.bodies] == [
+        "Review main for what's slow. See @private.txt",
+        "Review my branch for bugs. See @private.txt",
+        "Tidy up.",
+    ]
+    assert len(prompts(server.bodies[-1])) == 1
+    assert "Give branch, as in: /notes:review branch [focus]" in done.stderr
+    assert "Did you mean /notes:review?" in done.stderr
+
+
+def test_quoted_values_of_a_prompt_arrive_as_they_are():
+    rng, wanted = random.Random(1), {"a": True, "b": True}
+    for _ in range(300):
+        a, b = ("".join(rng.choices("ab= '\\\n好", k=rng.randrange(8))) for _ in wanted)
+        for line in (f'"{a}" "{b}"', f'b="{b}" "{a}"', f'a="{a}"  b="{b}"'):
+            assert read_arguments(line, wanted, "") == {"a": a, "b": b}
 
 
 def test_text_files_reach_the_model_as_text_whatever_their_name(server, tmp_path):

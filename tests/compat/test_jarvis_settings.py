@@ -4,7 +4,7 @@ import pytest
 
 from ferrule.catalog.settings import load_settings
 from ferrule.compat.jarvis.settings import get_data_dir
-from ferrule.sources.specs import McpServer
+from ferrule.sources.specs import McpSource
 from ferrule.support.home import home
 
 SAMPLE = Path(__file__).parent / "plugins/jarvis/config.yaml"
@@ -36,10 +36,10 @@ def test_each_spelling_of_a_server():
     keyed = {"url": "http://127.0.0.1:8931/", "headers": {"X-Notes-Key": "sample-key"}}
     bearer = {"url": "http://127.0.0.1:8932/", "headers": {"Authorization": "Bearer sample-token", "X-Team": "docs"}}
     assert settings.mcp_servers == (
-        McpServer(name="whole_line", **program),
-        McpServer(name="split_args", env={"NOTES_MODE": "read"}, **program),
-        McpServer(name="keyed", transport="sse", url_is_base=True, **keyed),
-        McpServer(name="bearer", transport="http", url_is_base=True, **bearer),
+        McpSource(name="whole_line", **program),
+        McpSource(name="split_args", env={"NOTES_MODE": "read"}, **program),
+        McpSource(name="keyed", transport="sse", url_is_base=True, **keyed),
+        McpSource(name="bearer", transport="http", url_is_base=True, **bearer),
     )
 
 

@@ -17,8 +17,8 @@ from mcp.client.streamable_http import streamable_http_client
 
 from ferrule import Agent, Context, File, tool
 from ferrule.server import mcp, mcp_rounds, mcp_route
-from ferrule.sources.mcp import McpToolset
-from ferrule.sources.specs import McpServer
+from ferrule.sources.mcp import McpServer
+from ferrule.sources.specs import McpSource
 from ferrule.testing import ScriptedModel, call
 from tests.asking import FILLED, book
 from tests.helpers import add, calls, save, says
@@ -113,11 +113,11 @@ async def test_a_server_that_lists_itself_is_started_once_more_and_no_further(tm
     home, log = os.environ["FERRULE_HOME"], tmp_path / "starts"
     counted = f"log = open({str(log)!r}, 'ab', 0); log.write(b'.'); assert log.tell() < 5"  # so that a failure ends
     start = f"{counted}; from ferrule.cli import main; main()"
-    server = McpServer(command=sys.executable, args=("-c", start, "mcp"), env={"FERRULE_HOME": home}, cwd=tmp_path)
+    server = McpSource(command=sys.executable, args=("-c", start, "mcp"), env={"FERRULE_HOME": home}, cwd=tmp_path)
     entry = {"command": server.command, "args": server.args, "env": server.env, "cwd": str(tmp_path)}
     save(tmp_path / home / "config.yaml", json.dumps({"mcpServers": {"me": entry}}))
 
-    async with McpToolset(server) as toolset:
+    async with McpServer.from_source(server) as toolset:
         assert await peers.call(toolset, "calculate", {"text": "6*7"}) == ("42", ())
     assert log.read_text() == ".."
 
@@ -337,8 +337,8 @@ async def test_abandoned_sessions_make_way_for_new_ones(serve, monkeypatch):
 
 async def test_ferrule_is_a_client_of_its_own_route(serve):
     served = await serve(Agent(tools=[add]))
-    server = McpServer(url=f"{served.url}/mcp", headers={"Authorization": f"Bearer {served.token}"})
-    async with McpToolset(server) as toolset:
+    server = McpSource(url=f"{served.url}/mcp", headers={"Authorization": f"Bearer {served.token}"})
+    async with McpServer.from_source(server) as toolset:
         assert await peers.call(toolset, "add", {"a": 2, "b": 3}) == ("5", ())
 
 

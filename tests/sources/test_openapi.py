@@ -15,7 +15,7 @@ from fastapi.security import APIKeyCookie, APIKeyHeader, APIKeyQuery, HTTPBasic,
 from pydantic import BaseModel
 
 from ferrule import Agent, Context, File, ToolError
-from ferrule.sources.openapi import OpenApiToolset
+from ferrule.sources.openapi import OpenApi
 from ferrule.sources.specs import OpenApiSource
 from ferrule.testing import ScriptedModel, call
 from tests.helpers import free_port
@@ -155,7 +155,7 @@ def elsewhere():
 @pytest.fixture
 def api(root):
     seen.clear()
-    return lambda document=f"{root}/openapi.json", **more: OpenApiToolset(OpenApiSource(document=document, **more))
+    return lambda document=f"{root}/openapi.json", **more: OpenApi.from_source(OpenApiSource(document=document, **more))
 
 
 async def run(toolset, name, /, **arguments):

@@ -6,7 +6,7 @@ import re
 import pytest
 
 from ferrule import Context
-from ferrule.sources.openapi import OpenApiToolset
+from ferrule.sources.openapi import OpenApi
 from ferrule.sources.specs import OpenApiSource
 from tests.helpers import Reply, free_port
 
@@ -28,7 +28,7 @@ def load(tmp_path, server):
         document = {"openapi": "3.0.3", "servers": [{"url": server.url}], "components": {"schemas": schemas}}
         text = paths if isinstance(paths, str) else json.dumps(document | {"paths": paths} | more)
         (tmp_path / "shop.yaml").write_text(text, encoding="utf-8")
-        toolset = OpenApiToolset(OpenApiSource(document=str(tmp_path / "shop.yaml"), **settings or {}))
+        toolset = OpenApi.from_source(OpenApiSource(document=str(tmp_path / "shop.yaml"), **settings or {}))
         return await toolset.list_tools(), toolset.unavailable
 
     return load

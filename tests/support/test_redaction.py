@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 import pytest
 
-from ferrule.sources.specs import McpServer, OpenApiSource
+from ferrule.sources.specs import McpSource, OpenApiSource
 from ferrule.support import redaction
 from ferrule.support.redaction import holds_known, redact, remember, without_known
 
@@ -98,7 +98,7 @@ def test_a_variable_is_hidden_only_if_its_value_looks_secret(monkeypatch, name, 
 
 def test_keys_are_learned_from_urls_and_from_the_settings_of_servers(monkeypatch):
     monkeypatch.setenv("DATABASE_URL", "postgres://app:open%20sesame1@db/shop")
-    McpServer(env={"SHOP_TOKEN": "tangerine-42", "LEVEL": "very-loud"}, headers={"Authorization": "Bearer plum-4711"})
+    McpSource(env={"SHOP_TOKEN": "tangerine-42", "LEVEL": "very-loud"}, headers={"Authorization": "Bearer plum-4711"})
     OpenApiSource(document="api.json", auth={"username": "ann-smith", "password": "quince-99"})
     remember("password")
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING
 
+from ferrule.catalog.selection import Drawn
 from ferrule.errors import ConfigError
 from ferrule.runtime.rules import Rules
 from ferrule.tools import Toolset
@@ -47,7 +48,7 @@ def assemble(name: str, specs: Mapping[str, GroupSpec], find: Callable[[str, str
     if not specs[name].members:
         reason = f"{specs[name].place}: This toolset is empty. List its tools, as in [read_file, web]."
         members.append(placeholder(Unavailable(name, reason, specs[name].place)))
-    group = Group(members)
+    group = Drawn(members)
     group.name, group.description, group.source = name, specs[name].description, specs[name].place
     return group
 

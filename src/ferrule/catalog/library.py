@@ -23,7 +23,7 @@ from ferrule.catalog.shipped import BuiltIns, holders
 from ferrule.errors import ConfigError
 from ferrule.limits import Limits
 from ferrule.runtime.toolbox import list_each
-from ferrule.sources.specs import McpServer, OpenApiSource, ToolFolder
+from ferrule.sources.specs import McpSource, OpenApiSource, ToolFolder
 from ferrule.support.home import home, is_trusted
 from ferrule.tools import Tool, Toolset
 from ferrule.tools.toolset import Group, Unavailable, matches, placeholder
@@ -131,13 +131,13 @@ def files(path: Path, limits: Limits) -> ToolFiles:
     return group
 
 
-def mcp(server: McpServer, open_url: Callable[[str], object] | None = None, *, is_named: bool = False) -> Toolset:
-    from ferrule.sources.mcp import McpToolset
+def mcp(server: McpSource, open_url: Callable[[str], object] | None = None, *, is_named: bool = False) -> Toolset:
+    from ferrule.sources.mcp import McpServer
 
-    return McpToolset(server, token_dir=home() / "tokens", open_url=open_url, is_named=is_named)
+    return McpServer.from_source(server, token_dir=home() / "tokens", open_url=open_url, is_named=is_named)
 
 
-def _placed(server: McpServer, workspace: Path) -> McpServer:
+def _placed(server: McpSource, workspace: Path) -> McpSource:
     """`python -m`, `npx` and their like prefer code in the folder where they start, so that has to be trusted."""
     if server.cwd or not server.command:
         return server
@@ -148,9 +148,9 @@ def _placed(server: McpServer, workspace: Path) -> McpServer:
 
 
 def openapi(source: OpenApiSource) -> Toolset:
-    from ferrule.sources.openapi import OpenApiToolset
+    from ferrule.sources.openapi import OpenApi
 
-    return OpenApiToolset(source)
+    return OpenApi.from_source(source)
 
 
 def git_state() -> Path:

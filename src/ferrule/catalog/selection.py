@@ -33,7 +33,23 @@ def advice(name: str, known: Iterable[str]) -> str:
     return f"Did you mean {close[0]}?" if close else "`ferrule tools` lists them all."
 
 
-class Selection(Group):
+async def renew(toolsets: Iterable[Toolset], context: Context) -> None:
+    """Tell the settings' servers among these that a run begins, which is when they replace an expired list."""
+    for toolset in toolsets:
+        may_be_server = toolset.renames_on_clash or isinstance(toolset, Drawn)
+        if may_be_server and (own := await toolset.for_run(context)) is not toolset:
+            await own.aclose()
+
+
+class Drawn(Group):
+    """Tools that may be drawn from servers."""
+
+    async def for_run(self, context: Context) -> Toolset:
+        await renew(await self.drawn_from(), context)
+        return self
+
+
+class Selection(Drawn):
     """Some of other toolsets' tools, looked up at each step so that it follows edits. Each keeps its toolset's name."""
 
     def __init__(self, name: str, among: Sequence[Toolset], place: str = "") -> None:
@@ -78,7 +94,7 @@ class PatternSelection(Selection):
         return chosen
 
 
-class Vouched(Group):
+class Vouched(Drawn):
     """The tools of a server that the user named for this run. Other agents may have the same server unnamed."""
 
     def __init__(self, toolset: Toolset) -> None:
@@ -138,6 +154,7 @@ def _part(owner: Toolset, tools: Iterable[Tool], problems: Sequence[Unavailable]
     part = _Forwarding(owner, tools) if forwards(owner) else Toolset(owner.name, tools)
     part.source, part.description, part.instructions = owner.source, owner.description, owner.instructions
     part.renames_on_clash, part.unavailable, part.part_of = owner.renames_on_clash, problems, owner
+    part.is_searchable = owner.is_searchable
     return part
 
 
@@ -156,7 +173,7 @@ class RemoteSelection(Toolset):
     `known` are other names to suggest, and `remark` ends the message if there is no such tool.
     """
 
-    renames_on_clash = True
+    renames_on_clash = is_searchable = True
 
     def __init__(
         self, name: str, servers: Sequence[Toolset], known: Sequence[str], remark: str, place: str = ""
@@ -166,11 +183,16 @@ class RemoteSelection(Toolset):
         self._among = named_by(name, servers) or servers
         self._owner: Toolset | None = None
 
+    async def for_run(self, context: Context) -> Toolset:
+        await renew([self._owner] if self._owner else self._among, context)
+        return self
+
     async def list_tools(self) -> Sequence[Tool]:
         listings = await list_each([self._owner]) if self._owner else await self._search()
         for owner, tools, _ in listings:
             if chosen := self._fitting(owner, tools):
                 self._owner, self.name, self.source, self.unavailable = owner, owner.name, owner.source, ()
+                self.instructions = owner.instructions
                 return chosen
         known = [*self._known]
         for owner, tools, _ in listings:

@@ -85,7 +85,7 @@ class Resolver:
             # The calculator has no settings and touches no file.
             return SHIPPED[name].make(Surroundings()) if name == "calculate" else self._library.find_built_in(name)
         from ferrule.catalog import library
-        from ferrule.sources.specs import McpServer, OpenApiSource
+        from ferrule.sources.specs import McpSource, OpenApiSource
 
         if path := as_path(entry):
             if not path.exists():
@@ -99,7 +99,7 @@ class Resolver:
         if name.startswith("openapi:") or _DOCUMENT.search(url_path):
             return library.openapi(OpenApiSource(document=name.removeprefix("openapi:")))
         if _is_url(name):
-            return library.mcp(McpServer(url=name), is_named=by_user)
+            return library.mcp(McpSource(url=name), is_named=by_user)
         return self._library.find_named(name) if by_user else self._library.find(name)
 
 

@@ -25,7 +25,7 @@ async def narrowed(offer: Offer, log: SessionLog) -> Offer:
     if (known := memo.get(narrowed)) and known[0] is offer:
         result: Offer = known[1]
         return result
-    fixed = tuple(tool for tool in offer.shown if offer.owners[tool.name].instructions or tool.is_always_listed)
+    fixed = tuple(tool for tool in offer.shown if _stays_listed(tool, offer.owners[tool.name]))
     others = tuple(tool for tool in offer.shown if tool not in fixed)
     if log.run_state.tools is None:
         request = log.messages[0].text
@@ -43,6 +43,10 @@ async def narrowed(offer: Offer, log: SessionLog) -> Offer:
     )
     memo[narrowed] = offer, result
     return result
+
+
+def _stays_listed(tool: Tool, owner: Toolset) -> bool:
+    return tool.is_always_listed or bool(owner.instructions and not owner.is_searchable)
 
 
 @lru_cache(maxsize=8)

@@ -27,13 +27,15 @@ _TEXT_FIELDS = {
 class Hider:
     def __init__(self) -> None:
         self.secrets: list[str] = []
+        self._lasting: list[str] = []
         self._stamp: object = None
 
     def refresh(self) -> None:
         """Looking for keys costs as much as a commit, so look when one may have been added, and once a second."""
-        stamp = len(os.environ), len(redaction.remembered), int(time.monotonic())
+        stamp = redaction.stamp(), int(time.monotonic())
         if stamp != self._stamp:
-            self.secrets, self._stamp = redaction.secrets(*self.secrets), stamp
+            self._lasting = redaction.secrets(*self._lasting, passing=False)
+            self.secrets, self._stamp = redaction.secrets(*self._lasting), stamp
 
     def entry(self, entry: Entry) -> Entry:
         clean: Entry = self.clean(entry)

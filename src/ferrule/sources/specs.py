@@ -13,6 +13,15 @@ MCP_PARENTS = "FERRULE_MCP_PARENTS"
 """The variable by which a `ferrule mcp` knows that a copy of itself started it."""
 AUTH_KEYS = ("token", "api_key", "username", "password")
 """What an OpenAPI source's `auth` may hold."""
+OAUTH_KEYS = ("client_id", "client_secret", "scopes", "issuer", "redirect_uri")
+TRANSPORTS: dict[str, Literal["sse", "http"] | None] = {
+    "": None,
+    "sse": "sse",
+    "http": "http",
+    "streamable": "http",
+    "streamablehttp": "http",
+}
+"""By the letters of a URL's `type`."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,7 +37,7 @@ class ToolFolder:
 
 
 @dataclass(frozen=True, kw_only=True)
-class McpServer:
+class McpSource:
     """An MCP server: a `command` to start, or a `url`."""
 
     name: str = ""
@@ -45,14 +54,19 @@ class McpServer:
     """Jarvis's `base_url` may lack the last `/sse` or `/mcp`."""
     headers: Mapping[str, str] = field(default_factory=dict, repr=False)
     oauth: Mapping[str, Any] | None = field(default=None, repr=False)
-    """`client_id`, `client_secret`, `scopes`, `issuer` and `redirect_uri`, each optional."""
     legacy: bool = False
     """Always use the `initialize` handshake."""
     startup_timeout: float = 30
     timeout: float | None = None
+    in_code: bool = False
+    """A program may make one for each request, so its toolset keeps its keys known, and only while it lives."""
 
     def __post_init__(self) -> None:
-        remember_named({"url": self.url or "", **self.env, **self.headers, **(self.oauth or {})})
+        if not self.in_code:
+            remember_named(self.may_hold_keys())
+
+    def may_hold_keys(self) -> dict[str, object]:
+        return {"url": self.url or "", **self.env, **self.headers, **(self.oauth or {})}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,6 +81,12 @@ class OpenApiSource:
     """`token`, `api_key`, or `username` and `password`. The document's security schemes say where they go."""
     include: tuple[str, ...] = ()
     exclude: tuple[str, ...] = ()
+    in_code: bool = False
+    """As for an `McpSource`."""
 
     def __post_init__(self) -> None:
-        remember_named({"document": self.document, "url": self.base_url or "", **self.headers, **self.auth})
+        if not self.in_code:
+            remember_named(self.may_hold_keys())
+
+    def may_hold_keys(self) -> dict[str, object]:
+        return {"document": self.document, "url": self.base_url or "", **self.headers, **self.auth}

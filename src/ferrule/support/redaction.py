@@ -4,8 +4,10 @@ import logging
 import os
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping
+import weakref
+from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache
+from itertools import chain, count
 from urllib.parse import unquote
 
 from ferrule.support import key_shapes
@@ -16,12 +18,15 @@ _SECRET_NAME = (
     r"(?i)(?:(?:API|ACCESS|SECRET|PRIVATE|MASTER|LICENSE|SIGNING|ENCRYPTION|AUTH|ADMIN|APP|GATEWAY)[_-]?KEY"
     r"|TOKEN|SECRET|PASSW(?:OR)?D|PASSPHRASE|_PASS|_PWD|AUTHORIZATION)$"
 )
+_LOGIN_HEADER = r"(?i)(?:AUTH|AUTHENTICATION|COOKIE|CREDENTIALS?|JWT|SESSION|SIGNATURE)$"
 _PUBLIC_NAME = r"(?i)(?<![a-z])(?:PUBLIC|PUB|PUBLISHABLE|GPG|CACHE|SORT|PARTITION|IDEMPOTENCY|OBJECT|S3)_?KEY$"
 _ONE_WORD = r"(?i)(?!.*[^aeiouy]{5})(?-i:[A-Z]?[a-z]{1,14}|[A-Z]{1,14})"
 _PATH = r"(?:~|\.{0,2}|[A-Za-z]:)[/\\].*"
 _SHORTEST_UNMISTAKABLE = 16
 
 remembered: set[str] = set()
+_passing: dict[int, frozenset[str]] = {}
+_numbers = count()
 
 
 def remember(secret: str) -> None:
@@ -36,9 +41,26 @@ def remember_named(values: Mapping[str, object]) -> None:
         remembered.update(_secrets_in(str(name), str(value)))
 
 
-def secrets(*more: str) -> list[str]:
+def remember_while(owner: object, values: Mapping[str, object]) -> Callable[[], object]:
+    """The same for keys that come and go with users. They are forgotten with `owner`, or by calling the result."""
+    pairs = [(name, str(value)) for name, value in values.items()]
+    logins = [value for name, value in pairs if re.search(_LOGIN_HEADER, name)]
+    pairs += [("TOKEN", part) for value in logins for part in re.findall("=([^;=][^;]*)", value) or [value]]
+    number = next(_numbers)
+    if found := frozenset(secret for pair in pairs for secret in _secrets_in(*pair)):
+        _passing[number] = found
+    return weakref.finalize(owner, _passing.pop, number, None)
+
+
+def stamp() -> object:
+    """A cheap value that changes when a key may have been added."""
+    return len(os.environ), len(remembered), next(reversed(_passing.copy()), None), len(_passing)
+
+
+def secrets(*more: str, passing: bool = True) -> list[str]:
     """These, the remembered ones, and those in the environment. The longest first."""
     known = {*more, *remembered, *(secret for pair in os.environ.items() for secret in _secrets_in(*pair))}
+    known.update(chain.from_iterable(_passing.copy().values()) if passing else ())
     return sorted((secret for secret in known if len(secret) >= SHORTEST), key=len, reverse=True)
 
 

@@ -44,7 +44,9 @@ class Toolset:
     description: str = ""
     """For listings. A subclass's docstring stands in."""
     instructions: str = ""
-    """Added to the system prompt. Tool search never hides the tools of a toolset that has some."""
+    """Added to the system prompt. Tool search never hides the tools of a toolset that has some, unless it says so."""
+    is_searchable: bool = False
+    """Whether tool search may hide its tools although it has instructions."""
     source: str = ""
     """The file, command or URL that the tools come from, without secrets."""
     unavailable: Sequence[Unavailable] = ()

@@ -4,12 +4,12 @@ import asyncio
 import sys
 
 from ferrule import Context
-from ferrule.sources.mcp import McpToolset
-from ferrule.sources.specs import McpServer
+from ferrule.sources.mcp import McpServer
+from ferrule.sources.specs import McpSource
 
 
 async def main():
-    async with McpToolset(McpServer(url=sys.argv[-1])) as toolset:
+    async with McpServer.from_source(McpSource(url=sys.argv[-1])) as toolset:
         for tool in await toolset.list_tools():
             print(await tool.run(dict.fromkeys(tool.parameters["properties"], 2), Context()))
         assert not toolset.unavailable, toolset.unavailable

@@ -12,7 +12,7 @@ from types import SimpleNamespace
 import uvicorn
 
 from ferrule import Context
-from ferrule.sources.specs import McpServer
+from ferrule.sources.specs import McpSource
 from ferrule.tools.output import render
 
 HERE = Path(__file__).parent
@@ -30,7 +30,7 @@ class Scripted:
         self.args = (str(HERE / "scripted_server.py"), json.dumps({"tools": listed, "log": str(self._log), **faults}))
 
     def server(self, **options):
-        return McpServer(name="demo", command=sys.executable, args=self.args, **options)
+        return McpSource(name="demo", command=sys.executable, args=self.args, **options)
 
     def received(self, method):
         entries = map(json.loads, self._log.read_text().splitlines())
@@ -45,7 +45,9 @@ async def call(toolset, name, arguments=None, on_progress=None):
     """The text and the files that the model would get."""
     tools = {tool.name: tool for tool in await toolset.list_tools()}
     assert name in tools, toolset.unavailable
-    run = on_progress and SimpleNamespace(report_progress=lambda _, text, fraction: on_progress(text, fraction))
+    run = on_progress and SimpleNamespace(
+        lead_session=None, report_progress=lambda _, text, fraction: on_progress(text, fraction)
+    )
     return render(await tools[name].run(arguments or {}, Context(_run=run)))
 
 

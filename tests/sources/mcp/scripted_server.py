@@ -28,6 +28,8 @@ def call(name, arguments):
         sys.exit("out of cheese")
     if name == "hang":
         return None
+    if name == "wedge":
+        time.sleep(60)
     if name == "reply":
         return arguments
     if name == "grow":
@@ -40,9 +42,13 @@ def call(name, arguments):
 def answer(method, params):
     if method == "initialize":
         about = {"name": "scripted", "version": "1"}
-        return {"protocolVersion": "2025-06-18", "capabilities": {"tools": {}}, "serverInfo": about}
+        notes = {"instructions": script["instructions"].format(pid=os.getpid())} if "instructions" in script else {}
+        return {"protocolVersion": "2025-06-18", "capabilities": {"tools": {}}, "serverInfo": about, **notes}
     if method == "tools/call":
         return call(params["name"], params.get("arguments"))
+    if cursors := script.get("cursors"):  # for each cursor, which tool comes and the next cursor
+        index, following = cursors[params.get("cursor", "first")]
+        return {"tools": [tools[index]], **({} if following is None else {"nextCursor": following})}
     start = int(params.get("cursor", 0))
     more = {"nextCursor": str(start + 2)} if start + 2 < len(tools) else {}
     return {"tools": tools[start : start + 2], **more, **({"nextCursor": "0"} if script.get("endless") else {})}

@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ferrule.errors import ConfigError
-from ferrule.sources.mcp import McpToolset
+from ferrule.sources.mcp import McpServer
 from ferrule.sources.mcp.naming import portable_names
-from ferrule.sources.specs import McpServer
+from ferrule.sources.specs import McpSource
 
 
 @pytest.mark.parametrize(
@@ -19,14 +19,14 @@ from ferrule.sources.specs import McpServer
     ],
 )
 def test_a_url_gives_a_name_and_a_source_without_secrets(url, name, source):
-    toolset = McpToolset(McpServer(url=url))
+    toolset = McpServer.from_source(McpSource(url=url))
     assert (toolset.name, toolset.source) == (name, source)
 
 
 @pytest.mark.parametrize("url", [None, "example.com/mcp", "http://[oops", "http://example.com:port"])
 def test_a_server_needs_a_command_or_a_url(url):
     with pytest.raises(ConfigError, match="needs a command, or a url"):
-        McpToolset(McpServer(url=url))
+        McpServer.from_source(McpSource(url=url))
 
 
 @given(st.sets(st.text("a._2é ", max_size=3) | st.text("a.", min_size=63, max_size=66)))

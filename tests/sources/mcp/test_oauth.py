@@ -14,8 +14,8 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, RedirectResponse, Response
 
 from ferrule import ToolError
-from ferrule.sources.mcp import McpToolset
-from ferrule.sources.specs import McpServer
+from ferrule.sources.mcp import McpServer
+from ferrule.sources.specs import McpSource
 from tests.helpers import add, free_port
 from tests.sources.mcp.peers import call, names, reason, serving
 
@@ -83,12 +83,12 @@ def browser(url):
 
 
 async def test_one_login_serves_later_runs_and_is_renewed(authority, tmp_path):
-    server, folder = McpServer(url=f"{authority.root}/mcp"), tmp_path / "tokens"
-    async with McpToolset(server, token_dir=folder) as toolset:
+    server, folder = McpSource(url=f"{authority.root}/mcp"), tmp_path / "tokens"
+    async with McpServer.from_source(server, token_dir=folder) as toolset:
         assert "ferrule doctor" in await reason(toolset)
-    async with McpToolset(server, token_dir=folder, open_url=browser) as toolset:
+    async with McpServer.from_source(server, token_dir=folder, open_url=browser) as toolset:
         assert await names(toolset) == ["add"]
-    async with McpToolset(server, token_dir=folder) as toolset:
+    async with McpServer.from_source(server, token_dir=folder) as toolset:
         assert await names(toolset) == ["add"]
         authority.tokens.clear()
         assert await call(toolset, "add", {"a": 1, "b": 2}) == ("3", ())
@@ -107,23 +107,23 @@ async def test_a_known_client_may_take_longer_to_log_in_than_the_server_to_start
         browser(url)
 
     oauth = {"client_id": "mine", "scopes": "read write", "redirect_uri": f"http://127.0.0.1:{free_port()}/back"}
-    server = McpServer(url=f"{authority.root}/mcp", oauth=oauth | {"issuer": authority.root}, startup_timeout=1.5)
-    async with McpToolset(server, open_url=slow_browser) as toolset:
+    server = McpSource(url=f"{authority.root}/mcp", oauth=oauth | {"issuer": authority.root}, startup_timeout=1.5)
+    async with McpServer.from_source(server, open_url=slow_browser) as toolset:
         assert await names(toolset) == ["add"]
     asked = authority.authorization
     assert (asked["client_id"], asked["scope"], asked["redirect_uri"]) == ("mine", "read write", oauth["redirect_uri"])
 
 
 async def test_a_client_id_is_enough_for_the_browser(authority):
-    server = McpServer(url=f"{authority.root}/mcp", oauth={"client_id": "mine"})
-    async with McpToolset(server, open_url=browser) as toolset:
+    server = McpSource(url=f"{authority.root}/mcp", oauth={"client_id": "mine"})
+    async with McpServer.from_source(server, open_url=browser) as toolset:
         assert await names(toolset) == ["add"]
     assert authority.authorization["client_id"] == "mine"
 
 
 async def test_client_credentials_need_no_browser_but_a_named_issuer(authority):
     def robot(**oauth):
-        return McpToolset(McpServer(url=f"{authority.root}/mcp", oauth={"client_id": "robot", **oauth}))
+        return McpServer.from_source(McpSource(url=f"{authority.root}/mcp", oauth={"client_id": "robot", **oauth}))
 
     async with robot(client_secret="right-secret") as toolset:
         assert f"names {authority.root} as its issuer" in await reason(toolset)

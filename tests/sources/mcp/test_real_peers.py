@@ -13,9 +13,10 @@ from pathlib import Path
 
 import pytest
 
-from ferrule import ToolError
-from ferrule.sources.mcp import McpToolset
-from ferrule.sources.specs import McpServer
+from ferrule import Agent, ToolError
+from ferrule.sources.mcp import McpServer
+from ferrule.sources.specs import McpSource
+from ferrule.testing import ScriptedModel
 from tests.helpers import free_port, unavailable
 from tests.sources.mcp.peers import HERE, call, names, until
 
@@ -42,19 +43,19 @@ def is_listening(port):
 async def everything(transport, port):
     command = [*node_program("mcp-server-everything"), transport]
     if transport == "stdio":
-        yield McpServer(name="everything", command=command[0], args=tuple(command[1:]))
+        yield McpSource(name="everything", command=command[0], args=tuple(command[1:]))
         return
     with subprocess.Popen(command, env={"PORT": str(port)}) as process:
         try:
             await until(lambda: is_listening(port))
-            yield McpServer(name="everything", url=f"http://127.0.0.1:{port}")
+            yield McpSource(name="everything", url=f"http://127.0.0.1:{port}")
         finally:
             process.kill()
 
 
 @pytest.mark.parametrize("transport", ["stdio", "sse", "streamableHttp"])
 async def test_server_everything(transport):
-    async with everything(transport, free_port()) as server, McpToolset(server) as toolset:
+    async with everything(transport, free_port()) as server, McpServer.from_source(server) as toolset:
         assert await call(toolset, "echo", {"message": "héllo"}) == ("Echo: héllo", ())
         assert not toolset.unavailable
 
@@ -72,11 +73,18 @@ async def test_server_everything(transport):
         document, _ = await call(toolset, "everything_read_resource", {"uri": first["uri"]})
         assert document.startswith("#")
 
+        assert "Everything" in toolset.instructions
+        assert {"city": True, "state": False} in [prompt.arguments for prompt in await toolset.list_prompts()]
+        assert "Oslo" in (await toolset.fill_prompt("args-prompt", {"city": "Oslo"}))[0]
+
+        agent = Agent(ScriptedModel([]), tools=[toolset], elicit=lambda question: {"name": "Ada Lovelace"})
+        assert "Ada Lovelace" in (await agent.call_tool("trigger-elicitation-request")).text
+
 
 @pytest.mark.parametrize("transport", ["sse", "streamableHttp"])
 async def test_server_everything_is_killed_in_a_call_and_comes_back(transport):
     port, progress = free_port(), []
-    async with McpToolset(McpServer(url=f"http://127.0.0.1:{port}")) as toolset:
+    async with McpServer.from_source(McpSource(url=f"http://127.0.0.1:{port}")) as toolset:
         async with everything(transport, port):
             arguments = {"duration": 60, "steps": 600}
             long_call = call(toolset, "trigger-long-running-operation", arguments, lambda *_: progress.append(1))
@@ -89,8 +97,8 @@ async def test_server_everything_is_killed_in_a_call_and_comes_back(transport):
 
 
 async def test_server_time():
-    server = McpServer(command=program("mcp-server-time"), args=("--local-timezone", "UTC"))
-    async with McpToolset(server) as toolset:
+    server = McpSource(command=program("mcp-server-time"), args=("--local-timezone", "UTC"))
+    async with McpServer.from_source(server) as toolset:
         assert await names(toolset) == ["get_current_time", "convert_time"]
         arguments = {"source_timezone": "UTC", "time": "12:00", "target_timezone": "Asia/Tokyo"}
         assert "T21:00:00+09:00" in (await call(toolset, "convert_time", arguments))[0]

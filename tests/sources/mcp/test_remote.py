@@ -3,14 +3,19 @@
 import asyncio
 import json
 
+import mcp_types as types
 import pytest
+from mcp.server import Server
 from mcp.server.mcpserver import Context, MCPServer
 from starlette.responses import HTMLResponse, Response
 
-from ferrule import ToolError
-from ferrule.sources.mcp import McpToolset
-from ferrule.sources.specs import McpServer
-from tests.helpers import free_port
+import ferrule
+from ferrule import Agent, ToolError
+from ferrule.sources.mcp import McpServer
+from ferrule.sources.specs import McpSource
+from ferrule.support.home import home
+from ferrule.testing import ScriptedModel
+from tests.helpers import free_port, save
 from tests.sources.mcp.peers import call, names, reason, serving, until
 
 
@@ -57,7 +62,9 @@ def behind(app, refusal):
 async def test_progress_large_results_cancellation_and_changes(legacy, tmp_path):
     seen, progress = [], []
     with serving(demo(seen).streamable_http_app()) as root:
-        async with McpToolset(McpServer(url=f"{root}/mcp", legacy=legacy), token_dir=tmp_path / "tokens") as toolset:
+        async with McpServer.from_source(
+            McpSource(url=f"{root}/mcp", legacy=legacy), token_dir=tmp_path / "tokens"
+        ) as toolset:
             assert await names(toolset) == ["repeat", "grow", "wait"]
             text, _ = await call(toolset, "repeat", {"times": 2_000_000}, lambda *report: progress.append(report))
             assert (len(text), progress) == (2_000_000, [("started", 0.25)])
@@ -75,6 +82,23 @@ async def test_progress_large_results_cancellation_and_changes(legacy, tmp_path)
     assert not (tmp_path / "tokens").exists()
 
 
+@pytest.mark.parametrize(("ttl_ms", "expected"), [(0, ["old", "new"]), (600_000, ["old"])])
+@pytest.mark.parametrize("in_settings", [False, True])
+async def test_a_list_is_read_again_for_a_run_once_its_time_is_up(ttl_ms, expected, in_settings):
+    offered = ["old"]
+
+    async def list_tools(context, params):
+        tools = [types.Tool(name=name, input_schema={"type": "object"}) for name in offered]
+        return types.ListToolsResult(tools=tools, ttl_ms=ttl_ms)
+
+    with serving(Server("quiet", on_list_tools=list_tools).streamable_http_app()) as root:
+        save(home() / "config.yaml", f"mcpServers: {{quiet: {root}/mcp}}\ntoolsets: {{all: [quiet]}}")
+        async with Agent(ScriptedModel([]), tools=["all" if in_settings else McpServer(f"{root}/mcp")]) as agent:
+            await agent.list_tools()
+            offered.append("new")
+            assert [tool.name for tool in await agent.list_tools()] == expected
+
+
 async def test_the_transport_and_the_usual_path_are_found():
     with (
         serving(demo().sse_app(sse_path="/api/events")) as odd,
@@ -82,13 +106,13 @@ async def test_the_transport_and_the_usual_path_are_found():
         serving(demo().streamable_http_app()) as new,
     ):
         for server in [
-            McpServer(url=f"{odd}/api/events"),
-            McpServer(url=f"{old}/api", transport="sse", url_is_base=True),
-            McpServer(url=new),
+            McpSource(url=f"{odd}/api/events"),
+            McpSource(url=f"{old}/api", transport="sse", url_is_base=True),
+            McpSource(url=new),
         ]:
-            async with McpToolset(server) as toolset:
+            async with McpServer.from_source(server) as toolset:
                 assert await call(toolset, "repeat", {"times": 2}) == ("xx", ())
-        async with McpToolset(McpServer(url=f"{new}/wrong?key=very-secret-key")) as toolset:
+        async with McpServer.from_source(McpSource(url=f"{new}/wrong?key=very-secret-key")) as toolset:
             assert (await reason(toolset)).endswith("HTTP 404. Check the URL, which usually ends in /mcp or /sse.")
 
 
@@ -97,7 +121,7 @@ async def test_resources_are_listed_and_read():
     server.resource("notes://today", name="today")(lambda: "Buy milk.")
     server.resource("pictures://{name}", name="picture", mime_type="image/png")(lambda name: b"\x89PNG")
     with serving(server.streamable_http_app()) as root:
-        async with McpToolset(McpServer(name="my notes", url=f"{root}/mcp")) as toolset:
+        async with McpServer.from_source(McpSource(name="my notes", url=f"{root}/mcp")) as toolset:
             fixed, template = json.loads((await call(toolset, "my_notes_list_resources"))[0])
             assert await call(toolset, "my_notes_read_resource", {"uri": fixed["uri"]}) == ("Buy milk.", ())
             uri = template["uri_template"].format(name="cat")
@@ -117,39 +141,39 @@ async def test_headers_are_sent_and_a_refusal_is_explained(path, header):
         return None if headers.get(header.lower().encode()) == b"right-key" else Response(status_code=401)
 
     with serving(behind(app_at(path), refusal)) as root:
-        async with McpToolset(McpServer(url=f"{root}/{path}", headers={header: "right-key"})) as toolset:
+        async with McpServer.from_source(McpSource(url=f"{root}/{path}", headers={header: "right-key"})) as toolset:
             assert await call(toolset, "repeat", {"times": 1}) == ("x", ())
-        async with McpToolset(McpServer(url=f"{root}/{path}", headers={header: "wrong-key"})) as toolset:
+        async with McpServer.from_source(McpSource(url=f"{root}/{path}", headers={header: "wrong-key"})) as toolset:
             assert "key" in await reason(toolset)
             assert "wrong-key" not in await reason(toolset)
 
 
 async def test_what_is_no_server_is_explained():
-    async with McpToolset(McpServer(url=f"http://127.0.0.1:{free_port()}/mcp")) as toolset:
+    async with McpServer.from_source(McpSource(url=f"http://127.0.0.1:{free_port()}/mcp")) as toolset:
         assert "cannot connect" in await reason(toolset)
     for response, expected in [(HTMLResponse("<p>Hello"), "text/html"), (Response(status_code=503), "HTTP 503")]:
         with serving(behind(demo().streamable_http_app(), lambda _, response=response: response)) as root:
-            async with McpToolset(McpServer(url=f"{root}/mcp")) as toolset:
+            async with McpServer.from_source(McpSource(url=f"{root}/mcp")) as toolset:
                 assert expected in await reason(toolset)
 
 
 @pytest.mark.parametrize("legacy", [False, True])
 async def test_a_restarted_server_is_found_again(legacy):
     port = free_port()
-    async with McpToolset(McpServer(url=f"http://127.0.0.1:{port}/mcp", legacy=legacy)) as toolset:
+    async with McpServer.from_source(McpSource(url=f"http://127.0.0.1:{port}/mcp", legacy=legacy)) as toolset:
         for _ in range(2):
             with serving(demo().streamable_http_app(), port):
                 assert await call(toolset, "repeat", {"times": 1}) == ("x", ())
                 repeat, *_ = await toolset.list_tools()
         with pytest.raises(ToolError, match="repeat did not run"):
-            await repeat.run({"times": 1}, None)
+            await repeat.run({"times": 1}, ferrule.Context())
 
 
 @pytest.mark.parametrize("path", ["mcp", "sse"])
 async def test_a_call_that_a_gateway_loses_has_an_unknown_outcome(path):
     broken = []
     with serving(behind(app_at(path), lambda _: broken.pop() if broken else None)) as root:
-        async with McpToolset(McpServer(url=f"{root}/{path}")) as toolset:
+        async with McpServer.from_source(McpSource(url=f"{root}/{path}")) as toolset:
             await toolset.list_tools()
             broken.append(Response(status_code=502))
             with pytest.raises(ToolError, match="outcome is unknown"):

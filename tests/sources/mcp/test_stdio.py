@@ -12,8 +12,8 @@ import pytest
 
 from ferrule import Agent, ToolError
 from ferrule.messages import File
-from ferrule.sources.mcp import McpToolset, link
-from ferrule.sources.specs import McpServer
+from ferrule.sources.mcp import McpServer, connection, link
+from ferrule.sources.specs import McpSource
 from ferrule.testing import ScriptedModel
 from ferrule.testing import call as model_calls
 from tests.sources.mcp.peers import Scripted, call, names, reason, until
@@ -34,15 +34,51 @@ def text(words):
 
 async def test_all_pages_are_listed_once_for_concurrent_runs(tmp_path):
     peer = Scripted(tmp_path, *"abcde")
-    async with McpToolset(peer.server()) as toolset:
+    async with McpServer.from_source(peer.server()) as toolset:
         first, second = await asyncio.gather(toolset.list_tools(), toolset.list_tools())
         assert [tool.name for tool in first] == list("abcde")
         assert first is second is await toolset.list_tools()
     assert (len(peer.received("start")), len(peer.received("tools/list"))) == (1, 3)
 
 
+@pytest.mark.parametrize(
+    ("after_empty", "expected"), [([1, None], ["a", "b"]), ([1, ""], ["a", "b"]), ([0, ""], ["a"])]
+)
+async def test_an_empty_cursor_leads_on_unless_it_repeats(tmp_path, after_empty, expected):
+    peer = Scripted(tmp_path, "a", "b", cursors={"first": [0, ""], "": after_empty})
+    async with McpServer.from_source(peer.server()) as toolset:
+        assert (await names(toolset), toolset.unavailable) == (expected, [])
+
+
+async def test_instructions_are_capped_survive_a_restart_and_leave_tool_search_alone(tmp_path):
+    peer = Scripted(tmp_path, "crash", *"abcdefghijklmnop", instructions="Be brief, says {pid}. " + "x" * 9000)
+    model = ScriptedModel([model_calls("crash"), "Done."])
+    async with Agent(model, tools=[McpServer(command=[sys.executable, *peer.args])], tool_search=10) as agent:
+        await agent.run("Crash.")
+    first, second = model.requests
+    assert len(peer.received("start")) == 2
+    assert "Be brief" in first.instructions
+    assert len(first.instructions) < 5000
+    assert first.instructions == second.instructions
+    assert len(first.tools) <= 10
+
+
+@pytest.mark.parametrize(("tool", "starts"), [("wedge", 2), ("hang", 1)])
+async def test_after_a_time_out_only_a_server_that_stays_silent_is_replaced(tmp_path, monkeypatch, tool, starts):
+    if tool == "wedge":
+        monkeypatch.setattr(connection, "PROBE_SECONDS", 0.05)
+    peer = Scripted(tmp_path, tool, "echo")
+    async with McpServer.from_source(peer.server()) as toolset:
+        given_up = asyncio.create_task(call(toolset, tool))
+        await until(lambda: peer.received("tools/call"))
+        given_up.cancel()
+        await asyncio.wait([given_up])
+        await call(toolset, "echo")
+    assert len(peer.received("start")) == starts
+
+
 async def test_a_changed_list_is_read_again(tmp_path):
-    async with McpToolset(Scripted(tmp_path, "grow").server()) as toolset:
+    async with McpServer.from_source(Scripted(tmp_path, "grow").server()) as toolset:
         await call(toolset, "grow")
         assert await names(toolset) == ["grow", "grown"]
 
@@ -56,7 +92,7 @@ async def test_a_bad_tool_costs_only_itself(tmp_path):
         "fine",
         "fine",
     ]
-    async with McpToolset(Scripted(tmp_path, *tools).server()) as toolset:
+    async with McpServer.from_source(Scripted(tmp_path, *tools).server()) as toolset:
         assert await names(toolset) == ["loose", "fine"]
         reasons = {entry.name: entry.reason for entry in toolset.unavailable}
     assert reasons.keys() == {"listy", "senseless", "(no name)", "fine"}
@@ -71,7 +107,7 @@ async def test_names_become_portable_and_annotations_become_hints(tmp_path):
         {"name": "files_read", "annotations": {"destructiveHint": True}, **schema},
         {"name": "3d", "annotations": {"readOnlyHint": False}, **schema},
     ]
-    async with McpToolset(Scripted(tmp_path, *tools).server(timeout=7)) as toolset:
+    async with McpServer.from_source(Scripted(tmp_path, *tools).server(timeout=7)) as toolset:
         listed = await toolset.list_tools()
         assert json.loads((await call(toolset, "files_read_2"))[0])["tool"] == "files.read"
     assert [(tool.name, tool.read_only, tool.needs_approval) for tool in listed] == [
@@ -85,7 +121,7 @@ async def test_names_become_portable_and_annotations_become_hints(tmp_path):
 
 async def test_arguments_may_have_any_name_and_value(tmp_path):
     arguments = {"context": "a", "self": 1, "arguments": None, "not a name": [None], "name": "ü\n"}
-    async with McpToolset(Scripted(tmp_path, "echo").server()) as toolset:
+    async with McpServer.from_source(Scripted(tmp_path, "echo").server()) as toolset:
         assert json.loads((await call(toolset, "echo", arguments))[0])["arguments"] == arguments
 
 
@@ -101,7 +137,7 @@ async def test_results_become_text_and_files(tmp_path):
         ({"content": [text("1"), text("2")], "structuredContent": {"result": [1, 2]}}, "1\n2"),
         ({"content": [text("Found one.")], "structuredContent": {"id": 4}}, 'Found one.\n{"id": 4}'),
     ]
-    async with McpToolset(Scripted(tmp_path, "reply").server()) as toolset:
+    async with McpServer.from_source(Scripted(tmp_path, "reply").server()) as toolset:
         for result, expected in cases:
             assert await call(toolset, "reply", result) == (expected, ())
         assert await call(toolset, "reply", {"content": [text("Look:"), picture]}) == (
@@ -116,7 +152,7 @@ async def test_results_become_text_and_files(tmp_path):
 
 async def test_cancelling_reaches_the_server_and_keeps_the_connection(tmp_path):
     peer = Scripted(tmp_path, "hang", "echo")
-    async with McpToolset(peer.server()) as toolset:
+    async with McpServer.from_source(peer.server()) as toolset:
         hanging = asyncio.create_task(call(toolset, "hang"))
         await until(lambda: peer.received("tools/call"))
         hanging.cancel()
@@ -127,7 +163,7 @@ async def test_cancelling_reaches_the_server_and_keeps_the_connection(tmp_path):
 
 async def test_closing_ends_a_call_that_is_under_way(tmp_path):
     peer = Scripted(tmp_path, "hang")
-    async with McpToolset(peer.server()) as toolset:
+    async with McpServer.from_source(peer.server()) as toolset:
         hanging = asyncio.create_task(call(toolset, "hang"))
         await until(lambda: peer.received("tools/call"))
     with pytest.raises(ToolError, match="outcome is unknown"):
@@ -137,7 +173,7 @@ async def test_closing_ends_a_call_that_is_under_way(tmp_path):
 async def test_a_crashed_server_is_restarted_and_the_call_is_not_repeated(tmp_path):
     peer = Scripted(tmp_path, "crash", "echo")
     model = ScriptedModel([model_calls("crash"), model_calls("echo"), "Done."])
-    async with McpToolset(peer.server()) as toolset:
+    async with McpServer.from_source(peer.server()) as toolset:
         before = await toolset.list_tools()
         result = await Agent(model=model, tools=[toolset]).run("Go.")
         assert await toolset.list_tools() is before
@@ -150,7 +186,7 @@ async def test_a_crashed_server_is_restarted_and_the_call_is_not_repeated(tmp_pa
 @linux_only
 async def test_a_server_that_died_between_calls_is_restarted(tmp_path):
     peer = Scripted(tmp_path, "echo")
-    async with McpToolset(peer.server()) as toolset:
+    async with McpServer.from_source(peer.server()) as toolset:
         os.kill(json.loads((await call(toolset, "echo"))[0])["pid"], signal.SIGKILL)
 
         async def restarted():
@@ -162,7 +198,7 @@ async def test_a_server_that_died_between_calls_is_restarted(tmp_path):
 
 async def test_a_server_that_fails_is_explained_and_tried_again_later(tmp_path, monkeypatch):
     peer = Scripted(tmp_path, "echo", needs=str(tmp_path / "database"))
-    async with McpToolset(peer.server(env={"DB_LOGIN": "hunter2-hunter2"})) as toolset:
+    async with McpServer.from_source(peer.server(env={"DB_LOGIN": "hunter2-hunter2"})) as toolset:
         assert "cannot open the database with [hidden] | (exit status 1)" in await reason(toolset)
         (tmp_path / "database").touch()
         assert await toolset.list_tools() == ()
@@ -174,19 +210,19 @@ async def test_a_server_that_fails_is_explained_and_tried_again_later(tmp_path, 
 
 async def test_other_faults_at_the_start_are_explained(tmp_path):
     cases = [
-        (McpServer(command="no-such-program"), "no-such-program: No such file or directory. Install that program"),
-        (McpServer(command="sh", cwd=tmp_path / "gone"), "is no folder"),
+        (McpSource(command="no-such-program"), "no-such-program: No such file or directory. Install that program"),
+        (McpSource(command="sh", cwd=tmp_path / "gone"), "is no folder"),
         (Scripted(tmp_path, silent=True).server(startup_timeout=0.3), "no answer in 0.3 s"),
         (Scripted(tmp_path, "a", endless=True).server(), "its list repeats"),
     ]
     for server, expected in cases:
-        async with McpToolset(server) as toolset:
+        async with McpServer.from_source(server) as toolset:
             assert expected in await reason(toolset)
 
 
 async def test_a_server_gets_its_own_variables_and_no_keys(tmp_path, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "sk-not-for-servers")
-    async with McpToolset(Scripted(tmp_path, "environment").server(env={"COLOUR": "red"})) as toolset:
+    async with McpServer.from_source(Scripted(tmp_path, "environment").server(env={"COLOUR": "red"})) as toolset:
         environment = json.loads((await call(toolset, "environment"))[0])
     assert environment["COLOUR"] == "red"
     assert "OPENAI_API_KEY" not in environment
@@ -194,14 +230,14 @@ async def test_a_server_gets_its_own_variables_and_no_keys(tmp_path, monkeypatch
 
 async def test_legacy_skips_discovery(tmp_path):
     peer = Scripted(tmp_path, "a")
-    async with McpToolset(peer.server(legacy=True)) as toolset:
+    async with McpServer.from_source(peer.server(legacy=True)) as toolset:
         assert await names(toolset) == ["a"]
     assert not peer.received("server/discover")
 
 
 @linux_only
 async def test_it_works_again_after_closing_and_closes_when_forgotten(tmp_path):
-    toolset = McpToolset(Scripted(tmp_path, "echo").server())
+    toolset = McpServer.from_source(Scripted(tmp_path, "echo").server())
     first = json.loads((await call(toolset, "echo"))[0])["pid"]
     await toolset.aclose()
     assert has_ended(first)
@@ -213,11 +249,11 @@ async def test_it_works_again_after_closing_and_closes_when_forgotten(tmp_path):
 PROGRAM = """
 import asyncio, sys
 from ferrule import Agent
-from ferrule.sources.mcp import McpToolset
-from ferrule.sources.specs import McpServer
+from ferrule.sources.mcp import McpServer
+from ferrule.sources.specs import McpSource
 from ferrule.testing import ScriptedModel, call
 
-toolset = McpToolset(McpServer(command="sh", args=("-c", '"$@"; true', "sh", sys.executable, *sys.argv[1:])))
+toolset = McpServer.from_source(McpSource(command="sh", args=("-c", '"$@"; true', "sh", sys.executable, *sys.argv[1:])))
 assert "mcp" not in sys.modules
 agent = Agent(model=ScriptedModel([call("echo"), "Done."] * 3), tools=[toolset])
 asyncio.run(agent.run("Go."))

@@ -19,7 +19,7 @@ from ferrule.compat.chatchat.settings import ChatchatSettings
 from ferrule.compat.jarvis.settings import JarvisSettings
 from ferrule.models.providers import provider_of
 from ferrule.runtime.rules import NO_RULES, Rules
-from ferrule.sources.specs import McpServer, OpenApiSource, ToolFolder
+from ferrule.sources.specs import McpSource, OpenApiSource, ToolFolder
 from ferrule.support.home import AGENTS_FILE, PROJECT_FOLDER, home, is_trusted
 from ferrule.support.yaml_file import Entry, Source, fold, read
 from ferrule.tools.toolset import Unavailable
@@ -156,7 +156,7 @@ def _merged(layers: list[Layer]) -> dict[str, Any]:
         },
         "toolsets": _over(layer.toolsets for layer in layers),
         "tool_folders": tuple(folders.values()),
-        "mcp_servers": tuple(source for source in sources if isinstance(source, McpServer)),
+        "mcp_servers": tuple(source for source in sources if isinstance(source, McpSource)),
         "openapi": tuple(source for source in sources if isinstance(source, OpenApiSource)),
         "unavailable": tuple(source for source in sources if isinstance(source, Unavailable)),
     }

@@ -12,7 +12,7 @@ from ferrule.catalog.settings.cluster import TemporalSettings
 from ferrule.catalog.settings.groups import GroupSpec
 from ferrule.models.providers import Provider
 from ferrule.runtime.rules import NO_RULES, Rules
-from ferrule.sources.specs import McpServer, OpenApiSource, ToolFolder
+from ferrule.sources.specs import McpSource, OpenApiSource, ToolFolder
 from ferrule.tools.toolset import Unavailable
 
 
@@ -66,7 +66,7 @@ class Settings:
     skill_folders: tuple[Path, ...] = ()
     code_paths: tuple[Path, ...] = ()
     """Every file and folder, existing or not, that is loaded as code, prompts or settings, or would be once trusted."""
-    mcp_servers: tuple[McpServer, ...] = ()
+    mcp_servers: tuple[McpSource, ...] = ()
     openapi: tuple[OpenApiSource, ...] = ()
     unavailable: tuple[Unavailable, ...] = ()
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 from ferrule.compat.jarvis.servers import Servers, read_server
-from ferrule.sources.specs import AUTH_KEYS, McpServer, OpenApiSource
+from ferrule.sources.specs import AUTH_KEYS, OAUTH_KEYS, McpSource, OpenApiSource
 from ferrule.support.yaml_file import Entry, VariableError, closest, suggestion
 from ferrule.tools.toolset import Unavailable
 
@@ -20,7 +20,6 @@ _SERVER_KEYS = (
 _ALIASES = {"transport": "type", "transportType": "type", "enable": "enabled", "serverUrl": "url", "httpUrl": "url"}
 # Other clients' keys that lose nothing by being ignored. Any other, such as a filter of tools, earns a warning.
 _HARMLESS = ("autoApprove", "alwaysAllow", "name", "description", "trust", "icon", "source", "gallery", "version")
-_OAUTH_KEYS = ("client_id", "client_secret", "scopes", "issuer", "redirect_uri")
 _API_KEYS = ("document", "base_url", "headers", "auth", "include", "exclude")
 
 
@@ -53,7 +52,7 @@ def read_each(section: Entry, read: Callable[[str, Entry], T]) -> dict[str, T | 
     return found
 
 
-def _server(name: str, entry: Entry) -> McpServer | None:
+def _server(name: str, entry: Entry) -> McpSource | None:
     fields = {"url": entry} if isinstance(entry.value, str) else _tolerant(entry, _SERVER_KEYS, _ALIASES)
     if ("disabled" in fields and fields["disabled"].flag()) or ("enabled" in fields and not fields["enabled"].flag()):
         return None
@@ -87,7 +86,7 @@ def _seconds(entry: Entry) -> float:
 def _oauth(entry: Entry) -> dict[str, Any] | None:
     if isinstance(entry.value, str):
         return {} if entry.flag() else None
-    fields = _tolerant(entry, (*_OAUTH_KEYS, "enabled"), {"scope": "scopes"})
+    fields = _tolerant(entry, (*OAUTH_KEYS, "enabled"), {"scope": "scopes"})
     if "enabled" in fields and not fields.pop("enabled").flag():
         return None
     options: dict[str, Any] = {key: value.text() for key, value in fields.items() if key != "scopes"}

@@ -65,10 +65,13 @@ def _welcome(state: Chat, view: DrawnView, terminal: Terminal) -> None:
     from ferrule.cli.chat.editor import Editor
 
     summaries = {name: command.summary for name, command in COMMANDS.items()}
-    view.editor = Editor(terminal.out, summaries, lambda: state.tool_names, lambda: state.model_names)
+    view.editor = Editor(
+        terminal.out, summaries, lambda: state.tool_names, lambda: state.model_names, lambda: state.prompts
+    )
     count = len(state.offer().shown)
     facts = f" {__version__} · {state.agent.model.name} · {count} tool{'' if count == 1 else 's'}"
     view.say(styled("ferrule", "bold cyan") + styled(facts, "dim"))
+    state.look_for_prompts()
 
 
 def _recall(state: Chat) -> None:

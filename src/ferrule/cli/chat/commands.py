@@ -12,7 +12,9 @@ from typing import NamedTuple
 
 from rich.text import Text
 
+import ferrule.support.threads as threads
 from ferrule.cli.attachments import attachment, named_paths
+from ferrule.cli.chat.prompts import read_arguments
 from ferrule.cli.chat.rows import styled
 from ferrule.cli.chat.state import Chat
 from ferrule.cli.terminal import CYAN, GREEN, RED, YELLOW
@@ -55,11 +57,32 @@ def obey(chat: Chat, line: str) -> None:
         if argument and not command.argument:
             raise ConfigError(f"{name} takes nothing after it.")
         command.run(chat, argument)
-    elif re.fullmatch(r"/[A-Za-z-]*", word) and (word == line == "/" or not os.path.lexists(word)):
-        guess = "".join(f" Did you mean {close}?" for close in get_close_matches(name, COMMANDS, 1))
+    elif re.fullmatch(r"/[\w.:-]+", word) and not os.path.lexists(word) and (prompt := _find_prompt(chat, name)):
+        _send_prompt(chat, prompt, argument)
+    elif re.fullmatch(r"/[A-Za-z-]*|/[\w.-]+:[\w.-]+", word) and (word == line == "/" or not os.path.lexists(word)):
+        guess = "".join(f" Did you mean {close}?" for close in get_close_matches(name, [*COMMANDS, *chat.prompts], 1))
         raise ConfigError(f"There is no command {word}.{guess} /help lists them.")
     else:
         chat.answer(line)
+
+
+def _find_prompt(chat: Chat, name: str) -> str | None:
+    """The server's name may be left out where only one has such a prompt."""
+    chat.look_for_prompts()
+    found = [full for full in chat.prompts if name in (full, f"/{full.partition(':')[2]}")]
+    if len(found) > 1:
+        raise ConfigError(f"Several servers have that prompt. Write {' or '.join(found)}.")
+    return found[0] if found else None
+
+
+def _send_prompt(chat: Chat, name: str, argument: str) -> None:
+    command = chat.prompts[name]
+    arguments = read_arguments(argument, command.prompt.arguments, f"{name} {command.argument}".strip())
+    with chat.view.turn():
+        text, files = threads.wait_for(command.server.fill_prompt(command.prompt.name, arguments))
+    if not (text.strip() or files):
+        raise ConfigError(f"{name} is empty, so nothing was sent. Check its arguments.")
+    chat.send(text, files)
 
 
 def _tools(chat: Chat, wanted: str) -> None:
@@ -153,6 +176,11 @@ def _clear(chat: Chat, _: str) -> None:
 
 def _help(chat: Chat, _: str) -> None:
     _list(chat, {f"{name} {command.argument}".strip(): command.summary for name, command in COMMANDS.items()} | _KEYS)
+    chat.look_for_prompts()
+    if chat.prompts:
+        chat.view.say(Text("\nPrompts of MCP servers:"))
+    for name, prompt in chat.prompts.items():
+        chat.view.say(styled(f"{name} {prompt.argument}".strip(), "cyan") + styled(f"  {prompt.summary}".rstrip()))
 
 
 def _exit(chat: Chat, _: str) -> None:

@@ -17,12 +17,14 @@ from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 from prompt_toolkit.output import create_output
 from prompt_toolkit.styles import Style
 
+from ferrule.cli.chat.prompts import PromptCommand
 from ferrule.support.home import home
 from ferrule.support.redaction import redact
 
 log = logging.getLogger("ferrule")
 
 Names = Callable[[], Iterable[str]]
+Prompts = Callable[[], Mapping[str, PromptCommand]]
 
 _STYLE = {
     "mark": "ansicyan bold",
@@ -35,14 +37,14 @@ _STYLE = {
 
 
 class Editor:
-    def __init__(self, out: TextIO, commands: Mapping[str, str], tools: Names, models: Names) -> None:
+    def __init__(self, out: TextIO, commands: Mapping[str, str], tools: Names, models: Names, prompts: Prompts) -> None:
         self._session: PromptSession[str] = PromptSession(
             [("class:mark", "> ")],
             multiline=True,
             prompt_continuation="  ",
             placeholder=lambda: [] if self._session.app.is_done else [("class:hint", "Ask anything, or /help")],
             history=_History(),
-            completer=_Completer(commands, tools, models),
+            completer=_Completer(commands, tools, models, prompts),
             complete_while_typing=Condition(self._is_naming),
             reserve_space_for_menu=min(len(commands), 8),
             key_bindings=_keys(),
@@ -56,7 +58,7 @@ class Editor:
 
     def _is_naming(self) -> bool:
         before = self._session.default_buffer.document.text_before_cursor
-        return bool(re.match(r"/\w*( |$)", before)) or before.rpartition(" ")[2].startswith("@")
+        return bool(re.match(r"/[\w.:-]*( |$)", before)) or before.rpartition(" ")[2].startswith("@")
 
 
 def _keys() -> KeyBindings:
@@ -110,15 +112,23 @@ class _History(FileHistory):
 
 
 class _Completer(Completer):
-    def __init__(self, commands: Mapping[str, str], tools: Names, models: Names) -> None:
-        self._commands, self._tools, self._models = commands, tools, models
+    def __init__(self, commands: Mapping[str, str], tools: Names, models: Names, prompts: Prompts) -> None:
+        self._commands, self._tools, self._models, self._prompts = commands, tools, models, prompts
 
     def get_completions(self, document: Document, complete_event: CompleteEvent) -> Iterable[Completion]:
         before = document.text_before_cursor
         command, space, argument = before.partition(" ")
         word = re.split(r"(?<!\\)\s", before)[-1]
-        if not space and (names := _starting(command, self._commands)) and command:
-            return [Completion(one.text, one.start_position, display_meta=self._commands[one.text]) for one in names]
+        prompts = self._prompts()
+        commands = {
+            **self._commands,
+            **{name: f"{one.argument}  {one.summary}".strip() for name, one in prompts.items()},
+        }
+        if not space and (names := _starting(command, commands)) and command:
+            return [Completion(one.text, one.start_position, display_meta=commands[one.text]) for one in names]
+        if command in prompts:
+            names_left = (f"{name}=" for name in prompts[command].prompt.arguments if f" {name}=" not in before)
+            return _starting(word, filter(str.isprintable, names_left))
         if command == "/model":
             return _starting(argument.lstrip(), self._models())
         if command == "/attach" or word.startswith("@") or "/" in word:

@@ -11,6 +11,7 @@ from typing import Any
 import ferrule.support.threads as threads
 from ferrule.catalog.models import known_providers
 from ferrule.cli.attachments import attachment, mentioned_paths, with_texts
+from ferrule.cli.chat.prompts import PromptCommand, find_prompts
 from ferrule.cli.chat.views import Show, View
 from ferrule.cli.resuming import with_kept_agent, with_kept_restrictions
 from ferrule.cli.setup import build_agent, set_up, spec_of
@@ -26,6 +27,7 @@ class Chat:
         self.view = view
         self.attachments: list[File] = []
         self.tool_names: list[str] = []
+        self.prompts: dict[str, PromptCommand] = {}
         self._terminal, self._store = terminal, store
         self._is_recorded, spec = not options.no_record, spec_of(options)
         self._builder = builder = set_up(spec, terminal)
@@ -51,11 +53,15 @@ class Chat:
         mentioned = [file for file in named if file not in self.attachments]
         for file in mentioned:
             self.view.note(f"Attached {file}")
+        self.send(prompt, mentioned)
+
+    def send(self, prompt: str, files: list[File]) -> None:
+        """An `@` in this prompt attaches nothing, so it may be someone else's text."""
         self._spec.keep_in(self.session)
         before = len(self.session.messages)
         try:
             with self.view.turn() as show:
-                threads.wait_for(self._run(*with_texts(prompt, [*self.attachments, *mentioned]), show))
+                threads.wait_for(self._run(*with_texts(prompt, [*self.attachments, *files]), show))
         finally:
             if len(self.session.messages) > before:
                 self.attachments = []
@@ -66,6 +72,12 @@ class Chat:
             offer = threads.wait_for(self.agent.as_config().toolbox.offer())
         self.tool_names = [tool.name for tool in offer.shown]
         return offer
+
+    def look_for_prompts(self) -> None:
+        with self.view.turn():
+            self.prompts, problems = threads.wait_for(find_prompts(self.agent.as_config().toolbox.toolsets))
+        for problem in problems:
+            self.view.note(problem)
 
     def switch_model(self, name: str) -> None:
         """If the new model cannot be had, the old one stays."""

@@ -6,10 +6,9 @@ import os
 from collections.abc import Mapping
 from dataclasses import replace
 from itertools import count
-from typing import Literal
 
 from ferrule.errors import ConfigError
-from ferrule.sources.specs import McpServer
+from ferrule.sources.specs import TRANSPORTS, McpSource
 from ferrule.support.home import expand_user
 from ferrule.support.yaml_file import Entry, VariableError, closest, fold
 from ferrule.tools.toolset import Unavailable
@@ -18,15 +17,8 @@ _SERVER_KEYS = (
     *("type", "name", "enable", "command", "args", "env"),
     *("base_url", "api_key", "api_key_header", "auth_token", "headers"),
 )
-_TRANSPORTS: dict[str, Literal["sse", "http"] | None] = {
-    "": None,
-    "sse": "sse",
-    "http": "http",
-    "streamable": "http",
-    "streamablehttp": "http",
-}
 
-Servers = dict[str, McpServer | Unavailable | None]
+Servers = dict[str, McpSource | Unavailable | None]
 """By name. None is one that is switched off."""
 
 
@@ -36,7 +28,7 @@ def read_servers(entries: list[Entry]) -> Servers:
     numbers = count(2)
     for entry in filter(None, entries):
         name = "mcp"
-        server: McpServer | Unavailable | None = None
+        server: McpSource | Unavailable | None = None
         try:
             fields, unknown = entry.sort(_SERVER_KEYS, {"enabled": "enable", "url": "base_url"})
             name = fields["name"].text() if fields.get("name") else name
@@ -50,17 +42,17 @@ def read_servers(entries: list[Entry]) -> Servers:
         unique = name
         while server and servers.get(unique):
             unique = f"{name}_{next(numbers)}"
-        if isinstance(server, McpServer):
+        if isinstance(server, McpSource):
             server = replace(server, name=unique)
         servers[unique] = servers.get(unique) or server
     return servers
 
 
-def read_server(entry: Entry, fields: Mapping[str, Entry], url_key: str) -> McpServer:
+def read_server(entry: Entry, fields: Mapping[str, Entry], url_key: str) -> McpSource:
     """What both forms have: a `type`, and a command or a URL."""
     given = {key: value for key, value in fields.items() if value}
     kind = fold(given["type"].text()) if "type" in given else ""
-    if kind not in ("stdio", *_TRANSPORTS):
+    if kind not in ("stdio", *TRANSPORTS):
         raise given["type"].fault("Give stdio, sse or streamable.")
     if not kind and "command" in given and url_key in given:
         raise entry.fault(f"This has both a command and a {url_key}. Keep one.")
@@ -69,13 +61,13 @@ def read_server(entry: Entry, fields: Mapping[str, Entry], url_key: str) -> McpS
             raise entry.fault("This server has no command. Add `command: PROGRAM`.")
         args = (*words[1:], *(given["args"].words() if "args" in given else ()))
         program = str(expand_user(words[0])) if words[0].startswith("~") else words[0]
-        return McpServer(command=program, args=args, env=given["env"].text_mapping() if "env" in given else {})
+        return McpSource(command=program, args=args, env=given["env"].text_mapping() if "env" in given else {})
     if url_key not in given:
         raise entry.fault(f"This server has no {url_key}. Add one{'' if kind else ', or a command'}.")
     if not (url := given[url_key].text()).lower().startswith(("http://", "https://")):
         raise given[url_key].fault("Give a URL that begins with http:// or https://.")
     headers = given["headers"].headers() if "headers" in given else {}
-    return McpServer(url=url, transport=_TRANSPORTS[kind], headers=headers)
+    return McpSource(url=url, transport=TRANSPORTS[kind], headers=headers)
 
 
 def _command(entry: Entry) -> list[str]:
@@ -85,7 +77,7 @@ def _command(entry: Entry) -> list[str]:
     return entry.words()
 
 
-def _server(entry: Entry, fields: Mapping[str, Entry]) -> McpServer:
+def _server(entry: Entry, fields: Mapping[str, Entry]) -> McpSource:
     server = read_server(entry, fields, "base_url")
     if server.command:
         return server

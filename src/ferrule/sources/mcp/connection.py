@@ -14,19 +14,22 @@ from mcp import Client, MCPError
 from mcp.client.oauth import OAuthError
 from mcp.client.subscriptions import SubscriptionLost
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
+from pydantic import ValidationError
 
 from ferrule.sources.mcp import background
 from ferrule.sources.mcp.failures import Route, ServerUnavailable, explain, may_be_wrong_endpoint, root_cause
 from ferrule.sources.mcp.listing import Lister, Listing
 from ferrule.sources.mcp.oauth import Login
+from ferrule.sources.mcp.questions import Questions
 from ferrule.sources.mcp.remote import HttpRoute, endpoints
 from ferrule.sources.mcp.stdio import StdioRoute
-from ferrule.sources.specs import McpServer
+from ferrule.sources.specs import McpSource
 from ferrule.version import __version__
 
 GOODBYE_SECONDS = 1
 SUBSCRIBE_SECONDS = 2
 MAX_PAUSE_SECONDS = 60
+PROBE_SECONDS = 5
 
 # Without a handler, Python prints the SDK's tracebacks, such as one for each stray line from a server.
 for _name in ("mcp", "client"):
@@ -36,14 +39,16 @@ for _name in ("mcp", "client"):
 class Connection:
     """The SDK's client must be entered and left by one task, so `task` does nothing else."""
 
-    def __init__(self, server: McpServer, login: Login) -> None:
+    def __init__(self, server: McpSource, login: Login) -> None:
         self._server, self._login = server, login
-        self._lister = Lister()
+        self.lister, self.questions = Lister(), Questions(self._retire)
         routes = self._routes()
         self.route = routes[0]
         self.usable = True
         """Whether new calls should come here."""
         self.list_changed = True
+        self.may_hang = False
+        """Whether a call was given up, and the server has not been heard from since."""
         self._client: Client | None = None
         self._failure = ""
         self._calls = 0
@@ -58,7 +63,16 @@ class Connection:
     async def read_listing(self) -> Listing:
         client = await self.client()
         self.list_changed = False
-        return await self._lister.read(client)
+        return await self.lister.read(client)
+
+    async def answers(self) -> bool:
+        """Whether the server still reacts. An error is a sign of life too."""
+        client = await self.client()
+        with anyio.move_on_after(PROBE_SECONDS) as limit, suppress(MCPError, OAuthError, ValidationError):
+            is_modern = client.protocol_version in MODERN_PROTOCOL_VERSIONS  # which has no ping
+            await (client.list_tools() if is_modern else client.session.send_ping())
+        self.may_hang = False
+        return not limit.cancelled_caught
 
     async def client(self) -> Client:
         await self._settled.wait()
@@ -81,6 +95,13 @@ class Connection:
             self._scope.deadline = anyio.current_time() + (GOODBYE_SECONDS if self._client else 0)
             self.usable = False
             self._ending.set()
+
+    @property
+    def is_closing(self) -> bool:
+        return self._ending.is_set()
+
+    def _retire(self) -> None:
+        self.usable = False
 
     def _lost(self) -> None:
         if self._client:  # until then, the handshake fails by itself and says why
@@ -115,7 +136,8 @@ class Connection:
             mode="legacy" if self._server.legacy else "auto",
             client_info=types.Implementation(name="ferrule", version=__version__),
             message_handler=self._on_message,
-            middleware=[self._lister.sieve],
+            elicitation_callback=self.questions.answer,
+            middleware=[self.lister.sieve],
             cache=None,
             validate_tool_results=False,  # the tool has run by then, and the model can still use what came
         )
@@ -138,6 +160,7 @@ class Connection:
         async def relay(source: Any) -> None:
             with forward, suppress(anyio.BrokenResourceError, anyio.ClosedResourceError):
                 async for message in source:
+                    self.questions.note(message, source)
                     await forward.send(message)
             self._lost()
 

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import asyncio
+import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 import anyio
@@ -18,8 +20,10 @@ from ferrule.sources.mcp.failures import ServerUnavailable, first_fault
 
 MAX_PAGES = 1000
 RESOURCE_CHECK_SECONDS = 3
+DEFAULT_TTL_SECONDS = 300
+"""For the protocol's older versions, in which a list does not say how long it holds."""
 
-Page = TypeVar("Page", types.ListToolsResult, types.ListResourcesResult, types.ListResourceTemplatesResult)
+Page = TypeVar("Page", bound=types.PaginatedResult)
 
 
 @dataclass(frozen=True)
@@ -28,6 +32,9 @@ class Listing:
     rejected: dict[str, str]
     """What is wrong with each tool that was left out."""
     has_resources: bool
+    instructions: str = field(compare=False)
+    """A server may word them anew at each start. That alone must not change the system prompt of a conversation."""
+    expires: float = field(compare=False)
 
 
 class Lister:
@@ -35,13 +42,22 @@ class Lister:
 
     def __init__(self) -> None:
         self._faults: dict[str, str] = {}
+        self._lock = asyncio.Lock()
 
     async def read(self, client: Client) -> Listing:
-        self._faults = {}
-        tools = [tool for page in await pages(client.list_tools) for tool in page.tools]
+        return replace(await self.read_tools(client), has_resources=await _has_resources(client))
+
+    async def read_tools(self, client: Client) -> Listing:
+        async with self._lock:
+            self._faults = {}
+            found = await pages(client.list_tools)
+        tools = [tool for page in found for tool in page.tools]
         kept = {tool.name for tool in tools}
         rejected = {name: fault for name, fault in self._faults.items() if name not in kept}
-        return Listing(tools, rejected, await _has_resources(client))
+        ttl = min(
+            (page.ttl_ms / 1000 for page in found if "ttl_ms" in page.model_fields_set), default=DEFAULT_TTL_SECONDS
+        )
+        return Listing(tools, rejected, False, client.instructions or "", time.monotonic() + ttl)
 
     async def sieve(self, message: MCPMessage[Any], send: SendNext) -> dict[str, Any]:
         result = await send(message)
@@ -71,12 +87,27 @@ async def pages(fetch: Callable[..., Awaitable[Page]]) -> list[Page]:
             return []
         raise
     seen = set()
-    while cursor := found[-1].next_cursor:
+    while (cursor := found[-1].next_cursor) is not None:
         if cursor in seen or len(found) == MAX_PAGES:
             raise ServerUnavailable(f"its list repeats or has over {MAX_PAGES} pages. Tell the server's author.")
         seen.add(cursor)
-        found.append(await fetch(cursor=cursor))
+        # An empty cursor is a cursor. But some servers mean the end by it, and then refuse it or start again.
+        try:
+            page = await fetch(cursor=cursor)
+        except MCPError as error:
+            if cursor or error.code != types.INVALID_PARAMS:
+                raise
+            break
+        if not cursor and _entries(page) == _entries(found[0]):
+            break
+        found.append(page)
+        if cursor == page.next_cursor == "":
+            break
     return found
+
+
+def _entries(page: types.PaginatedResult) -> list[object]:
+    return [value for _, value in page if isinstance(value, list)]
 
 
 def _mended(entry: object) -> dict[str, Any]:

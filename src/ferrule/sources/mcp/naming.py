@@ -9,14 +9,14 @@ from urllib.parse import unquote, urlsplit
 
 from ferrule.errors import ConfigError
 from ferrule.models.portable import PORTABLE_NAME
-from ferrule.sources.specs import McpServer
+from ferrule.sources.specs import McpSource
 from ferrule.support.redaction import HIDDEN, redact
 
 MAX_NAME_CHARS = 64
 _KEY_IN_PATH = re.compile(r"[^/]{20,}")  # some hosts give each user a secret URL
 
 
-def server_name(server: McpServer) -> str:
+def server_name(server: McpSource) -> str:
     """`https://mcp.example.com/sse` is `example`, and a command is named after its program."""
     if server.name:
         return server.name
@@ -27,7 +27,7 @@ def server_name(server: McpServer) -> str:
     return words[0] if words else "mcp"
 
 
-def server_source(server: McpServer) -> str:
+def server_source(server: McpSource) -> str:
     """The program or the URL. Arguments and queries are left out, since people put keys there."""
     if server.command:
         return server.command
@@ -42,7 +42,7 @@ def server_source(server: McpServer) -> str:
     return redact(f"{url.scheme}://{url.netloc.rpartition('@')[2]}{_KEY_IN_PATH.sub(HIDDEN, url.path)}")
 
 
-def without_secrets(text: str, server: McpServer) -> str:
+def without_secrets(text: str, server: McpSource) -> str:
     url = urlsplit(server.url or "")
     in_url = [url.password or "", *_KEY_IN_PATH.findall(url.path), *re.findall("=([^&]+)", url.query)]
     in_headers = [word for value in server.headers.values() for word in value.split()]

@@ -12,7 +12,7 @@ import httpx2
 from mcp.client import oauth
 
 from ferrule.errors import ConfigError
-from ferrule.sources.specs import McpServer
+from ferrule.sources.specs import McpSource
 from ferrule.support import threads
 
 
@@ -28,7 +28,7 @@ class _TokenFile(oauth.FileOAuthStore):
 
 
 class Login:
-    def __init__(self, server: McpServer, token_dir: Path | None, open_url: Callable[[str], object] | None) -> None:
+    def __init__(self, server: McpSource, token_dir: Path | None, open_url: Callable[[str], object] | None) -> None:
         self._server, self._open_url = server, open_url
         self._store = _TokenFile(token_dir) if token_dir else oauth.InMemoryOAuthStore()
         self._in_browser, self._returned_at = False, 0.0

@@ -12,13 +12,13 @@ from mcp.client.sse import sse_client
 from mcp.client.streamable_http import MCP_SESSION_ID, streamable_http_client
 
 from ferrule.sources.mcp.oauth import Login
-from ferrule.sources.specs import McpServer
+from ferrule.sources.specs import McpSource
 
 MAX_EVENT_BYTES = 32 * 2**20
 _USUAL_PATH = {"http": "mcp", "sse": "sse"}
 
 
-def endpoints(server: McpServer) -> list[tuple[str, str]]:
+def endpoints(server: McpSource) -> list[tuple[str, str]]:
     """The transports and URLs that the settings may mean, likeliest first."""
     url = urlsplit(server.url or "")
     path = url.path.rstrip("/")
@@ -36,7 +36,7 @@ def endpoints(server: McpServer) -> list[tuple[str, str]]:
 
 
 class HttpRoute:
-    def __init__(self, server: McpServer, transport: str, url: str, login: Login, on_lost: Callable[[], None]) -> None:
+    def __init__(self, server: McpSource, transport: str, url: str, login: Login, on_lost: Callable[[], None]) -> None:
         self._server, self._transport, self._url, self._login, self._on_lost = server, transport, url, login, on_lost
         self.status = 0
         """Of the latest answer. The SDK's errors leave it out."""

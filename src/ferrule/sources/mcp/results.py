@@ -16,7 +16,7 @@ Contents = types.TextResourceContents | types.BlobResourceContents
 
 
 def result_parts(result: types.CallToolResult) -> list[Part]:
-    parts = [_part(block) for block in result.content]
+    parts = [content_part(block) for block in result.content]
     data = result.structured_content
     if data is not None and not _repeats(data, [part for part in parts if isinstance(part, str)]):
         parts.append(json.dumps(data, ensure_ascii=False))
@@ -37,7 +37,7 @@ def as_output(parts: list[Part]) -> list[Part] | str | None:
     return parts if any(isinstance(part, File) for part in parts) else as_text(parts) or None
 
 
-def _part(block: types.ContentBlock) -> Part:
+def content_part(block: types.ContentBlock) -> Part:
     match block:
         case types.TextContent():
             return block.text

@@ -15,14 +15,14 @@ from mcp.client.stdio import stdio_client
 
 from ferrule.errors import ConfigError
 from ferrule.sources.mcp.naming import without_secrets
-from ferrule.sources.specs import MCP_PARENTS, McpServer
+from ferrule.sources.specs import MCP_PARENTS, McpSource
 
 KEPT_BYTES = 16_384
 SHOWN_CHARS = 600
 
 
 class StdioRoute:
-    def __init__(self, server: McpServer) -> None:
+    def __init__(self, server: McpSource) -> None:
         self._server = server
         self._stderr = b""
 

@@ -12,15 +12,26 @@ from ferrule.errors import SchemaError, ToolError
 from ferrule.sources.mcp import results
 from ferrule.sources.mcp.listing import Listing, pages
 from ferrule.sources.mcp.naming import portable_names, server_name, server_source, without_secrets
-from ferrule.sources.specs import McpServer
+from ferrule.sources.mcp.questions import Caller
+from ferrule.sources.specs import McpSource
 from ferrule.tools import Context, Tool
 from ferrule.tools.concern import review_keys
 from ferrule.tools.toolset import Unavailable
 
-Send = Callable[[str, Callable[[Client], Awaitable[Any]]], Awaitable[Any]]
+Send = Callable[[str, Callable[[Client], Awaitable[Any]], Caller | None], Awaitable[Any]]
+
+MAX_INSTRUCTION_CHARS = 4000
 
 
-def make_tools(server: McpServer, listing: Listing, send: Send) -> tuple[tuple[Tool, ...], list[Unavailable]]:
+def make_instructions(server: McpSource, listing: Listing) -> str:
+    """They are marked as the server's, so that the model does not take them for the user's."""
+    text = without_secrets(listing.instructions.strip(), server).encode(errors="replace").decode()
+    if len(text) > MAX_INSTRUCTION_CHARS:
+        text = f"{text[:MAX_INSTRUCTION_CHARS]}\n[The rest is cut off.]"
+    return text and f"The MCP server {server_name(server)} says this about using its tools:\n{text}"
+
+
+def make_tools(server: McpSource, listing: Listing, send: Send) -> tuple[tuple[Tool, ...], list[Unavailable]]:
     """The tools, and those that had to be left out."""
     owner = server_name(server)
     resource_tools = _resource_tools(server, send) if listing.has_resources else []
@@ -44,14 +55,15 @@ def make_tools(server: McpServer, listing: Listing, send: Send) -> tuple[tuple[T
     ]
 
 
-def _tool(server: McpServer, declared: types.Tool, name: str, send: Send) -> Tool:
+def _tool(server: McpSource, declared: types.Tool, name: str, send: Send) -> Tool:
     # The server names the other arguments, and `context` is a favourite.
     async def call(_ferrule_context: Context, **arguments: Any) -> object:
         async def report(progress: float, total: float | None, message: str | None) -> None:
             count = f"{progress:g} of {total:g}" if total else f"{progress:g}"
             _ferrule_context.progress(message or count, min(max(progress / total, 0), 1) if total else None)
 
-        result = await send(name, lambda client: client.call_tool(declared.name, arguments, progress_callback=report))
+        caller = Caller(_ferrule_context, owner)
+        result = await send(name, lambda client: client.call_tool(declared.name, arguments, None, report), caller)
         parts = results.result_parts(result)
         if result.is_error:
             raise ToolError(without_secrets(results.as_text(parts), server))
@@ -76,17 +88,17 @@ def _tool(server: McpServer, declared: types.Tool, name: str, send: Send) -> Too
     return tool
 
 
-def _resource_tools(server: McpServer, send: Send) -> list[Tool]:
+def _resource_tools(server: McpSource, send: Send) -> list[Tool]:
     owner = server_name(server)
     (prefix,) = portable_names([owner[:40]]).values()
     list_name, read_name = f"{prefix}_list_resources", f"{prefix}_read_resource"
 
     async def list_resources() -> list[dict[str, Any]]:
-        entries: list[dict[str, Any]] = await send(list_name, _resources)
+        entries: list[dict[str, Any]] = await send(list_name, _resources, None)
         return entries
 
-    async def read_resource(uri: str) -> object:
-        result = await send(read_name, lambda client: client.read_resource(uri))
+    async def read_resource(uri: str, context: Context) -> object:
+        result = await send(read_name, lambda client: client.read_resource(uri), Caller(context, owner))
         return results.as_output([results.resource_part(contents) for contents in result.contents])
 
     def offer(name: str, description: str, function: Callable[..., Any], jarvis_name: str) -> Tool:

@@ -2,16 +2,26 @@
 
 from __future__ import annotations
 
+import asyncio
+import os
 import shutil
 import weakref
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
-from ferrule.sources.mcp import background
+from ferrule.messages import File
+from ferrule.sources.mcp import background, options
 from ferrule.sources.mcp.naming import server_name, server_source
-from ferrule.sources.specs import McpServer
-from ferrule.tools import Tool, Toolset
+from ferrule.sources.mcp.prompts import Prompt, fill_prompt, list_prompts
+from ferrule.sources.options import HeaderFunction, checked_headers, text_mapping
+from ferrule.sources.specs import McpSource
+from ferrule.sources.users import Users, outside_a_run
+from ferrule.support.home import home
+from ferrule.support.redaction import remember_while
+from ferrule.tools import Context, Tool, Toolset
 from ferrule.tools.toolset import Unavailable
 
 if TYPE_CHECKING:
@@ -19,24 +29,82 @@ if TYPE_CHECKING:
 
     from ferrule.sources.mcp.link import Link
     from ferrule.sources.mcp.listing import Listing
+    from ferrule.sources.mcp.questions import Caller
 
 
-class McpToolset(Toolset):
+class McpServer(Toolset):
     """The tools of one MCP server, which is contacted when they are first listed.
 
-    OAuth tokens are kept under `token_dir`, or else in memory. `open_url` shows a login page to the user; without it,
-    a server that wants a new login is unavailable. Unless it `is_named` for the run, its tools without hints ask first.
+    Give a `url` or a `command`. The other options are those of `mcp.json`. `headers` may be a function of the run's
+    `Context`, sync or async: runs then share a connection only if it gives them the same headers.
     """
 
-    renames_on_clash = True
+    renames_on_clash = is_searchable = True
+    _users: Users | None = None
+    _disabled = False
 
     def __init__(
         self,
-        server: McpServer,
+        url: str | None = None,
+        *,
+        command: Sequence[str | os.PathLike[str]] | None = None,
+        args: Sequence[str | os.PathLike[str]] | None = None,
+        env: Mapping[str, str] | None = None,
+        cwd: str | os.PathLike[str] | None = None,
+        headers: Mapping[str, str] | HeaderFunction | None = None,
+        oauth: Mapping[str, Any] | None = None,
+        name: str = "",
+        type: str | None = None,
+        transport: str | None = None,
+        legacy: bool = False,
+        timeout: float | None = None,
+        startup_timeout: float = 30,
+        disabled: bool = False,
+    ) -> None:
+        options.check_kind(url, command, {"headers": headers, "oauth": oauth}, {"args": args, "env": env, "cwd": cwd})
+        words = () if command is None else options.command_line(command, args)
+        server = McpSource(
+            name=name,
+            url=url,
+            command=words[0] if words else None,
+            args=words[1:],
+            env=text_mapping("env", env or {}),
+            cwd=options.folder(cwd),
+            transport=options.transport_of(type, transport, has_command=bool(words)),
+            headers={} if callable(headers) else checked_headers(headers or {}),
+            oauth=options.oauth_settings(oauth),
+            legacy=legacy,
+            timeout=None if timeout is None else options.seconds("timeout", timeout),
+            startup_timeout=options.seconds("startup_timeout", startup_timeout),
+            in_code=True,
+        )
+        remember_while(self, server.may_hold_keys())
+        self._set_up(server, home() / "tokens", None, is_named=True)
+        self._disabled = disabled
+        if callable(headers) and not disabled:
+            # Without a folder of tokens: the logins in it are those of whoever runs the program.
+            self._users = Users(headers, lambda own: McpServer.from_source(replace(server, headers=own)))
+
+    @classmethod
+    def from_source(
+        cls,
+        server: McpSource,
         *,
         token_dir: Path | None = None,
         open_url: Callable[[str], object] | None = None,
         is_named: bool = True,
+    ) -> Self:
+        """For ferrule's own use, with options that have been checked.
+
+        OAuth tokens are kept under `token_dir`, or else in memory. `open_url` shows a login page to the user; without
+        it, a server that wants a new login is unavailable. Unless it `is_named` for the run, tools without hints ask.
+        """
+        toolset = cls.__new__(cls)
+        cls._set_up(toolset, server, token_dir, open_url, is_named)
+        return toolset
+
+    def _set_up(
+        self, server: McpSource, token_dir: Path | None, open_url: Callable[[str], object] | None, is_named: bool
     ) -> None:
         self.source = server_source(server)
         super().__init__(server_name(server))
@@ -47,8 +115,18 @@ class McpToolset(Toolset):
         self._tools: tuple[Tool, ...] = ()
         self._left_out: list[Unavailable] = []
 
+    async def for_run(self, context: Context) -> Toolset:
+        if self._users:
+            return await self._users.lend(context)
+        if self._link and self._link.has_expired:
+            await background.run(self._renew())
+        return self
+
     async def list_tools(self) -> tuple[Tool, ...]:
         """Never raises for a server's fault: see `unavailable`."""
+        if self._users or self._disabled:
+            self.unavailable = [outside_a_run(self)] if self._users else []
+            return ()
         link = self._link
         if not (link and link.is_current and link.listing is self._listing):
             link = await background.run(self._update())
@@ -58,16 +136,36 @@ class McpToolset(Toolset):
         self.unavailable = self._left_out
         return self._tools
 
+    async def list_prompts(self) -> list[Prompt]:
+        """There are none while the server is unavailable. Raises `ToolError`."""
+        await self.list_tools()
+        if not self._link or self._link.failure:
+            return []
+        prompts: list[Prompt] = await self._send("prompts/list", list_prompts, None)
+        return prompts
+
+    async def fill_prompt(self, name: str, arguments: dict[str, str]) -> tuple[str, list[File]]:
+        """The text and the files of a listed prompt. Raises `ToolError`."""
+        filled: tuple[str, list[File]] = await self._send(name, partial(fill_prompt, name, arguments), None)
+        return filled
+
     async def aclose(self) -> None:
         """Disconnect, and end a server that was started. Further use connects again."""
+        if self._users:
+            await self._users.aclose()
         if self._link:
             await background.run(self._close())
 
-    async def _send(self, tool: str, request: Callable[[Client], Awaitable[Any]]) -> Any:
+    async def _send(self, tool: str, request: Callable[[Client], Awaitable[Any]], caller: Caller | None) -> Any:
         async def send() -> Any:
-            return await self._linked().send(tool, request)
+            return await self._linked().send(tool, request, caller)
 
-        return await background.run(send())
+        try:
+            return await background.run(send())
+        except asyncio.CancelledError:
+            if self._link:  # here, since the next call may get there before the cancellation does
+                self._link.suspect()
+            raise
 
     # The rest runs on the background loop, which spares it locks and keeps the SDK's import off the caller's loop.
 
@@ -80,21 +178,25 @@ class McpToolset(Toolset):
         return self._link
 
     async def _update(self) -> Link:
-        from ferrule.sources.mcp.tools import make_tools
+        from ferrule.sources.mcp.tools import make_instructions, make_tools
 
         link = self._linked()
         await link.update()
         if link.listing and link.listing != self._listing:
             tools, self._left_out = make_tools(self._server, link.listing, self._send)
             self._tools = tuple(map(Tool.vouched, tools)) if self._is_named else tools
+            self.instructions = make_instructions(self._server, link.listing)
         self._listing = link.listing
         return link
+
+    async def _renew(self) -> None:
+        await self._linked().renew()
 
     async def _close(self) -> None:
         await self._linked().close()
 
 
-def _trust_advice(server: McpServer) -> str:
+def _trust_advice(server: McpSource) -> str:
     """Starting in this folder would not help a program that cannot be found from here either."""
     if server.kept_away and shutil.which(server.command or "", path=server.env.get("PATH")):
         return "\nIt starts outside this folder. If it needs the folder, run `ferrule trust`, or set its cwd."

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import copy
 import re
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from fnmatch import fnmatchcase
 from typing import Any
@@ -16,7 +17,7 @@ from ferrule.sources.openapi.credentials import Credential, Credentials
 from ferrule.sources.openapi.document import Document, Json
 from ferrule.sources.openapi.encoding import build_request
 from ferrule.sources.openapi.http import Reply, same_site, send
-from ferrule.sources.openapi.operations import METHODS, VARIABLE, Namer, read_operation, tool_name
+from ferrule.sources.openapi.operations import METHODS, VARIABLE, Namer, Operation, read_operation, tool_name
 from ferrule.sources.openapi.schemas import Schemas
 from ferrule.sources.specs import OpenApiSource
 from ferrule.support.redaction import describe, redact
@@ -43,6 +44,7 @@ class Api:
         }
         self._unused = {*source.include, *source.exclude}
         self.tools: list[Tool] = []
+        self._targets: dict[str, tuple[Operation, URL, list[Credential]]] = {}
         self.faults: list[tuple[str, str]] = []
         for path, item in self._paths.items():
             with self._alone(path):
@@ -53,6 +55,13 @@ class Api:
             self.faults.append(("", "it offers no operation. Check its `paths`, and include and exclude."))
         if not self.tools and len(self.faults) > 1 and len(reasons := {reason for _, reason in self.faults}) == 1:
             self.faults = [("", reasons.pop())]
+
+    def tools_with(self, credentials: Credentials) -> list[Tool]:
+        """The same tools, sending one user's headers."""
+        tools = [copy.copy(tool) for tool in self.tools]
+        for tool in tools:
+            tool.function = self._caller(tool.name, credentials.headers, credentials.secrets)
+        return tools
 
     @contextmanager
     def _alone(self, name: str) -> Iterator[None]:
@@ -85,23 +94,30 @@ class Api:
         credentials = [*self._login(server), *self._credentials.for_operation(self._document, spec)]
         supplied = {(credential.place, credential.name.lower()) for credential in credentials}
         operation = read_operation(self._document, self._schemas, method, path, item, supplied)
-        paths, secrets = self._paths, self._credentials.secrets
-
-        async def call(**arguments: Any) -> str | File:
-            try:
-                request = build_request(operation, server, arguments, paths)
-                return _result(await send(request, credentials, MAX_REPLY_BYTES))
-            except ToolError as error:
-                raise ToolError(redact(str(error), *secrets)[:MAX_ERROR_CHARS]) from None
-
+        self._targets[name] = operation, server, credentials
         texts = [str(spec.get(key) or item.get(key) or "").strip() for key in ("summary", "description")]
         description = "\n".join(dict.fromkeys(filter(None, texts))) or f"{operation.method} {path}"
         description = ("Deprecated. " if spec.get("deprecated") else "") + description
         # JSON can spell half of a surrogate pair, which would spoil every request to the model.
         description = description[:MAX_DESCRIPTION_CHARS].encode(errors="replace").decode()
         safe = method == "get"
-        schema = operation.parameters
+        schema, call = operation.parameters, self._caller(name, (), set())
         return Tool(name, description, schema, call, read_only=safe, needs_approval=not safe, review=review_keys)
+
+    def _caller(
+        self, name: str, headers: Sequence[Credential], hidden: set[str]
+    ) -> Callable[..., Awaitable[str | File]]:
+        operation, server, credentials = self._targets[name]
+        paths, secrets = self._paths, self._credentials.secrets
+
+        async def call(**arguments: Any) -> str | File:
+            try:
+                request = build_request(operation, server, arguments, paths)
+                return _result(await send(request, [*credentials, *headers], MAX_REPLY_BYTES))
+            except ToolError as error:
+                raise ToolError(redact(str(error), *secrets, *hidden)[:MAX_ERROR_CHARS]) from None
+
+        return call
 
     def _server(self, servers: list[Json] | None) -> URL:
         if self._source.base_url:

@@ -27,17 +27,17 @@ class Credentials:
         self._auth = {name: str(value) for name, value in source.auth.items()}
         self._key = (self._auth.get("api_key") or self._auth.get("token", "")).strip()
         self._token = self._auth.get("token", "").strip() or self._key
-        self._headers = [Credential("header", name, str(value).strip()) for name, value in source.headers.items()]
+        self.headers = [Credential("header", name, str(value).strip()) for name, value in source.headers.items()]
         self._basic = _basic(self._auth["username"], self._auth.get("password", "")) if "username" in self._auth else ""
         self.secrets = {self._key, quote(self._key, safe=""), self._token, self._auth.get("password", ""), self._basic}
-        self.secrets |= {word for header in self._headers for word in (header.value, header.value.rpartition(" ")[2])}
+        self.secrets |= {word for header in self.headers for word in (header.value, header.value.rpartition(" ")[2])}
 
     def check(self) -> None:
         if strays := sorted(self._auth.keys() - AUTH_KEYS):
             raise ConfigError(f"auth has no setting {strays[0]!r}. Give token, api_key, or username and password.")
         if "password" in self._auth and "username" not in self._auth:
             raise ConfigError("auth has a password but no username. Give both.")
-        if not all(text.isprintable() for text in (self._key, self._token, *(h.name + h.value for h in self._headers))):
+        if not all(text.isprintable() for text in (self._key, self._token, *(h.name + h.value for h in self.headers))):
             raise ConfigError("a header or key holds a line break or control character. Correct headers or auth.")
 
     def in_url(self, url: URL) -> list[Credential]:
@@ -52,20 +52,20 @@ class Credentials:
     def without_schemes(self) -> list[Credential]:
         """What can be sent when no document says how."""
         value = f"Bearer {self._token}" if self._auth.get("token") else self._basic and f"Basic {self._basic}"
-        return [Credential("header", "authorization", value), *self._headers] if value else self._headers
+        return [Credential("header", "authorization", value), *self.headers] if value else self.headers
 
     def for_operation(self, document: Document, operation: Json) -> list[Credential]:
         schemes = document.follow(document.root.get("components")).get("securitySchemes") or {}
         choices = operation.get("security", document.root.get("security") or None)
         if not (self._key or self._basic) or choices in ([], [{}]):
-            return self._headers
+            return self.headers
         met = []
         for choice in choices or [[name] for name in schemes]:
             found = [document.follow(schemes.get(name)) for name in choice]
             if filled := [credential for scheme in found if (credential := self._fill(scheme))]:
                 met.append(((len(filled) == len(found), all(map(self._is_named_for, found))), filled))
         if met:
-            return [*max(met, key=lambda one: one[0])[1], *self._headers]
+            return [*max(met, key=lambda one: one[0])[1], *self.headers]
         if not (self._auth.get("token") or self._basic):
             raise ConfigError("the document does not say where api_key goes. Give the key under headers instead.")
         return self.without_schemes()

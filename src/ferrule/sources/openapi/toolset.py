@@ -3,9 +3,14 @@
 from __future__ import annotations
 
 import asyncio
+import os
 import re
+import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import lru_cache, partial
+from typing import Self
 
 from yarl import URL
 
@@ -15,11 +20,13 @@ from ferrule.sources.openapi.credentials import Credentials
 from ferrule.sources.openapi.document import MAX_DOCUMENT_BYTES, Document
 from ferrule.sources.openapi.http import Request, label, same_site, send
 from ferrule.sources.openapi.operations import portable
+from ferrule.sources.options import HeaderFunction, checked_headers, text_mapping, texts
 from ferrule.sources.specs import OpenApiSource
+from ferrule.sources.users import Users, outside_a_run
 from ferrule.support.home import expand_user
-from ferrule.support.redaction import redact
+from ferrule.support.redaction import redact, remember_while
 from ferrule.support.threads import in_thread
-from ferrule.tools import Tool, Toolset
+from ferrule.tools import Context, Tool, Toolset
 from ferrule.tools.toolset import Unavailable
 
 FETCH_SECONDS = 30
@@ -27,13 +34,73 @@ RETRY_SECONDS = 300
 _NOT_A_URL = "it is not an HTTP URL. Give one such as https://host/openapi.json."
 
 
-class OpenApiToolset(Toolset):
-    """A tool for each operation. The document is read once; one that could not be read is tried again later."""
-
-    renames_on_clash = True
+class _SharedApis:
+    """Each user fetches the document, since it may depend on who asks. Those who get the same one share its reading."""
 
     def __init__(self, source: OpenApiSource) -> None:
-        self._settings, self._credentials = source, Credentials(source)
+        self._source, self._lock = source, threading.Lock()
+        self._cached = lru_cache(maxsize=4)(self._read)
+
+    def api(self, data: bytes, url: URL | None, header_names: frozenset[str]) -> Api:
+        with self._lock:
+            return self._cached(data, url, header_names)
+
+    def _read(self, data: bytes, url: URL | None, header_names: frozenset[str]) -> Api:
+        nobody = replace(self._source, headers=dict.fromkeys(header_names, ""))
+        return Api(nobody, Document(data), url, Credentials(nobody))
+
+
+class OpenApi(Toolset):
+    """A tool for each operation of an OpenAPI document, which is a path or a URL.
+
+    The document is read once; one that could not be read is tried again later. `headers` may be a function of the run's
+    `Context`, sync or async.
+    """
+
+    renames_on_clash = True
+    _users: Users | None = None
+    _credentials: Credentials
+
+    def __init__(
+        self,
+        document: str | os.PathLike[str],
+        *,
+        base_url: str | None = None,
+        headers: Mapping[str, str] | HeaderFunction | None = None,
+        auth: Mapping[str, str] | None = None,
+        include: Sequence[str] = (),
+        exclude: Sequence[str] = (),
+        name: str = "",
+    ) -> None:
+        if not (isinstance(document, str | os.PathLike) and os.fspath(document)):
+            raise ConfigError("OpenApi needs the path or the URL of a document, such as https://host/openapi.json.")
+        if base_url is not None:
+            http_url(str(base_url), "base_url is not an HTTP URL. Give one such as https://host/v1.")
+        source = OpenApiSource(
+            document=os.fspath(document),
+            name=name,
+            base_url=base_url and str(base_url),
+            headers={} if callable(headers) else checked_headers(headers or {}),
+            auth=text_mapping("auth", auth or {}),
+            include=texts("include", [include] if isinstance(include, str) else include),
+            exclude=texts("exclude", [exclude] if isinstance(exclude, str) else exclude),
+            in_code=True,
+        )
+        remember_while(self, source.may_hold_keys())
+        self._set_up(source)
+        self._credentials.check()
+        if callable(headers):
+            self._users = Users(headers, partial(self._for_user, _SharedApis(source)))
+
+    @classmethod
+    def from_source(cls, source: OpenApiSource, shared: _SharedApis | None = None) -> Self:
+        """For ferrule's own use. A fault in the options makes it unavailable."""
+        toolset = cls.__new__(cls)
+        cls._set_up(toolset, source, shared)
+        return toolset
+
+    def _set_up(self, source: OpenApiSource, shared: _SharedApis | None = None) -> None:
+        self._settings, self._credentials, self._shared = source, Credentials(source), shared
         self._is_url = bool(re.match(r"\s*https?://", source.document, re.IGNORECASE))
         if self._is_url:
             try:
@@ -49,7 +116,17 @@ class OpenApiToolset(Toolset):
         self._next_try = 0.0
         self._locks: dict[asyncio.AbstractEventLoop, asyncio.Lock] = {}
 
+    async def for_run(self, context: Context) -> Toolset:
+        return await self._users.lend(context) if self._users else self
+
+    async def aclose(self) -> None:
+        if self._users:
+            await self._users.aclose()
+
     async def list_tools(self) -> Sequence[Tool]:
+        if self._users:
+            self.unavailable = (outside_a_run(self),)
+            return ()
         if time.monotonic() >= self._next_try:
             async with self._locks.setdefault(asyncio.get_running_loop(), asyncio.Lock()):
                 if time.monotonic() >= self._next_try:
@@ -57,16 +134,29 @@ class OpenApiToolset(Toolset):
             self._locks.clear()
         return self._tools
 
+    def _for_user(self, shared: _SharedApis, headers: dict[str, str]) -> Toolset:
+        document = self._settings.document if self._is_url else str(self._path)
+        toolset = OpenApi.from_source(replace(self._settings, document=document, headers=headers), shared)
+        toolset.source = self.source
+        return toolset
+
+    def _build(self, data: bytes, url: URL | None) -> tuple[list[Tool], list[tuple[str, str]]]:
+        if self._shared:
+            api = self._shared.api(data, url, frozenset(self._settings.headers))
+            return api.tools_with(self._credentials), api.faults
+        api = Api(self._settings, Document(data), url, self._credentials)
+        return api.tools, api.faults
+
     async def _load(self) -> None:
         try:
             self._credentials.check()
             data, url = await self._fetch() if self._is_url else (await in_thread(self._read), None)
-            api = await in_thread(lambda: Api(self._settings, Document(data), url, self._credentials))
+            tools, faults = await in_thread(lambda: self._build(data, url))
         except FerruleError as error:
             faults, self._next_try = [("", str(error))], time.monotonic() + RETRY_SECONDS
         else:
-            faults, self._next_try = api.faults, float("inf")
-            self._tools = self._tools or tuple(api.tools)
+            self._next_try = float("inf")
+            self._tools = self._tools or tuple(tools)
         self.unavailable = tuple(
             Unavailable(name or self.name, redact(f"{self.source}: {why}", *self._credentials.secrets), self.source)
             for name, why in faults
