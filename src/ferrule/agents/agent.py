@@ -9,10 +9,23 @@ from contextlib import aclosing
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Generic, Self, TypedDict, TypeVar, Unpack, overload
+from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar, Unpack, overload
 
 import ferrule.support.threads as threads
 from ferrule.agents.holdings import Holdings, ModelEntry
+from ferrule.agents.options import (
+    Changes,
+    ResumeOptions,
+    RunOptions,
+    overridden,
+    read_folder,
+    read_hooks,
+    read_instructions,
+    read_output,
+    read_team,
+    read_tools,
+    refuse_unknown,
+)
 from ferrule.catalog.groups import with_groups
 from ferrule.catalog.idle_rules import IdleRules
 from ferrule.catalog.models import Confirm, choose_model, load_model
@@ -29,10 +42,9 @@ from ferrule.runtime.config import AgentConfig, Briefer, Instructions
 from ferrule.runtime.hooks import AfterCall, BeforeCall, Hooks
 from ferrule.runtime.rules import Rules
 from ferrule.runtime.run import Run, call_tool
-from ferrule.runtime.team import AgentTool, Member, Team
+from ferrule.runtime.team import AgentLike, Member
 from ferrule.runtime.toolbox import Toolbox
 from ferrule.sessions import Session
-from ferrule.support.home import expand_user
 from ferrule.tools import Tool, Toolset
 from ferrule.tools.definition import Hints
 from ferrule.tools.toolset import Group
@@ -40,55 +52,10 @@ from ferrule.tools.toolset import Group
 if TYPE_CHECKING:
     import typing_extensions
 
-    from ferrule.runtime.output import Output
-
     OutputT = typing_extensions.TypeVar("OutputT", default=Any)
 else:
     OutputT = TypeVar("OutputT")
 T = TypeVar("T")
-
-
-class Overrides(TypedDict, total=False):
-    """What one run may change. None leaves it as the agent has it."""
-
-    model: ModelEntry | None
-    instructions: Instructions | Sequence[Instructions] | None
-    """Added to the agent's."""
-    tools: Iterable[ToolEntry | Agent[Any]] | None
-    """Joined to the agent's."""
-    settings: ModelSettings | None
-    """Laid over the agent's, as are `limits`."""
-    limits: Limits | None
-    workspace: str | os.PathLike[str] | None
-    approve: Approver | None
-    elicit: Elicitor | None
-
-
-class ResumeOptions(Overrides, total=False):
-    deps: Any
-
-
-class RunOptions(ResumeOptions, total=False):
-    session: Session | None
-    attachments: Iterable[File | str | os.PathLike[str]]
-
-
-class Changes(Overrides, total=False):
-    """The keywords of `Agent`, for `Agent.replace`."""
-
-    name: str
-    description: str
-    team: Iterable[Agent[Any] | Member]
-    tool_search: int | None
-    use_when: Mapping[str, Hints] | None
-    max_steps: int | None
-    mode: str | None
-    allow: Iterable[str]
-    ask: Iterable[str]
-    deny: Iterable[str]
-    hooks: Iterable[Hooks]
-    before_call: BeforeCall | None
-    after_call: AfterCall | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -119,11 +86,10 @@ class Program:
 
 
 NO_PROGRAM = Program()
-_OVERRIDES = {*Overrides.__annotations__, "output"}
 _RULES = ("mode", "allow", "ask", "deny")
 
 
-class Agent(Generic[OutputT]):
+class Agent(AgentLike, Generic[OutputT]):
     """A model with instructions, tools and limits. It holds no conversation, so it serves many runs at once."""
 
     def __init__(
@@ -154,7 +120,7 @@ class Agent(Generic[OutputT]):
     ) -> None:
         self.name, self.description, self.instructions = name, description, instructions
         self.limits, self.settings = limits or Limits(), settings or NO_SETTINGS
-        self.workspace = _folder(workspace)
+        self.workspace = read_folder(workspace)
         self.program = NO_PROGRAM
         self._holdings = Holdings(self.workspace, self.limits)
         self._borrowed: tuple[object, ...] | None = None
@@ -178,7 +144,7 @@ class Agent(Generic[OutputT]):
 
         The two share their open models and connections. Closing the copy frees only the objects that were given here.
         """
-        _refuse_unknown(changes, {*Changes.__annotations__, "output"}, "replace")
+        refuse_unknown(changes, {*Changes.__annotations__, "output"}, "replace")
         other = copy.copy(self)
         other._become_copy(changes)  # noqa: SLF001
         return other
@@ -198,7 +164,7 @@ class Agent(Generic[OutputT]):
             model=None if model is self._holdings.models.get("") else model,
             load_model=self._load_model,
             instructions=self.instructions if isinstance(self.instructions, str) else "",
-            late_instructions=() if is_text else _instructions(self.instructions),
+            late_instructions=() if is_text else read_instructions(self.instructions),
             toolbox=self._toolbox,
             tool_search=given["tool_search"],
             output=self._output,
@@ -306,7 +272,7 @@ class Agent(Generic[OutputT]):
             setattr(self, name, changes[name] or "")
         self.limits = changes.get("limits", self.limits) or Limits()
         self.settings = changes.get("settings", self.settings) or NO_SETTINGS
-        self.workspace = _folder(changes["workspace"]) if "workspace" in changes else self.workspace
+        self.workspace = read_folder(changes["workspace"]) if "workspace" in changes else self.workspace
         self._take(changes)
 
     def _take(self, changes: dict[str, Any]) -> None:
@@ -314,7 +280,7 @@ class Agent(Generic[OutputT]):
         given = self._given = self._given | changes
         if not ((most := given["tool_search"]) is None or (type(most) is int and most >= 0)):
             raise ConfigError(f"tool_search is the most tools to offer whole, such as 30, not {most!r}.")
-        _instructions(self.instructions)
+        read_instructions(self.instructions)
         if changes.get("model") not in (None, ""):
             self.model = self._holdings.model(changes["model"])
         elif "model" in changes:
@@ -322,17 +288,15 @@ class Agent(Generic[OutputT]):
         if changes.get("max_steps") is not None:
             self.limits = replace(self.limits, max_steps=changes["max_steps"])
         if "output" in changes:
-            self._output = _output_for(changes["output"])
+            self._output = read_output(changes["output"])
         if changes.keys() & {"hooks", "before_call", "after_call"}:
-            hooks = given["hooks"] = _hooks(given["hooks"])
+            hooks = given["hooks"] = read_hooks(given["hooks"])
             own = Hooks(before_call=given["before_call"], after_call=given["after_call"])
             self._hooks = (*hooks, own) if vars(own) else hooks
         if "tools" in changes:
-            given["tools"] = self._holdings.toolsets(
-                _with_agents_as_tools(() if changes["tools"] is None else changes["tools"])
-            )
+            given["tools"] = read_tools(changes["tools"], self._holdings)
         if "team" in changes:
-            given["team"] = _team_of(changes["team"])
+            given["team"] = read_team(changes["team"])
         if changes.keys() & {"tools", "team", "use_when", "mode", "allow", "ask", "deny"}:
             stated, groups = Rules.read(*(given[key] for key in _RULES)), self._holdings.resolver.groups
             given.update(allow=stated.allow, ask=stated.ask, deny=stated.deny)  # they may have been generators
@@ -353,33 +317,8 @@ class Agent(Generic[OutputT]):
         check_prompt(prompt, session)
         if not isinstance(session, Session | None):
             raise ConfigError(f"session must be a Session, not {type(session).__name__}.")
-        _refuse_unknown(overrides, _OVERRIDES, "A run")
-        config = self.as_config()
-        if given := {name: value for name, value in overrides.items() if value is not None}:
-            config = self._overridden(config, given)
-        run = Run(config, session or Session(), deps=deps)
+        run = Run(overridden(self.as_config(), self._holdings, overrides), session or Session(), deps=deps)
         return run.stream(prompt, read_attachments(attachments), partial_output=partial_output)
-
-    def _overridden(self, config: AgentConfig, given: dict[str, Any]) -> AgentConfig:
-        if model := given.pop("model", None):
-            given["model"] = self._holdings.model(model)
-        if isinstance(more := given.pop("instructions", ""), str) and not config.late_instructions:
-            given["instructions"] = "\n\n".join(filter(None, (config.instructions, more)))
-        else:
-            given["late_instructions"] = config.late_instructions + _instructions(more)
-        if toolsets := self._holdings.toolsets(_with_agents_as_tools(given.pop("tools", ()))):
-            rules = with_groups(config.rules, groups) if (groups := self._holdings.resolver.groups) else config.rules
-            given["toolbox"] = config.toolbox.joined(toolsets, rules)
-        for name, kind in (("settings", ModelSettings), ("limits", Limits)):
-            if name in given:
-                if not isinstance(given[name], kind):
-                    raise ConfigError(f"{name} must be a {kind.__name__}, not {type(given[name]).__name__}.")
-                given[name] = given[name].over(getattr(config, name))
-        if "output" in given:
-            given["output"] = _output_for(given["output"])
-        if "workspace" in given:
-            given["workspace"] = _folder(given["workspace"])
-        return config.replace(**given)
 
     def _load_model(self, name: str, workspace: Path | None) -> Model:
         if name not in (models := self._holdings.models):
@@ -407,54 +346,10 @@ def read_attachments(given: Iterable[File | str | os.PathLike[str]]) -> tuple[Fi
     return tuple(map(_attachment, [given] if isinstance(given, str) else given))
 
 
-def _with_agents_as_tools(entries: Iterable[ToolEntry | Agent[Any]]) -> Iterable[ToolEntry]:
-    if isinstance(entries, str) or not isinstance(entries, Iterable):
-        raise ConfigError("tools must be a list, as in tools=[add].")
-    return [AgentTool(Member.of(entry)) if isinstance(entry, Agent) else entry for entry in entries]
-
-
-def _team_of(entries: Iterable[Agent[Any] | Member]) -> list[Toolset]:
-    members = [Member.of(entry) if isinstance(entry, Agent) else entry for entry in entries]
-    if not all(isinstance(member, Member) for member in members):
-        raise ConfigError("team must be a list of agents. For one in a file, give load_agent(NAME).")
-    return [Team(members)] if members else []
-
-
 def _named_model(name: str, workspace: Path | None) -> Model:
     from ferrule.catalog.settings import load_settings
 
     return choose_model(load_settings(workspace), name, None, None, None)
-
-
-def _output_for(kind: object) -> Output | None:
-    if kind is None:
-        return None
-    from ferrule.runtime.output import output_for
-
-    return output_for(kind)
-
-
-def _folder(given: str | os.PathLike[str] | None) -> Path | None:
-    return None if given is None else expand_user(given).resolve()
-
-
-def _instructions(given: Any) -> tuple[Instructions, ...]:
-    each = tuple(filter(None, given if isinstance(given, list | tuple) else [given]))
-    if wrong := [one for one in each if not (isinstance(one, str) or callable(one))]:
-        raise ConfigError(f"instructions must be text or a function of the context, not {type(wrong[0]).__name__}.")
-    return each
-
-
-def _hooks(given: object) -> tuple[Hooks, ...]:
-    each = tuple(given) if isinstance(given, Iterable) else (None,)
-    if not all(isinstance(one, Hooks) for one in each):
-        raise ConfigError("hooks must be a list of Hooks, as in hooks=[Hooks(around_call=timed)].")
-    return each
-
-
-def _refuse_unknown(given: Mapping[str, Any], known: set[str], taker: str) -> None:
-    if unknown := given.keys() - known:
-        raise TypeError(f"{taker} takes no {min(unknown)}=. It can change: {', '.join(sorted(known))}.")
 
 
 def _attachment(given: File | str | os.PathLike[str]) -> File:

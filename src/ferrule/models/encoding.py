@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable, Sequence
-from functools import lru_cache
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import orjson
 
@@ -70,6 +70,15 @@ class History:
         return orjson.Fragment(b"".join((opening, self._encoded, b"]")))
 
 
-@lru_cache(maxsize=32)
-def encode_tools(tools: tuple[Tool, ...], write: Callable[[Tool], Json]) -> orjson.Fragment:
-    return orjson.Fragment(dumps([write(tool) for tool in tools]))
+class ToolList:
+    """Tools in one model's wire format. A run that adds a tool of its own pays only for that one."""
+
+    def __init__(self) -> None:
+        self._last: tuple[tuple[Tool, ...], orjson.Fragment] = (), orjson.Fragment(b"[]")
+        self._encoded: WeakKeyDictionary[Tool, bytes] = WeakKeyDictionary()
+
+    def encode(self, tools: tuple[Tool, ...], write: Callable[[Tool], Json]) -> orjson.Fragment:
+        if tools is not (last := self._last)[0]:
+            each = [self._encoded.get(tool) or self._encoded.setdefault(tool, dumps(write(tool))) for tool in tools]
+            self._last = last = tools, orjson.Fragment(b"[%b]" % b",".join(each))
+        return last[1]

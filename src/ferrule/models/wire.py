@@ -13,7 +13,7 @@ import orjson
 from ferrule.messages import AssistantMessage, Message
 from ferrule.models.base import Part, Profile, Request
 from ferrule.models.context_length import listed_length
-from ferrule.models.encoding import History, Json, dumps, encode_tools, strictness
+from ferrule.models.encoding import History, Json, ToolList, dumps, strictness
 from ferrule.models.providers import Provider, origin
 from ferrule.models.tool_schemas import fitted
 from ferrule.models.transport import Decoder, Endpoint
@@ -50,6 +50,7 @@ class Wire(ABC):
 
     def __init__(self, target: Target) -> None:
         self.target, self.quirks = target, target.provider.quirks
+        self._tools = ToolList()
 
     @abstractmethod
     def address(self) -> tuple[str, str]:
@@ -98,7 +99,7 @@ class Wire(ABC):
         return history.encode(head or [], request.messages, self.write_turn)
 
     def tools(self, request: Request) -> orjson.Fragment:
-        return encode_tools(request.tools, self.write_tool)
+        return self._tools.encode(request.tools, self.write_tool)
 
     def remedies(self) -> dict[str, str]:
         return {

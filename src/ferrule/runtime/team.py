@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import re
 import threading
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import aclosing
-from typing import Protocol
 
 from ferrule.errors import ApprovalPending, ConfigError, FerruleError, ToolError
 from ferrule.events import DoneEvent
@@ -22,11 +22,13 @@ from ferrule.tools.toolset import BUILT_IN
 _INSTRUCTION = {"type": "string", "description": "The whole task. The agent sees nothing of this conversation."}
 
 
-class AgentLike(Protocol):
+class AgentLike(ABC):
     """An `Agent`, as far as a team knows one."""
 
+    @abstractmethod
     def as_config(self) -> AgentConfig: ...
 
+    @abstractmethod
     async def aclose(self) -> None: ...
 
 

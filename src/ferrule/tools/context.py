@@ -43,7 +43,7 @@ class RunAccess(Protocol):
     async def elicit(self, question: ElicitationEvent) -> dict[str, Any] | None: ...
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True)  # with slots, Python 3.11 fails on `Context[Deps](...)`
 class Context(Generic[DepsT]):
     """Give a tool a parameter of this type to receive it. The model never sees that parameter."""
 

@@ -218,6 +218,9 @@ def _may_become_a_call(envelopes: list[Any], source: Source) -> bool:
         return True
     if tool := _tool_named(names[0] if names else None, source):
         return takes_all(tool, set(keys) - _ENVELOPE_KEYS)
+    last = str(next(reversed(first), ""))
+    if not any(known.startswith(last) for known in _ENVELOPE_KEYS) and not source.names.any_starts_with(last):
+        return False  # a long value under a key of the data's own, as in {"story": "...
     return _ENVELOPE_KEYS.issuperset(keys) and all(source.names.find(name) or is_final_answer(name) for name in names)
 
 
