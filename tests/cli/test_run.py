@@ -119,3 +119,12 @@ def test_the_embedded_model_answers_through_a_tool(smol_gguf, tmp_path, argument
     (result,) = (event for event in events if event["type"] == "tool_result")
     assert (result["name"], result["ok"]) == (tool, True)
     assert (answer or result["text"].split()[0]) in events[-1]["text"]
+
+
+def test_a_tools_crash_has_a_traceback_only_with_debug(tmp_path):
+    file = save(tmp_path / "broken.py", 'def divide() -> float:\n    """Divide."""\n    return 1 / 0\n')
+
+    plain, debugged = (ferrule("tools", "call", "divide", "-t", file, *flag) for flag in ([], ["--debug"]))
+
+    assert (plain.stdout + plain.stderr).count("ZeroDivisionError") == 1
+    assert "return 1 / 0" in debugged.stderr

@@ -43,8 +43,8 @@ def main() -> NoReturn:
 def _run_command(terminal: Terminal) -> int:
     with redirect_stdout(terminal.out):  # for the help and the version
         options = parse(sys.argv[1:])
-    terminal.show_logs(debug=options.debug)
     module, _, function = options.command.partition(":")
+    terminal.show_logs(debug=options.debug, is_server=module in ("serve", "mcp", "worker"))
     with export_from_environment():
         status: int = getattr(import_module(f"ferrule.cli.{module}"), function)(options, terminal)
     return status

@@ -38,9 +38,10 @@ class Terminal:
         self.logged: deque[str] = deque(maxlen=64)
         """The last lines of the log, so that a notice with the same words is not shown as well."""
 
-    def show_logs(self, *, debug: bool) -> None:
+    def show_logs(self, *, debug: bool, is_server: bool) -> None:
+        """Tracebacks are for --debug, and for a server, whose log is all that its operator sees of a crash."""
         log = logging.getLogger("ferrule")
-        log.addHandler(_Notices(self))
+        log.addHandler(_Notices(self, has_tracebacks=debug or is_server))
         log.setLevel(logging.DEBUG if debug else logging.INFO if self.watched else logging.WARNING)
         log.propagate = False
         for noisy in () if debug else ("mcp", "client"):  # the MCP SDK logs a traceback for each stray line
@@ -139,12 +140,12 @@ class Terminal:
 
 
 class _Notices(logging.Handler):
-    def __init__(self, terminal: Terminal) -> None:
+    def __init__(self, terminal: Terminal, *, has_tracebacks: bool) -> None:
         super().__init__()
-        self._terminal = terminal
+        self._terminal, self._has_tracebacks = terminal, has_tracebacks
 
     def emit(self, record: logging.LogRecord) -> None:
-        if not logging.getLogger("ferrule").isEnabledFor(logging.DEBUG):
+        if not self._has_tracebacks:
             if hasattr(record, "call"):  # a tool's crash is shown as its result
                 return
             record = logging.makeLogRecord({**vars(record), "exc_info": None, "exc_text": None})
