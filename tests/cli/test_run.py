@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from tests.helpers import ROOT, calls, ferrule, free_port, refuses, says
+from tests.helpers import ROOT, calls, ferrule, free_port, refuses, save, says
 
 NOISY = '''
 import asyncio, os, time
