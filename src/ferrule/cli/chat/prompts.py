@@ -39,6 +39,7 @@ async def find_prompts(toolsets: Sequence[Toolset]) -> tuple[dict[str, PromptCom
     problems: list[str] = []
 
     async def prompts_of(server: McpServer) -> list[Prompt]:
+        await server.list_tools()  # starting it has a limit of its own
         try:
             return await asyncio.wait_for(server.list_prompts(), LIST_SECONDS)
         except (ToolError, TimeoutError) as error:

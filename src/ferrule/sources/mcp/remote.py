@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import os
+import ssl
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
+from functools import lru_cache
 from typing import Any
 from urllib.parse import urljoin, urlsplit
 
@@ -33,6 +36,12 @@ def endpoints(server: McpSource) -> list[tuple[str, str]]:
         for transport in transports
     ]
     return list(dict.fromkeys(completed + given if server.url_is_base and not path else given + completed))
+
+
+@lru_cache(maxsize=1)
+def _tls(*_variables: str | None) -> ssl.SSLContext:
+    """Loading the certificates costs more than all the rest of a connection, and each user has a connection."""
+    return httpx2.create_ssl_context()
 
 
 class HttpRoute:
@@ -65,6 +74,7 @@ class HttpRoute:
         return httpx2.AsyncClient(
             headers={name: value.strip() for name, value in self._server.headers.items()},
             auth=auth,
+            verify=_tls(os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR")),
             timeout=httpx2.Timeout(30, read=None),  # streams may be silent for long, and each call has its own limit
             limits=httpx2.Limits(max_connections=None),
             event_hooks={"response": [self._note]},
