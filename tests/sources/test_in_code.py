@@ -15,7 +15,8 @@ from ferrule.sessions import SqliteStore
 from ferrule.sources import users
 from ferrule.support import redaction
 from ferrule.testing import ScriptedModel, call
-from tests.sources.mcp.peers import serving, until
+from tests.helpers import save
+from tests.sources.mcp.peers import Scripted, serving, until
 
 URL = "http://127.0.0.1:1/mcp"
 
@@ -89,6 +90,14 @@ def test_building_them_loads_no_sdk():
     subprocess.run(
         [sys.executable, "-c", f"import sys, ferrule as f; {built}; sys.exit('mcp' in sys.modules)"], check=True
     )
+
+
+async def test_only_a_server_that_is_given_itself_counts_as_named(tmp_path):
+    command = [sys.executable, *Scripted(tmp_path, "echo").args]
+    file = save(tmp_path / "mine.py", f"from ferrule import McpServer\nserver = McpServer(command={command!r})")
+    for entry, asks in ((McpServer(command=command), False), (file, True)):
+        async with Agent(ScriptedModel([]), tools=[entry]) as agent:
+            assert [tool.needs_approval for tool in await agent.list_tools()] == [asks]
 
 
 async def test_each_user_keeps_a_connection_of_their_own_until_the_agent_closes():

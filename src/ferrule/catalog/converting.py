@@ -26,5 +26,15 @@ def convert(entry: object) -> Tool | Toolset:
     raise ConfigError(f"{entry!r} is not a tool. Give a function, a Tool, a Toolset, a name, a path or a URL.")
 
 
+def mark_as_found(toolset: Toolset, source: str) -> None:
+    """It comes from a file or a package. If it is an MCP server, the user has therefore not named it for a run."""
+    toolset.source = toolset.source or source
+    if toolset.renames_on_clash:
+        from ferrule.sources.mcp import McpServer
+
+        if isinstance(toolset, McpServer):
+            toolset.is_named = False
+
+
 def is_tool_class(value: object) -> TypeGuard[type[Any]]:
     return inspect.isclass(value) and issubclass(value, BaseTool | Toolset)

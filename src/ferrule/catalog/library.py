@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 import ferrule.support.threads as threads
 from ferrule.builtins import SHIPPED
-from ferrule.catalog.converting import convert, is_tool_class
+from ferrule.catalog.converting import convert, is_tool_class, mark_as_found
 from ferrule.catalog.folders import ToolFiles
 from ferrule.catalog.groups import assemble
 from ferrule.catalog.installed import load_entry_points
@@ -181,5 +181,5 @@ def _from_package(name: str, source: str, value: Any) -> Toolset:
     toolsets = [Toolset(name, (one for one in found if isinstance(one, Tool)))]
     toolsets += [one for one in found if isinstance(one, Toolset)]
     for toolset in toolsets:
-        toolset.source = toolset.source or source
+        mark_as_found(toolset, source)
     return Group(toolsets)

@@ -8,6 +8,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from ferrule.catalog.converting import mark_as_found
 from ferrule.compat.agent_brain import BaseTool, from_base_tool
 from ferrule.compat.imports import import_plugin
 from ferrule.compat.plugins import foreign_tools
@@ -35,7 +36,7 @@ def load_file(path: Path) -> list[Toolset]:
     own.unavailable = unavailable
     toolsets = [own, *(one for one in found if isinstance(one, Toolset))]
     for toolset in toolsets:
-        toolset.source = toolset.source or str(path)
+        mark_as_found(toolset, str(path))
         for tool in toolset.defined_tools.values():
             tool.prints_progress = True
     return toolsets

@@ -109,7 +109,7 @@ class McpServer(Toolset):
         self.source = server_source(server)
         super().__init__(server_name(server))
         self._server, self._token_dir, self._open_url = server, token_dir, open_url
-        self._is_named = is_named
+        self.is_named = is_named
         self._link: Link | None = None
         self._listing: Listing | None = None
         self._tools: tuple[Tool, ...] = ()
@@ -184,7 +184,7 @@ class McpServer(Toolset):
         await link.update()
         if link.listing and link.listing != self._listing:
             tools, self._left_out = make_tools(self._server, link.listing, self._send)
-            self._tools = tuple(map(Tool.vouched, tools)) if self._is_named else tools
+            self._tools = tuple(map(Tool.vouched, tools)) if self.is_named else tools
             self.instructions = make_instructions(self._server, link.listing)
         self._listing = link.listing
         return link
