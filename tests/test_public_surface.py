@@ -9,7 +9,7 @@ import importlib
 import inspect
 import re
 
-from ferrule import Agent, ApprovalPending, ModelError, Session, Tool
+from ferrule import Agent, ApprovalPending, Context, ModelError, Session, Tool
 from ferrule.agents.hosting import Host
 from ferrule.catalog.settings import load_settings
 from ferrule.cli.parser import _build
@@ -85,6 +85,7 @@ def test_members_are_kept():
     """Some are set only on an instance. A cluster connects to nothing until it is entered."""
     model, cluster = ScriptedModel([]), Cluster("127.0.0.1:1", store="postgresql://127.0.0.1:1/unused")
     samples = [model, cluster, Agent(model), Session(), Tool(function=add), ModelError(""), ApprovalPending(())]
+    samples.append(Context())
     owners = {name: getattr(module, name) for module in MODULES.values() for name in module.__all__}
     owners |= {type(sample).__name__: sample for sample in samples}
     members = [(owner, name) for owner, names in ROWS.items() if owner not in MODULES for name in names]

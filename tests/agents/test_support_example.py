@@ -90,10 +90,12 @@ async def test_a_refund_waits_across_a_restart_and_runs_once(model, tmp_path):
 
     async with desk(tmp_path) as http:
         assert await chat(http, "token-of-ann", "list_orders") == [{"type": "waiting"}]
-        assert (await http.get("/approvals", headers={"authorization": "Bearer token-of-ann"})).status == 403
+        async with http.get("/approvals", headers={"authorization": "Bearer token-of-ann"}) as refused:
+            assert refused.status == 403
         (question,) = await (await http.get("/approvals", headers=STAFF)).json()
         clicks = [http.post(f"/approvals/Ann/{question['id']}", json={"approved": True}, headers=STAFF) for _ in "12"]
         done, again = sorted(await asyncio.gather(*clicks), key=lambda response: response.status)
+        await again.read()
 
         assert (question["customer"], question["arguments"], again.status) == ("Ann", {"number": 7}, 404)
         assert (await done.json())["text"].endswith("Order 7 is refunded.")
