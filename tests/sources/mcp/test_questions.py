@@ -9,6 +9,7 @@ from mcp.server import Server
 from mcp.server.sse import SseServerTransport
 
 from ferrule import Agent, McpServer, Session
+from ferrule.sessions import SqliteStore
 from ferrule.testing import ScriptedModel, call
 from tests.sources.mcp.peers import serving, until
 
@@ -25,6 +26,7 @@ def survey(together=1, arrived=None):
 
     async def call_tool(context, params):
         user, url = params.arguments["user"], params.arguments.get("url")
+        form = params.arguments.get("form", FORM)
         page = url and types.ElicitRequestURLParams(message=user, url=url, elicitation_id="1")
         if params.arguments.get("first"):
             raise UrlElicitationRequiredError([page])
@@ -33,12 +35,12 @@ def survey(together=1, arrived=None):
         if params.input_responses:
             answer = params.input_responses["q"]
         elif context.protocol_version >= "2026":
-            question = page or types.ElicitRequestFormParams(message=user, requested_schema=FORM)
+            question = page or types.ElicitRequestFormParams(message=user, requested_schema=form)
             return types.InputRequiredResult(input_requests={"q": types.ElicitRequest(params=question)})
         elif url:
             answer = await context.session.elicit_url(user, url, "1", related_request_id=context.request_id)
         else:
-            answer = await context.session.elicit_form(user, FORM, related_request_id=context.request_id)
+            answer = await context.session.elicit_form(user, form, related_request_id=context.request_id)
         return types.CallToolResult(content=[types.TextContent(type="text", text=f"{answer.action} {answer.content}")])
 
     return Server("survey", on_list_tools=list_tools, on_call_tool=call_tool)
@@ -76,6 +78,8 @@ async def test_concurrent_users_of_one_connection_get_their_own_questions(legacy
             assert results == [[f"accept {{'name': '{user}'}}"] for user in "abcd"]
             assert await visit(server, "e", asked, url=PAGE) == ["accept None"]
             assert await visit(server, "f", asked, url="file:///notes") == ["decline None"]
+            broken = {"type": "object", "properties": {"name": {"type": "string", "pattern": "("}}}
+            assert await visit(server, "h", asked, form=broken) == ["cancel None"]
             nobody = await Agent(ScriptedModel([]), tools=[server]).call_tool("ask", {"user": "g"})
     assert sorted(asked) == [*((user, user, None) for user in "abcd"), ("e", "e", PAGE)]
     assert nobody.text == "decline None"
@@ -102,6 +106,17 @@ async def test_a_question_may_be_left_over_from_another_users_cancelled_call():
             await asyncio.wait([leaving])
             assert "several users" in (await visit(server, "b", asked))[0]
             assert await visit(server, "b", asked) == ["accept {'name': 'b'}"]
+
+
+async def test_a_stored_session_is_asked_again_after_its_own_cancelled_call(tmp_path):
+    asked, arrived = [], []
+    with serving(over_sse(survey(together=2, arrived=arrived))) as root, SqliteStore(tmp_path / "s.db") as store:
+        async with McpServer(f"{root}/sse", legacy=True) as server:
+            leaving = asyncio.create_task(visit(server, "a", asked, session=store.session("mine")))
+            await until(lambda: arrived)
+            leaving.cancel()
+            await asyncio.wait([leaving])
+            assert (await visit(server, "a", asked, session=store.session("mine")))[-1] == "accept {'name': 'a'}"
 
 
 async def test_a_call_that_needs_a_visit_first_is_not_repeated():

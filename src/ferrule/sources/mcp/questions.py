@@ -17,6 +17,7 @@ import mcp_types as types
 from pydantic import ValidationError
 
 from ferrule.tools import Context
+from ferrule.tools.definition import compile_schema
 
 log = logging.getLogger("ferrule")
 
@@ -25,12 +26,19 @@ _SEVERAL = object()
 _UNCERTAIN = "The user was not asked, since calls of several users share this connection. Try again later."
 
 
+def _user_of(context: Context) -> object:
+    """Equal for the calls of one session. A stored session is a new object each time that it is opened."""
+    if (session := context.lead_session) is None:
+        return object()
+    return (session.owner, session.name, session.id) if session.log.journal else session
+
+
 class Caller:
     """One call's way back to its user. It is made on the run's event loop, and used on the background loop."""
 
     def __init__(self, context: Context, server: str) -> None:
         self.context, self._server, self._loop = context, server, asyncio.get_running_loop()
-        self.user: object = context if context.lead_session is None else context.lead_session
+        self.user = _user_of(context)
         self.asking: set[asyncio.Future[types.ElicitResult]] = set()
 
     async def ask(self, question: types.ElicitRequestParams, others: Sequence[Caller] = ()) -> types.ElicitResult:
@@ -65,6 +73,7 @@ class Caller:
         for other in others:
             other.context.set_timer(False)
         try:
+            compile_schema(schema or {})  # or the user would fill in a form that takes no answer
             answer = await context.elicit(question.message, schema, url=url, source=self._server)
             if answer is None:
                 return types.ElicitResult(action="decline")
@@ -94,7 +103,7 @@ class Questions:
         try:
             yield
         except asyncio.CancelledError:
-            is_alone = caller and (self._left_by is None or self._left_by is caller.user)
+            is_alone = caller and (self._left_by is None or self._left_by == caller.user)
             self._left_by = caller.user if caller and is_alone else _SEVERAL
             raise
         finally:
@@ -116,9 +125,9 @@ class Questions:
         if not (callers := sorted(filter(None, self._calls), key=lambda one: len(one.asking))):
             return types.ElicitResult(action="cancel")
         first, *others = callers
-        if self._left_by is not None and self._left_by is not first.user:
+        if self._left_by is not None and self._left_by != first.user:
             self._retire()  # or the doubt would last for ever
-        elif all(one and one.user is first.user for one in self._calls):
+        elif all(one and one.user == first.user for one in self._calls):
             return await first.ask(params, others)
         log.warning("An MCP server's question was refused: its protocol does not tell whose call it belongs to.")
         return types.ErrorData(code=types.INVALID_REQUEST, message=_UNCERTAIN)
