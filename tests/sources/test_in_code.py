@@ -1,6 +1,7 @@
 """`McpServer` and `OpenApi` as a program gives them, with headers for each of its users."""
 
 import asyncio
+import gc
 import json
 import subprocess
 import sys
@@ -38,7 +39,7 @@ class Desk:
     """An MCP server that gives each token a cookie, and notes whose sessions end."""
 
     def __init__(self):
-        server, self.ended = MCPServer("desk"), []
+        server, self.ended = MCPServer("desk", instructions="Ask customer-service, with token-of-1."), []
 
         @server.tool()
         def whoami(context: Context) -> str:
@@ -124,6 +125,28 @@ async def test_idle_users_are_let_go_and_their_tokens_are_never_stored(monkeypat
             assert [key for key in redaction.secrets() if key.startswith("token-of-")] == ["token-of-3"]
             assert all("Bearer [hidden]" in store.session(name).messages[-1].text for name in "123")
     assert not any(b"token-of-" in file.read_bytes() for file in tmp_path.glob("sessions.db*"))
+
+
+@pytest.mark.parametrize("headers", [sign_in, {"Authorization": "Bearer token-of-1"}])
+async def test_a_token_stays_out_of_a_sessions_json_when_its_server_is_gone(headers):
+    with serving(Desk()) as root:
+        async with Agent(asking("whoami"), tools=[McpServer(f"{root}/mcp", headers=headers)]) as agent:
+            session = (await agent.run("Who?", deps="1")).session
+    del agent
+    gc.collect()
+    assert "token-of-1" in session.messages[-1].text
+    assert "token-of-1" not in session.to_json()
+
+
+async def test_only_the_keys_among_a_users_headers_are_hidden_in_other_texts():
+    plain = ["Europe/Berlin", "2030-12-31T18:00", "ada.lovelace@example.com", "America/Argentina/Buenos_Aires"]
+    cookies = [*(f"c{number}={value}" for number, value in enumerate(plain)), "sid=ada-12345", "u=9f8e7d6c5b4a39f8e7d"]
+    headers = {"Authorization": "Token token-of-1", "X-Team": "customer-service", "Cookie": "; ".join(cookies)}
+    with serving(Desk()) as root:
+        async with McpServer(f"{root}/mcp", headers=headers) as server:
+            await server.list_tools()
+    assert server.instructions.endswith("Ask customer-service, with [hidden].")
+    assert [redaction.redact(one.partition("=")[2]) for one in cookies] == [*plain, "[hidden]", "[hidden]"]
 
 
 async def test_a_connection_is_closed_after_its_idle_time(monkeypatch):

@@ -25,9 +25,9 @@ _TEXT_FIELDS = {
 
 
 class Hider:
-    def __init__(self) -> None:
+    def __init__(self, *known: str) -> None:
         self.secrets: list[str] = []
-        self._lasting: list[str] = []
+        self._lasting = list(known)
         self._stamp: object = None
 
     def refresh(self) -> None:

@@ -38,6 +38,8 @@ class SessionLog:
         """The calls that have begun and have no result."""
         self.children: dict[str, SessionLog] = {}
         """Those of team members, by the call in which each runs."""
+        self.keys: set[str] = set()
+        """Those that its runs used. They stay hidden in its JSON after their user's connection has gone."""
         self.has_cut_result = False
         self.compaction: Compaction | None = None
         self.compacted_at = 0

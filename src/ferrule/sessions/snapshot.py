@@ -21,7 +21,7 @@ FORMAT, FORMAT_VERSION = "ferrule-session", 1
 
 
 def to_json(log: SessionLog) -> str:
-    hider = Hider()
+    hider = Hider(*log.keys)
     hider.refresh()
     content = as_text(_record(log, hider), ascii_only=True)
     checksum = crc32(content.encode())

@@ -13,7 +13,7 @@ from functools import partial
 from ferrule.errors import ConfigError
 from ferrule.sources.options import HeaderFunction, checked_headers
 from ferrule.support import threads
-from ferrule.support.redaction import remember_while
+from ferrule.support.redaction import keys_in, remember_while
 from ferrule.tools import Context, Tool, Toolset
 from ferrule.tools.toolset import Group, Unavailable
 
@@ -41,10 +41,11 @@ class Users:
         """The toolset of this run's user. Closing it gives it back."""
         headers = await self._headers_for(context)
         key = frozenset((name.lower(), value) for name, value in headers.items())
+        hide_in_session(context, keys := keys_in(headers))
         with self._lock:
             if key not in self._toolsets:
                 self._toolsets[key] = self._make(headers)
-                self._forget_keys[key] = remember_while(self._toolsets[key], headers)
+                self._forget_keys[key] = remember_while(self._toolsets[key], keys)
             self._runs[key] += 1
             self._idle_since.pop(key, None)
             loan = _Loan(self._toolsets[key], partial(self._take_back, key))
@@ -125,6 +126,12 @@ class _Loan(Toolset):
         give_back, self._give_back = self._give_back, None
         if give_back:
             give_back()
+
+
+def hide_in_session(context: Context, keys: frozenset[str]) -> None:
+    """A server may quote a key, and a session in memory may be written long after the server was let go."""
+    if keys and (session := context.lead_session) is not None:
+        session.log.keys |= keys
 
 
 def outside_a_run(toolset: Toolset) -> Unavailable:

@@ -19,6 +19,7 @@ _SECRET_NAME = (
     r"|TOKEN|SECRET|PASSW(?:OR)?D|PASSPHRASE|_PASS|_PWD|AUTHORIZATION)$"
 )
 _LOGIN_HEADER = r"(?i)(?:AUTH|AUTHENTICATION|COOKIE|CREDENTIALS?|JWT|SESSION|SIGNATURE)$"
+_LOGIN_COOKIE = r"(?i)AUTH|CRED|JWT|KEY|LOGIN|PASS|REMEMBER|SECRET|SESS|SID|SIG|SRF|TICKET|TOKEN"
 _PUBLIC_NAME = r"(?i)(?<![a-z])(?:PUBLIC|PUB|PUBLISHABLE|GPG|CACHE|SORT|PARTITION|IDEMPOTENCY|OBJECT|S3)_?KEY$"
 _ONE_WORD = r"(?i)(?!.*[^aeiouy]{5})(?-i:[A-Z]?[a-z]{1,14}|[A-Z]{1,14})"
 _PATH = r"(?:~|\.{0,2}|[A-Za-z]:)[/\\].*"
@@ -41,14 +42,19 @@ def remember_named(values: Mapping[str, object]) -> None:
         remembered.update(_secrets_in(str(name), str(value)))
 
 
-def remember_while(owner: object, values: Mapping[str, object]) -> Callable[[], object]:
-    """The same for keys that come and go with users. They are forgotten with `owner`, or by calling the result."""
+def keys_in(values: Mapping[str, object]) -> frozenset[str]:
+    """Those among the headers and options of a server or an API."""
     pairs = [(name, str(value)) for name, value in values.items()]
     logins = [value for name, value in pairs if re.search(_LOGIN_HEADER, name)]
-    pairs += [("TOKEN", part) for value in logins for part in re.findall("=([^;=][^;]*)", value) or [value]]
+    pairs += [("TOKEN", part) for value in logins for part in _login_parts(value)]
+    return frozenset(secret for pair in pairs for secret in _secrets_in(*pair))
+
+
+def remember_while(owner: object, keys: frozenset[str]) -> Callable[[], object]:
+    """For keys that come and go with users. They are forgotten with `owner`, or by calling the result."""
     number = next(_numbers)
-    if found := frozenset(secret for pair in pairs for secret in _secrets_in(*pair)):
-        _passing[number] = found
+    if keys:
+        _passing[number] = keys
     return weakref.finalize(owner, _passing.pop, number, None)
 
 
@@ -138,11 +144,25 @@ def _secrets_in(name: str, value: str) -> tuple[str, ...]:
     if passwords := [value[start:end] for start, end in key_shapes.url_passwords(value)]:
         return tuple(filter(_may_be_secret, {*passwords, *map(unquote, passwords)}))
     if re.search(_SECRET_NAME, name):
-        value = re.sub("(?i)^(?:bearer|basic) +", "", value)
+        scheme = r"[\w-]+" if name.upper().endswith("AUTHORIZATION") else "bearer|basic"
+        value = re.sub(f"(?i)^(?:{scheme}) +", "", value)
         return (value,) if _may_be_secret(value) else ()
     if name.upper().endswith("KEY") and not re.search(_PUBLIC_NAME, name):
         return (value,) if _may_be_secret(value) and not _is_a_name(value) else ()
     return tuple(filter(_may_be_secret, (value[start:end] for start, end in key_shapes.find(value))))
+
+
+def _login_parts(header: str) -> list[str]:
+    """A cookie may as well hold a time zone or an address. To hide those would garble the sessions of all users."""
+    if not (cookies := re.findall(r"([^;=]*)=([^;=][^;]*)", header)):
+        return [header]
+    return [value for name, value in cookies if re.search(_LOGIN_COOKIE, name) or _is_random(unquote(value))]
+
+
+def _is_random(value: str) -> bool:
+    parts = re.findall(r"[^\W_]+", value)
+    is_plain = all(len(part) < 6 or key_shapes.is_words(part) for part in parts)
+    return len(value) >= _SHORTEST_UNMISTAKABLE and not is_plain
 
 
 def _may_be_secret(value: str) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable
+from dataclasses import replace
 from typing import Any
 
 import mcp_types as types
@@ -25,7 +26,9 @@ MAX_INSTRUCTION_CHARS = 4000
 
 def make_instructions(server: McpSource, listing: Listing) -> str:
     """They are marked as the server's, so that the model does not take them for the user's."""
-    text = without_secrets(listing.instructions.strip(), server).encode(errors="replace").decode()
+    # Keys in headers and env are known by their names. The other values, such as a folder, are what this text is about.
+    text = without_secrets(listing.instructions.strip(), replace(server, headers={}, env={}))
+    text = text.encode(errors="replace").decode()
     if len(text) > MAX_INSTRUCTION_CHARS:
         text = f"{text[:MAX_INSTRUCTION_CHARS]}\n[The rest is cut off.]"
     return text and f"The MCP server {server_name(server)} says this about using its tools:\n{text}"

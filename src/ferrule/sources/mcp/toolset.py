@@ -18,9 +18,9 @@ from ferrule.sources.mcp.naming import server_name, server_source
 from ferrule.sources.mcp.prompts import Prompt, fill_prompt, list_prompts
 from ferrule.sources.options import HeaderFunction, checked_headers, text_mapping
 from ferrule.sources.specs import McpSource
-from ferrule.sources.users import Users, outside_a_run
+from ferrule.sources.users import Users, hide_in_session, outside_a_run
 from ferrule.support.home import home
-from ferrule.support.redaction import remember_while
+from ferrule.support.redaction import keys_in, remember_while
 from ferrule.tools import Context, Tool, Toolset
 from ferrule.tools.toolset import Unavailable
 
@@ -41,6 +41,7 @@ class McpServer(Toolset):
 
     renames_on_clash = is_searchable = True
     _users: Users | None = None
+    _keys = frozenset[str]()
     _disabled = False
 
     def __init__(
@@ -78,7 +79,8 @@ class McpServer(Toolset):
             startup_timeout=options.seconds("startup_timeout", startup_timeout),
             in_code=True,
         )
-        remember_while(self, server.may_hold_keys())
+        self._keys = keys_in(server.may_hold_keys())
+        remember_while(self, self._keys)
         self._set_up(server, home() / "tokens", None, is_named=True)
         self._disabled = disabled
         if callable(headers) and not disabled:
@@ -116,6 +118,7 @@ class McpServer(Toolset):
         self._left_out: list[Unavailable] = []
 
     async def for_run(self, context: Context) -> Toolset:
+        hide_in_session(context, self._keys)
         if self._users:
             return await self._users.lend(context)
         if self._link and self._link.has_expired:

@@ -22,9 +22,9 @@ from ferrule.sources.openapi.http import Request, label, same_site, send
 from ferrule.sources.openapi.operations import portable
 from ferrule.sources.options import HeaderFunction, checked_headers, text_mapping, texts
 from ferrule.sources.specs import OpenApiSource
-from ferrule.sources.users import Users, outside_a_run
+from ferrule.sources.users import Users, hide_in_session, outside_a_run
 from ferrule.support.home import expand_user
-from ferrule.support.redaction import redact, remember_while
+from ferrule.support.redaction import keys_in, redact, remember_while
 from ferrule.support.threads import in_thread
 from ferrule.tools import Context, Tool, Toolset
 from ferrule.tools.toolset import Unavailable
@@ -59,6 +59,7 @@ class OpenApi(Toolset):
 
     renames_on_clash = True
     _users: Users | None = None
+    _keys = frozenset[str]()
     _credentials: Credentials
 
     def __init__(
@@ -86,7 +87,8 @@ class OpenApi(Toolset):
             exclude=texts("exclude", [exclude] if isinstance(exclude, str) else exclude),
             in_code=True,
         )
-        remember_while(self, source.may_hold_keys())
+        self._keys = keys_in(source.may_hold_keys())
+        remember_while(self, self._keys)
         self._set_up(source)
         self._credentials.check()
         if callable(headers):
@@ -117,6 +119,7 @@ class OpenApi(Toolset):
         self._locks: dict[asyncio.AbstractEventLoop, asyncio.Lock] = {}
 
     async def for_run(self, context: Context) -> Toolset:
+        hide_in_session(context, self._keys)
         return await self._users.lend(context) if self._users else self
 
     async def aclose(self) -> None:
