@@ -8,11 +8,11 @@ import json
 import os
 import secrets
 import sqlite3
-from collections import defaultdict
 from collections.abc import AsyncIterator
 from contextlib import aclosing, asynccontextmanager
 from dataclasses import dataclass
 from typing import Annotated, Any
+from weakref import WeakValueDictionary
 
 import uvicorn
 from fastapi import Body, Depends, FastAPI, HTTPException
@@ -63,7 +63,7 @@ agent = Agent(
     tools=[list_orders, refund, book_call],
     approve=lambda question: Answer.LATER,
 )
-turns: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)  # a conversation takes one run at a time
+turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()  # a conversation takes one run at a time
 
 
 @asynccontextmanager
@@ -103,7 +103,7 @@ def sse(event: dict[str, Any]) -> str:
 @app.post("/chat")
 async def chat(customer: Annotated[Customer, Depends(logged_in)], prompt: Annotated[str, Body(embed=True)]) -> Any:
     async def events() -> AsyncIterator[str]:
-        async with turns[customer.name]:
+        async with turns.setdefault(customer.name, asyncio.Lock()):
             if (session := load(customer.name)).questions:  # a new prompt would call the refund off
                 yield sse({"type": "waiting"})
                 return
@@ -130,7 +130,7 @@ async def approvals() -> list[dict[str, Any]]:
 
 @app.post("/approvals/{name}/{call_id}", dependencies=[Depends(staff_only)])
 async def decide(name: str, call_id: str, approved: Annotated[bool, Body(embed=True)]) -> dict[str, Any]:
-    async with turns[name]:
+    async with turns.setdefault(name, asyncio.Lock()):
         session = load(name)
         if call_id not in [question.id for question in session.questions]:
             raise HTTPException(404, "No such question waits.")

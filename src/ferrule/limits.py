@@ -42,12 +42,12 @@ class Limits(_Stating):
     """In US dollars."""
 
     def over(self, lower: "Limits") -> "Limits":
-        """These limits where they were stated, and `lower` for the rest."""
+        """These limits where they were stated, and `lower` for the rest. None does not lift a budget."""
         # A copy has forgotten its keywords, but what differs from the default was stated too.
         stated = (
             one.name for one in fields(self) if one.name in self._stated or getattr(self, one.name) != one.default
         )
-        return replace(lower, **{name: getattr(self, name) for name in stated})
+        return replace(lower, **{name: getattr(self, name) for name in stated if getattr(self, name) is not None})
 
     def __post_init__(self) -> None:
         for field in fields(self):

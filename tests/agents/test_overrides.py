@@ -4,7 +4,7 @@ import asyncio
 import copy
 import gc
 import weakref
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pytest
 
@@ -134,6 +134,29 @@ async def test_a_copy_changes_only_what_it_is_given_and_closes_only_its_own():
     assert (seen, shared.closed) == ([("Two.", [], 7), ("One.", ["calculate"], 7), ("One.", ["add"], 7)], 1)
 
 
+async def test_a_copy_leaves_shared_members_and_listed_models_open():
+    class Closing(ScriptedModel):
+        async def aclose(self):
+            closed.append(self)
+
+    closed, connection = [], Connection("shared")
+    shared, own = Closing([call("clerk", instruction="Go."), "Filed.", "ok"]), Closing([])
+    clerk = Agent(name="clerk", tools=[connection])
+
+    async with Agent(shared, tools=[clerk]).replace(model=[shared, own], tools=[clerk, add]) as other:
+        assert (await other.run("Go.")).tool_results[0].text == "Filed."
+
+    assert (closed, connection.closed) == ([own], 0)
+
+
+def test_a_run_does_not_lift_the_agents_budget_by_leaving_it_out():
+    model = ScriptedModel(["ok"])
+
+    Agent(model, limits=Limits(token_budget=900)).run_sync("Go.", limits=replace(Limits(), retries=1))
+
+    assert (model.requests[0].limits.token_budget, model.requests[0].limits.retries) == (900, 1)
+
+
 async def test_instructions_are_asked_once_for_a_run():
     asked = []
 
@@ -189,6 +212,7 @@ async def test_a_finished_run_does_not_keep_its_deps():
     ("options", "kind", "said"),
     [
         ({"mode": "full"}, TypeError, "A run takes no mode=. It can change: approve,"),
+        ({"workspace": ""}, ConfigError, "workspace is empty"),
         ({"model": 4}, ConfigError, "model must be a name"),
         ({"tools": add}, ConfigError, "tools must be a list"),
         ({"tools": [tool(lambda: 1, name="add")]}, ConfigError, "has a tool named add already"),

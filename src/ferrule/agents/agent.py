@@ -42,7 +42,7 @@ from ferrule.runtime.config import AgentConfig, Briefer, Instructions
 from ferrule.runtime.hooks import AfterCall, BeforeCall, Hooks
 from ferrule.runtime.rules import Rules
 from ferrule.runtime.run import Run, call_tool
-from ferrule.runtime.team import AgentLike, Member
+from ferrule.runtime.team import AgentLike, AgentTool, Member, Team
 from ferrule.runtime.toolbox import Toolbox
 from ferrule.sessions import Session
 from ferrule.tools import Tool, Toolset
@@ -152,7 +152,7 @@ class Agent(AgentLike, Generic[OutputT]):
     @cached_property
     def model(self) -> Model:
         """The one that it was given, or else the default model."""
-        return self._load_model("", None)
+        return self._load_model("")
 
     def as_config(self) -> AgentConfig:
         """The agent as it is now, for a `Run`. This is not public."""
@@ -251,8 +251,9 @@ class Agent(AgentLike, Generic[OutputT]):
         if self._borrowed is None:
             own = {id(one): one for one in (*toolsets, *models, *held)}
         else:
-            shared = set(map(id, (*self._borrowed, *held)))
-            own = {id(one): one for one in (*toolsets, *models) if id(one) not in shared}
+            shared = set(map(id, _unbundled([*self._borrowed, *held])))
+            given = (one for one in _unbundled([*toolsets, *models]) if not isinstance(one, AgentTool | Team))
+            own = {id(one): one for one in given if id(one) not in shared}
         try:
             await Group([one for one in own.values() if isinstance(one, Toolset)]).aclose()
         finally:
@@ -320,9 +321,10 @@ class Agent(AgentLike, Generic[OutputT]):
         run = Run(overridden(self.as_config(), self._holdings, overrides), session or Session(), deps=deps)
         return run.stream(prompt, read_attachments(attachments), partial_output=partial_output)
 
-    def _load_model(self, name: str, workspace: Path | None) -> Model:
+    def _load_model(self, name: str) -> Model:
+        """All runs share the model, so no run's own workspace has a say in it."""
         if name not in (models := self._holdings.models):
-            models.setdefault(name, _named_model(name, workspace) if name else self.program.default_model())
+            models.setdefault(name, _named_model(name, self.workspace) if name else self.program.default_model())
         return models[name]
 
 
@@ -344,6 +346,13 @@ def check_prompt(prompt: object, session: object) -> None:
 
 def read_attachments(given: Iterable[File | str | os.PathLike[str]]) -> tuple[File, ...]:
     return tuple(map(_attachment, [given] if isinstance(given, str) else given))
+
+
+def _unbundled(held: Iterable[Any]) -> list[Any]:
+    """With a list's models in place of the list, which would close them all."""
+    from ferrule.models.fallback import FallbackModel
+
+    return [each for one in held for each in (_unbundled(one.models) if isinstance(one, FallbackModel) else [one])]
 
 
 def _named_model(name: str, workspace: Path | None) -> Model:

@@ -97,6 +97,8 @@ def overridden(config: AgentConfig, holdings: Holdings, overrides: Mapping[str, 
     if "output" in given:
         given["output"] = read_output(given["output"])
     if "workspace" in given:
+        if given["workspace"] == "":  # as a failed look-up gives; it would mean the application's own folder
+            raise ConfigError("workspace is empty. Give a folder, or None for the agent's.")
         given["workspace"] = read_folder(given["workspace"])
     return config.replace(**given)
 

@@ -1,4 +1,4 @@
-"""The shell's background commands, kept apart by session."""
+"""The shell's background commands, kept apart by session and workspace."""
 
 from __future__ import annotations
 
@@ -77,4 +77,5 @@ class Jobs:
 
 
 def _session(context: Context) -> str:
-    return context.session.id if context.session else ""
+    """Copies from one JSON text have the same id, and may serve different users."""
+    return f"{context.session.id if context.session else ''}:{context.workspace}"

@@ -1,4 +1,4 @@
-"""Notes that outlast a session: a folder for each agent, and a Markdown file for each note."""
+"""Notes that outlast a session: a folder for each agent and owner, and a Markdown file for each note."""
 
 from __future__ import annotations
 
@@ -53,7 +53,7 @@ def save_memory(context: Context, title: str, content: str) -> str:
         raise ToolError("Give both a title and content. To remove a note, call forget_memory.")
     if len(title) > MAX_TITLE_CHARS or len(text) > MAX_NOTE_CHARS:
         raise ToolError(f"A title holds {MAX_TITLE_CHARS} characters and a note {MAX_NOTE_CHARS:,}. Save less at once.")
-    with _locked(context.agent) as folder:
+    with _locked(context) as folder:
         earlier = _titled(title, folder)
         path = earlier[0].path if earlier else folder / f"{_file_name(_fold(title).replace(' ', '-'))}.md"
         while not earlier and path.exists():  # the user gave that file another title
@@ -69,7 +69,7 @@ def search_memory(context: Context, query: str = "") -> str:
     Args:
         query: Words that the note may hold. Leave it out to list the titles.
     """
-    with _explained(folder := _folder(context.agent)):
+    with _explained(folder := _folder(context)):
         _check_version(folder)
         notes, problems = _notes(folder)
     found = _ranked(notes, query)
@@ -87,7 +87,7 @@ def forget_memory(context: Context, title: str) -> str:
     Args:
         title: Its title, as search_memory shows it.
     """
-    with _locked(context.agent) as folder:
+    with _locked(context) as folder:
         found = _titled(title, folder)
         if not found:
             raise ToolError(f"No note has that title. {_titles(_notes(folder)[0])}")
@@ -116,8 +116,9 @@ class Memory(Toolset):
         super().__init__(tools=tools)
 
 
-def _folder(agent: str) -> Path:
-    return home() / "memory" / _file_name(agent)
+def _folder(context: Context) -> Path:
+    folder, owner = home() / "memory" / _file_name(context.agent), context.lead_session and context.lead_session.owner
+    return folder / "owners" / _file_name(owner) if owner else folder
 
 
 def _file_name(text: str) -> str:
@@ -142,11 +143,11 @@ def _explained(folder: Path) -> Iterator[None]:
 
 
 @contextmanager
-def _locked(agent: str) -> Iterator[Path]:
+def _locked(context: Context) -> Iterator[Path]:
     from filelock import FileLock
 
-    with _explained(folder := _folder(agent)):
-        for level in (home(), folder.parent, folder):
+    with _explained(folder := _folder(context)):
+        for level in reversed([one for one in (folder, *folder.parents) if one.is_relative_to(home())]):
             level.mkdir(mode=0o700, parents=True, exist_ok=True)
         with FileLock(folder / ".lock", timeout=30, mode=0o600):
             _check_version(folder)

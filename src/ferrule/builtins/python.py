@@ -78,6 +78,8 @@ class PythonInterpreter(Toolset):
         from ferrule.sandbox.interpreter import Interpreter
 
         key = session.id if session else ""
+        if session and not session.log.journal:
+            key += f":{id(session.log)}"  # copies from one JSON text have the same id, and may serve different users
         with self._lock:
             if not (interpreter := known.pop(key, None)):
                 interpreter = Interpreter(runner)

@@ -30,7 +30,7 @@ async def ask_model(
     settings = replace(settings, tool_choice=None, guided=False, prompt_template=None, stop=None)
     try:
         if not isinstance(model := model or context.model or "", Model):
-            model = await in_thread(partial(load, model, context.workspace))
+            model = await in_thread(partial(load, model))
         await scope.budget.require_price(model)
         request = Request([question], (), instructions, settings, scope.limits)
         return await _answer(

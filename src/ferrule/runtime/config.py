@@ -32,8 +32,8 @@ class Briefing(NamedTuple):
 Instructions = str | Callable[[Context[Any]], str | Awaitable[str | None] | None]
 Briefer = Callable[[RunState, Path, bool], Briefing]
 """Called as a run begins, with its workspace and whether the run is a new one."""
-ModelLoader = Callable[[str, Path | None], Model]
-"""Gives the model of a name, under that workspace's settings, or for "" the default model. It may block."""
+ModelLoader = Callable[[str], Model]
+"""Gives the model of a name, under the agent's settings, or for "" the default model. It may block."""
 
 
 @dataclasses.dataclass(frozen=True, slots=True, kw_only=True)
@@ -70,4 +70,4 @@ class AgentConfig:
 
     def own_model(self) -> Model:
         """The default model is chosen at its first use, since scripts often set their keys after building an agent."""
-        return self.model or self.load_model("", None)
+        return self.model or self.load_model("")

@@ -31,6 +31,7 @@ from ferrule.tools.toolset import (
 log = logging.getLogger("ferrule")
 
 _MOST_NARROWER_OFFERS, _MOST_WARNINGS = 256, 1024
+_closing: set[asyncio.Task[None]] = set()
 
 Listing = tuple[Toolset, Sequence[Tool], Sequence[Unavailable]]
 Check = Callable[[Sequence[Listing]], Awaitable[None]]
@@ -129,17 +130,19 @@ class Toolbox:
         if self._is_fixed and not more and len(self._listings) == len(self.toolsets):
             return self._offer
         listings = await list_each((*self.toolsets, *more))
-        if listings != self._listings:
-            self._listings, self._offer, self._narrower = listings, self._combine(listings), {}
-            for problem, _ in self._offer.unavailable:
-                if self._warned is not None and not problem.expected and problem not in self._warned:
-                    if len(self._warned) >= _MOST_WARNINGS:  # each user's own toolset may fail in other words
-                        self._warned.clear()
-                    self._warned.add(problem)
-                    log.warning("%s", outage_text(problem))
-            if self.check:
-                await self.check(listings)
-        return self._offer
+        if listings == self._listings:
+            return self._offer
+        offer = self._combine(listings)
+        self._listings, self._offer, self._narrower = listings, offer, {}
+        for problem, _ in offer.unavailable:
+            if self._warned is not None and not problem.expected and problem not in self._warned:
+                if len(self._warned) >= _MOST_WARNINGS:  # each user's own toolset may fail in other words
+                    self._warned.clear()
+                self._warned.add(problem)
+                log.warning("%s", outage_text(problem))
+        if self.check:
+            await self.check(listings)
+        return offer  # by now, `self._offer` may be another run's
 
     def _combine(self, listings: list[Listing]) -> Offer:
         known: dict[str, tuple[Tool, Toolset]] = {}
@@ -186,8 +189,15 @@ async def _for_run(toolset: Toolset, context: Context, closing: AsyncExitStack) 
     except Exception as error:  # the user's code; the other toolsets go on working
         return placeholder(Unavailable(toolset.name, describe(error), toolset.source))
     if own is not toolset:
-        closing.push_async_callback(own.aclose)
+        closing.push_async_callback(_close, own)
     return own
+
+
+async def _close(toolset: Toolset) -> None:
+    """In a task of its own, since anyio, and so FastAPI, cancels a cancelled run again at every await."""
+    _closing.add(task := asyncio.ensure_future(toolset.aclose()))
+    task.add_done_callback(_closing.discard)
+    await asyncio.shield(task)
 
 
 def _instructions(shown: Sequence[Tool], owners: Mapping[str, Toolset]) -> str:

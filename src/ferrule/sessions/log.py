@@ -6,6 +6,7 @@ import asyncio
 import json
 import os
 from collections.abc import AsyncGenerator, Callable
+from contextlib import suppress
 from functools import partial
 from typing import Any, TypeVar
 
@@ -203,5 +204,9 @@ async def _to_the_end(function: Callable[[], T]) -> T:
     try:
         return await asyncio.shield(job)
     except asyncio.CancelledError:
-        await asyncio.gather(job, return_exceptions=True)
+        while not job.done():
+            with suppress(asyncio.CancelledError):  # anyio, and so FastAPI, cancels again at every await
+                await asyncio.wait([job])
+        if not job.cancelled():
+            job.exception()  # or asyncio would log it as forgotten
         raise
