@@ -34,9 +34,9 @@ __all__ = [
 @dataclass(frozen=True, slots=True, kw_only=True)
 class _Labelled:
     agent: str = field(default="", repr=False)
-    """The team member that it comes from. It is empty for the agent that you ran."""
+    """The team member that it comes from, or the tool that made this call. It is empty for the agent that you ran."""
     parent: str = field(default="", repr=False)
-    """The id of the call in which that member runs."""
+    """The id of the call in which that member or tool runs."""
 
     def to_dict(self) -> dict[str, Any]:
         """The event as plain JSON data, just as `ferrule run --json` prints it."""

@@ -49,6 +49,7 @@ def test_spans_nest_through_threads_and_agents_and_never_reach_the_consumer(trac
         ("invoke_agent outer", "execute_tool delegate"),
         ("invoke_agent outer", "execute_tool add"),
         ("execute_tool blocking", "in a thread"),
+        ("execute_tool delegate", "execute_tool calculate"),
         ("execute_tool delegate", "invoke_agent inner"),
         ("invoke_agent inner", "chat gpt-x"),
         ("chat gpt-x", "http"),

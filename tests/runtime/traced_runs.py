@@ -12,7 +12,7 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
-from ferrule import Agent, Limits, ModelError, ModelSettings, Usage
+from ferrule import Agent, Context, Limits, ModelError, ModelSettings, Usage
 from ferrule.models import Finish, RawCall
 from ferrule.testing import ScriptedModel, call
 from tests.helpers import add
@@ -43,15 +43,16 @@ async def nested():
         delegated.wait(10)
         tracer.start_span("in a thread").end()
 
-    async def delegate() -> None:
+    async def delegate(context: Context) -> None:
         """Ask another agent."""
         await asyncio.sleep(0.1)
+        await context.call_tool("calculate", {"text": "1"})
         await Agent(Hosted("ok"), name="inner").run("Go.")
         delegated.set()
 
     model = ScriptedModel([[call("blocking"), call("delegate"), call("add", a=1, b=2)], "All done."])
     with tracer.start_as_current_span("app"):
-        async for _ in Agent(model, tools=[blocking, delegate, add], name="outer").stream("Go."):
+        async for _ in Agent(model, tools=[blocking, delegate, add, "calculate"], name="outer").stream("Go."):
             tracer.start_span("consumer").end()
 
 

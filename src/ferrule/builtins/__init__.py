@@ -50,6 +50,7 @@ SHIPPED = {
     "python_interpreter": Shipped("python:PythonInterpreter", ("run_python_code", "python")),
     "plan": Shipped("plan:Plan", ("update_plan",)),
     "think": Shipped("think:Think", ("think",)),
+    "code_mode": Shipped("code_mode:CodeMode", ("run_script",)),
     "memory": Shipped("memory:Memory", _MEMORY_TOOLS),
     "knowledge": Shipped("knowledge:Knowledge", ("search_local_knowledgebase",)),
     "sql": Shipped("sql:Sql", ("sql_schema", "sql_query", "text2sql")),

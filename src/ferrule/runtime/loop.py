@@ -242,6 +242,6 @@ async def _spent(log: SessionLog) -> tuple[int, Usage]:
     """Steps and usage. The usage includes that of team members that are still at work."""
     added = log.messages[max(log.prompt_place(), log.run_state.limits_renewed or 0) :]
     usage = sum((one.usage for one in added if not isinstance(one, UserMessage)), NO_USAGE)
-    for call in log.open_calls():
-        usage += (await _spent(await log.child(call.id)))[1]
+    for id in list(log.started):
+        usage += (await _spent(await log.child(id)))[1]
     return sum(isinstance(one, AssistantMessage) for one in added), usage

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import asyncio
+import copy
 import os
 from collections.abc import AsyncGenerator, Callable, Mapping
 from contextlib import AsyncExitStack, aclosing
@@ -15,7 +17,7 @@ import ferrule.support.threads as threads
 from ferrule.errors import ConfigError, FerruleError, ToolError
 from ferrule.events import Answer, ApprovalEvent, DoneEvent, ElicitationEvent, Event, ToolProgressEvent
 from ferrule.limits import Limits
-from ferrule.messages import AssistantMessage, File, RawCall, ToolResult, UserMessage
+from ferrule.messages import NO_USAGE, AssistantMessage, File, RawCall, ToolResult, UserMessage
 from ferrule.models import Model
 from ferrule.models.attachments import adapted
 from ferrule.models.base import NO_SETTINGS
@@ -23,6 +25,8 @@ from ferrule.runtime.asking import ask_model
 from ferrule.runtime.budget import Budget
 from ferrule.runtime.calls.approvals import Approvals, Approver
 from ferrule.runtime.calls.checking import check
+from ferrule.runtime.calls.execution import Execution, Running
+from ferrule.runtime.calls.inner import InnerCalls, Turns
 from ferrule.runtime.calls.pipeline import Pipeline
 from ferrule.runtime.calls.scope import Scope
 from ferrule.runtime.config import AgentConfig, Instructions
@@ -57,6 +61,8 @@ class Run:
     ) -> None:
         """`over_http` is for a lone call that came that way. No answer then sets a `Concern` aside."""
         self.session, self.deps, self._lead = session, deps, lead
+        self.log = session.log
+        """Where its calls are recorded."""
         self.scope = Scope(
             config.rules,
             Approvals(session.log.run_state, config.approve, config.elicit, over_http=over_http),
@@ -71,6 +77,7 @@ class Run:
         self.workspace: Path = lead.run.workspace if lead else config.workspace or Path.cwd()
         self.config = self._under(lead, config) if lead else config
         self.pipeline: Pipeline | None = None
+        self._turns: Turns | None = None
 
     async def stream(
         self,
@@ -111,6 +118,7 @@ class Run:
         """Make one call with no model. The last event is its result."""
         async with AsyncExitStack() as closing:
             toolbox = await self.config.toolbox.for_run(self.context(), closing)
+            self.config = self.config.replace(toolbox=toolbox)
             checked = check(raw, id, await toolbox.offer(context=self.context), self.scope)
             self.session.append(AssistantMessage(calls=(checked.call,)))
             self.pipeline = Pipeline(self.session.log, self.scope, self.context, self.scope.hooks)
@@ -162,10 +170,8 @@ class Run:
         return await ask_model(self.config.load_model, self.scope, context, question, instructions, model)
 
     async def elicit(self, question: ElicitationEvent) -> dict[str, Any] | None:
-        id, execution = question.id, self.pipeline and getattr(self.pipeline, "execution", None)
-        if not (execution and (name := execution.name_of(id))):
-            raise ToolError("Only a call that is running can ask the user.")
-        question = self.scope.labelled(replace(question, name=name, key=os.urandom(8).hex()))
+        execution, running = self._running(id := question.id, "ask the user")
+        question = self.scope.labelled(replace(question, name=running.valid.call.name, key=os.urandom(8).hex()))
 
         async def show() -> None:
             execution.set_timer(id, False)  # again, since another question of this call may have had its turn
@@ -176,6 +182,43 @@ class Run:
             return await self.scope.approvals.elicit(question, show)
         finally:
             execution.set_timer(id, True)
+
+    async def call_tool(self, call_id: str, name: str, arguments: Mapping[str, Any] | str | None) -> ToolResult:
+        loop = self._running(call_id, "call a tool")[0].loop
+        if loop is not asyncio.get_running_loop():  # a blocking tool has a loop of its own
+            call = self.call_tool(call_id, name, arguments)
+            return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(call, loop))
+        return await (await self.inner_calls(call_id)).call(name, arguments)
+
+    async def inner_calls(self, call_id: str) -> InnerCalls:
+        execution, running = self._running(call_id, "call a tool")
+        running.inner = running.inner or asyncio.ensure_future(self._open_inner_calls(execution, running))
+        inner: InnerCalls = await asyncio.shield(running.inner)
+        self._running(call_id, "call a tool")  # it may have ended meanwhile
+        return inner
+
+    async def _open_inner_calls(self, execution: Execution, outer: Running) -> InnerCalls:
+        assert self.pipeline
+        id, hooks, below = outer.valid.call.id, self.pipeline.hooks, Turns(self.limits.max_parallel_calls)
+        scope = self.scope.inside(outer.valid.tool, id)
+        log, offer = await self.log.child(id), await self.config.toolbox.offer(context=self.context)
+        self.scope.budget.in_calls[id] = self.scope.budget.in_calls.get(id, NO_USAGE) + log.usage
+
+        def new_pipeline() -> Pipeline:
+            """A pipeline takes one step at a time, so each call gets its own, and a run that leads to it."""
+            run = copy.copy(self)
+            run.log, run.scope, run._turns = log, scope, below  # noqa: SLF001
+            run.pipeline = Pipeline(log, scope, run.context, hooks)
+            return run.pipeline
+
+        self._turns = self._turns or Turns(self.limits.max_parallel_calls)
+        return InnerCalls(outer, execution, scope, log, offer, self._turns, new_pipeline)
+
+    def _running(self, call_id: str, purpose: str) -> tuple[Execution, Running]:
+        execution: Execution | None = getattr(self.pipeline, "execution", None)
+        if not (execution and (running := execution.running(call_id))):
+            raise ToolError(f"Only a call that is running can {purpose}.")
+        return execution, running
 
     def _under(self, lead: Lead, config: AgentConfig) -> AgentConfig:
         """Take on what a member shares with its lead: rules, budget and files, and the model unless it has its own."""

@@ -52,7 +52,7 @@ class Member:
         context.set_timer(False)  # its own steps and calls have their limits
         try:
             agent = self._agent or await in_thread(self._built)
-            log = await lead.session.log.child(context.call_id)
+            log = await lead.log.child(context.call_id)
             lead.scope.budget.in_calls[context.call_id] = log.usage  # from before an interruption
             run = Run(agent.as_config(), Session.of(log), lead=Lead(lead, context.call_id))
             async with aclosing(run.stream(None if log.messages else instruction)) as events:

@@ -38,7 +38,7 @@ class SessionLog:
         self.started: set[str] = set()
         """The calls that have begun and have no result."""
         self.children: dict[str, SessionLog] = {}
-        """Those of team members, by the call in which each runs."""
+        """Those of team members and of tools that call tools, by the call in which each runs."""
         self.keys: set[str] = set()
         """Those that its runs used. They stay hidden in its JSON after their user's connection has gone."""
         self.has_cut_result = False

@@ -50,7 +50,7 @@ def _record(log: SessionLog, hider: Hider) -> Record:
     for key, value in state.items():
         _check_state(key, value, hider)
     entries = [as_record(hider.entry(entry), lambda data: b64encode(data).decode()) for entry in log.entries]
-    members = {call.id: log.find_child(call.id) for call in log.open_calls()}
+    members = {id: log.find_child(id) for id in sorted(log.started)}
     return {
         "id": log.id,
         "entries": entries,

@@ -10,9 +10,11 @@ from typing import TYPE_CHECKING, Any, Generic, Literal, Protocol, TypeVar, cast
 from ferrule.errors import ToolError
 from ferrule.events import ElicitationEvent
 from ferrule.limits import Limits
-from ferrule.messages import File, UserMessage
+from ferrule.messages import File, ToolResult, UserMessage
 
 if TYPE_CHECKING:
+    from datetime import datetime
+
     import typing_extensions
 
     from ferrule.models import Model
@@ -21,6 +23,18 @@ if TYPE_CHECKING:
     DepsT = typing_extensions.TypeVar("DepsT", default=Any, covariant=True)
 else:
     DepsT = TypeVar("DepsT")
+
+
+class ToolCalls(Protocol):
+    """The run's tools, as one running call reaches them."""
+
+    began: datetime
+    """When it first reached for them. That stays the same when the call is started again."""
+
+    @property
+    def tools(self) -> Mapping[str, Any]: ...
+
+    async def call(self, name: str, arguments: Mapping[str, Any] | str | None) -> ToolResult: ...
 
 
 class RunAccess(Protocol):
@@ -41,6 +55,10 @@ class RunAccess(Protocol):
     ) -> str: ...
 
     async def elicit(self, question: ElicitationEvent) -> dict[str, Any] | None: ...
+
+    async def call_tool(self, call_id: str, name: str, arguments: Mapping[str, Any] | str | None) -> ToolResult: ...
+
+    async def inner_calls(self, call_id: str) -> ToolCalls: ...
 
 
 @dataclass(frozen=True, kw_only=True)  # with slots, Python 3.11 fails on `Context[Deps](...)`
@@ -89,6 +107,12 @@ class Context(Generic[DepsT]):
         if not self._run:
             raise ToolError("This tool asks a model, so call it through an Agent.")
         return await self._run.ask(self, UserMessage(prompt, tuple(files)), instructions, model)
+
+    async def call_tool(self, name: str, arguments: Mapping[str, Any] | None = None) -> ToolResult:
+        """Call another of the run's tools, under the run's rules. If it is refused or fails, `ok` is false."""
+        if not self._run:
+            raise ToolError("This tool calls other tools, so call it through an Agent.")
+        return await self._run.call_tool(self.call_id, name, arguments)
 
     async def elicit(
         self, message: str, schema: Mapping[str, Any] | None = None, *, url: str | None = None, source: str = ""

@@ -20,7 +20,7 @@ from ferrule.tools.concern import Preview, Review
 from ferrule.tools.context import Context
 from ferrule.tools.faults import ArgumentError, Fault
 from ferrule.tools.schema import Schema, normalise
-from ferrule.tools.signatures import bind_contexts, name_of, read_function
+from ferrule.tools.signatures import bind_contexts, name_of, read_function, returns_text
 
 if TYPE_CHECKING:
     from jsonschema_rs import Validator
@@ -100,6 +100,8 @@ class Tool:
         """Whether a gateway's client asked that its calls be held to the schema."""
         self.bare_parameter: str | None = None
         """Where a bare string goes, if the schema alone does not settle that."""
+        self.returns_text = parameters is None and returns_text(function)
+        """Whether its result is text even where that looks like JSON, so that a script does not get it as data."""
         self._was_quick = False
         try:
             self._availability_takes_context = callable(available) and _takes_context(available)

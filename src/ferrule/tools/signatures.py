@@ -121,6 +121,13 @@ def bind_contexts(function: Callable[..., Any]) -> Binding:
     return Binding(tuple(contexts), signature=None if takes_anything else inspect.Signature(parameters))
 
 
+def returns_text(function: Callable[..., Any]) -> bool:
+    """Whether it is annotated to return `str`, perhaps with None or a `File` as the alternative."""
+    annotation = getattr(_source(function), "__annotations__", {}).get("return")
+    written = "str" if annotation is str else str(annotation)
+    return set(re.findall(r"(\w+)(?![\w.])", written)) - {"Optional", "Union", "None", "File"} == {"str"}
+
+
 def name_of(function: Callable[..., Any]) -> str:
     while isinstance(function, functools.partial):
         function = function.func

@@ -46,11 +46,13 @@ class Outcome(NamedTuple):
 
 
 @dataclass(slots=True)
-class _Running:
+class Running:
     valid: Valid
     started: float
     task: asyncio.Task[None] | None = None
     timer: asyncio.TimerHandle | None = None
+    inner: asyncio.Future[Any] | None = None
+    """What serves the calls that it makes itself, from the first one on."""
 
 
 class Execution:
@@ -61,13 +63,13 @@ class Execution:
         """Of the calls that have ended, until the pipeline takes them."""
         self.failure: StoreError | None = None
         self.paused: set[str] = set()
-        """The calls in which a team member waits for an approval."""
+        """The calls inside which another call waits for an approval."""
         self.news: deque[Event | Future[None]] = deque()
         """Events from running calls. A future is to be resolved once those before it have been seen."""
         self._log, self._new_context, self._limits, self._around = log, new_context, limits, around
-        self._loop = asyncio.get_running_loop()
+        self.loop = asyncio.get_running_loop()
         self._waiting: deque[Valid] = deque()
-        self._running: dict[str, _Running] = {}
+        self._running: dict[str, Running] = {}
         self._change: asyncio.Future[None] | None = None
         self._stopped: list[asyncio.Task[None]] = []
 
@@ -75,18 +77,18 @@ class Execution:
         self._waiting += calls
         while self._waiting and self._has_room(self._waiting[0]):
             valid = self._waiting.popleft()
-            running = self._running[valid.call.id] = _Running(valid, time.perf_counter())
+            running = self._running[valid.call.id] = Running(valid, time.perf_counter())
             work: Coroutine[Any, Any, None] | None = self._execute(valid)
             is_plain = not (valid.tool.is_async or valid.tool.prints_progress or forwards(valid.toolset))
             if work and is_plain and not self._around:
                 work = threads.head_start(work)  # a quick function is done before it needs a task and a timer
             if work:
                 self.set_timer(valid.call.id, True)
-                running.task = self._loop.create_task(work)
+                running.task = self.loop.create_task(work)
 
     async def changed(self) -> None:
         """Wait for an outcome or for progress."""
-        self._change = self._loop.create_future()
+        self._change = self.loop.create_future()
         await self._change
 
     def cancel(self) -> None:
@@ -106,7 +108,7 @@ class Execution:
             running.timer.cancel()
         if ticking:
             timeout = running.valid.tool.timeout or self._limits.tool_timeout
-            running.timer = self._loop.call_later(timeout, self._stop, running, f"timed out after {timeout:g} s")
+            running.timer = self.loop.call_later(timeout, self._stop, running, f"timed out after {timeout:g} s")
 
     def report_progress(self, id: str, text: str, fraction: float | None) -> None:
         if running := self._running.get(id):
@@ -117,7 +119,7 @@ class Execution:
         """Add to `news`, from any thread."""
         if id in self._running:  # an abandoned thread may report for ever
             self.news.append(news)
-            self._loop.call_soon_threadsafe(self._wake)
+            self.loop.call_soon_threadsafe(self._wake)
 
     async def show(self, id: str, event: Event) -> None:
         """Tell it, and wait until the reader of the run's events has seen it."""
@@ -125,9 +127,18 @@ class Execution:
         self.tell(id, seen := Future[None]())
         await asyncio.wrap_future(seen)
 
-    def name_of(self, id: str) -> str | None:
-        """The tool's name, while the call is running."""
-        return running.valid.call.name if (running := self._running.get(id)) else None
+    def running(self, id: str) -> Running | None:
+        return self._running.get(id)
+
+    def pause(self, id: str) -> None:
+        """End a call without an outcome. It is started again when its run is resumed."""
+        if running := self._running.get(id):
+            self._settle(id, False, "")
+            del self.outcomes[id]
+            self.paused.add(id)
+            if running.task and running.task is not asyncio.current_task():
+                running.task.cancel()
+                self._stopped.append(running.task)
 
     def _has_room(self, valid: Valid) -> bool:
         first = next(iter(self._running.values()), None)
@@ -159,14 +170,14 @@ class Execution:
             self._settle(call.id, False, redact(str(error)) or f"{call.name} failed.")
         except BaseException as error:  # sys.exit too; after a cancellation the call is already settled
             if isinstance(error, ApprovalPending) and call.id in self._log.children:
-                self._pause(call.id)
+                self.pause(call.id)
                 return
             if call.id in self._running or not isinstance(error, asyncio.CancelledError | GeneratorExit):
                 logger.error("%s failed with %s", call.name, describe(error), exc_info=error, extra={"call": call.id})
             lines = [f"{call.name} ran and failed with {describe(error)}", install_remedy(error)]
             self._settle(call.id, False, "\n".join(filter(None, lines)))
 
-    def _stop(self, running: _Running, why: str) -> None:
+    def _stop(self, running: Running, why: str) -> None:
         if running.task:
             running.task.cancel()
             self._stopped.append(running.task)
@@ -190,11 +201,6 @@ class Execution:
     def _wake(self) -> None:
         if self._change and not self._change.done():
             self._change.set_result(None)
-
-    def _pause(self, id: str) -> None:
-        self._settle(id, False, "")
-        if self.outcomes.pop(id, None):
-            self.paused.add(id)
 
 
 def _run(valid: Valid, context: Context) -> Coroutine[Any, Any, Any]:

@@ -25,6 +25,11 @@ from ferrule.tools.faults import ArgumentError
 
 logger = logging.getLogger("ferrule")
 
+_CANNOT_WAIT = (
+    "its approval would come later, and {0} cannot be started a second time. Call it directly. "
+    "If {0} changes things only through other tools, its author can mark it read_only=True."
+)
+
 
 class Pipeline:
     """Serves one run, a step at a time."""
@@ -33,21 +38,21 @@ class Pipeline:
     """It runs the calls of the latest step."""
 
     def __init__(self, log: SessionLog, scope: Scope, new_context: NewContext, hooks: Sequence[Hooks]) -> None:
-        self._log, self._scope, self.new_context = log, scope, new_context
+        self._log, self._scope, self.new_context, self.hooks = log, scope, new_context, hooks
         self._before, self._around = functions_of(hooks, "before_call"), functions_of(hooks, "around_call")
         self._after = functions_of(hooks, "after_call")
         self._repeats = Repeats(scope.limits)
         self._step: Sequence[Valid | Refused] = ()
         self._valid: dict[str, Valid] = {}
         """The step's calls that have no result yet."""
-        self._results: dict[str, ToolResult] = {}
+        self.results: dict[str, ToolResult] = {}
         self._direct: dict[str, str] = {}
         self._waits = False
 
     async def run(self, calls: Sequence[Valid | Refused]) -> AsyncGenerator[Event, None]:
         """Each result is stored as soon as it is known. Only `ApprovalPending` leaves a call without one."""
         scope, log = self._scope, self._log
-        self._step, self._valid, self._results = calls, {}, {}
+        self._step, self._valid, self.results = calls, {}, {}
         execution = self.execution = Execution(log, self.new_context, scope.limits, self._around)
         is_paused = False
         try:
@@ -66,7 +71,7 @@ class Pipeline:
                 execution.start(list(self._valid.values()))
             for one in calls:
                 id = one.call.id
-                while execution.news or not (id in self._results or self._waits or id in execution.paused):
+                while execution.news or not (id in self.results or self._waits or id in execution.paused):
                     if execution.news:
                         if not isinstance(news := execution.news.popleft(), Future):
                             yield news
@@ -76,9 +81,10 @@ class Pipeline:
                         await self._take_outcomes(execution)
                     else:
                         await execution.changed()
-                if result := self._results.get(id):
+                if result := self.results.get(id):
                     yield ToolResultEvent(id, result.name, result.ok, result.text, result.files, result.seconds)
             if is_paused := bool(self._valid):
+                await execution.cleaned_up()
                 raise ApprovalPending(scope.approvals.state.waiting(), scope.budget.usage)
         finally:
             if not (is_paused or scope.parent):
@@ -145,9 +151,13 @@ class Pipeline:
             logger.warning("%s did not run, since nobody can be asked: %s. %s", question.name, question.reason, remedy)
             return _Unasked(unasked(question))
         try:
-            return await self._scope.approvals.ask(question)
+            answer = await self._scope.approvals.ask(question)
         except Exception as error:
             return _Unasked(hook_failure("approve", error))
+        if answer is None and (outer := self._scope.cannot_wait):
+            self._scope.approvals.state.note_answer(question, False)
+            return _Unasked(_CANNOT_WAIT.format(outer))
+        return answer
 
     async def _take_outcomes(self, execution: Execution) -> None:
         for id in list(execution.outcomes):
@@ -187,7 +197,7 @@ class Pipeline:
         text += self._repeats.note(call, outcome.text)
         usage = self._scope.budget.in_calls.pop(call.id, NO_USAGE)
         result = ToolResult(call.id, call.name, outcome.ok, text, outcome.files, outcome.seconds, whole, usage)
-        self._results[call.id] = result
+        self.results[call.id] = result
         self._valid.pop(call.id, None)
         self._log.record(result)
 

@@ -15,10 +15,13 @@ from ferrule.runtime.calls.approvals import Approvals
 from ferrule.runtime.hooks import Hooks
 from ferrule.runtime.rules import Rules
 from ferrule.support.redaction import describe
+from ferrule.tools import Tool
 
 log = logging.getLogger("ferrule")
 
 E = TypeVar("E", bound=Event)
+
+MOST_TOOLS_ABOVE = 8
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,8 +35,11 @@ class Scope:
     """Those that watch requests and calls. A member has its lead's too."""
     levels_left: int = 0
     agent: str = ""
-    """A member's name. It is empty for the lead, as is `parent`."""
+    """The name of a member, or of a tool that calls tools. It is empty for the lead, as is `parent`."""
     parent: str = ""
+    cannot_wait: str = ""
+    """A tool above that must not be started twice, so that no approval below it can come later."""
+    tools_above: int = 0
 
     def under(self, lead: Scope, name: str, call_id: str) -> Scope:
         """This scope, for a member that runs in one of the lead's calls. The lead's hooks have the last word."""
@@ -48,6 +54,20 @@ class Scope:
             levels_left=min(self.levels_left, lead.levels_left - 1),
             agent=name,
             parent=lead.full_id(call_id),
+            cannot_wait=lead.cannot_wait,
+        )
+
+    def inside(self, tool: Tool, call_id: str) -> Scope:
+        """This scope, for the calls that a running tool makes."""
+        if self.tools_above == MOST_TOOLS_ABOVE:
+            raise ToolError(f"{tool.name} cannot call a tool: calls are nested {MOST_TOOLS_ABOVE} deep already.")
+        return replace(
+            self,
+            budget=Budget(None, self.budget, call_id),
+            agent=tool.name,
+            parent=self.full_id(call_id),
+            cannot_wait=self.cannot_wait or ("" if tool.read_only and not tool.may_write else tool.name),
+            tools_above=self.tools_above + 1,
         )
 
     def full_id(self, call_id: str) -> str:

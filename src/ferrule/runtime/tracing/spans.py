@@ -67,7 +67,7 @@ class RunTrace:
     async def _around_run(self, events: AsyncGenerator[Event, None], _: Context) -> AsyncGenerator[Event, None]:
         """Pass a run's events on, inside its span."""
         attributes = _model_attributes(self._model) | {"gen_ai.agent.name": self._name or None}
-        span = self._span = self._start("invoke_agent", self._name, attributes)
+        span = self._span = self._start("invoke_agent", self._name, attributes, under_current=True)
         self._note_input(span, self._instructions, [self._prompt] if self._prompt else [])
         try:
             async with aclosing(_within(span, events)) as watched:
@@ -98,7 +98,8 @@ class RunTrace:
                 span.end()
 
     async def _around_call(self, proceed: Proceed, call: ToolCall, _: Context) -> Any:
-        running = self._calls[call.id] = _Call(self._start_call(call.id, call.name, call.arguments))
+        is_inner = call.id not in self._announced  # a tool made it, so it goes under that tool's span
+        running = self._calls[call.id] = _Call(self._start_call(call.id, call.name, call.arguments, is_inner))
         try:
             with _current(running.span):
                 return await proceed()
@@ -107,6 +108,11 @@ class RunTrace:
             raise
         finally:
             running.ended = time.time_ns()
+            if is_inner and self._span.is_recording():  # or the run's end has ended it
+                del self._calls[call.id]
+                if running.error:
+                    self._fail(running.span, running.error, "")
+                running.span.end()
 
     async def _around_request(self, model: Model, request: Request, _: Context) -> AsyncGenerator[Part, None]:
         attributes = _model_attributes(model) | _request_attributes(request)
@@ -139,18 +145,24 @@ class RunTrace:
             span.end()
 
     def _start(
-        self, operation: str, subject: str, attributes: dict[str, Any], kind: SpanKind = SpanKind.INTERNAL
+        self,
+        operation: str,
+        subject: str,
+        attributes: dict[str, Any],
+        kind: SpanKind = SpanKind.INTERNAL,
+        *,
+        under_current: bool = False,
     ) -> Span:
-        parent = None if operation == "invoke_agent" else trace.set_span_in_context(self._span)
+        parent = None if under_current else trace.set_span_in_context(self._span)
         attributes = attributes | {"gen_ai.operation.name": operation, "gen_ai.conversation.id": self._session.id}
         given = {name: value for name, value in attributes.items() if value is not None}
         return self._tracer.start_span(f"{operation} {subject}".strip(), parent, kind, given)
 
-    def _start_call(self, id: str, name: str, arguments: object) -> Span:
+    def _start_call(self, id: str, name: str, arguments: object, is_inner: bool = False) -> Span:
         attributes = {"gen_ai.tool.name": name, "gen_ai.tool.call.id": id, "gen_ai.tool.type": "function"}
         if self._captures and arguments is not None:
             attributes["gen_ai.tool.call.arguments"] = content.encode(arguments)
-        return self._start("execute_tool", name, attributes)
+        return self._start("execute_tool", name, attributes, under_current=is_inner)
 
     def _end_call(self, result: ToolResultEvent) -> None:
         announced = self._announced.pop(result.id, None)
