@@ -32,6 +32,10 @@ def test_a_call_prints_its_whole_result():
     assert (done.returncode, done.stdout, done.stderr) == (0, "host = example.org, port = 8080\n", "")
 
 
+def test_a_called_tool_can_call_the_default_tools():
+    assert ferrule("tools", "call", "run_script", """{"code": "await calculate(text='1+1')"}""").stdout == "2\n"
+
+
 def test_a_failed_call_exits_with_1():
     done = ferrule("tools", "call", "calculate")
 

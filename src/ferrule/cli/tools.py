@@ -6,6 +6,7 @@ import json
 import keyword
 import re
 from argparse import Namespace
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, fields, replace
 from functools import partial
 from pathlib import Path
@@ -16,6 +17,7 @@ from ferrule.catalog.folders import EachFileOnce
 from ferrule.catalog.library import git_state
 from ferrule.catalog.selection import Selection
 from ferrule.catalog.shipped import holders
+from ferrule.cli.approval import ask_approval
 from ferrule.cli.display import Display, keep_files
 from ferrule.cli.elicitation import ask_form
 from ferrule.cli.setup import set_up, spec_of
@@ -113,6 +115,22 @@ def survey(builder: Builder, entries: list[str]) -> Survey:
     return threads.wait_for(listed())
 
 
+class _ToolsToCall(Group):
+    """A run's default tools. They are not listed until the call has begun, and so load only if it calls a tool."""
+
+    def __init__(self, builder: Builder) -> None:
+        super().__init__(())
+        self._builder, self._is_open = builder, False
+
+    async def open(self, *_: object) -> None:
+        self._is_open = True
+
+    async def members(self) -> Sequence[Toolset]:
+        if self._is_open and not self._members:
+            self._members = await threads.in_thread(partial(self._builder.default_tools, guided=False))
+        return self._members
+
+
 def call(options: Namespace, terminal: Terminal) -> int:
     spec = spec_of(options)
     builder = set_up(spec, terminal)
@@ -128,8 +146,14 @@ def call(options: Namespace, terminal: Terminal) -> int:
         toolsets += builder.toolsets(["skill"])
     if is_missing():
         toolsets += [*builder.library.built_in.toolsets(), *builder.library.remote]
-    elicit = partial(ask_form, terminal) if terminal.watched else None
-    agent = builder.agent(replace(spec, tools=()), tools=[EachFileOnce(toolsets)], elicit=elicit)
+    others = _ToolsToCall(builder)
+    agent = builder.agent(
+        replace(spec, tools=()),
+        tools=[EachFileOnce(toolsets if spec.tools else [*toolsets, others])],
+        before_call=others.open,
+        approve=partial(ask_approval, terminal) if terminal.watched else None,
+        elicit=partial(ask_form, terminal) if terminal.watched else None,
+    )
 
     async def call_once() -> ToolResult:
         async with agent:
