@@ -131,7 +131,7 @@ def test_keys_and_lists_may_be_written_in_several_ways():
         ),
         ("mcpServers: {a: hunter2}", "mcpServers.a: Give a URL"),
         ("mcpServers: {a: {command: b, url: 'http://c'}}", "both a command and a url"),
-        ("mcpServers: {a: {type: ws, url: 'http://c'}}", "mcpServers.a.type: Give stdio, sse or streamable."),
+        ("mcpServers: {a: {type: ws, url: 'http://c'}}", "mcpServers.a.type: ferrule does not speak this transport."),
         ("mcpServers: {a: {command: b, timeout: 0}}", "mcpServers.a.timeout: Give a number of seconds"),
         ("mcpServers: {a: {url: 'http://c', headers: {K: \"hunter2\\nb\"}}}", "headers.K: A header cannot hold"),
         ("JARVIS_MCP: [{type: stdio}]", "JARVIS_MCP[0]: This server has no command"),

@@ -86,10 +86,10 @@ def test_depth_and_aliases_are_bounded():
     [
         ("f.yaml", b"a: 1\0\1", "binary, not text"),
         ("f.yaml", b"#" * (1024 * 1024 + 1), "larger than 1 MiB"),
-        ("f.json", b'{\n"a": 1\n// note\n}', "line 3: This is not valid JSON"),
+        ("f.json", b'{\n"a": 1 /* a\nnote */ "b": 2\n}', "line 3: This is not valid JSON"),
         ("f.json", b"[" * 100_000, "100 levels"),
     ],
-    ids=["binary", "size", "comment", "depth"],
+    ids=["binary", "size", "comma", "depth"],
 )
 def test_a_file_that_cannot_be_read_says_why(tmp_path, name, content, message):
     (tmp_path / name).write_bytes(content)

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 from ferrule.catalog.settings.agent_folders import agent_folders
 from ferrule.catalog.settings.cluster import merge_temporal
 from ferrule.catalog.settings.layer import Layer, environment_keys, file_keys, read_env, read_layer
+from ferrule.catalog.settings.placeholders import editor_variables
 from ferrule.catalog.settings.result import Settings
 from ferrule.catalog.settings.servers import read_mcp_json
 from ferrule.compat.chatchat import settings as chatchat_settings
@@ -34,7 +35,7 @@ def load_settings(workspace: Path | None = None) -> Settings:
     workspace = (workspace or Path.cwd()).resolve()
     warnings: list[str] = []
     env: dict[str, str] = {}
-    variables = ChainMap(os.environ, env)
+    variables = ChainMap(os.environ, env, editor_variables(workspace, is_trusted=is_trusted(workspace)))
     source = Source("", workspace, warnings, variables=variables)
     roots, untrusted = _roots(workspace)
 

@@ -14,6 +14,8 @@ from ferrule.support.yaml_file.entry import Entry, Source
 
 MAX_FILE_SIZE = 1024 * 1024
 _SURROGATE_PAIR = r"\\\\|(\\u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w)"
+_STRING = r'"(?:[^"\\\n]|\\.)*+"?'
+_COMMENT, _LAST_COMMA = r"//.*|/\*(?s:.*?)(?:\*/|\Z)", r",(?=\s*+[\]}])"
 
 
 def read_text(path: Path) -> str | None:
@@ -55,10 +57,12 @@ def variable(name: str, text: str, like: Source) -> Entry:
 
 def _json_as_yaml(text: str, source: Source) -> str:
     """`json` judges the text, but keeps no line numbers. YAML does, and differs only in tabs and surrogates."""
+    for extra in (_COMMENT, _LAST_COMMA):  # editors allow these
+        text = re.sub(f"({_STRING})|{extra}", lambda found: found[1] or " " + "\n" * found[0].count("\n"), text)
     try:
         json.loads(text.rstrip() or "{}", parse_int=str)
     except json.JSONDecodeError as error:
-        problem = f"This is not valid JSON: {error.msg.removesuffix(' at')}. Look for a comment, or a stray comma."
+        problem = f"This is not valid JSON: {error.msg.removesuffix(' at')}. Check the commas and quotes here."
         raise Entry(source, line=error.lineno).fault(problem) from None
     except RecursionError:
         pass  # refused in a moment, with its line

@@ -1,0 +1,79 @@
+import json
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from ferrule.catalog.settings import load_settings
+from ferrule.sources.specs import McpSource
+from ferrule.support.home import home, trust
+from ferrule.support.yaml_file import Source, read
+from tests.helpers import save
+
+pytestmark = pytest.mark.usefixtures("workspace")
+
+RUN = {"command": "run"}
+
+
+def load(content):
+    save(home() / "mcp.json", content if isinstance(content, str) else json.dumps(content))
+    return load_settings()
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        '{\n// mine\n"servers": {"a": {"command": "run", /* "args": ["x"], */},},\n}',
+        {"a": RUN},
+        {"mcp": {"servers": {"a": RUN}}},
+        {"mcpServers": {"a": RUN}, "servers": {}, "inputs": []},
+        {"mcpServers": {"_comment": "Ours.", "a": RUN | {"//": "Why.", "tools": ["*"]}}},
+        {"mcpServers": {"a": {"type": "local", "command": ["run"], "environment": {}}}},
+    ],
+)
+def test_each_clients_form_means_the_same(content):
+    found = load(content)
+
+    assert (found.mcp_servers, found.unavailable, found.warnings) == ((McpSource(name="a", command="run"),), (), ())
+
+
+@settings(max_examples=60)
+@given(st.lists(st.text('a/*,]}"\\ ', max_size=6), max_size=4))
+def test_comments_and_last_commas_change_no_text(tmp_path_factory, texts):
+    path = tmp_path_factory.getbasetemp() / "commented.json"
+    path.write_text("[" + "".join(f'/* " */ {json.dumps(text)}, // ] "\n' for text in texts) + "]")
+
+    assert read(path, Source("", path.parent)).plain() == texts
+
+
+@pytest.mark.parametrize(
+    ("bad", "cause"),
+    [
+        ({"type": "ws", "url": "ws://b"}, "does not speak this transport"),
+        ({"comand": "run"}, "Did you mean command?"),
+        (["run"], "key: value"),
+        (RUN | {"envFile": "gone.env"}, "There is no file"),
+        (RUN | {"args": ["${input:api-key}"]}, "MCP_INPUT_API_KEY is not set"),
+        ({"command": "${workspaceFolder}/run"}, "only after `ferrule trust`"),
+    ],
+)
+def test_a_bad_server_costs_only_itself(bad, cause):
+    found = load({"servers": {"bad": bad, "good": RUN}})
+
+    assert [server.name for server in found.mcp_servers] == ["good"]
+    assert cause in found.unavailable[0].reason
+
+
+def test_an_editors_placeholders_and_env_file(monkeypatch):
+    monkeypatch.setenv("MCP_INPUT_API_KEY", "typed")
+    save(Path(".env"), '\ufeffexport A="one two"\r\n# note\r\nB=lost\r\n')
+    trust(here := Path.cwd())
+    args = ["${workspaceFolder}${/}x", "${workspaceFolderBasename}", "${userHome}", "${input:port}", "$${input:port}"]
+    server = RUN | {"args": args, "envFile": "${workspaceFolder}/.env", "env": {"B": "${input:api-key}"}}
+
+    (found,) = load({"inputs": [{"id": "port", "default": "80"}], "servers": {"a": server}}).mcp_servers
+
+    assert found.args == (f"{here}{os.sep}x", here.name, str(Path.home()), "80", "${input:port}")
+    assert found.env == {"A": "one two", "B": "typed"}
