@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from ferrule.catalog.settings import load_settings
-from ferrule.compat.jarvis.settings import get_data_dir
+from ferrule.compat.jarvis.config import get_data_dir
 from ferrule.sources.specs import McpSource
 from ferrule.support.home import home
 

@@ -18,6 +18,7 @@ from ferrule.tools.toolset import Unavailable
 
 if TYPE_CHECKING:
     from ferrule.catalog.settings import Settings
+    from ferrule.compat.jarvis.llms import Llm
 
 log = logging.getLogger("ferrule")
 
@@ -145,11 +146,12 @@ def _choose(
         (base_url, api_key), name = settings.endpoints[bare], f"openai:{bare}"
 
     from_jarvis = is_configured and settings.model_from_jarvis
-    if from_jarvis and (model := _plugin(name, settings)):
-        return model
-    if from_jarvis and name == "openai":
-        name = DEFAULT_OPENAI_MODEL
-    elif from_jarvis and not name.startswith("openai:"):
+    is_bare = not (base_url or provider_of(name, settings.providers))
+    if (from_jarvis or is_bare) and (llm := settings.jarvis_models.get(name)):
+        if model := _from_jarvis(llm, settings, base_url, api_key):
+            return model
+        if not from_jarvis:
+            raise ConfigError(f"{name} needs Jarvis's platform {llm.platform}. Put its file in ~/.jarvis/models.")
         log.warning("Jarvis's platform %s is no plugin that ferrule can load, so the default model is used.", name)
         name, base_url, api_key = "", None, None
     name = name or _default(settings, base_url, api_key)
@@ -166,6 +168,23 @@ def _choose(
         f"The model {name!r} names no known provider. {suggestion(written, known)} Write PROVIDER:MODEL, "
         "as in openai:MODEL, ollama:MODEL or local:FILE.gguf; `ferrule models` lists them all.".replace("  ", " ")
     )
+
+
+def _from_jarvis(llm: Llm, settings: Settings, url: str | None, key: str | None) -> Model | None:
+    """A plugin beats a platform that is built into Jarvis. The key, headers and body are only for their own URL."""
+    model = _plugin(f"{llm.platform}:{llm.model}", settings)
+    if not model and llm.provider:
+        provider = known_providers(settings)[llm.provider]
+        if not url or _same(url, llm.url):
+            url, key = llm.url, key or llm.key
+            provider = llm.applied_to(provider) if isinstance(provider, Provider) else provider
+        else:
+            url, key = _server_for(llm.provider, settings, url, key)
+        name = f"{llm.provider}:{llm.model or DEFAULT_MODELS[llm.provider]}"
+        model = _built_in(name, url, key, None, {llm.provider: provider})
+    if model and llm.context_size:
+        model.profile.context_size = llm.context_size
+    return model
 
 
 def _server_for(provider: str, settings: Settings, url: str | None, key: str | None) -> tuple[str | None, str | None]:

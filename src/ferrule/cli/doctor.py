@@ -65,7 +65,7 @@ def doctor(options: Namespace, terminal: Terminal) -> int:
         report.add(FAULT, "settings", f"{error}\nNothing else can be checked until this is mended.")
         return 1
     report.add(GOOD, "settings", ", ".join(map(str, builder.settings.files)) or "no file, so the defaults hold")
-    for notice in remarks_on(builder.settings):
+    for notice in (*remarks_on(builder.settings), *builder.settings.idle):
         report.add(REMARK, "settings", notice)
     _check_model(builder, spec, report, makes_call=options.call)
     _check_tools(builder, report, options.tools)

@@ -67,6 +67,8 @@ class Survey(Offer):
 
 def list_tools(options: Namespace, terminal: Terminal) -> int:
     builder = set_up(spec_of(options), terminal)
+    for remark in builder.settings.idle:
+        terminal.note(remark)
     offer = survey(builder, options.tools)
     rows = []
     for name, tool in offer.names.exact.items():

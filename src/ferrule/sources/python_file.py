@@ -27,12 +27,12 @@ from typing import Any
 
 from ferrule.errors import ConfigError, FerruleError
 from ferrule.support.packages import install_remedy
+from ferrule.support.printing import PRIVATE_PREFIX
 from ferrule.support.redaction import describe, redact
 
 StandIns = Callable[[str, Sequence[str], int], ModuleType | None]
 """Asked first about each import, with `__import__`'s name, fromlist and level. None lets the import go on."""
 
-PRIVATE_PREFIX = "_ferrule_folder_"
 _folders: dict[str, _Folder] = {}
 
 

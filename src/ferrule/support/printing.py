@@ -3,10 +3,15 @@
 from __future__ import annotations
 
 import sys
+import threading
+import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, TextIO
+
+PRIVATE_PREFIX = "_ferrule_folder_"
+"""How the names of plugins' modules begin."""
 
 
 class _Lines:
@@ -38,12 +43,20 @@ class _Stdout:
 
     def write(self, text: str) -> int:
         if (lines := _lines.get()) is None:
-            return self._real.write(text)
+            return (sys.stderr if _is_plugins_thread() else self._real).write(text)
         lines.write(text)
         return len(text)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._real, name)
+
+
+def _is_plugins_thread() -> bool:
+    """A thread that a plugin starts inherits no listener."""
+    if threading.current_thread() is threading.main_thread():
+        return False
+    stack = traceback.walk_stack(sys._getframe())  # noqa: SLF001
+    return any(str(frame.f_globals.get("__name__")).startswith(PRIVATE_PREFIX) for frame, _ in stack)
 
 
 @contextmanager

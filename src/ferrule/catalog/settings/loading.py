@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 from ferrule.catalog.settings.agent_folders import agent_folders
 from ferrule.catalog.settings.cluster import merge_temporal
+from ferrule.catalog.settings.folders import read_folders
 from ferrule.catalog.settings.layer import Layer, environment_keys, file_keys, read_env, read_layer
 from ferrule.catalog.settings.placeholders import editor_variables
 from ferrule.catalog.settings.result import Settings
@@ -17,6 +18,7 @@ from ferrule.catalog.settings.servers import read_mcp_json
 from ferrule.compat.chatchat import settings as chatchat_settings
 from ferrule.compat.chatchat.builtin_settings import translate
 from ferrule.compat.chatchat.settings import ChatchatSettings
+from ferrule.compat.jarvis.llms import Llm
 from ferrule.compat.jarvis.settings import JarvisSettings
 from ferrule.models.providers import provider_of
 from ferrule.runtime.rules import NO_RULES, Rules
@@ -50,12 +52,14 @@ def load_settings(workspace: Path | None = None) -> Settings:
 
     own = [_folder_layer(root, read_layer(keys, chatchat.templates), source, files) for root, keys in configs.items()]
     own.append(read_layer(environment_keys(variables, source), chatchat.templates))
-    data = jarvis.data_dir()
-    model, jarvis_server = _model(own, jarvis, chatchat, variables), jarvis.openai_server()
+    data, llm, jarvis_models = jarvis.data_dir(), jarvis.model(), jarvis.models()
+    model, jarvis_server = _model(own, llm, jarvis.is_model_in_environment(), chatchat), jarvis.openai_server()
+    if llm and model.get("model_from_jarvis"):
+        jarvis_models[llm.name] = llm
     if jarvis_server and variables["OPENAI_API_KEY"].strip() == jarvis_server[1]:
         env.setdefault("OPENAI_BASE_URL", jarvis_server[0])  # whoever finds the key there must find its URL too
     from_chatchat = Layer(tools=translate(chatchat.tools, chatchat.image_servers))
-    merged = _merged([_jarvis_layer(jarvis, data), from_chatchat, *own])
+    merged = _merged([_jarvis_layer(jarvis, source), from_chatchat, *own])
     model_folders = (data / "platforms", data / "models", *(root / "models" for root in roots))
     folders = agent_folders(roots, workspace, variables)
     guide = workspace / AGENTS_FILE
@@ -73,6 +77,8 @@ def load_settings(workspace: Path | None = None) -> Settings:
         **model,
         model_servers=_model_servers(own, model, merged["providers"]),
         jarvis_server=jarvis_server,
+        jarvis_models=jarvis_models,
+        idle=tuple(jarvis.files.idle()),
         workspace=workspace,
         env=env,
         endpoints=chatchat.endpoints,
@@ -81,8 +87,8 @@ def load_settings(workspace: Path | None = None) -> Settings:
         agent_folders=folders.agents,
         skill_folders=folders.skills,
         code_paths=tuple(dict.fromkeys(code_paths)),
-        files=(*jarvis.files, *chatchat.files, *files),
-        untrusted=(*untrusted, *chatchat.untrusted, *folders.untrusted),
+        files=(*jarvis.files.found, *chatchat.files, *files),
+        untrusted=(*untrusted, *jarvis.files.untrusted, *chatchat.untrusted, *folders.untrusted),
         warnings=tuple(dict.fromkeys(warnings)),
     )
 
@@ -117,12 +123,13 @@ def _folder_layer(root: Path, layer: Layer, source: Source, files: list[Path]) -
     return layer
 
 
-def _jarvis_layer(jarvis: JarvisSettings, data: Path) -> Layer:
-    return Layer(
-        values={"ask": ("*",)} if jarvis.confirms() else {},
-        folders=[ToolFolder(path=data / "tools"), *(ToolFolder(path=path, listed=True) for path in jarvis.tool_dirs())],
-        servers=jarvis.servers(),
-    )
+def _jarvis_layer(jarvis: JarvisSettings, source: Source) -> Layer:
+    folders = [ToolFolder(path=jarvis.data_dir() / "tools")]
+    folders += (ToolFolder(path=path, listed=True) for path in jarvis.tool_dirs())
+    with source.forgiving():
+        folders += read_folders(repo) if (repo := jarvis.central_repo()) else []
+    rules = {"ask": ("*",) if jarvis.confirms() else (), "deny": jarvis.denied()}
+    return Layer(values=rules, folders=folders, servers=jarvis.servers())
 
 
 def _section(layers: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
@@ -182,7 +189,7 @@ def _model_servers(
     found: dict[str, tuple[str | None, str | None]] = {}
     provider = "openai"
     if model.get("model_from_jarvis") and model.get("base_url"):
-        found[provider] = model["base_url"], model.get("api_key")
+        found[provider_of(model["model"], added) or provider] = model["base_url"], model.get("api_key")
     for values in (layer.values for layer in own):
         if name := values.get("model"):
             provider = provider_of(name, added) or "openai"
@@ -193,24 +200,19 @@ def _model_servers(
     return found
 
 
-def _model(
-    own: list[Layer], jarvis: JarvisSettings, chatchat: ChatchatSettings, variables: Mapping[str, str]
-) -> dict[str, Any]:
+def _model(own: list[Layer], llm: Llm | None, is_in_environment: bool, chatchat: ChatchatSettings) -> dict[str, Any]:
     """A URL never comes from below the model, and a key never from below either, so it reaches only its own server."""
     chosen: dict[str, Any] = {}
-    platform = jarvis.model()
     # Jarvis's variables are part of the environment, so they beat every file.
-    for layer in own[-1:] if platform and platform.from_environment else reversed(own):
+    for layer in own[-1:] if llm and is_in_environment else reversed(own):
         keys = ("model",) if "base_url" in chosen else ("model", "base_url", "api_key")
         chosen = {key: layer.values[key] for key in keys if layer.values.get(key)} | chosen
         if "model" in chosen:
             return chosen
-    if platform and (platform.from_environment or not (chosen or chatchat.model)):
-        if platform.name.partition(":")[0].lower() == "openai" and "base_url" not in chosen:
-            names = {"base_url": "OPENAI_API_BASE", "api_key": "OPENAI_API_KEY"}
-            pair = jarvis.openai_server() or [variables.get(name, "").strip() or None for name in names.values()]
-            chosen = dict(zip(names, pair, strict=True)) | chosen
-        return chosen | {"model": platform.name, "model_from_jarvis": True}
+    if llm and (is_in_environment or not (chosen or chatchat.model)):
+        if "base_url" not in chosen:
+            chosen = {"base_url": llm.url, "api_key": llm.key} | chosen
+        return chosen | {"model": llm.name, "model_from_jarvis": True}
     if chatchat.model and not chosen:
         base_url, api_key = chatchat.endpoints[chatchat.model]
         return {"model": f"openai:{chatchat.model}", "base_url": base_url, "api_key": api_key}

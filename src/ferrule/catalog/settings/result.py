@@ -10,6 +10,7 @@ from typing import Any
 
 from ferrule.catalog.settings.cluster import TemporalSettings
 from ferrule.catalog.settings.groups import GroupSpec
+from ferrule.compat.jarvis.llms import Llm
 from ferrule.models.providers import Provider
 from ferrule.runtime.rules import NO_RULES, Rules
 from ferrule.sources.specs import McpSource, OpenApiSource, ToolFolder
@@ -25,6 +26,8 @@ class Settings:
     untrusted: tuple[Path, ...] = ()
     """Found in the workspace, and not loaded before `ferrule trust`."""
     warnings: tuple[str, ...] = ()
+    idle: tuple[str, ...] = ()
+    """Remarks on another system's keys that mean nothing here. They are no mistakes, so a run does not repeat them."""
     env: Mapping[str, str] = field(default_factory=dict, repr=False)
 
     model: str | None = None
@@ -39,6 +42,8 @@ class Settings:
     """The URL and key in Jarvis's `ENV`. That key is exported, but is for no other URL."""
     model_from_jarvis: bool = False
     """If so, `model` may name a platform that is built into Jarvis and does not exist here."""
+    jarvis_models: Mapping[str, Llm] = field(default_factory=dict, repr=False)
+    """Jarvis's models and groups by name. If `model` is from Jarvis, it is here too."""
     endpoints: Mapping[str, tuple[str, str | None]] = field(default_factory=dict, repr=False)
     """The URL and key of each of Chatchat's models."""
     instructions: str = field(default="", repr=False)

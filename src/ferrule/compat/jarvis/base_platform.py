@@ -5,8 +5,10 @@ from __future__ import annotations
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from typing import Self
+from functools import cached_property
+from typing import Any, Self
 
+from ferrule.compat.jarvis.config import get_max_input_token_count, llm_config_of
 from ferrule.compat.jarvis.retries import while_success, while_true
 
 
@@ -17,7 +19,17 @@ class BasePlatform(ABC):
     suppress_output = True
     web = False
     model_group: str | None = None
+    model_name = ""
+    platform_type = "normal"
+    agent: Any = None
     _saved = False
+
+    def __init__(self, platform_type: str = "normal", agent: Any = None) -> None:
+        self.platform_type, self.agent = platform_type, agent
+
+    @cached_property
+    def _llm_config(self) -> dict[str, Any]:
+        return llm_config_of(self.platform_name(), self.model_name)
 
     @classmethod
     @abstractmethod
@@ -36,7 +48,8 @@ class BasePlatform(ABC):
     def set_system_prompt(self, message: str) -> None: ...
 
     @abstractmethod
-    def chat(self, message: str) -> Iterable[str]: ...
+    def chat(self, message: str) -> Iterable[str | tuple[str, str]]:
+        """Pieces of the reply. Later releases put "content" or "reason" before each."""
 
     @abstractmethod
     def delete_chat(self) -> bool: ...
@@ -49,6 +62,12 @@ class BasePlatform(ABC):
 
     def support_web(self) -> bool:
         return False
+
+    def supports_multimodal(self) -> bool:
+        return bool(self._llm_config.get("supports_multimodal"))
+
+    def get_remaining_token_count(self) -> int:
+        return get_max_input_token_count()
 
     def save(self, file_path: str) -> bool:
         return False
@@ -70,7 +89,7 @@ class BasePlatform(ABC):
 
     def chat_until_success(self, message: str) -> str:
         """The whole reply, without reasoning. A failure or an empty reply is tried again."""
-        reply = while_true(lambda: while_success(lambda: "".join(self.chat(message)), 1), 1)
+        reply = while_true(lambda: while_success(lambda: "".join(map(text_in, self.chat(message))), 1), 1)
         return _without_reasoning(reply)
 
     def __enter__(self) -> Self:
@@ -79,6 +98,14 @@ class BasePlatform(ABC):
     def __exit__(self, *_: object) -> None:
         if not self._saved:
             self.delete_chat()
+
+
+def text_in(piece: Any) -> Any:
+    """What a piece from `chat` adds to the answer."""
+    match piece:
+        case (str(kind), text):
+            return "" if kind == "reason" else text
+    return piece
 
 
 def _without_reasoning(reply: str) -> str:

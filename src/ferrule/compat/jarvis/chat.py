@@ -9,7 +9,7 @@ from collections.abc import Generator, Sequence
 from mimetypes import guess_extension
 from pathlib import Path, PureWindowsPath
 
-from ferrule.compat.jarvis.base_platform import BasePlatform
+from ferrule.compat.jarvis.base_platform import BasePlatform, text_in
 from ferrule.errors import ModelError
 from ferrule.messages import AssistantMessage, File, Message, UserMessage
 from ferrule.models import Request
@@ -42,7 +42,7 @@ class Chat:
         left_out = self._upload(self.platform, news)
         notes = "".join(f"\n{file} could not be attached." for file in left_out)
         pieces = self.platform.chat(_as_one_message(news) + notes)
-        for piece in [pieces] if isinstance(pieces, str) else pieces:
+        for piece in [pieces] if isinstance(pieces, str) else map(text_in, pieces):
             if not isinstance(piece, str | None):
                 raise ModelError(f"{self._name}: chat() yielded {type(piece).__name__}. Make it yield strings.")
             yield piece or ""
@@ -94,7 +94,10 @@ class Chat:
 
 
 def build(platform_class: type[BasePlatform], model: str | None) -> BasePlatform:
-    platform = platform_class()
+    platform = platform_class.__new__(platform_class)
+    if model:  # in later releases `__init__` finds it there
+        vars(platform)["model_name"] = model
+    platform.__init__()  # type: ignore[misc]
     if model:
         platform.set_model_name(model)
     return platform

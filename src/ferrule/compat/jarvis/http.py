@@ -9,6 +9,10 @@ from typing import Any
 _TIMEOUT = (30, 300)  # seconds to connect, and of silence
 
 
+def get_requests_session() -> Any:
+    return importlib.import_module("requests").Session()
+
+
 def get(url: str, **options: Any) -> Any:
     return _request("GET", url, **options)
 

@@ -2,31 +2,39 @@
 
 from __future__ import annotations
 
-from enum import Enum
+import logging
+from enum import StrEnum
 from traceback import format_exc
 from typing import Any
 
+from ferrule.support.redaction import describe
 
-class OutputType(Enum):
-    SYSTEM = "SYSTEM"
-    CODE = "CODE"
-    RESULT = "RESULT"
-    ERROR = "ERROR"
-    INFO = "INFO"
-    PLANNING = "PLANNING"
-    PROGRESS = "PROGRESS"
-    SUCCESS = "SUCCESS"
-    WARNING = "WARNING"
-    DEBUG = "DEBUG"
-    USER = "USER"
-    TOOL = "TOOL"
+log = logging.getLogger("ferrule")
+
+_KINDS = """SYSTEM CODE RESULT ERROR INFO PLANNING PROGRESS SUCCESS WARNING DEBUG USER TOOL START TARGET STOP RETRY
+    ROLLBACK DIRECTORY STATISTICS CHEAP_MODEL NORMAL_MODEL SMART_MODEL STREAM_START STREAM_CHUNK STREAM_END DIFF"""
+OutputType = StrEnum("OutputType", {kind: kind for kind in _KINDS.split()})  # type: ignore[misc]
+
+
+class OutputEvent:
+    def __init__(self, text: str, *look: object, **more: object) -> None:
+        self.text = text
+
+
+def emit_output(event: OutputEvent) -> None:
+    print(event.text)
+
+
+def save_exception(exception: BaseException, context: str = "", module: str = "", function: str = "") -> None:
+    """For one that the tool has dealt with. Jarvis writes it to a file."""
+    log.debug("%s.%s went on after %s", module, function, describe(exception))
 
 
 class PrettyOutput:
     @staticmethod
     def print(
         text: object,
-        output_type: OutputType = OutputType.INFO,
+        output_type: OutputType | None = None,
         timestamp: bool = True,
         lang: str | None = None,
         traceback: bool = False,
@@ -37,12 +45,22 @@ class PrettyOutput:
             print(trace)
 
     @staticmethod
-    def section(title: object, output_type: OutputType = OutputType.INFO) -> None:
+    def section(title: object, output_type: OutputType | None = None) -> None:
         print(title)
 
     @staticmethod
-    def auto_print(text: object, timestamp: bool | None = None, lang: str | None = None, context: Any = None) -> None:
+    def auto_print(text: object, *look: object, **more: object) -> None:
         print(text)
+
+    @staticmethod
+    def print_markdown(content: object, title: str | None = None, *look: object, **more: object) -> None:
+        print(f"{title}\n{content}" if title else content)
+
+    print_script_panel = print_centered_panel = print_markdown
+    print_gradient_text = auto_print
+
+
+visualize_diff_enhanced = PrettyOutput.auto_print
 
 
 def ot(tag_name: str) -> str:

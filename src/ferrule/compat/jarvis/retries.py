@@ -1,4 +1,4 @@
-"""Jarvis's retry loops. There they never give up; here they end once nobody waits for the outcome."""
+"""Jarvis's retry loops and its interrupt flag. They end a plugin's work once nobody waits for the outcome."""
 
 from __future__ import annotations
 
@@ -30,6 +30,18 @@ def awaited() -> Iterator[None]:
     finally:
         over.set()
         _abandoned.reset(token)
+
+
+def get_interrupt() -> int:
+    """Tools poll this to learn that their call timed out or was cancelled."""
+    return int((over := _abandoned.get()) is not None and over.is_set())
+
+
+def _unneeded(*_: object) -> None:
+    """Jarvis keeps one flag and one process id for its Ctrl-C. Here each call has a flag, which stays set."""
+
+
+set_interrupt = set_script_pid = clear_script_pid = _unneeded
 
 
 def while_success(func: Callable[[], T], sleep_time: float = 0.1) -> T:

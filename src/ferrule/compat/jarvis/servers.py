@@ -6,6 +6,7 @@ import os
 from collections.abc import Mapping
 from dataclasses import replace
 from itertools import count
+from urllib.parse import urljoin
 
 from ferrule.errors import ConfigError
 from ferrule.sources.specs import TRANSPORTS, McpSource
@@ -13,10 +14,11 @@ from ferrule.support.home import expand_user
 from ferrule.support.yaml_file import Entry, VariableError, closest, fold
 from ferrule.tools.toolset import Unavailable
 
-_SERVER_KEYS = (
+SERVER_KEYS = (
     *("type", "name", "enable", "command", "args", "env"),
-    *("base_url", "api_key", "api_key_header", "auth_token", "headers"),
+    *("base_url", "api_key", "api_key_header", "auth_token", "headers", "endpoint_path", "timeout"),
 )
+SERVER_ALIASES = {"enabled": "enable", "url": "base_url"}
 
 Servers = dict[str, McpSource | Unavailable | None]
 """By name. None is one that is switched off."""
@@ -30,7 +32,7 @@ def read_servers(entries: list[Entry]) -> Servers:
         name = "mcp"
         server: McpSource | Unavailable | None = None
         try:
-            fields, unknown = entry.sort(_SERVER_KEYS, {"enabled": "enable", "url": "base_url"})
+            fields, unknown = entry.sort(SERVER_KEYS, SERVER_ALIASES)
             name = fields["name"].text() if fields.get("name") else name
             if "enable" not in fields or fields["enable"].flag():
                 _check_spelling(unknown)
@@ -79,6 +81,8 @@ def _command(entry: Entry) -> list[str]:
 
 def _server(entry: Entry, fields: Mapping[str, Entry]) -> McpSource:
     server = read_server(entry, fields, "base_url")
+    if limits := fields.get("timeout"):  # to connect, and to answer
+        server = replace(server, timeout=limits.items()[-1].number())
     if server.command:
         return server
     texts = {key: fields[key].header() for key in ("api_key", "api_key_header", "auth_token") if key in fields}
@@ -87,10 +91,12 @@ def _server(entry: Entry, fields: Mapping[str, Entry]) -> McpSource:
         headers[texts.get("api_key_header") or "X-API-Key"] = key
     if token := texts.get("auth_token"):
         headers["Authorization"] = f"Bearer {token}"
-    return replace(server, url_is_base=True, headers={**headers, **server.headers})
+    if has_path := "endpoint_path" in fields:
+        server = replace(server, url=urljoin(server.url or "", fields["endpoint_path"].text()))
+    return replace(server, url_is_base=not has_path, headers={**headers, **server.headers})
 
 
 def _check_spelling(unknown: Mapping[str, Entry]) -> None:
     for name, entry in unknown.items():
-        if meant := closest(name, _SERVER_KEYS, 0.8):
+        if meant := closest(name, SERVER_KEYS, 0.8):
             raise entry.unknown(meant)
