@@ -11,6 +11,7 @@ from ferrule.catalog.model_plugins import model_plugins
 from ferrule.catalog.models import choose_model
 from ferrule.catalog.settings import load_settings
 from ferrule.support.home import home
+from ferrule.support.redaction import redact
 from tests.catalog.test_folders import MODEL
 from tests.helpers import ROOT, ferrule, save, says
 
@@ -105,3 +106,33 @@ def test_doctor_builds_a_platform_and_points_out_settings_for_nothing():
     assert "✗ model: scripted failed with KeyError: 'SCRIPTED_PREFIX'" in done.stdout
     assert "use_when.calculat names no tool, so it has no effect. Did you mean calculate?" in done.stdout
     assert "tools.nothing names no toolset" in done.stdout
+
+
+async def test_each_of_jarviss_llms_keeps_its_key_headers_and_body_to_itself(server, asked):
+    text = f"""
+        llm_group: daily
+        llm_groups: {{daily: {{normal_llm: big}}, quick: {{normal_llm: small}}}}
+        llms:
+          big:
+            platform: openai
+            model: m
+            max_input_token_count: 32000
+            llm_config:
+              openai_api_base: {server.root}/big
+              openai_api_key: sesame-8271, sesame-9382
+              openai_extra_headers: '{{"X-Team": "docs"}}'
+              openai_extra_body: {{top_k: 3}}
+              openai_reasoning_effort: low
+          small: {{model: s, llm_config: {{openai_api_base: "{server.root}/small", openai_api_key: other}}}}
+    """
+    save(Path.home() / ".jarvis/config.yaml", text)
+
+    assert await asked(None) == ("/big", "Bearer sesame-8271")
+    request = server.requests[-1]
+    assert (request["headers"]["x-team"], server.bodies[-1]["top_k"]) == ("docs", 3)
+    assert server.bodies[-1]["reasoning_effort"] == "low"
+    assert await asked("small") == await asked("quick") == ("/small", "Bearer other")
+    assert await asked(None, server.url) == ("/v1", None)
+    assert "x-team" not in server.requests[-1]["headers"]
+    assert load_model().profile.context_size == 32000
+    assert "sesame" not in f"{os.environ} {load_settings()} {redact('sesame-8271 sesame-9382')}"

@@ -195,3 +195,20 @@ def test_the_base_class_serves_a_platform_used_directly(echo):
         assert platform.chat_until_success("Hi.") == "b"
 
     assert platform.log == ["Hi.", "deleted"]
+
+
+def test_a_platform_of_today_gets_its_own_config_and_tags_its_pieces(save):
+    source = """
+        class Tagged(Echo):
+            def __init__(self, platform_type="normal", agent=None):
+                BasePlatform.__init__(self, platform_type=platform_type, agent=agent)
+                self.log, self.said = [], f"{self.model_name} {self._llm_config['word']}"
+            def reply(self, message): return [("reason", "Hm."), ("content", self.said)]
+    """
+    llms = (
+        "{a: {platform: echo, model: a, llm_config: {word: x}}, b: {platform: echo, model: b, llm_config: {word: y}}}"
+    )
+    save(Path.home() / ".jarvis/config.yaml", f"llms: {llms}")
+    save(Path.home() / ".jarvis/models/tagged.py", ECHO, source, "del Echo")
+
+    assert Agent("b").run_sync("Hi").text == "b y"

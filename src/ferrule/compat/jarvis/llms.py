@@ -70,7 +70,7 @@ def read_llm(fields: Mapping[str, Entry], variables: Mapping[str, Entry], files:
     given = {name: variables[name.upper()] for name in names if name.upper() in variables} | own
     url = given[names[0]].text() if names[0] in given else ""
     keys = given[names[1]].texts() if names[1] in given else ()
-    for key in keys:
+    for key in keys if names[1] in own else ():
         remember(key)
     if own.get(names[1]):  # it is not meant for a server that only ferrule's settings or OPENAI_BASE_URL name
         url = url or PROVIDERS[llm.provider].base_url

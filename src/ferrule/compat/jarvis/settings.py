@@ -120,6 +120,12 @@ class JarvisSettings:
                 self.files.note_idle(unknown)
         return read_servers(entries)
 
+    def idle(self) -> Iterator[str]:
+        """Remarks on the keys that had no effect. Ask for the other settings first."""
+        yield from self.files.idle()
+        if not self.model() and (names := list(self.models())):
+            yield f"No llm_group chooses one of Jarvis's models. Set it, or name one, as in -m {names[-1]}."
+
     def get(self, key: str) -> Entry | None:
         return self._variable(key) or self.files.keys.get(key)
 
