@@ -6,7 +6,7 @@ import functools
 import socket
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, NotRequired, TypedDict, Unpack
 
 import pytest
 from pydantic import BaseModel, Field, field_validator
@@ -106,6 +106,20 @@ def test_text_after_the_parameters_is_kept(docstring):
     forecast.__doc__ = docstring + "\n    Never call this twice, it costs money.\n"
 
     assert tool(forecast).description.endswith("whole days.\n\nNever call this twice, it costs money.")
+
+
+async def test_keywords_are_unpacked_from_a_typed_dict():
+    class Options(TypedDict):
+        day: datetime.date
+        copies: NotRequired[Annotated[int, "How many."]]
+
+    def order(**options: Unpack[Options]):
+        return repr(options)
+
+    assert tool(order).signature() == "order(day: str, copies: int = ...)"
+    assert tool(order).parameters["properties"]["copies"] == {"type": "integer", "description": "How many."}
+    assert (await received(order, day="2026-01-02")).text == "{'day': datetime.date(2026, 1, 2)}"
+    assert "other: not accepted" in (await received(order, day="2026-01-02", other=1)).text
 
 
 async def test_variadic_parameters_are_typed():

@@ -14,6 +14,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from inspect import Parameter
+from keyword import iskeyword
 from types import FrameType, GenericAlias, NoneType, SimpleNamespace, UnionType
 from typing import TYPE_CHECKING, Any
 
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
     from ferrule.tools.typed import TypedParameters
 
 _PLAIN: dict[type, str] = {str: "string", int: "integer", float: "number", bool: "boolean"}
+_NOT_GIVEN = object()  # as a default, it is neither shown to the model nor passed to the function
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,8 +66,9 @@ class Binding:
 
 def read_function(function: Callable[..., Any]) -> tuple[str, Schema, Binding]:
     """The description, the schema and the binding of a typed function."""
-    parameters = _parameters(function)
-    description, notes = read_docstring(inspect.getdoc(_source(function)) or "")
+    parameters = [one for parameter in _parameters(function) for one in _unpacked(parameter, function)]
+    named = {p.name for p in parameters if p.kind is not p.VAR_KEYWORD} | _filled_in(function)
+    description, notes = read_docstring(inspect.getdoc(_source(function)) or "", named)
     hints = {p.name: _resolve(p, function) for p in parameters if p.kind is not p.VAR_KEYWORD}
     contexts = tuple(name for name, hint in hints.items() if _is_context(hint))
     visible = [_as_named(p, hints[p.name]) for p in parameters if p.name in hints and p.name not in contexts]
@@ -93,6 +96,47 @@ def read_function(function: Callable[..., Any]) -> tuple[str, Schema, Binding]:
     last = Parameter.POSITIONAL_OR_KEYWORD if spread else Parameter.POSITIONAL_ONLY
     positional = tuple(p for p in parameters if p.kind <= last)
     return description, schema, Binding(contexts, numbers, positional, typed, spread)
+
+
+def _unpacked(parameter: Parameter, function: Callable[..., Any]) -> list[Parameter]:
+    """`**options: Unpack[Options]` stands for the keys of that `TypedDict`."""
+    if parameter.kind is not parameter.VAR_KEYWORD or "Unpack[" not in str(parameter.annotation):
+        return [parameter]
+    options = typing.get_args(_resolve(parameter, function))[0]
+    if not hasattr(options, "__required_keys__"):
+        return [parameter]
+    keys, fixed = [], _filled_in(function)
+    for name, annotation in options.__annotations__.items():
+        if not name.isidentifier() or iskeyword(name):
+            raise SchemaError(
+                f"{parameter.name}: the key {name!r} cannot be a parameter. Take the dict as one argument."
+            )
+        key = Parameter(name, Parameter.KEYWORD_ONLY, annotation=annotation)
+        hint, marks = _without_marks(_resolve(key, function))
+        # `__required_keys__` overlooks the marks in postponed annotations.
+        needed = "Required" in marks or (name in options.__required_keys__ and "NotRequired" not in marks)
+        keys.append(key.replace(annotation=hint, default=key.empty if needed else _NOT_GIVEN))
+    return [key for key in keys if key.name not in fixed]
+
+
+def _without_marks(hint: Any) -> tuple[Any, set[str]]:
+    """By their names, since `typing_extensions` has marks of its own."""
+    origin, arguments = typing.get_origin(hint), typing.get_args(hint)
+    if origin is typing.Annotated:
+        inner, marks = _without_marks(arguments[0])
+        return typing.Annotated[(inner, *arguments[1:])], marks
+    if (mark := str(origin).rpartition(".")[2]) in ("Required", "NotRequired", "ReadOnly"):
+        inner, marks = _without_marks(arguments[0])
+        return inner, {mark, *marks}
+    return hint, set()
+
+
+def _filled_in(function: Callable[..., Any]) -> set[str]:
+    """The parameters that a partial has given a value."""
+    if not isinstance(function, functools.partial):
+        return set()
+    leading = [p.name for p in _parameters(function.func) if p.kind <= p.POSITIONAL_OR_KEYWORD] if function.args else []
+    return {*leading[: len(function.args)], *function.keywords}
 
 
 def _as_named(parameter: Parameter, hint: Any) -> Parameter:
