@@ -50,12 +50,33 @@ def _plain(value: Any, files: list[File]) -> Any:
         return value.isoformat()
     if dataclasses.is_dataclass(value):
         return {field.name: _plain(getattr(value, field.name), files) for field in dataclasses.fields(value)}
-    for method in ("model_dump", "to_dict", "tolist"):  # pydantic, pandas, numpy
+    library = type(value).__module__.partition(".")[0]
+    if library == "numpy" and hasattr(value, "dtype"):
+        return _plain(_from_numpy(value), files)
+    if library == "pandas" and hasattr(value, "axes") and not all(axis.is_unique for axis in value.axes):
+        # As keys, labels that repeat would overwrite each other.
+        labels = dict(zip(("index", "columns"), value.axes, strict=False))
+        return _plain(labels | {"data": value.to_numpy(object)}, files)
+    for method in ("model_dump", "to_dict", "tolist", "to_list", "to_pylist"):  # pydantic, pandas, polars, Arrow
         if callable(getattr(type(value), method, None)):
             return _plain(getattr(value, method)(), files)
     if isinstance(value, Iterable) and type(value).__str__ is object.__str__:
         return [_plain(item, files) for item in value]
     return str(value)
+
+
+def _from_numpy(value: Any) -> Any:
+    """`tolist` alone makes a bare integer of a fine time, drops the names of fields, and adds digits to a float32."""
+    kind = value.dtype
+    if kind.kind == "f" and kind.itemsize != 8:
+        return value.astype(str).astype(float).tolist()
+    if kind.kind not in "mM" and not kind.names:
+        return value.tolist()
+    if value.ndim:
+        return list(value)
+    if kind.names:
+        return {name: value[name] for name in kind.names}
+    return str(value) if isinstance(value.item(), int) else value.item()
 
 
 def _as_file(value: Any) -> File | None:
