@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from ferrule import Agent, Context, SchemaError, Tool, ToolError
 from ferrule.tools.schema import inline_refs
+from ferrule.tools.slips import without_slips
 
 
 def made(parameters):
@@ -30,6 +31,10 @@ def made(parameters):
         ({"minimum": 0, "exclusiveMinimum": True}, {"exclusiveMinimum": 0}),
         ({"default": {"type": "float"}}, {"default": {"type": "float"}}),
         ({"properties": {"type": "bool"}}, {"properties": {"type": {"type": "boolean"}}}),
+        ({"properties": [], "required": ["a", "a"]}, {"properties": {}, "required": ["a"]}),
+        ({"pattern": r"^[\w-.][+-\d][a-z-]\Z"}, {"pattern": r"^[\w\-.][+\-\d][a-z-]$"}),
+        ({"pattern": r"^\${[^]{1,2}}\é"}, {"pattern": r"^\$\{[\s\S]{1,2}\}é"}),
+        ({"pattern": r"[\w-]\p{L}{2}"}, {"pattern": r"[\w-]\p{L}{2}"}),
     ],
 )
 def test_loose_schemas_are_normalised(loose, strict):
@@ -66,6 +71,37 @@ def test_a_senseless_schema_is_refused_with_its_place(parameters, place):
         made(parameters)
 
     assert place in str(refusal.value)
+
+
+EITHER = {"oneOf": [{"required": ["a"]}, {"required": ["b"]}]}
+BASIC_OR_MORE = [{"required": ["a"]}, {"required": ["a", "b"]}]
+
+
+@pytest.mark.parametrize(
+    ("sloppy", "sound"),
+    [
+        (None, {}),
+        ({"enum": [], "anyOf": [], "examples": "a", "$id": "#/x", "not": None, "maximum": float("inf")}, {}),
+        ({"type": "integer", "enum": ["1"], "minimum": "1"}, {"type": "integer", "enum": [1], "minimum": 1}),
+        ({"type": "string", "enum": [1, True]}, {"type": "string", "enum": ["1", "true"]}),
+        ({"type": "object", "enum": ["a"], "minLength": 2, "maxLength": 0}, {"enum": ["a"]}),
+        ({"$ref": "#/$defs/Gone", "description": "A."}, {"description": "A."}),
+        ({"pattern": "*.txt", "description": "A."}, {"description": "A. (pattern: *.txt)"}),
+        ({"pattern": "/^a$/"}, {"pattern": "^a$"}),
+        ({"required": ["a"], "additionalProperties": False}, {"required": [], "additionalProperties": False}),
+        ({"properties": {"a": [], "required": ["a"]}}, {"properties": {"a": {}}, "required": ["a"]}),
+        ({"oneOf": [{"type": "integer"}, {"type": "number"}]}, {"anyOf": [{"type": "integer"}, {"type": "number"}]}),
+        ({"oneOf": BASIC_OR_MORE}, {"anyOf": BASIC_OR_MORE}),
+        (EITHER, EITHER),
+    ],
+)
+def test_the_slips_in_a_foreign_schema_are_forgiven(sloppy, sound):
+    assert made(without_slips({"properties": {"x": sloppy}})).parameters["properties"] == {"x": sound}
+
+
+def test_a_value_that_fits_several_choices_is_told_so():
+    with pytest.raises(ToolError, match="fits several choices"):
+        made({"properties": {"x": EITHER}}).check({"x": {"a": 1, "b": 2}})
 
 
 def test_a_schema_that_contains_itself_is_refused():
@@ -108,6 +144,8 @@ WORDS = st.sampled_from(
         "required",
         "enum",
         "anyOf",
+        "oneOf",
+        "pattern",
         "$ref",
         "minimum",
         "maxLength",
@@ -132,10 +170,10 @@ VALUES = st.recursive(
 )
 
 
-@given(st.dictionaries(WORDS, VALUES, max_size=3), VALUES)
-def test_any_schema_is_refused_clearly_or_works(schema, value):
+@given(st.dictionaries(WORDS, VALUES, max_size=3), VALUES, st.sampled_from([dict, without_slips]))
+def test_any_schema_is_refused_clearly_or_works(schema, value, read):
     try:
-        one = made({"type": "object", "properties": {"a": schema}})
+        one = made(read({"type": "object", "properties": {"a": schema}}))
     except SchemaError:
         return
     assert made(one.parameters).parameters == one.parameters

@@ -69,6 +69,8 @@ def _explain(error: ValidationError, root: Schema) -> Iterator[Fault]:
             yield Fault(path_text([*path, name]), f"not accepted. {path_text(path) or 'This tool'} takes: {known}.")
     elif keyword == "falseSchema" and not path:  # how a tool with no parameters reports its surplus ones
         yield Fault("", "this tool takes none. Send {}.")
+    elif keyword == "oneOf" and "more than one" in error.message[-80:]:
+        yield Fault(path_text(path), f"got {show(error.instance)}, which fits several choices. Make it fit only one.")
     elif keyword in ("anyOf", "oneOf") and (branch := _only_branch_of_right_type(error)):
         for inner in branch:
             yield from _explain(inner, root)

@@ -9,21 +9,22 @@ from urllib.parse import unquote
 
 from ferrule.errors import ConfigError, SchemaError
 from ferrule.limits import MAX_DEPTH
+from ferrule.tools.patterns import strict_pattern
 
 Schema = dict[str, Any]
 
 _SPELLINGS = {
-    "string": "str text char",
+    "string": "str text char date datetime date-time uuid file binary",
     "integer": "int long short int32 int64 bigint",
     "number": "float double decimal float32 float64",
     "boolean": "bool",
     "array": "list tuple set sequence arraylist",
     "object": "dict map mapping hashmap dictionary",
     "null": "none nonetype",
-    "any": "",
+    "any": "unknown mixed json",
 }
 _TYPES = {spelling: name for name, others in _SPELLINGS.items() for spelling in (name, *others.split())}
-_PYTHON_TYPES: dict[str, tuple[type, ...]] = {
+PYTHON_TYPES: dict[str, tuple[type, ...]] = {
     "string": (str,),
     "integer": (int,),
     "number": (int, float),
@@ -37,7 +38,7 @@ _HOLD_LIST = {"anyOf", "oneOf", "allOf", "prefixItems"}
 _HOLD_NAMED = {"properties", "patternProperties", "dependentSchemas", "$defs", "definitions"}
 _ROOT_KEYWORDS = {"type", "title", "description", "required", "default", "examples", "minProperties", "maxProperties"}
 _ROOT_KEYWORDS |= {"strict", "unevaluatedProperties"} | _HOLD_ONE | _HOLD_LIST | _HOLD_NAMED
-_RANGES = (("minimum", "maximum"), ("minLength", "maxLength"), ("minItems", "maxItems"))
+RANGES = (("minimum", "maximum"), ("minLength", "maxLength"), ("minItems", "maxItems"))
 _MAX_INLINED_REFS = 1000
 
 
@@ -96,11 +97,19 @@ def normalise_part(node: Any, place: str, depth: int) -> Any:
 
 
 def _modernise(schema: Schema) -> None:
-    """Rewrite the keywords of older drafts."""
+    """Rewrite the keywords of older drafts, and the patterns of looser dialects."""
+    if isinstance(schema.get("pattern"), str):
+        schema["pattern"] = strict_pattern(schema["pattern"])
+    if isinstance(named := schema.get("patternProperties"), Mapping):
+        schema["patternProperties"] = {strict_pattern(str(pattern)): child for pattern, child in named.items()}
+    if schema.get("properties") == []:  # PHP's empty object
+        schema["properties"] = {}
     if isinstance(schema.get("required"), bool):
         del schema["required"]
     elif isinstance(schema.get("required"), str):
         schema["required"] = [name.strip() for name in schema["required"].split(",") if name.strip()]
+    if isinstance(names := schema.get("required"), list) and all(isinstance(name, str) for name in names):
+        schema["required"] = list(dict.fromkeys(names))
     if isinstance(schema.get("items"), list):
         if items := schema.pop("items"):
             schema["prefixItems"] = items
@@ -127,7 +136,7 @@ def _settle_type(schema: Schema, place: str) -> None:
     if "array" in names:
         items = schema.setdefault("items", {})  # OpenAI and Gemini refuse an array without it
         options = schema.get("enum")
-        if names == ["array"] and isinstance(items, Mapping) and _fits_none(options, names):
+        if names == ["array"] and isinstance(items, Mapping) and fits_none(options, names):
             schema["items"] = {**items, "enum": schema.pop("enum")}
 
 
@@ -143,14 +152,14 @@ def _read_type(text: str, schema: Schema, place: str) -> list[str]:
     elif "|" in name:
         return [found for part in name.split("|") for found in _read_type(part, schema, place)]
     if name not in _TYPES:
-        raise SchemaError(f"{place}.type: {text!r} is not a type. Use one of: {', '.join(_PYTHON_TYPES)}.")
+        raise SchemaError(f"{place}.type: {text!r} is not a type. Use one of: {', '.join(PYTHON_TYPES)}.")
     return [_TYPES[name]]
 
 
 def _refuse_contradictions(schema: Schema, place: str) -> None:
-    if schema.get("enum") == [] or _fits_none(schema.get("enum"), types_of(schema)):
+    if schema.get("enum") == [] or fits_none(schema.get("enum"), types_of(schema)):
         raise SchemaError(f"{place}.enum: no value can be given. List at least one of the declared type.")
-    for low, high in _RANGES:
+    for low, high in RANGES:
         least, most = schema.get(low), schema.get(high)
         if isinstance(least, int | float) and isinstance(most, int | float) and least > most:
             raise SchemaError(f"{place}: {low} ({least}) is above {high} ({most}), so no value can be given.")
@@ -163,8 +172,8 @@ def _refuse_contradictions(schema: Schema, place: str) -> None:
                 raise SchemaError(f"{place}.required: {name!r} is not among the properties. Add it there.")
 
 
-def _fits_none(options: object, types: list[str]) -> bool:
-    allowed = {kind for name in types for kind in _PYTHON_TYPES[name]}
+def fits_none(options: object, types: list[str]) -> bool:
+    allowed = {kind for name in types for kind in PYTHON_TYPES[name]}
     if not (types and isinstance(options, list)):
         return False
     return not any(isinstance(option, tuple(allowed)) for option in options)
