@@ -79,6 +79,14 @@ def form(user: Annotated[str, Form()], roles: Annotated[list[str], Form()]):
     return [user, roles]
 
 
+CSV = {"requestBody": {"content": {"multipart/form-data": {"encoding": {"file": {"contentType": "text/*, text/csv"}}}}}}
+
+
+@app.post("/table", openapi_extra=CSV)
+def table(file: UploadFile):
+    return file.content_type
+
+
 @app.post("/upload")
 async def upload(file: UploadFile, note: Annotated[str, Form()]):
     return [(await file.read()).decode(), note]
@@ -225,6 +233,10 @@ async def test_arguments_reach_their_places(api):
     assert await data(toolset, "visit", **{"x-trace": "a, 5%20", "theme": "dark"}) == ["a, 5%20", "dark"]
     assert await data(toolset, "get_file", path="docs/a.txt") == "docs/a.txt"
     assert await run(toolset, "delete_item", id=3) == "204 No Content"
+
+
+async def test_a_part_has_the_type_that_the_document_gives(api):
+    assert await data(api(), "table", file="a,b") == "text/csv"
 
 
 async def test_a_recursive_schema_is_checked_at_every_level(api):

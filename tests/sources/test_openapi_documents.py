@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from ferrule import Context
+from ferrule import Agent, Context
 from ferrule.sources.openapi import OpenApi
 from ferrule.sources.specs import OpenApiSource
 from tests.helpers import Reply, free_port
@@ -74,6 +74,8 @@ LIST, OBJECT = ["a", "b,c"], {"r": 1, "g": "x y"}
         ({"in": "query", "style": "spaceDelimited"}, LIST, "?v=a%20b%2Cc"),
         ({"in": "query", "style": "deepObject"}, OBJECT, "?v%5Br%5D=1&v%5Bg%5D=x%20y"),
         ({"in": "query", "content": {"application/json": {}}}, {"r": 1}, "?v=%7B%22r%22%3A1%7D"),
+        ({"in": "query", "allowReserved": True}, "a/b:c,%2F&d=#+ %", "?v=a/b:c,%2F%26d%3D%23%2B%20%25"),
+        ({"in": "querystring", "content": {"application/x-www-form-urlencoded": {}}}, OBJECT, "?r=1&g=x%20y"),
         ({"in": "path"}, "group/project", "/group%2Fproject"),
         ({"in": "path"}, "%2e%2e", "/%252e%252e"),
         ({"in": "path"}, LIST, "/a,b%2Cc"),
@@ -129,6 +131,84 @@ async def test_a_parent_that_lists_its_own_children(load):
     assert tool.accepts({"body": {"kind": "Cat"}}) and not tool.accepts({"body": {}})
 
 
+def fields(*required, **properties):
+    return {"type": "object", "properties": properties, "required": list(required)}
+
+
+TEXT, NUMBER, CLOSED = {"type": "string"}, {"type": "integer"}, {"additionalProperties": False}
+
+
+async def test_a_parent_takes_the_fields_of_its_subtypes(load):
+    schemas = {
+        "Vehicle": fields("kind", kind=TEXT)
+        | CLOSED
+        | {"discriminator": {"propertyName": "kind", "mapping": {"van": "Van"}}},
+        "Van": {"allOf": [ref("Vehicle"), fields("load", load=NUMBER) | CLOSED]},
+        "Bus": {"allOf": [ref("Vehicle"), fields(seats=NUMBER)]},
+    }
+    paths = {"/a": post(ref("Vehicle")), "/b": post(ref("Van")), "/c": post(fields(one=ref("Vehicle")))}
+
+    (parent, van, holder), _ = await load(paths, schemas)
+
+    assert parent.signature() == "post_a(kind: str, load: int = ..., seats: int = ...)"
+    assert parent.parameters["properties"]["load"]["description"] == "Only if kind is van."
+    assert van.signature() == "post_b(kind: str, load: int)"
+    assert holder.accepts({"one": {"kind": "van", "load": 9}}) and "seats" in json.dumps(holder.parameters)
+    assert not holder.accepts({"one": {"load": 9}})
+
+
+@pytest.mark.parametrize(
+    ("schema", "good", "bad"),
+    [
+        ({"type": "object", "nullable": True, "allOf": [ref("Person")]}, None, {}),
+        ({"allOf": [ref("Person"), {"nullable": True}]}, None, {}),
+        (ref("Person") | {"type": "object", "x-nullable": True}, None, {}),
+        ({"allOf": [ref("Person")]}, {"id": 1}, None),
+        ({"allOf": [ref("Person"), fields(id={"readOnly": True})]}, {}, 1),
+        (fields("id", id={"allOf": [ref("Id")]}), {}, 1),
+        ({"oneOf": [TEXT | {"format": "date"}, TEXT | {"format": "date-time"}]}, "2025-03-04", 1),
+    ],
+)
+async def test_what_is_said_around_a_combination_holds(load, schema, good, bad):
+    schemas = {"Person": fields("id", id=NUMBER), "Id": NUMBER | {"readOnly": True}}
+
+    (tool,), _ = await load({"/x": post(fields(v=schema))}, schemas)
+
+    assert tool.accepts({"v": good}) and not tool.accepts({"v": bad})
+
+
+async def test_a_name_that_ascii_cannot_hold_is_told_and_understood(load, server):
+    listed = [{"name": name, "in": "query", "description": "A."} for name in ("城市", "sent<", "año")]
+    (tool,), _ = await load({"/x": post(operationId="查询", parameters=listed)})
+
+    await Agent(tools=[tool], mode="full").call_tool(tool.name, {"城市": "a", "sent": "b", "body": {}})
+
+    notes = [one.get("description") for one in tool.parameters["properties"].values()]
+    assert (tool.description, notes) == ("查询", ['Stands for "城市". A.', 'Stands for "sent<". A.', "A.", None])
+    assert server.requests[0]["path"] == "/v1/x?%E5%9F%8E%E5%B8%82=a&sent%3C=b"
+
+
+async def test_a_result_has_the_headers_that_matter(load, server):
+    declared = {"200": {"headers": {"X-Total": {}, "Set-Cookie": {}}}, "404": {"$ref": "#/gone"}}
+    (tool,), _ = await load({"/x": post(responses=declared)}, settings={"auth": {"token": "key-0123456789"}})
+    page = {"Link": "</x?k=key-0123456789>", "X-Total": "9", "Set-Cookie": "a=b", "X-Other": "c"}
+    server.replies += [Reply([b"[1]"], headers=page), Reply([], 202, {"Location": "/jobs/7"})]
+    server.replies.append(Reply([b"Slow down."], 429, {"Retry-After": "3"}))
+    agent = Agent(tools=[tool], mode="full")
+
+    assert [(await agent.call_tool(tool.name, {"body": {}})).text for _ in range(3)] == [
+        "[1]\n\nLink: </x?k=[hidden]>\nX-Total: 9",
+        "202 Accepted\nLocation: /jobs/7",
+        "The API answered 429 Too Many Requests.\nRetry-After: 3\nSlow down.",
+    ]
+
+
+async def test_the_operations_of_version_3_2(load):
+    tools, _ = await load({"/x": {"query": post()["post"], "additionalOperations": {"COPY": {}}}}, openapi="3.2.0")
+
+    assert [(tool.description, tool.needs_approval) for tool in tools] == [("QUERY /x", True), ("COPY /x", True)]
+
+
 async def test_a_tool_does_not_grow_with_its_document(load):
     async def size(count):
         schemas = {
@@ -168,7 +248,7 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for 
     [
         ('{"swagger": "2.0"}', "Swagger 2.0"),
         ("", "no `openapi` field"),
-        ('{"openapi": "4.0.0"}', "3.0 or 3.1"),
+        ('{"openapi": "4.0.0"}', "3.0, 3.1 or 3.2"),
         ('{"openapi": "3.1.0"', "line 1"),
         ("openapi: 3.1.0\npaths: {\n  a: [}", "line 3"),
         ("openapi: 3.1.0\ninfo:\n\ttitle: Shop", "shop.yaml: line 3 is not valid YAML"),

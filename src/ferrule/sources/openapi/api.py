@@ -17,13 +17,24 @@ from ferrule.sources.openapi.credentials import Credential, Credentials
 from ferrule.sources.openapi.document import Document, Json
 from ferrule.sources.openapi.encoding import build_request
 from ferrule.sources.openapi.http import Reply, same_site, send
-from ferrule.sources.openapi.operations import METHODS, VARIABLE, Namer, Operation, read_operation, tool_name
+from ferrule.sources.openapi.operations import (
+    VARIABLE,
+    Namer,
+    Operation,
+    is_lost_in_ascii,
+    operations_of,
+    read_operation,
+    tool_name,
+)
 from ferrule.sources.openapi.schemas import Schemas
 from ferrule.sources.specs import OpenApiSource
 from ferrule.support.redaction import describe, redact
 from ferrule.support.text import decode
 from ferrule.tools import Tool
 from ferrule.tools.concern import review_keys
+from ferrule.tools.output import as_lines
+
+Result = str | File | list[str | File]
 
 MAX_REPLY_BYTES = 16 * 1024 * 1024
 MAX_ERROR_CHARS = 4000
@@ -73,7 +84,8 @@ class Api:
             self.faults.append((name, f"it does not follow OpenAPI 3 ({describe(error)}). Correct or exclude it."))
 
     def _add_path(self, path: str, item: Json) -> None:
-        for method in (key for key in item if key in METHODS):
+        item = item | (operations := operations_of(item))
+        for method in operations:
             spec = item[method] if isinstance(item[method], dict) else {}
             operation_id = str(spec.get("operationId") or "")
             name = self._names.take(tool_name(method, path, operation_id))
@@ -96,24 +108,34 @@ class Api:
         operation = read_operation(self._document, self._schemas, method, path, item, supplied)
         self._targets[name] = operation, server, credentials
         texts = [str(spec.get(key) or item.get(key) or "").strip() for key in ("summary", "description")]
+        if is_lost_in_ascii(operation_id := str(spec.get("operationId") or "")):
+            texts.insert(0, operation_id)
         description = "\n".join(dict.fromkeys(filter(None, texts))) or f"{operation.method} {path}"
         description = ("Deprecated. " if spec.get("deprecated") else "") + description
         # JSON can spell half of a surrogate pair, which would spoil every request to the model.
         description = description[:MAX_DESCRIPTION_CHARS].encode(errors="replace").decode()
         safe = method == "get"
-        schema, call = operation.parameters, self._caller(name, (), set())
-        return Tool(name, description, schema, call, read_only=safe, needs_approval=not safe, review=review_keys)
+        return Tool(
+            name,
+            description,
+            operation.parameters,
+            self._caller(name, (), set()),
+            read_only=safe,
+            needs_approval=not safe,
+            review=review_keys,
+            parameter_aliases=operation.aliases,
+        )
 
-    def _caller(
-        self, name: str, headers: Sequence[Credential], hidden: set[str]
-    ) -> Callable[..., Awaitable[str | File]]:
+    def _caller(self, name: str, headers: Sequence[Credential], hidden: set[str]) -> Callable[..., Awaitable[Result]]:
         operation, server, credentials = self._targets[name]
         paths, secrets = self._paths, self._credentials.secrets
 
-        async def call(**arguments: Any) -> str | File:
+        async def call(**arguments: Any) -> Result:
             try:
                 request = build_request(operation, server, arguments, paths)
-                return _result(await send(request, [*credentials, *headers], MAX_REPLY_BYTES))
+                reply = await send(request, [*credentials, *headers], MAX_REPLY_BYTES)
+                # A link to the next page often repeats the key in the query.
+                return _result(reply, redact(_header_lines(reply, operation), *secrets, *hidden))
             except ToolError as error:
                 raise ToolError(redact(str(error), *secrets, *hidden)[:MAX_ERROR_CHARS]) from None
 
@@ -142,11 +164,20 @@ def http_url(text: str, otherwise: str) -> URL:
     raise ConfigError(otherwise)
 
 
-def _result(reply: Reply) -> str | File:
+def _header_lines(reply: Reply, operation: Operation) -> str:
+    lines = "\n".join(f"{name}: {value}" for name, value in reply.headers if name.lower() in operation.reply_headers)
+    return lines.encode(errors="replace").decode()  # aiohttp keeps bytes that are no UTF-8 as surrogates
+
+
+def _result(reply: Reply, headers: str) -> Result:
     content = reply.content
     text = decode(content.data, reply.charset) if _TEXT.search(content.media_type) else None
     result = content if text is None else text
     if reply.status >= 300:
         advice = " Check auth and headers in this API's settings." if reply.status == 401 else ""
-        raise ToolError(f"The API answered {reply.status_line}.{advice}\n{result}".strip())
-    return result if content.data else reply.status_line
+        raise ToolError(as_lines(f"The API answered {reply.status_line}.{advice}", headers, str(result)).strip())
+    if not content.data:
+        return as_lines(reply.status_line, headers)
+    if not headers:
+        return result
+    return [result, headers] if isinstance(result, File) else f"{result}\n\n{headers}"

@@ -41,7 +41,7 @@ class Document:
         if not (isinstance(root, dict) and "openapi" in root):
             raise ConfigError("it has no `openapi` field. Give the OpenAPI document itself, such as /openapi.json.")
         if not str(root["openapi"]).startswith("3."):
-            raise ConfigError(f"it is OpenAPI {root['openapi']!s:.20}. Give a document in version 3.0 or 3.1.")
+            raise ConfigError(f"it is OpenAPI {root['openapi']!s:.20}. Give a document in version 3.0, 3.1 or 3.2.")
         self.root: Json = root
 
     def look_up(self, ref: str) -> Any:

@@ -6,6 +6,7 @@ import json
 import re
 import secrets
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 from urllib.parse import quote, unquote
 
@@ -16,6 +17,9 @@ from ferrule.sources.openapi.http import Request
 from ferrule.sources.openapi.operations import FORM, MULTIPART, VARIABLE, Operation, Slot, is_json
 
 _DELIMITERS = {"spaceDelimited": "%20", "pipeDelimited": "%7C"}
+# Of the reserved characters, `&`, `=`, `+`, `#` and brackets stay escaped: they would change what the query says.
+_RESERVED_ESCAPE = re.compile("%(?:2[147-9ACF]|3[ABF]|40)|%25(?=[0-9A-Fa-f]{2})")
+_MEDIA_TYPE = re.compile(r"[\w.+-]+/[\w.+-]+(?: *;[ -~]*)?", re.ASCII)
 
 
 def build_request(operation: Operation, server: URL, arguments: Mapping[str, Any], paths: Iterable[str]) -> Request:
@@ -27,6 +31,8 @@ def build_request(operation: Operation, server: URL, arguments: Mapping[str, Any
             given.setdefault(slot.place, []).append((slot, _text(value, as_json=True) if slot.as_json else value))
     path = server.raw_path.rstrip("/") + _path(operation.path, given.get("path", []), paths)
     query = [pair for slot, value in given.get("query", ()) for pair in _pairs(slot, value)]
+    for _, value in given.get("querystring", ()):
+        query += _words(value, explode=True)
     query = [*filter(None, [server.raw_query_string, operation.path.partition("?")[2]]), *query]
     url = URL(f"{server.origin()}{path}?{'&'.join(query)}".removesuffix("?"), encoded=True)
     headers = {slot.name.lower(): _header(slot, value) for slot, value in given.get("header", ())}
@@ -76,6 +82,9 @@ def _header(slot: Slot, value: Any) -> str:
 
 def _pairs(slot: Slot, value: Any) -> list[str]:
     """A value as escaped `name=value` texts."""
+    if slot.allow_reserved:
+        pairs = (pair.partition("=") for pair in _pairs(replace(slot, allow_reserved=False), value))
+        return [f"{name}={_RESERVED_ESCAPE.sub(lambda found: unquote(found[0]), text)}" for name, _, text in pairs]
     name = quote(slot.name, "$")
     if slot.style == "deepObject":
         return list(_nested(name, value))
@@ -129,9 +138,11 @@ def _body(operation: Operation, value: Any) -> tuple[str, bytes]:
     for name, item in fields.items():
         rules = operation.encoding.get(name) or {}
         style = rules.get("style", "form")
-        if isinstance(item, dict) and not rules.keys() & {"style", "explode"}:
+        is_whole = isinstance(item, dict) or is_json(_part_type(operation, name))
+        if is_whole and not rules.keys() & {"style", "explode"}:
             item = _text(item)
-        pairs += _pairs(Slot("body", name, style, rules.get("explode", style == "form")), item)
+        explode, reserved = rules.get("explode", style == "form"), bool(rules.get("allowReserved"))
+        pairs += _pairs(Slot("body", name, style, explode, allow_reserved=reserved), item)
     return kind, "&".join(pairs).encode()
 
 
@@ -140,8 +151,17 @@ def _parts(operation: Operation, name: str, value: Any) -> Iterator[str]:
     label = re.sub(r'["\\\r\n]', lambda found: quote(found[0]), name)
     for item in value if isinstance(value, list) else [value]:
         head = f'Content-Disposition: form-data; name="{label}"'
+        kind = _part_type(operation, name)
         if name in operation.files:
-            head += f'; filename="{label}"\r\nContent-Type: application/octet-stream'
-        elif isinstance(item, dict | list):
-            head += "\r\nContent-Type: application/json"
+            head, kind = f'{head}; filename="{label}"', kind or "application/octet-stream"
+        elif isinstance(item, dict | list) and not is_json(kind):
+            kind = "application/json"  # it is written as JSON, whatever the document would like
+        if kind:
+            head += f"\r\nContent-Type: {kind}"
         yield f"{head}\r\n\r\n{_text(item)}"
+
+
+def _part_type(operation: Operation, name: str) -> str:
+    """The first that the document gives for a form's field, unless it is a range such as `image/*`."""
+    listed = str((operation.encoding.get(name) or {}).get("contentType", "")).split(",")
+    return next(filter(_MEDIA_TYPE.fullmatch, map(str.strip, listed)), "")

@@ -37,6 +37,7 @@ class Reply:
     status_line: str
     content: File
     charset: str | None
+    headers: Sequence[tuple[str, str]] = field(repr=False)
 
 
 async def send(request: Request, credentials: Sequence[Credential], limit: int) -> Reply:
@@ -117,7 +118,7 @@ async def _read(response: aiohttp.ClientResponse, url: URL, limit: int) -> Reply
     name = (disposition and disposition.filename) or url.name
     media_type = response.content_type if "content-type" in response.headers or b"\0" in data else "text/plain"
     content = File(data, media_type, name.replace("\\", "/").rpartition("/")[2])
-    return Reply(url, response.status, status_line, content, response.charset)
+    return Reply(url, response.status, status_line, content, response.charset, list(response.headers.items()))
 
 
 def _explain(error: Exception, url: URL, *, changes: bool) -> str:
