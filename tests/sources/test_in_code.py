@@ -145,7 +145,7 @@ async def test_only_the_keys_among_a_users_headers_are_hidden_in_other_texts():
     with serving(Desk()) as root:
         async with McpServer(f"{root}/mcp", headers=headers) as server:
             await server.list_tools()
-    assert server.instructions.endswith("Ask customer-service, with [hidden].")
+    assert "\nAsk customer-service, with [hidden].\n" in server.instructions
     assert [redaction.redact(one.partition("=")[2]) for one in cookies] == [*plain, "[hidden]", "[hidden]"]
 
 
@@ -158,11 +158,14 @@ async def test_a_connection_is_closed_after_its_idle_time(monkeypatch):
             await until(lambda: desk.ended == ["1"])
 
 
-@pytest.mark.parametrize(("deps", "told"), [({}, "KeyError"), ({"key": "hunter2\nX: y"}, "line break")])
+@pytest.mark.parametrize(
+    ("deps", "told"), [({}, "headers function raised KeyError"), ({"key": "hunter2\nX: y"}, "line break")]
+)
 async def test_a_faulty_header_function_costs_only_its_toolset(deps, told, caplog):
     server = McpServer(URL, headers=lambda context: {"X-Key": context.deps["key"]})
     async with Agent(ScriptedModel([]), tools=[server, "calculate"]) as agent:
         assert [tool.name for tool in await agent.list_tools(deps=deps)] == ["calculate"]
+        assert told in (await agent.call_tool("whoami", deps=deps)).text
     assert told in caplog.text
     assert "hunter2" not in caplog.text
 

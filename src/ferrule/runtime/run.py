@@ -24,7 +24,7 @@ from ferrule.models.base import NO_SETTINGS
 from ferrule.runtime.asking import ask_model
 from ferrule.runtime.budget import Budget
 from ferrule.runtime.calls.approvals import Approvals, Approver
-from ferrule.runtime.calls.checking import check
+from ferrule.runtime.calls.checking import Refused, check
 from ferrule.runtime.calls.execution import Execution, Running
 from ferrule.runtime.calls.inner import InnerCalls, Turns
 from ferrule.runtime.calls.pipeline import Pipeline
@@ -33,6 +33,7 @@ from ferrule.runtime.config import AgentConfig, Instructions
 from ferrule.runtime.hooks import functions_of, with_request_hooks
 from ferrule.runtime.loop import Loop
 from ferrule.runtime.rules import unasked
+from ferrule.runtime.toolbox import outage_text
 from ferrule.sessions import Session
 from ferrule.tools import Context, Tool
 
@@ -119,7 +120,11 @@ class Run:
         async with AsyncExitStack() as closing:
             toolbox = await self.config.toolbox.for_run(self.context(), closing)
             self.config = self.config.replace(toolbox=toolbox)
-            checked = check(raw, id, await toolbox.offer(context=self.context), self.scope)
+            offer = await toolbox.offer(context=self.context)
+            checked = check(raw, id, offer, self.scope)
+            if isinstance(checked, Refused) and not offer.names.find(raw.name):  # its server may be one that is down
+                outages = [outage_text(problem) for problem, _ in offer.unavailable if not problem.expected]
+                checked = checked._replace(reason="\n".join([checked.reason, *outages]))
             self.session.append(AssistantMessage(calls=(checked.call,)))
             self.pipeline = Pipeline(self.session.log, self.scope, self.context, self.scope.hooks)
             try:

@@ -187,7 +187,8 @@ async def _for_run(toolset: Toolset, context: Context, closing: AsyncExitStack) 
     try:
         own = await toolset.for_run(context)
     except Exception as error:  # the user's code; the other toolsets go on working
-        return placeholder(Unavailable(toolset.name, describe(error), toolset.source))
+        reason = str(error) if isinstance(error, ConfigError) else describe(error)
+        return placeholder(Unavailable(toolset.name, reason, toolset.source))
     if own is not toolset:
         closing.push_async_callback(_close, own)
     return own

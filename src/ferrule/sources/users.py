@@ -13,7 +13,7 @@ from functools import partial
 from ferrule.errors import ConfigError
 from ferrule.sources.options import HeaderFunction, checked_headers
 from ferrule.support import threads
-from ferrule.support.redaction import keys_in, remember_while
+from ferrule.support.redaction import describe, keys_in, remember_while
 from ferrule.tools import Context, Tool, Toolset
 from ferrule.tools.toolset import Group, Unavailable
 
@@ -68,11 +68,12 @@ class Users:
     async def _headers_for(self, context: Context) -> dict[str, str]:
         try:
             async with asyncio.timeout(HEADERS_SECONDS) as limit:
-                return checked_headers(await threads.call(self._headers, context))
-        except TimeoutError:
-            if not limit.expired():
-                raise
-            raise ConfigError(f"Its headers function took over {HEADERS_SECONDS} s. Make it quicker.") from None
+                headers = await threads.call(self._headers, context)
+        except Exception as error:  # the user's code
+            if limit.expired():
+                raise ConfigError(f"Its headers function took over {HEADERS_SECONDS} s. Make it quicker.") from None
+            raise ConfigError(f"Its headers function raised {describe(error)}") from error
+        return checked_headers(headers)
 
     def _take_back(self, key: _Key) -> None:
         with self._lock:

@@ -32,6 +32,8 @@ def call(name, arguments):
         time.sleep(60)
     if name == "reply":
         return arguments
+    if name == "cut":
+        return {"content": [{"type": "text", "text": "😀 \ud83d"}]}
     if name == "grow":
         tools.append({"name": "grown", "inputSchema": {"type": "object"}})
         send(method="notifications/tools/list_changed")

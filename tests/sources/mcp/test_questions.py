@@ -80,6 +80,9 @@ async def test_concurrent_users_of_one_connection_get_their_own_questions(legacy
             assert await visit(server, "f", asked, url="file:///notes") == ["decline None"]
             broken = {"type": "object", "properties": {"name": {"type": "string", "pattern": "("}}}
             assert await visit(server, "h", asked, form=broken) == ["cancel None"]
+            undefined = {"type": "object", "properties": {}, "required": ["name"]}
+            agent = Agent(tools=[server], elicit=lambda question: dict.fromkeys(question.schema["properties"], "i"))
+            assert (await agent.call_tool("ask", {"user": "i", "form": undefined})).text == "accept {'name': 'i'}"
             nobody = await Agent(ScriptedModel([]), tools=[server]).call_tool("ask", {"user": "g"})
     assert sorted(asked) == [*((user, user, None) for user in "abcd"), ("e", "e", PAGE)]
     assert nobody.text == "decline None"

@@ -22,6 +22,7 @@ from ferrule.sources.mcp.listing import Lister, Listing
 from ferrule.sources.mcp.oauth import Login
 from ferrule.sources.mcp.questions import Questions
 from ferrule.sources.mcp.remote import HttpRoute, endpoints
+from ferrule.sources.mcp.results import mend_result
 from ferrule.sources.mcp.stdio import StdioRoute
 from ferrule.sources.specs import McpSource
 from ferrule.version import __version__
@@ -137,7 +138,7 @@ class Connection:
             client_info=types.Implementation(name="ferrule", version=__version__),
             message_handler=self._on_message,
             elicitation_callback=self.questions.answer,
-            middleware=[self.lister.sieve],
+            middleware=[self.lister.sieve, mend_result],
             cache=None,
             validate_tool_results=False,  # the tool has run by then, and the model can still use what came
         )

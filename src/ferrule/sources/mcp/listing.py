@@ -16,7 +16,10 @@ from mcp.client import MCPMessage, SendNext
 from mcp_types.methods import validate_server_result
 from pydantic import ValidationError
 
+from ferrule.errors import SchemaError
 from ferrule.sources.mcp.failures import ServerUnavailable, first_fault
+from ferrule.tools.schema import normalise
+from ferrule.tools.slips import without_slips
 
 MAX_PAGES = 1000
 RESOURCE_CHECK_SECONDS = 3
@@ -111,11 +114,14 @@ def _entries(page: types.PaginatedResult) -> list[object]:
 
 
 def _mended(entry: object) -> dict[str, Any]:
-    """Forgive a schema that leaves out the obvious, and any fault in parts that are never used."""
+    """Forgive the slips in a schema, PHP's `[]` for an empty object, and any fault in parts that are never used."""
     if not isinstance(entry, dict):
         return {}
     schema = entry.get("inputSchema") or {}
-    used = {key: value for key, value in entry.items() if key not in ("outputSchema", "icons")}
+    if isinstance(schema, dict):
+        with suppress(SchemaError):  # which is reported when the tool is made
+            schema = normalise(without_slips(schema))
+    used = {key: value for key, value in entry.items() if key not in ("outputSchema", "icons") and value != []}
     return used | {"inputSchema": {"type": "object"} | schema if isinstance(schema, dict) else schema}
 
 

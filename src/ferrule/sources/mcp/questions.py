@@ -33,6 +33,13 @@ def _user_of(context: Context) -> object:
     return (session.owner, session.name, session.id) if session.log.journal else session
 
 
+def _with_every_field(form: dict[str, Any]) -> dict[str, Any]:
+    """A field that is required but not defined is asked for as text, or the form could never be sent."""
+    fields = form.get("properties") or {}
+    missing = {name: {"type": "string"} for name in form.get("required") or () if name not in fields}
+    return form | {"properties": fields | missing} if missing else form
+
+
 class Caller:
     """One call's way back to its user. It is made on the run's event loop, and used on the background loop."""
 
@@ -66,7 +73,7 @@ class Caller:
     async def _ask(self, question: types.ElicitRequestParams, others: Sequence[Caller]) -> types.ElicitResult:
         context, schema, url = self.context, None, None
         if isinstance(question, types.ElicitRequestFormParams):
-            schema = question.requested_schema
+            schema = _with_every_field(question.requested_schema)
         elif not (url := question.url).lower().startswith(("https://", "http://")):
             log.warning("The MCP server %s asked to open an address that is no web page. It was refused.", self._server)
             return types.ElicitResult(action="decline")

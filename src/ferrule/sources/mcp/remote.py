@@ -14,6 +14,7 @@ import httpx2
 from mcp.client.sse import sse_client
 from mcp.client.streamable_http import MCP_SESSION_ID, streamable_http_client
 
+from ferrule.sources.mcp.decoding import mend_body
 from ferrule.sources.mcp.oauth import Login
 from ferrule.sources.specs import McpSource
 
@@ -77,7 +78,7 @@ class HttpRoute:
             verify=_tls(os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR")),
             timeout=httpx2.Timeout(30, read=None),  # streams may be silent for long, and each call has its own limit
             limits=httpx2.Limits(max_connections=None),
-            event_hooks={"response": [self._note]},
+            event_hooks={"response": [self._note, mend_body]},
         )
 
     async def _note(self, response: httpx2.Response) -> None:

@@ -14,6 +14,7 @@ from mcp import StdioServerParameters
 from mcp.client.stdio import stdio_client
 
 from ferrule.errors import ConfigError
+from ferrule.sources.mcp.decoding import ENCODING
 from ferrule.sources.mcp.naming import without_secrets
 from ferrule.sources.specs import MCP_PARENTS, McpSource
 
@@ -39,7 +40,9 @@ class StdioRoute:
             guard = Path(__file__).with_name("guard.py")
             command = [sys.executable, "-I", "-S", str(guard), str(os.getpid()), *command]
         env = {**server.env, **({MCP_PARENTS: os.environ[MCP_PARENTS]} if MCP_PARENTS in os.environ else {})}
-        parameters = StdioServerParameters(command=command[0], args=command[1:], env=env, cwd=server.cwd)
+        parameters = StdioServerParameters(
+            command=command[0], args=command[1:], env=env, cwd=server.cwd, encoding=ENCODING
+        )
         reading, writing = os.pipe()
         reader = threading.Thread(target=self._keep_tail, args=(reading,), name="ferrule-mcp-stderr", daemon=True)
         reader.start()

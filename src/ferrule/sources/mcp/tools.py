@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from typing import Any
@@ -22,6 +23,7 @@ from ferrule.tools.toolset import Unavailable
 Send = Callable[[str, Callable[[Client], Awaitable[Any]], Caller | None], Awaitable[Any]]
 
 MAX_INSTRUCTION_CHARS = 4000
+_END_TAG = re.compile(r"<(?=\s*/\s*server_instructions)", re.IGNORECASE)
 
 
 def make_instructions(server: McpSource, listing: Listing) -> str:
@@ -31,7 +33,9 @@ def make_instructions(server: McpSource, listing: Listing) -> str:
     text = text.encode(errors="replace").decode()
     if len(text) > MAX_INSTRUCTION_CHARS:
         text = f"{text[:MAX_INSTRUCTION_CHARS]}\n[The rest is cut off.]"
-    return text and f"The MCP server {server_name(server)} says this about using its tools:\n{text}"
+    text = _END_TAG.sub("&lt;", text)  # or the server could go on in the user's voice
+    opening = f"The MCP server {server_name(server)} says this about using its tools:"
+    return text and f"{opening}\n<server_instructions>\n{text}\n</server_instructions>"
 
 
 def make_tools(server: McpSource, listing: Listing, send: Send) -> tuple[tuple[Tool, ...], list[Unavailable]]:
