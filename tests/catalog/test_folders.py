@@ -19,7 +19,8 @@ async def test_a_file_that_fails_exits_or_hangs_costs_only_itself(tmp_path, capl
     save(tmp_path / "c_spins.py", "x = 1\nwhile x: pass")
     save(tmp_path / "d_waits.py", "import time\n\ntime.sleep(3)")
     save(tmp_path / "e_helper.py", "X = 1")
-    save(tmp_path / "_private.py", "1 / 0")
+    for name in ("_private.py", "test_good.py", "conftest.py"):
+        save(tmp_path / name, "1 / 0")
     save(tmp_path / "f_good.py", says("hi") + 'def odd(file: open):\n    "x"\n')
 
     tools = await Agent(tools=[tmp_path], limits=Limits(load_timeout=0.5)).list_tools()
@@ -134,3 +135,37 @@ async def test_a_file_that_a_tool_imports_when_it_is_called_is_not_rewritten_una
     run = await Agent(model, tools=[tmp_path / "tool.py", "write_file"], workspace=tmp_path).run("Go.")
 
     assert run.tool_results[0].ok == (path == "notes.py")
+
+
+SHOP = """
+from ferrule import Toolset, tool
+
+class Basket(Toolset):
+    def __init__(self, owner: str, most: int = 3, tags: list[str] | None = None, prices: dict = {}, is_open=True):
+        self.given = [owner, most, tags, prices, is_open]
+
+    @tool
+    def show(self):
+        return self.given
+"""
+
+
+@pytest.mark.parametrize(
+    ("section", "words"),
+    [
+        ("basket: {owner: 7, Most: '${MOST}'}", '["7", 5, null, {}, true]'),
+        ("shop: {owner: me, tags: [1], prices: {a: 2}, is-open: no}", '["me", 3, ["1"], {"a": 2}, false]'),
+        ("basket: {owner: me, most: many}", "tools.Basket.most: Give a number"),
+        ("basket: {owner: me, mots: 1}", "Did you mean most?"),
+        ("other: {owner: me}", "It needs tools.Basket.owner"),
+    ],
+)
+async def test_a_toolset_takes_its_settings_as_arguments(tmp_path, monkeypatch, section, words):
+    monkeypatch.setenv("MOST", "5")
+    save(home() / "config.yaml", f"tools: {{{section}}}")
+    try:
+        text = (await Agent(tools=[save(tmp_path / "shop.py", SHOP)]).call_tool("show")).text
+    except ConfigError as error:
+        text = str(error)
+
+    assert words in text

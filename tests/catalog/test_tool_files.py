@@ -64,7 +64,10 @@ async def test_a_file_saved_on_windows_works(save):
     [
         ("x = 1\ndef f(:\n", ["line 2: SyntaxError", "def f(:"]),
         ("import json\n\njson.loads('')\n", ["line 3: JSONDecodeError", "json.loads('')"]),
-        ("\nimport sklearn_absent.linear\n", ["line 2", "pip install", sys.executable, " sklearn-absent"]),
+        (
+            "\nimport sklearn_absent.linear\n",
+            ["line 2", "pip install", sys.executable, '# dependencies = ["sklearn-absent"]'],
+        ),
         ("import sys\nsys.exit(1)\n", ["line 2: SystemExit", "__main__"]),
         ("import socket\ndef f(s: socket.socket):\n    'x'\n", ["line 2: Tool f: s:"]),
         ("import socket, ferrule\n@ferrule.tool\ndef f(s: socket.socket): ...\n", ["line 2: Tool f: s:"]),

@@ -7,17 +7,18 @@ Fields may be `str`, `Url`, `bool`, `int`, `float`, `Path`, a `Literal` of texts
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import field, fields
+from inspect import Parameter
 from pathlib import Path
-from types import NoneType
+from types import NoneType, SimpleNamespace
 from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar, get_args, get_origin, get_type_hints
 from urllib.parse import urlsplit
 
 from ferrule.errors import ConfigError
 from ferrule.support import redaction
-from ferrule.support.yaml_file import Entry, Source
+from ferrule.support.yaml_file import Entry, Source, fold
 
 if TYPE_CHECKING:
     from _typeshed import DataclassInstance
@@ -55,6 +56,34 @@ def read_options(kind: type[Options], toolset: str, settings: Mapping[str, Any])
             redaction.remember(entry.header())
         values[one.name] = _bounded(_read(entry, types[one.name]), entry, one.metadata)
     return kind(**values)
+
+
+def read_arguments(
+    function: Callable[..., Any], parameters: Sequence[Parameter], toolset: str, settings: Mapping[str, Any]
+) -> dict[str, Any]:
+    """The same for a user's constructor. A value of another type than those above is passed as the YAML has it."""
+    if not settings:
+        return {}
+    source = Source("", Path.cwd(), foreign=True)
+    given = _entry(settings, source, f"tools.{toolset}").fields([one.name for one in parameters])
+    written, values = {fold(key): value for key, value in settings.items()}, {}
+    for one in (one for one in parameters if given.get(one.name)):
+        redaction.remember_named({one.name: written[fold(one.name)]})
+        try:
+            holder = SimpleNamespace(__annotations__={"hint": one.annotation})
+            kind = get_type_hints(holder, getattr(function, "__globals__", {}))["hint"]
+            kind = type(one.default) if one.annotation is one.empty else kind
+            values[one.name] = _read(given[one.name], kind) if _is_readable(kind) else written[fold(one.name)]
+        except NameError:  # a type that is imported only for type checkers
+            values[one.name] = written[fold(one.name)]
+    return values
+
+
+def _is_readable(kind: Any) -> bool:
+    if NoneType in get_args(kind) and len(others := set(get_args(kind)) - {NoneType}) == 1:
+        (kind,) = others
+    is_choice = get_origin(kind) is Literal and all(isinstance(one, str) for one in get_args(kind))
+    return is_choice or kind in (str, bool, int, float, Path, list[str], tuple[str, ...], Mapping[str, str])
 
 
 def refuse_settings(toolset: str, settings: Mapping[str, Any]) -> None:
@@ -112,5 +141,6 @@ _READERS: dict[Any, Callable[[Entry], Any]] = {
     float: Entry.number,
     Path: Entry.path,
     tuple: Entry.texts,
+    list: lambda entry: list(entry.texts()),
     Mapping: lambda entry: {name: item.text() for name, item in entry.mapping().items()},
 }

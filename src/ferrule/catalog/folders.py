@@ -6,16 +6,22 @@ import os
 import threading
 import time
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ferrule.catalog.plugin_files import load_each, python_files
 from ferrule.catalog.tool_files import load_file
 from ferrule.errors import ConfigError
 from ferrule.sources.imported_files import may_import
 from ferrule.sources.python_file import neighbours_of
+from ferrule.sources.scripts.block import has_block
 from ferrule.support.threads import in_thread
 from ferrule.tools import Toolset
-from ferrule.tools.toolset import Group, Unavailable, flatten, placeholder
+from ferrule.tools.toolset import Group, Sections, Unavailable, flatten, placeholder
+
+if TYPE_CHECKING:
+    from ferrule.sources.scripts.toolsets import Script
 
 _Stamp = tuple[tuple[int, ...], ...]
 """Of a file, and of the neighbours that it imports."""
@@ -25,8 +31,10 @@ _REST_PER_LOOK = 10  # so that looking for edits takes a tenth of the time at mo
 class ToolFiles(Group):
     """Where two of `paths` have a tool of one name, the earlier wins."""
 
-    def __init__(self, paths: Sequence[Path], timeout: float) -> None:
+    def __init__(self, paths: Sequence[Path], timeout: float, sections: Sections = lambda name: {}) -> None:
         self._paths, self._timeout = [path.resolve() for path in paths], timeout
+        self._sections = sections
+        self._scripts: dict[Path, Script] = {}
         self._loaded: dict[Path, tuple[_Stamp, list[Toolset]]] = {}
         self._neighbours: dict[Path, list[Path]] = {}
         self._replaced: list[Toolset] = []
@@ -58,20 +66,35 @@ class ToolFiles(Group):
         with self._loading:
             stamps, old = self._stamps(), dict(self._loaded)
             stale = [path for path, stamp in stamps.items() if path not in old or old[path][0] != stamp]
+            for path in self._scripts.keys() - (stamps.keys() - set(stale)):
+                self._scripts.pop(path).retire()
+            plain = [path for path in stale if not has_block(path)]
+            loaded = load_each(plain, partial(load_file, sections=self._sections), self._timeout)
+            results = dict(zip(plain, loaded, strict=True))
+            results |= {path: self._load_script(path) for path in stale if path not in results}
             fresh = {
                 path: [placeholder(Unavailable(path.stem, str(result), str(path)))]
                 if isinstance(result, ConfigError)
                 else result
-                for path, result in zip(stale, load_each(stale, load_file, self._timeout), strict=True)
+                for path, result in results.items()
             }
             for path in stale:
-                self._neighbours[path] = neighbours_of(path)
+                self._neighbours[path] = self._scripts[path].watched if path in self._scripts else neighbours_of(path)
                 stamps[path] = (stamps[path][0], *map(_stamp, self._neighbours[path]))
             self._loaded = {path: (stamp, fresh.get(path) or old.pop(path)[1]) for path, stamp in stamps.items()}
             # A run may still be using these, so they are closed only at the end.
             self._replaced += [one for _, toolsets in old.values() for one in toolsets if type(one) is not Toolset]
             self._skipped = [placeholder(one) for one in self._subfolders()]
             return self.loaded()
+
+    def _load_script(self, path: Path) -> list[Toolset] | ConfigError:
+        from ferrule.sources.scripts.toolsets import Script
+
+        script = self._scripts[path] = Script(path)
+        try:
+            return script.load(self._sections, self._timeout)
+        except ConfigError as error:
+            return error
 
     async def aclose(self) -> None:
         replaced, self._replaced = self._replaced, []

@@ -7,7 +7,7 @@ import os
 import re
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -20,13 +20,14 @@ from ferrule.catalog.groups import assemble
 from ferrule.catalog.installed import load_entry_points
 from ferrule.catalog.selection import LocalSelection, PatternSelection, RemoteSelection, Vouched, advice, named_by, pick
 from ferrule.catalog.shipped import BuiltIns, holders
+from ferrule.catalog.toolset_settings import make_toolset
 from ferrule.errors import ConfigError
 from ferrule.limits import Limits
 from ferrule.runtime.toolbox import list_each
 from ferrule.sources.specs import McpSource, OpenApiSource, ToolFolder
 from ferrule.support.home import home, is_trusted
 from ferrule.tools import Tool, Toolset
-from ferrule.tools.toolset import Group, Unavailable, matches, placeholder
+from ferrule.tools.toolset import Group, Sections, Unavailable, matches, placeholder
 
 if TYPE_CHECKING:
     from ferrule.catalog.settings import Settings
@@ -37,7 +38,7 @@ log = logging.getLogger("ferrule")
 class Library:
     def __init__(self, settings: Settings, limits: Limits, open_url: Callable[[str], object] | None = None) -> None:
         self._settings, self._limits, self._open_url = settings, limits, open_url
-        self.built_in, self.groups = BuiltIns(settings), settings.toolsets
+        self.built_in, self.groups, self.section = BuiltIns(settings), settings.toolsets, settings.section
 
     @cached_property
     def own(self) -> list[Toolset]:
@@ -46,13 +47,14 @@ class Library:
         settings.export_env()
         problems = [problem for folder in settings.tool_folders if (problem := _make_ready(folder))]
         usable = [one for one in settings.tool_folders if not (one.path / one.subfolder).is_file()]
-        folders = ToolFiles([one.path / one.subfolder for one in usable[::-1]], self._limits.load_timeout)
+        paths = [one.path / one.subfolder for one in usable[::-1]]
+        folders = ToolFiles(paths, self._limits.load_timeout, settings.section)
         folders.load()
         if settings.sync and any(folder.listed for folder in usable):
             from ferrule.sources import git
 
             git.refresh(usable, git_state())  # after loading, so that no file changes under it
-        installed = [*load_entry_points("ferrule.tools", _from_package), *problems]
+        installed = [*load_entry_points("ferrule.tools", partial(_from_package, settings.section)), *problems]
         others = [placeholder(one) if isinstance(one, Unavailable) else one for one in installed]
         return [folders, *others]
 
@@ -121,9 +123,9 @@ class Library:
         raise ConfigError(f"There is no tool named {name!r}. {advice(name, known)}{remark}")
 
 
-def files(path: Path, limits: Limits) -> ToolFiles:
+def files(path: Path, limits: Limits, sections: Sections = lambda name: {}) -> ToolFiles:
     """A file or folder that was named outright, so it must hold a tool."""
-    group = ToolFiles([path], limits.load_timeout)
+    group = ToolFiles([path], limits.load_timeout, sections)
     loaded = group.load()
     if not any(type(toolset) is not Toolset or toolset.defined_tools for toolset in loaded):
         reasons = [one.reason for toolset in loaded for one in toolset.unavailable]
@@ -175,9 +177,13 @@ def _make_ready(folder: ToolFolder) -> Unavailable | None:
     return None
 
 
-def _from_package(name: str, source: str, value: Any) -> Toolset:
+def _from_package(sections: Sections, name: str, source: str, value: Any) -> Toolset:
     entries = value if isinstance(value, list | tuple) else [value]
-    found = [convert(one() if is_tool_class(one) else one) for one in entries]
+
+    def make(cls: type[Any]) -> object:
+        return make_toolset(cls, sections, name) if issubclass(cls, Toolset) else cls()
+
+    found = [convert(make(one) if is_tool_class(one) else one) for one in entries]
     toolsets = [Toolset(name, (one for one in found if isinstance(one, Tool)))]
     toolsets += [one for one in found if isinstance(one, Toolset)]
     for toolset in toolsets:

@@ -23,14 +23,16 @@ T = TypeVar("T")
 
 log = logging.getLogger("ferrule")
 
+_NO_PLUGIN = ("_", ".", "test_", "conftest.py")
+
 
 def python_files(folder: Path) -> list[Path]:
-    """A name that begins with `_` or `.` marks a file that is no plugin."""
+    """A name that begins with `_` or `.` marks a file that is no plugin, and so do the names of pytest's files."""
     try:
         names = sorted(os.listdir(folder))  # noqa: PTH208 - several times quicker, and this runs between steps
     except (FileNotFoundError, NotADirectoryError):
         return []
-    return [folder / name for name in names if name.lower().endswith(".py") and name[0] not in "_."]
+    return [folder / name for name in names if (low := name.lower()).endswith(".py") and not low.startswith(_NO_PLUGIN)]
 
 
 def load_each(paths: Sequence[Path], load: Callable[[Path], T], timeout: float) -> list[T | ConfigError]:

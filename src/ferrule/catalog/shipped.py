@@ -44,9 +44,8 @@ class BuiltIns:
     def _make(self, group: str) -> Toolset:
         settings, shipped, sections = self._settings, SHIPPED[group], self._sections(group)
         settings.export_env()
-        section = {key: value for name in sections for key, value in settings.tools[name].items()}
         try:
-            return shipped.make(Surroundings(section, self._code_paths, settings.skill_folders))
+            return shipped.make(Surroundings(settings.section(group), self._code_paths, settings.skill_folders))
         except ConfigError as error:
             reason = str(error)
         except ModuleNotFoundError as error:

@@ -9,21 +9,28 @@ from types import ModuleType
 from typing import Any
 
 from ferrule.catalog.converting import mark_as_found
+from ferrule.catalog.toolset_settings import make_toolset
 from ferrule.compat.agent_brain import BaseTool, from_base_tool
 from ferrule.compat.imports import import_plugin
 from ferrule.compat.plugins import foreign_tools
-from ferrule.errors import SchemaError
+from ferrule.errors import ConfigError, SchemaError
 from ferrule.sources.python_file import failure_in, was_imported
+from ferrule.support.packages import block_remedy
 from ferrule.tools import Tool, Toolset
-from ferrule.tools.toolset import Unavailable
+from ferrule.tools.toolset import Sections, Unavailable
 
 Found = Tool | Toolset | Unavailable
 
 
-def load_file(path: Path) -> list[Toolset]:
+def load_file(path: Path, sections: Sections = lambda name: {}) -> list[Toolset]:
     """A toolset named after the file, and those that the file defines. Raises only if it cannot be imported."""
-    module = import_plugin(path)
-    found = [*_marked_in(module, path), *foreign_tools(module, path)] or list(_documented_in(module, path))
+    try:
+        module = import_plugin(path)
+    except ConfigError as error:
+        if error.__cause__ and (advice := block_remedy(error.__cause__)):
+            raise ConfigError(f"{error}\n{advice}") from error.__cause__
+        raise
+    found = [*_marked_in(module, path, sections), *foreign_tools(module, path)] or list(_documented_in(module, path))
     if not found:
         reason = f"{path} defines no tool. Give a public function a docstring, or mark it with @tool."
         found = [Unavailable(path.stem, reason, expected=True)]
@@ -42,7 +49,7 @@ def load_file(path: Path) -> list[Toolset]:
     return toolsets
 
 
-def _marked_in(module: ModuleType, path: Path) -> Iterator[Found]:
+def _marked_in(module: ModuleType, path: Path, sections: Sections) -> Iterator[Found]:
     values = {id(value): (name, value) for name, value in vars(module).items() if not name.startswith("__")}
     instantiated = {type(value) for _, value in values.values()}
     for name, value in values.values():
@@ -53,7 +60,7 @@ def _marked_in(module: ModuleType, path: Path) -> Iterator[Found]:
                 if inspect.isabstract(value) and value.__subclasses__():
                     continue  # a base for the others
                 build: Callable[[], Toolset | BaseTool] = value
-                value = build()
+                value = make_toolset(value, sections, path.stem) if issubclass(value, Toolset) else build()
             elif not isinstance(value, Tool | Toolset | BaseTool) or was_imported(value, module):
                 continue
             yield from_base_tool(value) if isinstance(value, BaseTool) else value

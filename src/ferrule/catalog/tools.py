@@ -92,7 +92,7 @@ class Resolver:
                 raise ConfigError(f"There is no file or folder {path}.")
             if Path(name).suffix.lower() in _DOCUMENT_SUFFIXES:
                 return library.openapi(OpenApiSource(document=str(expand_user(name))))
-            files = library.files(path, self._limits)
+            files = library.files(path, self._limits, lambda toolset: self._library.section(toolset))
             self._protect(files.importable())
             return files
         url_path = name.partition("?")[0].split("/", 3)[-1] if _is_url(name) else ""

@@ -9,6 +9,7 @@ from argparse import Namespace
 from collections import Counter
 from contextlib import aclosing
 from dataclasses import replace
+from pathlib import Path
 
 import ferrule.support.threads as threads
 from ferrule import sandbox
@@ -132,9 +133,10 @@ async def _try_a_call(model: Model, builder: Builder, spec: RunSpec) -> tuple[st
 def _check_names(builder: Builder, report: _Report, offer: Offer) -> None:
     """A setting for a name that nothing has is a remark only, since `-t` may bring that tool."""
     broken = {name for problem, owner in offer.unavailable for name in (problem.name, owner.name)}
+    toolsets = {name for owner in offer.owners.values() for name in (owner.name, Path(owner.source).stem) if name}
     for key, kind, given, known in [
         ("use_when", "tool", builder.settings.use_when, set(offer.owners)),
-        ("tools", "toolset", builder.settings.tools, {owner.name for owner in offer.owners.values()}),
+        ("tools", "toolset", builder.settings.tools, toolsets),
     ]:
         spelled = {fold(name) for name in known | broken} if key == "tools" else set()
         for name in sorted(name for name in set(given) - known - broken if fold(name) not in spelled):

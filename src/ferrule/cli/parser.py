@@ -123,7 +123,8 @@ def _tool_commands(tools: ArgumentParser) -> None:
     new = add("new", "tools:new", "Write a tool file to start from.")
     new.add_argument("name", metavar="NAME")
     new.add_argument("--project", action="store_true", help="in this folder's .ferrule, and not in your home")
-    add("sync", "tools:sync", "Update the shared tool folders from git.")
+    sync = add("sync", "tools:sync", "Update the shared tool folders from git, and install what tool files depend on.")
+    sync.add_argument("paths", nargs="*", metavar="PATH", help="install only for these files or folders")
 
     find = add("search", "search:search", "Find the tools that fit some words.", _limits)
     _tools(find, into="more_tools")

@@ -15,8 +15,10 @@ import ferrule.support.threads as threads
 from ferrule.agents.building import Builder
 from ferrule.catalog.folders import EachFileOnce
 from ferrule.catalog.library import git_state
+from ferrule.catalog.plugin_files import python_files
 from ferrule.catalog.selection import Selection
 from ferrule.catalog.shipped import holders
+from ferrule.catalog.tools import as_path
 from ferrule.cli.approval import ask_approval
 from ferrule.cli.display import Display, keep_files
 from ferrule.cli.elicitation import ask_form
@@ -26,7 +28,7 @@ from ferrule.errors import ConfigError
 from ferrule.messages import ToolResult
 from ferrule.runtime.rules import NO_RULES
 from ferrule.runtime.toolbox import Offer, Toolbox, list_each
-from ferrule.support.home import home, is_trusted
+from ferrule.support.home import expand_user, home, is_trusted
 from ferrule.tools import Toolset
 from ferrule.tools.toolset import Group, Unavailable, placeholder
 
@@ -196,13 +198,32 @@ def new(options: Namespace, terminal: Terminal) -> int:
 
 def sync(options: Namespace, terminal: Terminal) -> int:
     from ferrule.sources import git
+    from ferrule.sources.scripts import environment
 
-    folders = [one for one in set_up(spec_of(options), terminal).settings.tool_folders if one.listed]
-    if not folders:
-        terminal.note(f"No shared folder is listed. Add paths or git URLs under tool_dirs in {home() / 'config.yaml'}.")
-    failed = False
-    for folder in folders:
+    settings = set_up(spec_of(options), terminal).settings
+    settings.export_env()
+    named = [expand_user(one) for one in options.paths] + [path for one in options.tools if (path := as_path(one))]
+    for path in (path for path in named if not path.exists()):
+        raise ConfigError(f"There is no file or folder {path}.")
+    outcomes: list[bool] = []
+
+    def report(ok: bool, text: str) -> None:
+        outcomes.append(ok)
+        terminal.answer(f"{'✓' if ok else '✗'} {text}")
+
+    for folder in (one for one in settings.tool_folders if one.listed and not named):
         result = git.sync(folder, git_state())
-        failed |= not result.ok
-        terminal.answer(f"{'✓' if result.ok else '✗'} {result.message}")
-    return int(failed)
+        report(result.ok, result.message)
+    places = named or [one.path / one.subfolder for one in settings.tool_folders]
+    files = dict.fromkeys(file for place in places for file in ([place] if place.is_file() else python_files(place)))
+    for file in filter(environment.has_block, files):
+        terminal.note(f"Installing what {file.name} depends on.")
+        try:
+            faults = environment.sync(file, settings.section)
+        except ConfigError as error:
+            faults = [str(error)]
+        report(not faults, "\n".join(faults) or f"{file} is ready.")
+    if not outcomes:
+        shared = f" No shared folder is listed. Add paths or git URLs under tool_dirs in {home() / 'config.yaml'}."
+        terminal.note(f"No tool file has a `# /// script` block.{'' if named else shared}")
+    return int(not all(outcomes))

@@ -6,7 +6,7 @@ from ferrule.errors import ConfigError
 from ferrule.support.packages import how_to_install
 
 if not (find_spec("temporalio") and find_spec("psycopg")):
-    raise ConfigError(f"A cluster needs an extra. {how_to_install('ferrule[cluster]')}")
+    raise ConfigError(f"A cluster needs an extra package. {how_to_install('ferrule[cluster]')}")
 
 from ferrule.cluster.client import Cluster
 

@@ -27,7 +27,7 @@ from ferrule.models.failures import Slip, error_from_body
 from ferrule.models.framing import Framer
 from ferrule.models.notices import logged_notice
 from ferrule.models.slips import read_slip
-from ferrule.support.redaction import redact, remember
+from ferrule.support.redaction import provider_keys, redact, remember
 from ferrule.version import USER_AGENT
 
 log = logging.getLogger("ferrule")
@@ -67,6 +67,7 @@ class Endpoint:
         headers = {name.lower(): value.strip() for name, value in headers.items()}
         self._secrets = (key, base.password or "", *base.query.values(), *_secrets_in(headers))
         remember(key)
+        provider_keys.add(key)
         remember(base.password or "")
         self._headers = {"content-type": "application/json", "user-agent": USER_AGENT}
         if not (key.isascii() and key.isprintable()):

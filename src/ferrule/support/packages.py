@@ -2,10 +2,10 @@
 
 import importlib.util
 import os
+import re
 import shlex
-import shutil
-import subprocess
 import sys
+from collections.abc import Sequence
 
 # Common modules that are installed under another name.
 _PACKAGES = {
@@ -29,19 +29,61 @@ _PACKAGES = {
     "yaml": "pyyaml",
 }
 
+has_own_environment = False
+"""True in the process of a tool file that has a script block, where packages come only from that block."""
+
 
 def install_remedy(error: BaseException) -> str | None:
     """What to do, if the error is that of a missing package."""
-    if not isinstance(error, ModuleNotFoundError) or not error.name or "." in error.name:
+    return how_to_install(module) if (module := _missing_module(error)) else None
+
+
+def block_remedy(error: BaseException) -> str | None:
+    """The other way to get a package that a tool file lacks."""
+    if has_own_environment or not (module := _missing_module(error)):
         return None
-    return None if error.name in sys.stdlib_module_names else how_to_install(error.name)
+    lines = ["# /// script", f'# dependencies = ["{_package(module)}"]', "# ///"]
+    return "\n    ".join(["Or begin the file with these lines, and run `ferrule tools sync`:", *lines])
 
 
 def how_to_install(name: str) -> str:
-    """The command that installs a module's package, or an extra, into this very interpreter."""
-    package = _PACKAGES.get(name, name.replace("_", "-"))
-    if importlib.util.find_spec("pip") or not shutil.which("uv"):
-        command = [sys.executable, "-m", "pip", "install", package]
-    else:
-        command = ["uv", "pip", "install", "--python", sys.executable, package]
-    return f"Install it with: {subprocess.list2cmdline(command) if os.name == 'nt' else shlex.join(command)}"
+    """The command that installs a module's package, or an extra as in `ferrule[pdf]`, into this very interpreter."""
+    if has_own_environment:
+        return f'Add "{_package(name)}" to the dependencies in the file\'s script block, and run `ferrule tools sync`.'
+    extra = re.fullmatch(r"ferrule\[(.+)\]", name)
+    packages = requirements_of(extra[1]) if extra else [_package(name)]
+    installer = (
+        ["pip", "install"] if importlib.util.find_spec("pip") else ["uv", "pip", "install", "-p", sys.executable]
+    )
+    remedy = f"Install it with: {command_line([sys.executable, '-m', *installer, *packages])}"
+    return f"It comes with {name}. {remedy}" if extra else remedy
+
+
+def requirements_of(extras: str = "") -> list[str]:
+    """The packages behind these extras, or ferrule's own. Never ferrule itself: in an index, that may be anybody's."""
+    from importlib.metadata import requires
+
+    from packaging.requirements import Requirement
+
+    found = []
+    for one in map(Requirement, requires("ferrule") or ()):
+        extra = re.search(r"extra == .([\w-]+)", str(one.marker))
+        if (extra[1] if extra else "") in extras.split(","):
+            one.marker = None
+            found += requirements_of(",".join(one.extras)) if one.name == "ferrule" else [str(one)]
+    return list(dict.fromkeys(found))
+
+
+def command_line(words: Sequence[str]) -> str:
+    if os.name != "nt":
+        return shlex.join(words)
+    return " ".join(f'"{word}"' if re.search(r"[\s<>&|,]", word) else word for word in words)
+
+
+def _package(module: str) -> str:
+    return _PACKAGES.get(module, module.replace("_", "-"))
+
+
+def _missing_module(error: BaseException) -> str | None:
+    name = error.name if isinstance(error, ModuleNotFoundError) else None
+    return None if not name or "." in name or name in sys.stdlib_module_names else name

@@ -26,6 +26,8 @@ _PATH = r"(?:~|\.{0,2}|[A-Za-z]:)[/\\].*"
 _SHORTEST_UNMISTAKABLE = 16
 
 remembered: set[str] = set()
+provider_keys: set[str] = set()
+"""Those of model providers, which no tool's process gets even if it asks for them."""
 _passing: dict[int, frozenset[str]] = {}
 _numbers = count()
 

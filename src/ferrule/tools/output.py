@@ -9,17 +9,26 @@ from contextlib import suppress
 from datetime import date, time
 from decimal import Decimal
 from enum import Enum
-from typing import Any
+from typing import Any, NamedTuple
 
 from ferrule.messages import File
 
 NO_OUTPUT = "(no output)"
 
 
+class Rendered(NamedTuple):
+    """A result that another process has rendered."""
+
+    text: str
+    files: tuple[File, ...]
+
+
 def render(value: object) -> tuple[str, tuple[File, ...]]:
     """Text stays as it is and data becomes JSON. Each file, wherever it lies, leaves its label in the text."""
     if type(value) is str:
         return value, ()
+    if type(value) is Rendered:
+        return value
     if value is None:
         return NO_OUTPUT, ()
     files: list[File] = []

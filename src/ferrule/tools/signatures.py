@@ -19,6 +19,7 @@ from types import FrameType, GenericAlias, NoneType, SimpleNamespace, UnionType
 from typing import TYPE_CHECKING, Any
 
 from ferrule.errors import SchemaError
+from ferrule.support.packages import how_to_install
 from ferrule.tools.context import Context
 from ferrule.tools.docstrings import read_docstring
 from ferrule.tools.faults import ArgumentError, Fault
@@ -26,6 +27,7 @@ from ferrule.tools.schema import Schema
 
 if TYPE_CHECKING:
     from ferrule.tools.typed import TypedParameters
+    from ferrule.tools.typed_v1 import OldTypedParameters
 
 _PLAIN: dict[type, str] = {str: "string", int: "integer", float: "number", bool: "boolean"}
 _NOT_GIVEN = object()  # as a default, it is neither shown to the model nor passed to the function
@@ -38,7 +40,7 @@ class Binding:
     contexts: tuple[str, ...] = ()
     numbers: tuple[tuple[str, type], ...] = ()
     positional: tuple[Parameter, ...] = ()
-    typed: TypedParameters | None = None
+    typed: TypedParameters | OldTypedParameters | None = None
     spread: str | None = None
     """The name of `*args`, which the model gives as an array."""
     signature: inspect.Signature | None = None
@@ -77,9 +79,7 @@ def read_function(function: Callable[..., Any]) -> tuple[str, Schema, Binding]:
     schema: Schema = {"type": "object", "properties": {}}
     typed = None
     if len(plain) < len(visible):
-        from ferrule.tools.typed import TypedParameters
-
-        typed = TypedParameters([p for p in visible if p.name not in plain])
+        typed = _typed([p for p in visible if p.name not in plain])
         schema |= typed.schema
     properties, required = {}, []
     for p in visible:
@@ -137,6 +137,20 @@ def _filled_in(function: Callable[..., Any]) -> set[str]:
         return set()
     leading = [p.name for p in _parameters(function.func) if p.kind <= p.POSITIONAL_OR_KEYWORD] if function.args else []
     return {*leading[: len(function.args)], *function.keywords}
+
+
+def _typed(parameters: list[Parameter]) -> TypedParameters | OldTypedParameters:
+    try:
+        from pydantic import VERSION, BaseModel  # noqa: F401 - this is what loads its own dependencies
+    except ImportError as error:  # a script block may pin one of those, in a version that is too old
+        raise SchemaError(f"its parameters need pydantic ({error}). {how_to_install('pydantic')}") from None
+    if VERSION.startswith("1."):
+        from ferrule.tools.typed_v1 import OldTypedParameters
+
+        return OldTypedParameters(parameters)
+    from ferrule.tools.typed import TypedParameters
+
+    return TypedParameters(parameters)
 
 
 def _as_named(parameter: Parameter, hint: Any) -> Parameter:

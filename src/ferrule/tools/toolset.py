@@ -17,6 +17,9 @@ BUILT_IN = "built-in"
 """The `source` of the toolsets that ship with ferrule. Their tools give way to any other of the same name."""
 _LISTED = "_last_listed"
 
+Sections = Callable[[str], Mapping[str, Any]]
+"""Gives the section of `tools` in the settings that has this name."""
+
 
 class Unavailable(NamedTuple):
     """Something that would have been a tool. `reason` gives the cause and the remedy."""

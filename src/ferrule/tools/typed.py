@@ -63,7 +63,9 @@ def _field(parameter: Parameter) -> tuple[Any, Any]:
         default = parameter.empty
     extras.append(pydantic.Field(validation_alias=parameter.name))
     annotated = Annotated[(hint, *extras)]  # type: ignore[valid-type]
-    return annotated, pydantic.Field() if default is parameter.empty else default
+    if default is parameter.empty:  # early releases of pydantic 2 let a second Field wipe out the first one's alias
+        default = pydantic.Field(validation_alias=parameter.name)
+    return annotated, default
 
 
 def _is_field(default: object) -> bool:

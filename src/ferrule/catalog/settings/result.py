@@ -14,6 +14,8 @@ from ferrule.compat.jarvis.llms import Llm
 from ferrule.models.providers import Provider
 from ferrule.runtime.rules import NO_RULES, Rules
 from ferrule.sources.specs import McpSource, OpenApiSource, ToolFolder
+from ferrule.support.redaction import keys_in, provider_keys
+from ferrule.support.yaml_file import fold
 from ferrule.tools.toolset import Unavailable
 
 
@@ -74,6 +76,19 @@ class Settings:
     mcp_servers: tuple[McpSource, ...] = ()
     openapi: tuple[OpenApiSource, ...] = ()
     unavailable: tuple[Unavailable, ...] = ()
+
+    def __post_init__(self) -> None:
+        providers = [one for one in self.providers.values() if isinstance(one, Provider)]
+        servers = (*self.model_servers.values(), *self.endpoints.values())
+        keys = [self.api_key, *(key for _, key in servers), *(one.api_key for one in providers)]
+        keys += [os.environ.get(name) or self.env.get(name) for one in providers for name in one.key_variables]
+        keys += [value.rpartition(" ")[2] for one in providers for value in keys_in(one.headers)]
+        provider_keys.update(filter(None, keys))
+
+    def section(self, toolset: str) -> dict[str, Any]:
+        """A toolset's part of `tools`, however its name is spelled there."""
+        sections = (section for name, section in self.tools.items() if fold(name) == fold(toolset))
+        return {key: value for section in sections for key, value in section.items()}
 
     def export_env(self) -> None:
         """Put `env` into the environment, where plugins look for their keys. What is set there stays."""

@@ -12,6 +12,7 @@ from typing import Any, Literal
 
 from ferrule.errors import ConfigError, ModelError
 from ferrule.models.local import machine
+from ferrule.support.packages import how_to_install
 
 SPINS = 300
 
@@ -30,8 +31,8 @@ def import_engine() -> Any:
                 "Install it with `apt install libgomp1` or `dnf install libgomp`."
             ) from error
         raise ConfigError(
-            f"The embedded engine is not available ({error}). Install it with `pip install xllamacpp`; "
-            "where it has no wheel, use a server such as Ollama (-m ollama:NAME)."
+            f"The embedded engine is not available ({error}). Where it has no wheel, use a server such as Ollama "
+            f"(-m ollama:NAME). {how_to_install('xllamacpp')}"
         ) from error
     return xllamacpp
 

@@ -23,7 +23,7 @@ from ferrule.runtime.calls.checking import Valid
 from ferrule.runtime.hooks import AroundCall, through
 from ferrule.sessions.entries import Started
 from ferrule.sessions.log import SessionLog
-from ferrule.support.packages import install_remedy
+from ferrule.support.packages import block_remedy, install_remedy
 from ferrule.support.redaction import describe, redact
 from ferrule.tools import Context
 from ferrule.tools.faults import ArgumentError
@@ -175,6 +175,7 @@ class Execution:
             if call.id in self._running or not isinstance(error, asyncio.CancelledError | GeneratorExit):
                 logger.error("%s failed with %s", call.name, describe(error), exc_info=error, extra={"call": call.id})
             lines = [f"{call.name} ran and failed with {describe(error)}", install_remedy(error)]
+            lines.append(block_remedy(error) if tool.prints_progress else None)
             self._settle(call.id, False, "\n".join(filter(None, lines)))
 
     def _stop(self, running: Running, why: str) -> None:

@@ -1,25 +1,24 @@
-"""Build the environment that a file's `# /// script` block asks for."""
+"""Install what a tool file depends on. Only a command that the user gave comes here."""
 
 from __future__ import annotations
 
-import re
-import subprocess
 from pathlib import Path
 
-from ferrule.errors import ConfigError
+from ferrule.sources.scripts.block import has_block
+from ferrule.sources.scripts.building import Environment
+from ferrule.sources.scripts.listing import describe
+from ferrule.support.redaction import redact
+from ferrule.tools.toolset import Sections
+
+__all__ = ["has_block", "sync"]
+
+FIRST_LOAD_SECONDS = 120
+"""The first import compiles the packages too."""
 
 
-def has_block(path: Path) -> bool:
-    try:
-        return bool(re.search(r"(?m)^# /// script\s*$", path.read_text("utf-8-sig", "replace")))
-    except OSError:  # loading it says why
-        return False
-
-
-def sync(path: Path) -> None:
-    """Install the file's dependencies. Blocks, and raises a `ConfigError` with the remedy."""
-    from uv import find_uv_bin
-
-    done = subprocess.run([find_uv_bin(), "sync", "--script", path], capture_output=True, text=True, check=False)
-    if done.returncode:
-        raise ConfigError(f"The dependencies of {path} could not be installed. Correct its block.\n{done.stderr}")
+def sync(path: Path, sections: Sections = lambda name: {}) -> list[str]:
+    """Build the file's environment, learn its tools, and say why any are unavailable. Blocks. Raises `ConfigError`."""
+    environment = Environment(path := path.absolute())
+    environment.build()
+    toolsets = describe(path, environment, sections, FIRST_LOAD_SECONDS)["toolsets"]
+    return [redact(reason) for one in toolsets for _, reason, expected in one["unavailable"] if not expected]

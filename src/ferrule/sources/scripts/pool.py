@@ -1,0 +1,91 @@
+"""Share a file's calls among its processes, so that a crash costs one call and quick calls see the same variables.
+
+A call takes the first process, and waits its turn there. Only when the call before it proves slow does it take
+another. A call that needs the first process's objects joins the slow call instead.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import threading
+import time
+import weakref
+from collections.abc import Callable
+
+from ferrule.sources.scripts.channel import Message
+from ferrule.sources.scripts.process import Process
+from ferrule.support.threads import in_thread
+
+PATIENCE_SECONDS = 0.1
+"""About what it takes to start another process."""
+MOST_PROCESSES = 8
+SPARE_SECONDS = 60
+
+
+class Pool:
+    def __init__(self, start: Callable[[], Process]) -> None:
+        self._start = start
+        self._processes: list[Process] = []
+        self._change = threading.Condition()
+        self._is_retired = False
+        weakref.finalize(self, _dismiss, self._processes)
+
+    async def take(self, id: int, listener: Callable[[Message], object], *, needs_first: bool) -> Process:
+        """A process that passes the messages of this request to `listener`. It may still be loading."""
+        while True:
+            with self._change:
+                self._processes[:] = [one for one in self._processes if one.is_usable or one.listeners]
+                if process := self._choose(needs_first):
+                    process.listeners[id] = listener
+                    process.active_at = time.monotonic()
+                    return process
+            await in_thread(self._wait)
+
+    def give_back(self, id: int, process: Process) -> None:
+        with self._change:
+            del process.listeners[id]
+            process.active_at = time.monotonic()
+            if not (process.is_usable or process.listeners):
+                process.kill()
+            self._dismiss_idle()
+            self._change.notify_all()
+
+    def retire(self) -> None:
+        """Keep no process for later, since the file has changed. A step that has begun may still call it."""
+        with self._change:
+            self._is_retired = True
+            self._dismiss_idle()
+
+    async def aclose(self) -> None:
+        with self._change:
+            closing, self._processes[:] = list(self._processes), []
+        await asyncio.gather(*(in_thread(one.close) for one in closing))
+
+    def _usable(self) -> list[Process]:
+        return [one for one in self._processes if one.is_usable]
+
+    def _choose(self, needs_first: bool) -> Process | None:
+        if usable := self._usable():
+            first = usable[0]
+            if first.listeners and (not first.loaded.done() or time.monotonic() < first.active_at + PATIENCE_SECONDS):
+                return None
+            freest = first if needs_first else min(usable, key=lambda one: len(one.listeners))
+            if needs_first or not freest.listeners or len(usable) >= MOST_PROCESSES:
+                return freest
+        self._processes.append(self._start())
+        return self._processes[-1]
+
+    def _wait(self) -> None:
+        with self._change:
+            if (usable := self._usable()) and usable[0].listeners:
+                self._change.wait(PATIENCE_SECONDS / 4)
+
+    def _dismiss_idle(self) -> None:
+        for place, one in enumerate(self._usable()):
+            if not one.listeners and (self._is_retired or (place and time.monotonic() > one.active_at + SPARE_SECONDS)):
+                one.dismiss()
+
+
+def _dismiss(processes: list[Process]) -> None:
+    for one in processes:
+        one.dismiss()

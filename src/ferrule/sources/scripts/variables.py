@@ -1,0 +1,42 @@
+"""Decide which environment variables a file's process, and uv, may see."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from itertools import filterfalse
+from pathlib import Path
+
+from ferrule.models.providers import PROVIDERS
+from ferrule.support import key_shapes, redaction
+
+_OF_OUR_PYTHON = ("VIRTUAL_ENV", "CONDA_PREFIX", "PYTHONHOME", "PYTHONPATH", "UV_PYTHON")
+
+
+def for_tool(sources: Iterable[Path]) -> dict[str, str]:
+    """A variable that holds a key goes along only if one of these files names it."""
+    words: set[bytes] = set()
+    for path in sources:
+        with suppress(OSError):
+            words.update(re.findall(rb"\w+", path.read_bytes()))
+    return _without_keys(lambda name: os.fsencode(name) in words)
+
+
+def for_uv() -> dict[str, str]:
+    """Building a package runs its author's code, so the only keys are those of uv's own indexes."""
+    return _without_keys(lambda name: name.startswith("UV_"))
+
+
+def _without_keys(is_needed: Callable[[str], bool]) -> dict[str, str]:
+    names = {"FERRULE_API_KEY", *(name for provider in PROVIDERS.values() for name in provider.key_variables)}
+    of_providers = {*redaction.provider_keys, *(os.environ.get(name, "").strip() for name in names)}
+    keys = redaction.secrets(*filterfalse(key_shapes.is_placeholder, of_providers))
+    never = [key for key in keys if key in of_providers]
+    return {
+        name: value
+        for name, value in os.environ.items()
+        if name not in names and name not in _OF_OUR_PYTHON
+        if not any(key in value for key in (never if is_needed(name) or name.lower().endswith("_proxy") else keys))
+    }
