@@ -80,6 +80,7 @@ def test_a_servers_prompts_are_commands(server, tmp_path):
         "Tidy up.",
     ]
     assert len(prompts(server.bodies[-1])) == 1
+    assert "/notes:review sends:\nReview my branch for bugs. See @private.txt\n" in done.stderr
     assert "Give branch, as in: /notes:review branch [focus]" in done.stderr
     assert "Did you mean /notes:review?" in done.stderr
 

@@ -21,6 +21,7 @@ from ferrule.cli.terminal import CYAN, GREEN, RED, YELLOW
 from ferrule.cli.undo import Line, diff_lines, list_of, outcome_lines
 from ferrule.errors import ConfigError
 from ferrule.prices import in_words
+from ferrule.tools.output import as_lines
 from ferrule.undo.history import History
 
 _JARVIS = {"'ToolUsage'": "/tools", "'<ToolUsage>'": "/tools", "'<Clear>'": "/clear"}
@@ -82,6 +83,7 @@ def _send_prompt(chat: Chat, name: str, argument: str) -> None:
         text, files = threads.wait_for(command.server.fill_prompt(command.prompt.name, arguments))
     if not (text.strip() or files):
         raise ConfigError(f"{name} is empty, so nothing was sent. Check its arguments.")
+    chat.view.note(as_lines(f"{name} sends:", text, *map(str, files)))
     chat.send(text, files)
 
 
