@@ -4,6 +4,7 @@ import asyncio
 import json
 
 import pytest
+from mcp.server.mcpserver import MCPServer
 
 from ferrule import Agent, Answer, ApprovalPending, File, ToolError, tool
 from ferrule.builtins import Surroundings
@@ -11,6 +12,7 @@ from ferrule.builtins.code_mode import CodeMode
 from ferrule.sessions import SqliteStore
 from ferrule.testing import ScriptedModel, call
 from tests.helpers import add, calls, ferrule, save, says
+from tests.sources.mcp.peers import serving
 
 
 def echo(text: str) -> str:
@@ -24,6 +26,7 @@ def fail() -> None:
 
 
 FOREIGN = tool(lambda text: text, name="from-server", parameters={"properties": {"text": {"type": "string"}}})
+NOTHING = "The script printed and returned nothing."
 TOOLS = [
     add,
     echo,
@@ -52,7 +55,15 @@ async def run(code, tools=TOOLS, settings=None, **options):
         ("[await one(text='a') for one in (echo, from_server)]", '["a", "a"]'),
         ("max(1, await call_tool('max'))", "7"),
         ("try:\n    await fail()\nexcept ToolError as error:\n    said = str(error)\nsaid", "It is broken."),
-        ("import time\ntime.sleep(0.01)\nawait asyncio.sleep(0.01)", "(no output)"),
+        ("import time\ntime.sleep(0.01)\nawait asyncio.sleep(0.01)", f"{NOTHING} It made no call."),
+        ("total = await add(a=1, b=2)", f"{NOTHING} Its calls: add succeeded 1×. Nothing was taken back."),
+        ("```python\r\n  total = await add(a=1, b=2)\r\n  total\r\n```\n", "3"),
+        ("async def main():\n    return await echo(text=b'```')\nasyncio.run(main())", "```"),
+        (
+            "import asyncio\n'é', await asyncio.gather(fail(), echo(text='asyncio.gather'), return_exceptions=True)",
+            '["é", ["It is broken.", "asyncio.gather"]]',
+        ),
+        ("from dataclasses import dataclass\n@dataclass\nclass Row:\n    n: int\n{'a': [Row(1)]}", '{"a": [{"n": 1}]}'),
     ],
 )
 async def test_a_script_gives_its_last_expression(code, text):
@@ -71,6 +82,8 @@ async def test_a_script_gives_its_last_expression(code, text):
         ("await echo(text='x')", ["a deny rule forbids it"]),
         ("add(a=1, b=2)['x']", ["not awaited, so they did not run: add"]),
         ("async def main():\n    return 1\nmain()", ["needs `await`"]),
+        ("await from_server(text=f'Sum: {add(a=1, b=2)}')", ["Put `await` before it", "It made no call."]),
+        ("deep = []\nfor _ in range(900):\n    deep = [deep]\ndeep", ["nested too deeply"]),
         ("await add(1, 2)", ["only keyword arguments: add(a: int, b: int)"]),
         ("await plus(a=1)", ["NameError", "no tool has that name"]),
         ("await run_script(code='1')", ["cannot start another"]),
@@ -85,7 +98,7 @@ async def test_a_script_gives_its_last_expression(code, text):
             "while True:\n    try:\n        await add(a=1, b=1)\n    except BaseException:\n        pass",
             ["may make 5 calls"],
         ),
-        ("await asyncio.sleep(100)", ["timed out after 1 s"]),
+        ("await add(a=1, b=2)\nawait asyncio.sleep(100)", ["timed out after 1 s", "add succeeded 1×"]),
     ],
 )
 async def test_a_script_that_fails_says_why(code, said):
@@ -139,14 +152,50 @@ async def tried(text):
     assert (first, paid, beside, made[3:]) == ([1, 2], 5, 4, ["beside", "a"]) and "said no" in refused
 
 
+async def test_a_resumed_script_that_takes_another_path_is_stopped(tmp_path, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", key := "sk-" + "a1b2" * 8)
+    sent = []
+    tools = [
+        "code_mode",
+        tool(lambda: key, name="get_key"),
+        tool(lambda size: sent.append(size), name="send"),
+        tool(add, needs_approval=True),
+    ]
+    code = "await send(size=len(await get_key()))\nawait add(a=1, b=2)"
+    model = ScriptedModel([call("run_script", code=code), "ok"])
+    agent, store = Agent(model, tools=tools, approve=lambda _: Answer.LATER), SqliteStore(tmp_path / "sessions.db")
+    with pytest.raises(ApprovalPending):
+        await agent.run("Go.", session=store.session("job"))
+
+    await Agent(model, tools=tools, approve=lambda _: True).resume(session := store.session("job"))
+
+    assert sent == [len(key)]
+    assert "did not make the same calls" in (text := session.messages[2].text) and "send succeeded 1×" in text
+
+
+async def test_an_mcp_tool_gives_its_structured_result():
+    peer = MCPServer("shop")
+
+    @peer.tool()
+    def orders(count: int) -> list[dict[str, int]]:
+        return [{"number": number} for number in range(count)]
+
+    with serving(peer.streamable_http_app()) as root:
+        async with Agent(tools=["code_mode", f"{root}/mcp"]) as agent:
+            result = await agent.call_tool("run_script", {"code": "[await orders(count=n) for n in range(3)]"})
+
+    assert json.loads(result.text) == [[], [{"number": 0}], [{"number": 0}, {"number": 1}]]
+
+
 def test_a_script_that_was_killed_does_not_repeat_a_call_of_unknown_outcome(tmp_path, server):
     source = "import os\ndef note(text: str):\n    'Note.'\n    print(text, file=open('notes', 'a'), flush=True)\n"
     save(tmp_path / "note.py", source + "    if text == 'b':\n        os._exit(9)\n")
-    server.replies += [calls("run_script", code="await note(text='a')\nawait note(text='b')"), says("Done.")]
+    code = "for text in 'abb':\n    try:\n        await note(text=text)\n    except ToolError:\n        pass"
+    server.replies += [calls("run_script", code=code), says("Done.")]
     options = ["-m", "openai:any", "-t", "code_mode", "-t", str(tmp_path / "note.py"), "-s", "job"]
 
     assert ferrule("run", "Go.", *options, cwd=tmp_path).returncode == 9
     resumed = ferrule("sessions", "resume", "job", cwd=tmp_path)
 
     assert (resumed.returncode, (tmp_path / "notes").read_text()) == (0, "a\nb\n"), resumed.stderr
-    assert "note was interrupted" in resumed.stderr
+    assert "note was interrupted" in resumed.stderr and "note succeeded 1×, note was cut off 1×" in resumed.stderr

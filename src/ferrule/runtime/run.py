@@ -78,6 +78,7 @@ class Run:
         self.workspace: Path = lead.run.workspace if lead else config.workspace or Path.cwd()
         self.config = self._under(lead, config) if lead else config
         self.pipeline: Pipeline | None = None
+        self.is_called_by_tool = False
         self._turns: Turns | None = None
 
     async def stream(
@@ -212,7 +213,7 @@ class Run:
         def new_pipeline() -> Pipeline:
             """A pipeline takes one step at a time, so each call gets its own, and a run that leads to it."""
             run = copy.copy(self)
-            run.log, run.scope, run._turns = log, scope, below  # noqa: SLF001
+            run.log, run.scope, run._turns, run.is_called_by_tool = log, scope, below, True  # noqa: SLF001
             run.pipeline = Pipeline(log, scope, run.context, hooks)
             return run.pipeline
 

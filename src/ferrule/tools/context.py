@@ -34,11 +34,22 @@ class ToolCalls(Protocol):
     @property
     def tools(self) -> Mapping[str, Any]: ...
 
-    async def call(self, name: str, arguments: Mapping[str, Any] | str | None) -> ToolResult: ...
+    async def call(self, name: str, arguments: Mapping[str, Any] | str | None, *, strict: bool = False) -> ToolResult:
+        """`strict` is for a caller that makes the same calls in the same order each time that it is started.
+
+        It gets a `ToolError` where going on could repeat a call: if it leaves its earlier path, or if a call's outcome
+        is unknown.
+        """
+
+    def summary(self) -> str:
+        """How its calls have ended so far, so that the model does not repeat what has been done."""
 
 
 class RunAccess(Protocol):
     """What a running call may ask of its run."""
+
+    is_called_by_tool: bool
+    """Then a program reads the call's result, and not a model."""
 
     @property
     def limits(self) -> Limits: ...

@@ -46,7 +46,9 @@ async def call(toolset, name, arguments=None, on_progress=None):
     tools = {tool.name: tool for tool in await toolset.list_tools()}
     assert name in tools, toolset.unavailable
     run = on_progress and SimpleNamespace(
-        lead_session=None, report_progress=lambda _, text, fraction: on_progress(text, fraction)
+        lead_session=None,
+        is_called_by_tool=False,
+        report_progress=lambda _, text, fraction: on_progress(text, fraction),
     )
     return render(await tools[name].run(arguments or {}, Context(_run=run)))
 

@@ -15,7 +15,7 @@ _DESCRIPTION = """\
 Run a Python script that calls your other tools. Use it for many calls, or to filter long results before you see them.
 Each tool is an async function with keyword arguments, as in `await tool_name(argument=1)`. A JSON result arrives as \
 data, and other results as text. A call that fails or is refused raises ToolError. `asyncio.gather` runs calls side \
-by side, but has no return_exceptions. `await call_tool("name", {"argument": 1})` calls a tool of any name.
+by side. `await call_tool("name", {"argument": 1})` calls a tool of any name.
 You get what the script prints and its last expression. No variable is kept for the next script.
 It reaches files and the network only through tools. It can import json, re, math, datetime, collections, itertools, \
 functools, statistics, csv, decimal, base64, hashlib and random, and no third-party package. `yield` and `del` do not \

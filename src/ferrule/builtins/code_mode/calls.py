@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import re
-from collections import Counter
 from collections.abc import Awaitable, Callable, Mapping
 from functools import partial
 from typing import Any
@@ -17,22 +16,27 @@ from ferrule.tools.output import NO_OUTPUT
 
 BY_NAME = "call_tool"
 Work = Callable[[], Awaitable[object]]
+UNAWAITED = re.compile(r"<(coroutine (external_future\(\d+\)|object \w+)|gather\(\d+\))>")
+"""Monty hands such an object to its host as this text."""
+
+
+class Stopped(Exception):
+    """Ends a script, which cannot catch it."""
 
 
 class ScriptCalls:
     def __init__(self, inner: ToolCalls, most: int, own_function: object) -> None:
-        self.most = most
+        self.most, self.summary = most, inner.summary
         self.files: list[File] = []
         self._inner, self._own_function, self._count = inner, own_function, 0
         self._tools: Mapping[str, Tool] = inner.tools
         self._names = {re.sub(r"\W", "_", name): name for name in inner.tools} | {name: name for name in inner.tools}
-        self._ended = Counter[tuple[str, bool]]()
 
     def knows(self, function: str) -> bool:
         return function in self._names or function == BY_NAME
 
     def prepare(self, function: str, args: tuple[Any, ...], keywords: dict[str, Any]) -> Work:
-        """Raises what Python would for such a call, and a `ToolError` that ends the script at the limit."""
+        """Raises what Python would for such a call, and `Stopped` at the limit."""
         if function not in self._names:
             (function, keywords), args = _by_name(*args, **keywords), ()
         tool = self._tools.get(name := self._names.get(function, function))
@@ -41,19 +45,18 @@ class ScriptCalls:
         if tool and tool.function == self._own_function:
             raise TypeError("A script cannot start another script. Define a function instead.")
         arguments = json.dumps(keywords, ensure_ascii=False, default=_as_json)
+        if UNAWAITED.search(arguments):
+            raise TypeError(f"An argument of {function} holds a call in place of its result. Put `await` before it.")
         if self._count == self.most:
-            raise ToolError(f"A script may make {self.most:,} calls (tools.code_mode.max_calls). Do less in one.")
+            raise Stopped(f"A script may make {self.most:,} calls (tools.code_mode.max_calls). Do less in one.")
         self._count += 1
         return partial(self._call, name, arguments)
 
-    def summary(self) -> str:
-        """For a script that failed, so that the model does not repeat what has been done."""
-        counts = (f"{name} {'succeeded' if ok else 'failed'} {count}×" for (name, ok), count in self._ended.items())
-        return f"Its calls: {', '.join(counts)}. Nothing was taken back." if self._ended else "It made no call."
-
     async def _call(self, name: str, arguments: str) -> object:
-        result = await self._inner.call(name, arguments)
-        self._ended[result.name, result.ok] += 1
+        try:
+            result = await self._inner.call(name, arguments, strict=True)
+        except ToolError as error:
+            raise Stopped(str(error)) from None
         if not result.ok:
             raise ToolError(result.text)
         self.files += result.files
@@ -71,6 +74,8 @@ def _by_name(name: object = None, arguments: object = None, **more: Any) -> tupl
 def _as_json(value: Any) -> object:
     if isinstance(value, set | frozenset):
         return sorted(value, key=repr)  # the same in every process, or a resumed script would repeat the call
+    if isinstance(value, bytes):
+        return value.decode()
     return getattr(value, "attributes", None) or (value.isoformat() if hasattr(value, "isoformat") else str(value))
 
 

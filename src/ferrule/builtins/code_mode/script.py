@@ -16,18 +16,18 @@ from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from datetime import datetime
 from functools import partial
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import pydantic_monty as monty
 
-from ferrule.builtins.code_mode.calls import ScriptCalls, Work
+from ferrule.builtins.code_mode.calls import UNAWAITED, ScriptCalls, Stopped, Work
+from ferrule.builtins.code_mode.source import PRELUDE, runnable
 from ferrule.errors import ToolError
 from ferrule.support.threads import in_thread
-from ferrule.tools.output import NO_OUTPUT, as_lines, render
+from ferrule.tools.output import as_lines, render
 
 T = TypeVar("T")
 
-_PRELUDE = "import asyncio, json\nToolError = RuntimeError"
 _PAUSES_PER_CALL, _OTHER_PAUSES = 10, 10_000
 
 
@@ -49,20 +49,23 @@ class Script:
     async def run(self, code: str) -> str:
         """What it printed, and its last expression."""
         try:
-            value, fault = None, ""
+            shown = fault = ""
             try:
                 value = await self._drive(code)
+                shown = "" if value is None else render(_plain(value))[0]
+            except RecursionError:
+                fault = "The last expression is nested too deeply to show."
             except (monty.MontyRuntimeError, monty.MontySyntaxError) as error:
                 fault = error.display().replace('"<python-input-1>"', '"script"')
-            except (monty.MontyError, ToolError) as error:
+            except (monty.MontyError, Stopped) as error:
                 fault, self._unawaited = str(error), {}
             await asyncio.gather(*self._started.values(), return_exceptions=True)  # none is cut off in its work
         finally:
             await self._close()
         printed = self._printed.output.removesuffix("\n")
-        if fault := as_lines(fault, self._forgotten(value)):
+        if fault := as_lines(fault, self._forgotten(shown)):
             raise ToolError(as_lines(printed, fault, self._calls.summary()))
-        return as_lines(printed, "" if value is None else render(value)[0]) or NO_OUTPUT
+        return as_lines(printed, shown) or f"The script printed and returned nothing. {self._calls.summary()}"
 
     async def _drive(self, code: str) -> object:
         pause = await self._in_turn(partial(self._start, code))
@@ -82,8 +85,8 @@ class Script:
         pool = self._closing.enter_context(monty.Monty(min_processes=0, max_processes=1))
         session = self._closing.enter_context(pool.checkout(limits=self._limits, os_policy=self._policy))
         self._worker = session.worker_pid
-        session.feed_run(_PRELUDE)
-        return session.feed_start(code, print_callback=self._printed)
+        session.feed_run(PRELUDE)
+        return session.feed_start(runnable(code), print_callback=self._printed)
 
     async def _answer(self, call: monty.FunctionSnapshot) -> monty.ExternalResult | None:
         name: str = call.function_name
@@ -112,11 +115,10 @@ class Script:
         except ToolError as error:
             return {min(pending): {"exception": RuntimeError(str(error))}}
 
-    def _forgotten(self, value: object) -> str:
+    def _forgotten(self, shown: str) -> str:
         if names := dict.fromkeys(name for name, _ in self._unawaited.values()):
             return f"These calls were not awaited, so they did not run: {', '.join(names)}."
-        is_coroutine = isinstance(value, str) and value.startswith("<coroutine ")
-        return "The last expression needs `await`." if is_coroutine else ""
+        return "The last expression needs `await`." if UNAWAITED.search(shown) else ""
 
     async def _in_turn(self, function: Callable[[], T]) -> T:
         def locked() -> T:
@@ -132,6 +134,15 @@ class Script:
             with suppress(OSError):
                 os.kill(self._worker, signal.SIGTERM)
         await self._in_turn(self._closing.close)
+
+
+def _plain(value: Any) -> object:
+    """The instances of a script's own classes become dicts."""
+    if isinstance(value, monty.MontyClassProxy):
+        value = value.attributes
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    return [_plain(item) for item in value] if type(value) in (list, tuple) else value
 
 
 def _function(name: str) -> Callable[[], None]:

@@ -12,6 +12,8 @@ from ferrule.runtime.toolbox import Offer
 from ferrule.support.redaction import HIDDEN
 from ferrule.tools import Tool, Toolset
 
+INTERRUPTED = "was interrupted. Its outcome is unknown, so check before you call it again."
+
 
 class Valid(NamedTuple):
     call: ToolCall
@@ -59,7 +61,7 @@ def check_again(
     one = check(raw, call.id, offer, scope)
     is_harmless = isinstance(one, Valid) and one.tool.read_only and not (one.tool.may_write or (delegated and stale))
     if started and not is_harmless:
-        problem = "was interrupted. Its outcome is unknown, so check before you call it again."
+        problem = INTERRUPTED
     elif stale and not is_harmless:
         problem = f"did not run: {stale}. Call it again if it is still wanted."
     elif HIDDEN in str(call.arguments):

@@ -53,6 +53,8 @@ class Running:
     timer: asyncio.TimerHandle | None = None
     inner: asyncio.Future[Any] | None = None
     """What serves the calls that it makes itself, from the first one on."""
+    summary: Callable[[], str] | None = None
+    """Of those calls."""
 
 
 class Execution:
@@ -189,7 +191,8 @@ class Execution:
                 text = f"{valid.tool.name} did not run, since {tool.name} may still be running."
                 self.outcomes[valid.call.id] = Outcome(False, text)
         state = "It may have done part of its work" if tool.is_async else "It may still be running"
-        self._settle(running.valid.call.id, False, f"{tool.name} {why}. {state}, so check before you call it again.")
+        text = f"{tool.name} {why}. {state}, so check before you call it again."
+        self._settle(running.valid.call.id, False, f"{text} {running.summary()}" if running.summary else text)
 
     def _settle(self, id: str, ok: bool, text: str, files: tuple[File, ...] = ()) -> None:
         if running := self._running.pop(id, None):

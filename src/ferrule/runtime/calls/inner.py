@@ -15,15 +15,20 @@ from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
-from ferrule.errors import ApprovalPending
+from ferrule.errors import ApprovalPending, ToolError
 from ferrule.events import ApprovalEvent, ElicitationEvent
 from ferrule.messages import AssistantMessage, RawCall, ToolResult, doubted
-from ferrule.runtime.calls.checking import Refused, Valid, check, check_again
+from ferrule.runtime.calls.checking import INTERRUPTED, Refused, Valid, check, check_again
 from ferrule.runtime.calls.execution import Execution, Running
 from ferrule.runtime.calls.pipeline import Pipeline
 from ferrule.runtime.calls.scope import Scope
 from ferrule.runtime.toolbox import Offer
 from ferrule.sessions.log import SessionLog
+
+_STRAYED = (
+    "It was resumed, but did not make the same calls as before, so it was stopped. "
+    "That happens when it uses a key from an earlier result, since keys are never stored."
+)
 
 
 class Turns:
@@ -63,27 +68,44 @@ class InnerCalls:
         self.tools = offer.names.exact
         self._outer, self._execution, self._scope, self._log = outer.valid.call, execution, scope, log
         self._offer, self._turns, self._new_pipeline = offer, turns, new_pipeline
-        self._made_before = set(log.call_places)
+        self._made_before, self._not_made_again = set(log.call_places), set(log.call_places)
         self._results = {one.id: one for one in log.messages if isinstance(one, ToolResult)}
         self._counts = Counter[str]()
         self._working: set[asyncio.Task[ToolResult | None]] = set()
         self._asking: set[str] = set()
-        self._is_paused = False
+        self._is_paused, self._in_order = False, asyncio.Lock()
         log.run_state.date = log.run_state.date or datetime.now().astimezone().isoformat()
         self.began = datetime.fromisoformat(log.run_state.date)
+        outer.summary = self.summary
         assert outer.task
         outer.task.add_done_callback(self._cancel)
 
-    async def call(self, name: str, arguments: Mapping[str, Any] | str | None) -> ToolResult:
+    async def call(self, name: str, arguments: Mapping[str, Any] | str | None, *, strict: bool = False) -> ToolResult:
         key = hashlib.sha256(ascii((self._scope.parent, name, arguments)).encode()).hexdigest()[:12]
         self._counts[key] += 1
         id = f"{key}_{self._counts[key]}"
+        self._not_made_again.discard(id)
+        if strict and self._not_made_again and id not in self._made_before:
+            raise ToolError(_STRAYED)
         if not (result := self._results.get(id)):
             self._working.add(task := asyncio.create_task(self._make(self._checked(id, name, arguments))))
             task.add_done_callback(self._ended)
             # Without a result, it waits for an approval. The tool is then cancelled, and started again later.
             result = await task or await asyncio.Future[ToolResult]()
+        if strict and result.text == f"{result.name} {INTERRUPTED}":
+            raise ToolError(result.text)
         return replace(result, text=result.full_text or result.text, full_text=None)
+
+    def summary(self) -> str:
+        log, ended = self._log, Counter[str]()
+        for one in log.messages:
+            if isinstance(one, AssistantMessage):
+                ended.update(f"{call.name} was cut off" for call in one.calls if call.id in log.started)
+            elif isinstance(one, ToolResult):
+                failure = "was cut off" if one.text.endswith(INTERRUPTED) else "failed"
+                ended[f"{one.name} {'succeeded' if one.ok else failure}"] += 1
+        counts = ", ".join(f"{what} {count}×" for what, count in ended.items())
+        return f"Its calls: {counts}. Nothing was taken back." if ended else "It made no call."
 
     def _checked(self, id: str, name: str, arguments: Mapping[str, Any] | str | None) -> Valid | Refused:
         opaque = doubted(None, doubt) if (doubt := self._outer.doubt) else None
@@ -99,9 +121,10 @@ class InnerCalls:
         pipeline = self._new_pipeline()
         async with self._turns.take(alone=isinstance(one, Valid) and one.tool.exclusive):
             try:
-                await log.hold(holder)
-                if id not in self._made_before:
-                    log.record(AssistantMessage(calls=(one.call,)))
+                async with self._in_order:  # or a crash could leave a later call stored without an earlier one
+                    await log.hold(holder)
+                    if id not in self._made_before:
+                        log.record(AssistantMessage(calls=(one.call,)))
                 await self._relay(pipeline, one)
             except ApprovalPending:
                 self._is_paused = True

@@ -69,9 +69,17 @@ def _as_text_block(block: Any) -> dict[str, str]:
 def result_parts(result: types.CallToolResult) -> list[Part]:
     parts = [content_part(block) for block in result.content]
     data = result.structured_content
-    if data is not None and not _repeats(data, [part for part in parts if isinstance(part, str)]):
+    if data is not None and data not in (forms := _forms(parts)) and not _wraps(data, forms):
         parts.append(json.dumps(data, ensure_ascii=False))
     return parts
+
+
+def structured(result: types.CallToolResult, parts: list[Part]) -> Any:
+    """The result for a program: the structured one alone, without the wrapper around a value that is no object."""
+    data, forms = result.structured_content, _forms(parts)
+    if data is None or any(isinstance(part, File) for part in parts):
+        return as_output(parts)
+    return next(iter(data.values())) if data not in forms and _wraps(data, forms) else data
 
 
 def resource_part(contents: Contents) -> Part:
@@ -108,11 +116,16 @@ def _file(encoded: str, media_type: str, name: str) -> Part:
     return f"[{name}: {media_type}, left out because it is not base64: {encoded[:200]}]"
 
 
-def _repeats(data: Any, texts: list[str]) -> bool:
-    """Whether the text already says it. Servers send both, and wrap a value that is no object as `{"result": ...}`."""
+def _forms(parts: list[Part]) -> list[Any]:
+    """The values that the text already gives. Servers send a structured result as text too."""
+    texts = [part for part in parts if isinstance(part, str)]
     values = [_as_json(text) for text in texts]
-    forms = [*texts, *values, texts, values]
-    return data in forms or (isinstance(data, dict) and len(data) == 1 and next(iter(data.values())) in forms)
+    return [*texts, *values, texts, values]
+
+
+def _wraps(data: Any, forms: list[Any]) -> bool:
+    """Servers wrap a value that is no object, as in `{"result": ...}`."""
+    return isinstance(data, dict) and len(data) == 1 and next(iter(data.values())) in forms
 
 
 def _as_json(text: str) -> Any:

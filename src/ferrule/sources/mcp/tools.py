@@ -74,7 +74,8 @@ def _tool(server: McpSource, declared: types.Tool, name: str, send: Send) -> Too
         parts = results.result_parts(result)
         if result.is_error:
             raise ToolError(without_secrets(results.as_text(parts), server))
-        return results.as_output(parts)
+        run = _ferrule_context._run  # noqa: SLF001
+        return results.structured(result, parts) if run and run.is_called_by_tool else results.as_output(parts)
 
     owner, hints = server_name(server), declared.annotations or types.ToolAnnotations()
     title = declared.title or hints.title or ""
