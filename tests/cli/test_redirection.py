@@ -80,6 +80,8 @@ COMMANDS = {
     ),
     "models": Command(out="ollama:MODEL", err="Default: openai:m"),
     "doctor": Command(MODEL, "is served at"),
+    "add": Command("critic.md", "Finds faults."),
+    "remove": Command("old", "Removed", "is kept"),
     "trust": Command(out="is trusted"),
     "--help": Command(out="usage: ferrule"),
     "--version": Command(out="ferrule "),
@@ -137,6 +139,8 @@ def template(server, tmp_path, monkeypatch):
     save(folder / "home/config.yaml", "model: openai:m")
     save(folder / "prompts.jsonl", '{"id": 1, "prompt": "hi"}\n')
     save(folder / "suite.yaml", "cases: [{prompt: hi, calls: [], answer: Hello}]")
+    for name in ("critic.md", "home/agents/old.md"):
+        save(folder / name, "---\ndescription: Finds faults.\n---\n")
     save(folder / "notes.md", "Otters hold hands.")
     save(tmp_path / "bin/qwen", "#!/bin/sh\nexit 0\n").chmod(0o755)
     monkeypatch.setenv("PATH", f"{tmp_path / 'bin'}{os.pathsep}{os.environ['PATH']}")

@@ -73,7 +73,7 @@ class Library:
     def remote(self) -> list[Toolset]:
         """Nothing is started or contacted until its tools are listed."""
         settings = self._settings
-        servers = [mcp(_placed(server, settings.workspace), self._open_url) for server in settings.mcp_servers]
+        servers = [mcp(placed(server, settings.workspace), self._open_url) for server in settings.mcp_servers]
         return [*servers, *map(openapi, settings.openapi), *map(placeholder, settings.unavailable)]
 
     def find(self, name: str) -> Toolset:
@@ -139,7 +139,7 @@ def mcp(server: McpSource, open_url: Callable[[str], object] | None = None, *, i
     return McpServer.from_source(server, token_dir=home() / "tokens", open_url=open_url, is_named=is_named)
 
 
-def _placed(server: McpSource, workspace: Path) -> McpSource:
+def placed(server: McpSource, workspace: Path) -> McpSource:
     """`python -m`, `npx` and their like prefer code in the folder where they start, so that has to be trusted."""
     if server.cwd or not server.command:
         return server

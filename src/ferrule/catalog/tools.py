@@ -95,12 +95,15 @@ class Resolver:
             files = library.files(path, self._limits, lambda toolset: self._library.section(toolset))
             self._protect(files.importable())
             return files
-        url_path = name.partition("?")[0].split("/", 3)[-1] if _is_url(name) else ""
-        if name.startswith("openapi:") or _DOCUMENT.search(url_path):
+        if name.startswith("openapi:") or (_is_url(name) and looks_like_document(name)):
             return library.openapi(OpenApiSource(document=name.removeprefix("openapi:")))
         if _is_url(name):
             return library.mcp(McpSource(url=name), is_named=by_user)
         return self._library.find_named(name) if by_user else self._library.find(name)
+
+
+def looks_like_document(url: str) -> bool:
+    return bool(_DOCUMENT.search(url.partition("?")[0].split("/", 3)[-1]))
 
 
 def _is_url(name: str) -> bool:

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import os
 import secrets
-import webbrowser
 from argparse import Namespace
 from collections import Counter
 from contextlib import aclosing
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import ferrule.support.threads as threads
@@ -22,7 +22,7 @@ from ferrule.catalog.idle_rules import IdleRules
 from ferrule.catalog.library import git_state
 from ferrule.catalog.model_plugins import model_plugins
 from ferrule.catalog.selection import advice
-from ferrule.cli.setup import builder_for, remarks_on, spec_of
+from ferrule.cli.setup import builder_for, open_login, remarks_on, spec_of
 from ferrule.cli.terminal import Terminal
 from ferrule.cli.tools import Survey, survey
 from ferrule.errors import FerruleError, ModelError
@@ -53,14 +53,10 @@ class _Report:
 
 
 def doctor(options: Namespace, terminal: Terminal) -> int:
-    def log_in(url: str) -> None:
-        terminal.note(f"Log in at {url}")
-        webbrowser.open(url)
-
     report = _Report(terminal)
     try:
         spec = spec_of(options)
-        builder = builder_for(spec, terminal, log_in if terminal.watched else None)
+        builder = builder_for(spec, terminal, partial(open_login, terminal) if terminal.watched else None)
         builder.model_settings(spec)
     except FerruleError as error:
         report.add(FAULT, "settings", f"{error}\nNothing else can be checked until this is mended.")

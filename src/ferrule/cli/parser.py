@@ -34,6 +34,7 @@ def _build() -> ArgumentParser:
     summary = "Measure whether models use your tools as a file of cases expects."
     add("eval", "eval:evaluate", summary, _eval, _agent, _tools, _models, _permissions, _limits, _steps)
 
+    _add_commands(add)
     _undo_commands(add)
     _session_commands(add("sessions", "sessions:list_sessions", "List the stored conversations."), agent)
     _tool_commands(add("tools", "tools:list_tools", "List the tools.", _tools, _limits))
@@ -75,6 +76,24 @@ def _subcommands(parent: ArgumentParser) -> Callable[..., ArgumentParser]:
         return parser
 
     return add
+
+
+def _add_commands(add: Callable[..., ArgumentParser]) -> None:
+    adding = add("add", "add:add", "Try an MCP server, an API, a tool file, a skill or a git repository, and keep it.")
+    adding.usage = "%(prog)s [OPTIONS] (WHAT | -- COMMAND... | --from CLIENT)"
+    option = adding.add_argument
+    option("what", nargs="?", metavar="WHAT", help="a URL, a file, a folder, a JSON snippet, or - to read a snippet")
+    clients, help = ["claude", "cursor", "vscode", "codex"], "bring over that client's servers, skills and agents"
+    option("--from", dest="client", type=str.lower, choices=clients, help=help)
+    option("--name", help="what to call it (default: after its package, host or file)")
+    several: dict[str, Any] = {"action": "append", "default": []}
+    option("-e", "--env", type=_variable, metavar="NAME[=VALUE]", help="a variable for the command", **several)
+    option("-H", "--header", type=_header, metavar="'NAME: VALUE'", help="a header for the server or API", **several)
+    option("--base-url", metavar="URL", help="where the API is, if its document does not say")
+    removing = add("remove", "add.removing:remove", "Take out what `ferrule add` has saved.")
+    removing.add_argument("name", metavar="NAME")
+    for one in (adding, removing):
+        one.add_argument("--project", action="store_true", help="in this folder's .ferrule, and not in your home")
 
 
 def _undo_commands(add: Callable[..., ArgumentParser]) -> None:
@@ -162,12 +181,16 @@ def parse(arguments: list[str]) -> Namespace:
         arguments = [first, *arguments[2:]]
     elif " " in first.strip() or not first.isascii():
         root.error(_PROMPT_NEEDS_RUN)
-    end = arguments.index("--") if first == "launch" and "--" in arguments else len(arguments)
+    end = arguments.index("--") if first in ("launch", "add") and "--" in arguments else len(arguments)
     options, rest = root.parse_known_args(arguments[:end])
     if first == "launch":
         options.client_arguments = arguments[end + 1 :]
         if rest:
             root.error(f"the client's own arguments go after --, as in: ferrule launch {options.client} -- {rest[0]}")
+    if first == "add":
+        options.server_command = arguments[end + 1 :]
+        if rest:  # which is not quoted, since it may hold a key
+            root.error("add takes one thing and its own options. A command goes after --: ferrule add -- npx -y NAME")
     _take_late_positionals(options, rest)
     options.tools = [*options.tools, *getattr(options, "more_tools", ())]
     if getattr(options, "task_queue", None) and not (options.temporal or options.command in _FINDS_ITS_CLUSTER):
@@ -364,6 +387,19 @@ def _origins(text: str) -> list[str]:
     if not all(re.fullmatch(r"[\w+.-]+://[\w.:\[\]-]+/?", name, re.ASCII) for name in _names(text)):
         raise ArgumentTypeError("give whole origins with no path, as in https://app.example.com")
     return _names(text)
+
+
+def _variable(text: str) -> tuple[str, str]:
+    name, has_value, value = text.partition("=")
+    if not (name.isascii() and name.isidentifier()):
+        raise ArgumentTypeError("give NAME=VALUE, or only the NAME of a variable of yours")
+    return name, value if has_value else f"${{{name}}}"
+
+
+def _header(text: str) -> tuple[str, str]:
+    if not (found := re.fullmatch(r"\s*([\w-]+)\s*[:=]\s*(\S.*?)\s*", text)):
+        raise ArgumentTypeError("give a name and a value in quotes, as in 'Authorization: Bearer KEY'")
+    return found[1], found[2]
 
 
 def _hint(text: str) -> tuple[str, str]:

@@ -51,6 +51,13 @@ def builder_for(spec: RunSpec, terminal: Terminal, open_url: Callable[[str], obj
     return builder
 
 
+def open_login(terminal: Terminal, url: str) -> None:
+    import webbrowser
+
+    terminal.note(f"Log in at {url}")
+    webbrowser.open(url)
+
+
 def remarks_on(settings: Settings) -> list[str]:
     found = ", ".join(path.relative_to(settings.workspace).as_posix() for path in settings.untrusted)
     verb = "are" if len(settings.untrusted) > 1 else "is"

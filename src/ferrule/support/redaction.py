@@ -158,10 +158,10 @@ def _login_parts(header: str) -> list[str]:
     """A cookie may as well hold a time zone or an address. To hide those would garble the sessions of all users."""
     if not (cookies := re.findall(r"([^;=]*)=([^;=][^;]*)", header)):
         return [header]
-    return [value for name, value in cookies if re.search(_LOGIN_COOKIE, name) or _is_random(unquote(value))]
+    return [value for name, value in cookies if re.search(_LOGIN_COOKIE, name) or looks_random(unquote(value))]
 
 
-def _is_random(value: str) -> bool:
+def looks_random(value: str) -> bool:
     parts = re.findall(r"[^\W_]+", value)
     is_plain = all(len(part) < 6 or key_shapes.is_words(part) for part in parts)
     return len(value) >= _SHORTEST_UNMISTAKABLE and not is_plain

@@ -14,6 +14,7 @@ from mcp import StdioServerParameters
 from mcp.client.stdio import stdio_client
 
 from ferrule.errors import ConfigError
+from ferrule.sources.mcp import launchers
 from ferrule.sources.mcp.decoding import ENCODING
 from ferrule.sources.mcp.naming import without_secrets
 from ferrule.sources.specs import MCP_PARENTS, McpSource
@@ -35,11 +36,13 @@ class StdioRoute:
                 server.cwd.mkdir(mode=0o700, parents=True, exist_ok=True)
         if server.cwd and not server.cwd.is_dir():
             raise ConfigError(f"its cwd, {server.cwd}, is no folder. Correct it in the settings.")
-        command = [server.command or "", *server.args]
+        program = server.command or ""
+        command = [launchers.program(program, server.env.get("PATH")), *server.args]
         if sys.platform != "win32":  # there, the SDK's job object does the guard's work
             guard = Path(__file__).with_name("guard.py")
             command = [sys.executable, "-I", "-S", str(guard), str(os.getpid()), *command]
-        env = {**server.env, **({MCP_PARENTS: os.environ[MCP_PARENTS]} if MCP_PARENTS in os.environ else {})}
+        parents = {MCP_PARENTS: os.environ[MCP_PARENTS]} if MCP_PARENTS in os.environ else {}
+        env = {**launchers.network_variables(program), **server.env, **parents}
         parameters = StdioServerParameters(
             command=command[0], args=command[1:], env=env, cwd=server.cwd, encoding=ENCODING
         )

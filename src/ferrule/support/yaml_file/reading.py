@@ -41,7 +41,11 @@ def read(path: Path, like: Source) -> Entry | None:
     if (text := read_text(path)) is None:
         return None
     source = replace(like, name=str(path), folder=path.parent)
-    return parse(_json_as_yaml(text, source) if path.suffix == ".json" else text, source)
+    return (parse_json if path.suffix == ".json" else parse)(text, source)
+
+
+def parse_json(text: str, source: Source) -> Entry:
+    return parse(_json_as_yaml(text, source), source)
 
 
 def parse(text: str, source: Source) -> Entry:

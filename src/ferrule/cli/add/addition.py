@@ -1,0 +1,38 @@
+"""One thing to add, before it is tried or saved."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+SECTIONS = {"server": "mcpServers", "api": "openapi", "folder": "tool_dirs"}
+"""The kinds that are entries of `config.yaml`."""
+FOLDERS = {"tool": ("tools", ".py"), "skill": ("skills", ""), "agent": ("agents", ".md")}
+"""The kinds that are copied beside it: into which folder, and with which suffix."""
+
+
+@dataclass(frozen=True, slots=True)
+class Addition:
+    kind: str
+    name: str
+    entry: dict[str, Any] = field(default_factory=dict, repr=False)
+    """As the settings would have it."""
+    path: Path | None = None
+    """What is copied, or the folder of tools that is tried."""
+    otherwise: Addition | None = None
+    """What it may be instead, if it does not work as this kind."""
+
+    @property
+    def label(self) -> str:
+        return f"{self.kind} {self.name}"
+
+
+def is_name(text: str) -> bool:
+    """Whether it can be a file's name anywhere, and be written after `-t`."""
+    return bool(re.fullmatch(r"[^\W_][\w.-]{0,63}", text))
+
+
+def as_name(text: str) -> str:
+    return re.sub(r"[^\w.-]+", "-", text).strip("_.-")[:64] or "unnamed"

@@ -1,0 +1,116 @@
+"""Where other clients keep a user's servers, skills and agents."""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ferrule.cli.add.addition import Addition, as_name
+from ferrule.cli.add.files import agent_at, skills_in
+from ferrule.cli.add.snippets import in_codex, in_json_file, read_toml, servers_in, servers_of
+from ferrule.errors import ConfigError
+from ferrule.support.home import expand_user
+from ferrule.support.text import decode
+from ferrule.support.yaml_file import Source, read, read_text
+
+Reader = Callable[[Path], list[Addition]]
+
+
+class Place(NamedTuple):
+    path: Path
+    read: Reader
+
+
+def places_of(client: str, scratch: Path) -> list[Place]:
+    """Where two have a thing of one name, the first wins."""
+    home, shared_skills = expand_user("~"), Place(expand_user("~/.agents/skills"), skills_in)
+
+    def moved(variable: str, default: Path) -> Path:
+        return expand_user(os.environ.get(variable) or default)
+
+    def beside(folder: Path) -> list[Place]:
+        return [Place(folder / "skills", skills_in), Place(folder / "agents", _agents)]
+
+    if client == "claude":
+        state = moved("CLAUDE_CONFIG_DIR", home) / ".claude.json"
+        desktop = _application_data() / "Claude" / "claude_desktop_config.json"
+        return [
+            Place(state, _claude),
+            Place(desktop, in_json_file),
+            *beside(moved("CLAUDE_CONFIG_DIR", home / ".claude")),
+        ]
+    if client == "cursor":
+        return [Place(home / ".cursor" / "mcp.json", in_json_file), *beside(home / ".cursor"), shared_skills]
+    if client == "codex":
+        folder = moved("CODEX_HOME", home / ".codex")
+        agents = Place(folder / "agents", partial(_codex_agents, scratch=scratch))
+        return [Place(folder / "config.toml", _codex), shared_skills, Place(folder / "skills", skills_in), agents]
+    users = [_application_data() / edition / "User" for edition in ("Code", "Code - Insiders")]
+    users.append(home / ".vscode-server" / "data" / "User")
+    places = [Place(user / "mcp.json", in_json_file) for user in users]
+    places += [Place(user / "settings.json", _editor_settings) for user in users]
+    places += [Place(user / "prompts", partial(_agents, pattern="*.agent.md")) for user in users]
+    return [
+        *places,
+        Place(home / ".copilot" / "mcp-config.json", in_json_file),
+        *beside(home / ".copilot"),
+        shared_skills,
+    ]
+
+
+def _application_data() -> Path:
+    if sys.platform == "win32":
+        return expand_user(os.environ.get("APPDATA") or "~/AppData/Roaming")
+    if sys.platform == "darwin":
+        return expand_user("~/Library/Application Support")
+    return expand_user(os.environ.get("XDG_CONFIG_HOME") or "~/.config")
+
+
+def _editor_settings(path: Path) -> list[Addition]:
+    """VS Code kept its servers among its other settings at first."""
+    content = read(path, Source("", path.parent, foreign=True))
+    section = content.mapping().get("mcp") if content else None
+    return servers_of(section) if section else []
+
+
+def _claude(path: Path) -> list[Addition]:
+    """The servers for this folder and for all. The file also holds a history, so it may be larger than settings are."""
+    try:
+        state: Any = json.loads(decode(path.read_bytes()) or "{}")
+        projects = {Path(folder): one for folder, one in state.get("projects", {}).items()}
+        scopes = [*(projects[one] for one in (Path.cwd(), *Path.cwd().parents) if one in projects), state]
+        return [server for scope in scopes for server in servers_in({"mcpServers": scope.get("mcpServers", {})})]
+    except (ValueError, AttributeError):
+        raise ConfigError(f"{path} is not the JSON that Claude Code writes. Start claude to have it mended.") from None
+
+
+def _codex(path: Path) -> list[Addition]:
+    return in_codex(read_toml(read_text(path) or "", str(path)))
+
+
+def _agents(folder: Path, pattern: str = "*.md") -> list[Addition]:
+    return [agent_at(path) for path in sorted(folder.rglob(pattern)) if path.stem.lower() != "readme"]
+
+
+def _codex_agents(folder: Path, scratch: Path) -> list[Addition]:
+    """Each becomes a Markdown file. Its model is left out, since that is reached through Codex's own login."""
+    found = []
+    for path in sorted(folder.glob("*.toml")):
+        role = read_toml(read_text(path) or "", str(path))
+        name = as_name(str(role.get("name") or path.stem))
+        (scratch / f"{name}.md").write_text("\n".join(_markdown(role)), encoding="utf-8")
+        found.append(agent_at(scratch / f"{name}.md"))
+    return found
+
+
+def _markdown(role: dict[str, Any]) -> Iterator[str]:
+    yield from ("---", f"description: {json.dumps(str(role.get('description', '')), ensure_ascii=False)}")
+    yield "toolsets: [file_manager, shell]"
+    if role.get("sandbox_mode") == "read-only":
+        yield "mode: read_only"
+    yield from ("---", str(role.get("developer_instructions", "")).strip(), "")
