@@ -349,7 +349,7 @@ def test_uv_gets_the_values_that_the_block_had(value):
 @pytest.mark.parametrize("version", ["1.10.24", "2.5.3"])
 async def test_a_pinned_pydantic_describes_the_parameters(tmp_path, version):
     body = "import pydantic\nclass Box(pydantic.BaseModel):\n    n: int\n"
-    body += 'def f(box: Box, more: list[int] | None = None):\n    "F."\n    return pydantic.VERSION, box.n, more'
+    body += 'def f(box: Box, more: list[int] | None = None):\n    "F."\n    return pydantic.VERSION, box, more'
     sync(path := save(tmp_path / "f.py", f'# /// script\n# dependencies = ["pydantic=={version}"]\n# ///\n{body}'))
 
-    assert await one_step(path, call("f", box={"n": "1"}, more=None)) == [f'["{version}", 1, null]']
+    assert await one_step(path, call("f", box={"n": "1"}, more=None)) == [f'["{version}", {{"n": 1}}, null]']

@@ -18,7 +18,6 @@ from ferrule.catalog.library import git_state
 from ferrule.catalog.plugin_files import python_files
 from ferrule.catalog.selection import Selection
 from ferrule.catalog.shipped import holders
-from ferrule.catalog.tools import as_path
 from ferrule.cli.approval import ask_approval
 from ferrule.cli.display import Display, keep_files
 from ferrule.cli.elicitation import ask_form
@@ -200,9 +199,10 @@ def sync(options: Namespace, terminal: Terminal) -> int:
     from ferrule.sources import git
     from ferrule.sources.scripts import environment
 
-    settings = set_up(spec_of(options), terminal).settings
+    spec = spec_of(options)
+    settings = set_up(spec, terminal).settings
     settings.export_env()
-    named = [expand_user(one) for one in options.paths] + [path for one in options.tools if (path := as_path(one))]
+    named = [expand_user(one).resolve() for one in spec.tools]
     for path in (path for path in named if not path.exists()):
         raise ConfigError(f"There is no file or folder {path}.")
     outcomes: list[bool] = []

@@ -66,6 +66,8 @@ def _plain(value: Any, files: list[File]) -> Any:
         # As keys, labels that repeat would overwrite each other.
         labels = dict(zip(("index", "columns"), value.axes, strict=False))
         return _plain(labels | {"data": value.to_numpy(object)}, files)
+    if hasattr(type(value), "__config__") and hasattr(type(value), "__fields__"):  # pydantic 1
+        return _plain(value.dict(), files)
     for method in ("model_dump", "to_dict", "tolist", "to_list", "to_pylist"):  # pydantic, pandas, polars, Arrow
         if callable(getattr(type(value), method, None)):
             return _plain(getattr(value, method)(), files)

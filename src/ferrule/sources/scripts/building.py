@@ -53,7 +53,7 @@ class Environment:
 
     def require(self) -> None:
         if not self.is_built:
-            command = command_line(["ferrule", "tools", "sync", str(self._path)])
+            command = command_line(["ferrule", "tools", "sync", "-t", str(self._path)])
             raise ConfigError(f"{self._path} has dependencies that are not installed yet. Install them with: {command}")
 
     def build(self) -> None:

@@ -4,13 +4,11 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from ferrule.sources.scripts.block import has_block
+from ferrule.sources.scripts.block import has_block as has_block
 from ferrule.sources.scripts.building import Environment
 from ferrule.sources.scripts.listing import describe
 from ferrule.support.redaction import redact
 from ferrule.tools.toolset import Sections
-
-__all__ = ["has_block", "sync"]
 
 FIRST_LOAD_SECONDS = 120
 """The first import compiles the packages too."""
