@@ -56,7 +56,9 @@ def test_comments_and_last_commas_change_no_text(tmp_path_factory, texts):
         (["run"], "key: value"),
         (RUN | {"envFile": "gone.env"}, "There is no file"),
         (RUN | {"args": ["${input:api-key}"]}, "MCP_INPUT_API_KEY is not set"),
-        ({"command": "${workspaceFolder}/run"}, "only after `ferrule trust`"),
+        ({"command": "${workspaceFolder}/run"}, "waits for `ferrule trust`"),
+        (RUN | {"args": ["${workspaceFolder}/server.js"]}, "waits for `ferrule trust`"),
+        (RUN | {"env": {"PYTHONPATH": "${workspaceRoot}"}}, "waits for `ferrule trust`"),
     ],
 )
 def test_a_bad_server_costs_only_itself(bad, cause):
@@ -64,6 +66,43 @@ def test_a_bad_server_costs_only_itself(bad, cause):
 
     assert [server.name for server in found.mcp_servers] == ["good"]
     assert cause in found.unavailable[0].reason
+
+
+def test_an_untrusted_workspace_may_be_worked_on():
+    server = RUN | {"args": ["--root=${workspaceFolder}"], "env": {"NOTES_PATH": "${workspaceFolder}/notes"}}
+
+    (found,) = load({"servers": {"a": server}}).mcp_servers
+
+    assert (found.args, found.env) == ((f"--root={Path.cwd()}",), {"NOTES_PATH": f"{Path.cwd()}/notes"})
+
+
+def test_a_projects_servers_for_other_clients_wait_for_a_trust_that_covers_them():
+    path = save(Path.cwd() / ".cursor/mcp.json", json.dumps({"mcpServers": {"a": RUN | {"cwd": "in"}}}))
+    before = load_settings()
+    save(home() / "trusted.json", json.dumps({"version": 1, "workspaces": [str(Path.cwd())]}))
+    under_the_first_release = load_settings()
+    trust(Path.cwd())
+
+    assert [(one.mcp_servers, one.untrusted) for one in (before, under_the_first_release)] == [((), (path,))] * 2
+    assert load_settings().mcp_servers == (McpSource(name="a", command="run", cwd=Path.cwd() / "in"),)
+
+
+def test_a_server_in_several_files_is_one_and_ferrule_is_none():
+    broken, itself = {"command": "${UNSET}"}, {"command": "uvx", "args": ["ferrule[all]", "mcp"]}
+    save(
+        Path(".mcp.json"), json.dumps({"a": RUN, "b": broken, "mine": broken, "me": itself, "off": {"url": "http://o"}})
+    )
+    save(Path(".cursor/mcp.json"), json.dumps({"a": {"command": "other"}, "a2": RUN, "b": {"command": "b", "dev": 1}}))
+    save(Path(".vscode/mcp.json"), "{nonsense")
+    save(Path(".ferrule/config.yaml"), "mcpServers: {'off': {disabled: true}}")
+    trust(Path.cwd())
+
+    found = load({"mine": {"command": "mine"}})
+
+    assert {one.name: one.command for one in found.mcp_servers} == {"mine": "mine", "a": "run", "b": "b"}
+    assert [(one.name, one.expected) for one in found.unavailable] == [("me", True)]
+    (warning,) = found.warnings
+    assert "mcp.json, line 1: This is not valid JSON" in warning
 
 
 def test_an_editors_placeholders_and_env_file(monkeypatch):

@@ -263,3 +263,20 @@ async def test_a_long_first_request_gives_way_before_the_newest_results():
     first, last = (request.messages for request in model.requests[-2:])
     assert len(first[0].text) < 4000 and "first request:\nLong." in first[0].text and first[0].text.endswith("Second.")
     assert last[: len(first)] == first and last[-1].text == page(0, 20)
+
+
+@pytest.mark.parametrize(("length", "is_kept"), [(1500, True), (6500, False)])
+async def test_a_loaded_skill_stays_whole_if_there_is_room(length, is_kept):
+    body = "a" * (length // 2) + " Never round. " + "b" * (length // 2)
+
+    def skill() -> str:
+        """Load a skill."""
+        return body
+
+    model = Narrow([[call("skill")], *pages(25)], 2500, declares=True)
+
+    result = await Agent(model, tools=[skill, page], limits=Limits(max_steps=40)).run(TASK)
+
+    seen = ["".join(message.text for message in request.messages).count(body) for request in model.requests[1:]]
+    assert result.text == "done" and model.summarised
+    assert set(seen) == {1} if is_kept else seen[-1] == 0

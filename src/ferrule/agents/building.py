@@ -15,6 +15,7 @@ from typing import Any
 
 import ferrule.support.threads as threads
 from ferrule.agents.agent import NO_PROGRAM, Agent, Program
+from ferrule.agents.files.claude import is_claudes
 from ferrule.agents.files.definition import AgentFile
 from ferrule.agents.files.lookup import FileLookup
 from ferrule.agents.files.shelf import Shelf, with_shipped
@@ -22,7 +23,7 @@ from ferrule.agents.spec import RunSpec
 from ferrule.catalog.groups import with_groups
 from ferrule.catalog.idle_rules import IdleRules
 from ferrule.catalog.library import Library
-from ferrule.catalog.models import choose_model
+from ferrule.catalog.models import choose_model, claude_model, is_claude_alias
 from ferrule.catalog.settings import Settings, load_settings
 from ferrule.catalog.tools import Resolver
 from ferrule.errors import ConfigError
@@ -61,9 +62,11 @@ class Builder:
             given["output"] = read_schema(spec.schema)
         if file and self._means_skills(named):  # they join the file's skills in one toolset
             named = tuple(one for one in named if one != "skill")
-            file = replace(file, skills=(*file.skills, *(one.literal("*") for one in file.skills[:1])))
+            file = replace(file, has_skills=True, skills=(*file.skills, *(one.literal("*") for one in file.skills[:1])))
         lookup = FileLookup(self.settings, self.shelf, self.library, self.resolver)
-        team = self._team(lookup, file, [*spec.team, *_as_list(given.pop("team", ()))])
+        model = given.pop("model", None) or (file and self._model_in(file, in_use=spec.model))
+        in_use = model if isinstance(model, str) else getattr(model, "name", spec.model)
+        team = self._team(lookup, file, [*spec.team, *_as_list(given.pop("team", ()))], in_use)
         extra = _as_list(given.pop("tools", ()))
         tools = [
             *(lookup.toolsets(file, has_team=bool(team)) if file else ()),
@@ -71,7 +74,6 @@ class Builder:
             *self.named_tools(named),
             *(one for one in extra if isinstance(one, Agent)),
         ]
-        model = given.pop("model", None) or (file and self._model_in(file))
         if prepare:
             prepare()
         if not (file or tools):
@@ -80,7 +82,7 @@ class Builder:
             name="agent", path=Path(), instructions="" if spec.instructions else self.settings.instructions
         )
         given = {"model": model, "settings": settings, "tools": tools, "team": team} | given
-        return self._assemble(spec, file, self.rules(spec).restricted_by(file.rules), **given)
+        return self._assemble(spec, file, self.rules(spec).restricted_by(lookup.rules(file)), **given)
 
     def model(self, spec: RunSpec) -> Model:
         """Nothing is contacted or downloaded yet."""
@@ -125,22 +127,27 @@ class Builder:
         team = [one for one in config.toolbox.toolsets if isinstance(one, Team)]
         return config.replace(toolbox=config.toolbox.with_toolsets([*self.default_tools(guided=False), *team]))
 
-    def _team(self, lookup: FileLookup, lead: AgentFile | None, entries: list[Any]) -> list[Member | Agent]:
+    def _team(
+        self, lookup: FileLookup, lead: AgentFile | None, entries: list[Any], in_use: str | None
+    ) -> list[Member | Agent]:
         """`entries` are names, paths and agents that the user adds to the members in the lead's file."""
         named = lookup.agents_named((one for one in entries if isinstance(one, str | Path)), but=lead)
         first: dict[str, AgentFile] = {}
         for file in [*named, *(lookup.members(lead) if lead else ())]:
             first.setdefault(file.name, file)
-        members = [Member(one.name, one.description, partial(self._member, lookup, one)) for one in first.values()]
+        members = [
+            Member(one.name, one.description, partial(self._member, lookup, one, in_use)) for one in first.values()
+        ]
         return [*members, *(one for one in entries if not isinstance(one, str | Path))]
 
-    def _member(self, lookup: FileLookup, file: AgentFile) -> Agent:
+    def _member(self, lookup: FileLookup, file: AgentFile, in_use: str | None) -> Agent:
         """With no model or model settings of its own, it gets its lead's. Its lead's rules apply when it runs."""
-        spec, team = RunSpec(), self._team(lookup, file, [])
-        settings = self.model_settings(spec, file) if file.model or file.model_settings else None
+        spec, team = RunSpec(), self._team(lookup, file, [], in_use)
+        model = self._model_in(file, in_use=in_use)
+        settings = self.model_settings(spec, file) if model or file.model_settings else None
         tools = lookup.toolsets(file, has_team=bool(team))
-        given = {"model": self._model_in(file), "settings": settings, "tools": tools, "team": team}
-        return self._assemble(spec, file, file.rules, **given)
+        given = {"model": model, "settings": settings, "tools": tools, "team": team}
+        return self._assemble(spec, file, lookup.rules(file), **given)
 
     def _assemble(self, spec: RunSpec, file: AgentFile, rules: Rules, **given: Any) -> Agent:
         use_when = {name: list(hints) for name, hints in self.settings.use_when.items()}
@@ -159,11 +166,17 @@ class Builder:
         agent.program = self._program
         return agent
 
-    def _model_in(self, file: AgentFile, base_url: str = "") -> Model | None:
-        if not file.model:
+    def _model_in(self, file: AgentFile, base_url: str = "", in_use: str | None = None) -> Model | None:
+        """`in_use` names the model that the agent would have without one of its own."""
+        name, has_server = file.model, bool(base_url or file.model in self.settings.endpoints)
+        if name and ":" not in name:
+            is_foreign = is_claudes(file.path, "agents") or (name.startswith("claude-") and not has_server)
+            if is_foreign or is_claude_alias(name):
+                name = None if base_url else claude_model(self.settings, name, in_use)
+        if not name:
             return None
         try:
-            return choose_model(self.settings, file.model, base_url or None, None, self._program.confirm_download)
+            return choose_model(self.settings, name, base_url or None, None, self._program.confirm_download)
         except ConfigError as error:
             raise ConfigError(f"{file.path}, model: {error}") from None
 

@@ -18,7 +18,7 @@ from ferrule.catalog.converting import convert, is_tool_class, mark_as_found
 from ferrule.catalog.folders import ToolFiles
 from ferrule.catalog.groups import assemble
 from ferrule.catalog.installed import load_entry_points
-from ferrule.catalog.selection import LocalSelection, PatternSelection, RemoteSelection, Vouched, advice, named_by, pick
+from ferrule.catalog.selection import Altered, LocalSelection, PatternSelection, RemoteSelection, advice, named_by, pick
 from ferrule.catalog.shipped import BuiltIns, holders
 from ferrule.catalog.toolset_settings import make_toolset
 from ferrule.errors import ConfigError
@@ -84,7 +84,7 @@ class Library:
         """The same for a name that the user gives for one run, which vouches for a server that it names."""
         found = self.find(name)
         is_qualified = isinstance(found, PatternSelection | RemoteSelection) and named_by(name, self.remote)
-        return Vouched(found) if found in self.remote or is_qualified else found
+        return Altered(found, Tool.vouched) if found in self.remote or is_qualified else found
 
     def find_built_in(self, name: str) -> Toolset:
         """The same for a built-in's name, without loading the user's files."""

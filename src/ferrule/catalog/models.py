@@ -26,6 +26,7 @@ Confirm = Callable[[str, int], bool]
 
 DEFAULT_MODELS = {"openai": "gpt-6-luna", "anthropic": "claude-sonnet-4-6", "gemini": "gemini-3.6-flash"}
 DEFAULT_OPENAI_MODEL = f"openai:{DEFAULT_MODELS['openai']}"
+_CLAUDE_ALIASES = {"sonnet": DEFAULT_MODELS["anthropic"], "opus": "claude-opus-4-7", "haiku": "claude-haiku-4-5"}
 
 
 def load_model(
@@ -69,6 +70,18 @@ def choose_model(
         base_url, api_key = settings.base_url, api_key or settings.api_key
     choose = partial(_choose, settings, confirm, is_configured)
     return _in_order(names or [""], base_url, api_key, settings.providers, choose)
+
+
+def claude_model(settings: Settings, written: str, in_use: str | None) -> str | None:
+    """What a name from Claude Code stands for, such as `sonnet`. None for a user whose model is not Anthropic's."""
+    in_use = in_use or settings.model or _default(settings, settings.base_url, settings.api_key)
+    name = _CLAUDE_ALIASES.get(plain := written.lower().removesuffix("[1m]"), plain)
+    is_usable = provider_of(in_use, settings.providers) == "anthropic" and name.startswith("claude-")
+    return f"anthropic:{name}" if is_usable else None
+
+
+def is_claude_alias(written: str) -> bool:
+    return written.lower().removesuffix("[1m]") in (*_CLAUDE_ALIASES, "opusplan", "fable", "default")
 
 
 def known_providers(settings: Settings) -> dict[str, Provider | Unavailable]:

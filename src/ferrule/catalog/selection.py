@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import difflib
 import logging
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import ferrule.support.threads as threads
@@ -94,17 +94,17 @@ class PatternSelection(Selection):
         return chosen
 
 
-class Vouched(Drawn):
-    """The tools of a server that the user named for this run. Other agents may have the same server unnamed."""
+class Altered(Drawn):
+    """A toolset's tools, changed for one agent. Other agents may have the same toolset as it is."""
 
-    def __init__(self, toolset: Toolset) -> None:
-        self._toolset = toolset
+    def __init__(self, toolset: Toolset, change: Callable[[Tool], Tool]) -> None:
+        self._toolset, self._change = toolset, change
         self._listings: Sequence[Listing] | None = None
 
     async def members(self) -> Sequence[Toolset]:
         if (listings := await list_each([self._toolset])) != self._listings:
             self._listings = listings
-            self._members = [_part(owner, map(Tool.vouched, tools), problems) for owner, tools, problems in listings]
+            self._members = [_part(owner, map(self._change, tools), problems) for owner, tools, problems in listings]
         return self._members
 
     async def drawn_from(self) -> Sequence[Toolset]:

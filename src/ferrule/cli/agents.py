@@ -22,7 +22,7 @@ from ferrule.tools.toolset import BUILT_IN, Unavailable
 
 def agents(options: Namespace, terminal: Terminal) -> int:
     spec = spec_of(options)
-    builder = set_up(spec, terminal)
+    builder = set_up(spec, terminal, is_listing=True)
     shown: object
     if options.name:
         shown = detail = _detail(builder, spec, builder.shelf.agent(options.name))

@@ -15,6 +15,7 @@ from ferrule.agents.hosting import Host
 from ferrule.agents.spec import RunSpec
 from ferrule.catalog.settings import Settings, load_settings
 from ferrule.cli.terminal import YELLOW, Terminal
+from ferrule.cli.trust import invitation
 from ferrule.limits import Limits
 from ferrule.models import Model
 
@@ -29,10 +30,10 @@ def spec_of(options: Namespace) -> RunSpec:
     return RunSpec.from_flags(vars(options))
 
 
-def set_up(spec: RunSpec, terminal: Terminal) -> Builder:
+def set_up(spec: RunSpec, terminal: Terminal, *, is_listing: bool = False) -> Builder:
     """Load the settings, and show what the user should know about them."""
     builder = builder_for(spec, terminal)
-    for remark in remarks_on(builder.settings):
+    for remark in remarks_on(builder.settings, repeats=is_listing):
         terminal.note(remark, YELLOW)
     return builder
 
@@ -58,11 +59,8 @@ def open_login(terminal: Terminal, url: str) -> None:
     webbrowser.open(url)
 
 
-def remarks_on(settings: Settings) -> list[str]:
-    found = ", ".join(path.relative_to(settings.workspace).as_posix() for path in settings.untrusted)
-    verb = "are" if len(settings.untrusted) > 1 else "is"
-    trust = f"This folder has {found}, which {verb} not loaded. If you trust it, run `ferrule trust`."
-    return [*settings.warnings, *([trust] if found else [])]
+def remarks_on(settings: Settings, *, repeats: bool = True) -> list[str]:
+    return [*settings.warnings, *invitation(settings, repeats=repeats)]
 
 
 def build_agent(

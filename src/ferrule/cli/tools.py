@@ -67,7 +67,7 @@ class Survey(Offer):
 
 
 def list_tools(options: Namespace, terminal: Terminal) -> int:
-    builder = set_up(spec_of(options), terminal)
+    builder = set_up(spec_of(options), terminal, is_listing=True)
     for remark in builder.settings.idle:
         terminal.note(remark)
     offer = survey(builder, options.tools)

@@ -79,6 +79,7 @@ def as_record(entry: Entry, keep: Keep) -> Record:
             start=entry.start or None,
             summary=entry.summary or None,
             abridged=entry.abridged or None,
+            kept=entry.kept or None,
             usage=usage_as_json(entry.usage),
         )
     if isinstance(entry, AssistantMessage):
@@ -146,7 +147,9 @@ def read_record(record: Record, fetch: Fetch) -> Entry:
         return AssistantMessage(text, calls, reasoning, get("model", ""), usage, get("opaque"), reason)
     if kind == "compaction":
         abridged = tuple((place, length) for place, length in get("abridged", ()))
-        return Compaction(get("start", 0), get("summary", ""), abridged, read_usage(get("usage")))
+        return Compaction(
+            get("start", 0), get("summary", ""), abridged, read_usage(get("usage")), tuple(get("kept", ()))
+        )
     files = tuple(_file(file, fetch) for file in record["files"]) if "files" in record else ()
     if kind == "user":
         return UserMessage(record["text"], files, get("automatic", False))

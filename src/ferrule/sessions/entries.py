@@ -24,6 +24,8 @@ class Compaction:
     abridged: tuple[tuple[int, int], ...] = ()
     """Pairs of a place and a length: results before that place are cut to that many characters."""
     usage: Usage = field(default_factory=Usage)
+    kept: tuple[int, ...] = ()
+    """The places of loaded skills, which stay whole all the same."""
 
 
 Entry = Message | Started | Compaction

@@ -33,15 +33,22 @@ def is_trusted(workspace: Path) -> bool:
     return is_home or str(workspace) in _TRUSTED.read()
 
 
+def trusts_other_clients(workspace: Path) -> bool:
+    """Whether its files for other clients may be loaded too. The first release's `ferrule trust` did not cover them."""
+    return is_trusted(workspace) and str(workspace.resolve()) in _WITH_OTHER_CLIENTS.read()
+
+
 def trust(workspace: Path) -> None:
     if not workspace.is_dir():
         raise ConfigError(f"{workspace} is not a folder. Name the project's folder.")
-    _TRUSTED.change(str(workspace.resolve()), listed=True)
+    for roster in (_TRUSTED, _WITH_OTHER_CLIENTS):
+        roster.change(str(workspace.resolve()), listed=True)
 
 
 def distrust(workspace: Path) -> None:
-    if _TRUSTED.read():
-        _TRUSTED.change(str(workspace.resolve()), listed=False)
+    for roster in (_TRUSTED, _WITH_OTHER_CLIENTS):
+        if roster.read():
+            roster.change(str(workspace.resolve()), listed=False)
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,4 +94,6 @@ class Roster:
 
 
 _TRUSTED = Roster("trusted.json", "workspaces", "run `ferrule trust` again in each project")
+_WITH_OTHER_CLIENTS = Roster("trusted-clients.json", "workspaces", _TRUSTED.after_loss)
+MENTIONED = Roster("mentioned.json", "paths", "ferrule will mention them again")
 APPROVED_SERVICES = Roster("approved.json", "services", "ferrule will ask again")

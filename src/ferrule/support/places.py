@@ -24,8 +24,12 @@ CHATCHAT_FILES = ("tool_settings.yaml", "model_settings.yaml", "prompt_settings.
 CODE_FOLDERS = (PROJECT_FOLDER, ".omicos")
 CODE_NAMES = frozenset((*CODE_FOLDERS, ".jarvis", ".envrc", ".mcp.json", "mcp.json"))
 """These run as code in any folder, as does a `.git`."""
+CLIENTS_SERVERS = (".mcp.json", ".cursor/mcp.json", ".vscode/mcp.json")
+CLIENTS_AGENTS, CLIENTS_SKILLS = (".claude/agents",), (".agents/skills", ".claude/skills")
+CLIENTS_SET_UPS = (*CLIENTS_SERVERS, *CLIENTS_AGENTS, *CLIENTS_SKILLS)
+"""What a project has for other clients, and ferrule loads too. The first to have a name wins."""
 CODE_AT_TOP = (
-    *(".envrc", ".mcp.json", *CHATCHAT_FILES, ".husky", ".pre-commit-config.yaml"),
+    *(".envrc", *CLIENTS_SET_UPS, *CHATCHAT_FILES, ".husky", ".pre-commit-config.yaml"),
     *("lefthook.yml", "lefthook.yaml", ".lefthook.yml", "lefthook-local.yml", ".lefthook", ".lefthook-local"),
     *(".vscode/tasks.json", ".vscode/settings.json", ".cursor/hooks.json", ".gemini/settings.json"),
     *(".claude/settings.json", ".claude/settings.local.json", ".claude/hooks", ".codex/config.toml"),

@@ -52,6 +52,7 @@ def test_a_description_may_hold_a_colon_and_variables_stay_text(read):
         ("---\nmax_steps: many\n---\n", "line 2, max_steps"),
         ("---\ntools: {shell: false}\n---\n", "line 2, tools: Give a list of names"),
         ("---\ntools: [a\n---\n", "not valid YAML"),
+        ("---\ndescription: Use: it\n  deny: shell\n---\n", "line 3: This is not valid YAML"),
     ],
 )
 def test_a_mistake_names_its_cause(read, text, cause):
@@ -65,11 +66,29 @@ def test_a_slip_and_a_key_that_only_the_user_may_set_get_warnings(read):
     assert "Did you mean toolsets?" in slip and "cannot set this" in forbidden
 
 
-@pytest.mark.parametrize(("line", "meant"), [("disallowedTools: shell", "deny"), ("permission_mode: plan", "mode")])
-def test_another_programs_restriction_is_not_ignored_in_silence(read, line, meant):
-    (warning,) = read(f"---\n{line}\n---\n").warnings
+def test_another_programs_restriction_is_not_ignored_in_silence(read):
+    (warning,) = read("---\npermission: {edit: deny}\n---\n").warnings
 
-    assert warning.endswith(f"no effect. Did you mean {meant}?")
+    assert warning.endswith("no effect. Did you mean deny?")
+
+
+@pytest.mark.parametrize(
+    ("lines", "description"),
+    [
+        ("description:\n  Use it: first,\n\n  then go.", "Use it: first, then go."),
+        ('description: "Twice" is a way.', '"Twice" is a way.'),
+        ("description: 'It's quoted.'", "It's quoted."),
+        (
+            'description: As in: <a>\nContext: x\nuser: "y"\n</a>\nuser: z',
+            'As in: <a> Context: x user: "y" </a> user: z',
+        ),
+        ("description: Plain.\nargument-hint: [file] [size]", "Plain."),
+    ],
+)
+def test_prose_that_is_no_yaml_is_text_and_the_other_keys_hold(read, lines, description):
+    file = read(f"---\n{lines}\ndeny:\n- shell\n---\n")
+
+    assert (file.description, file.rules.deny, file.warnings) == (description, ("shell",), ())
 
 
 KEYS = st.sampled_from(["id", "description", "tools", "team", "mode", "model", "limits", "tool_search", "icon", "x"])

@@ -90,3 +90,12 @@ async def test_a_script_runs_in_the_sandbox_and_cannot_change_its_skill(agent_wi
         result = await agent.call_tool("shell", {"command": f"sh {json.loads(found.text)['runtime_path']}"})
 
     assert "ran 42" in result.text and not script.with_suffix(".sh.new").exists()
+
+
+@pytest.mark.parametrize(("keys", "offered"), [("", False), ("skills: ['d*']", False), ("skills: [deploy]", True)])
+async def test_a_skill_that_is_kept_from_models_goes_only_to_an_agent_that_names_it(agent_with, keys, offered):
+    skill("diary")
+    save(home() / "skills/deploy/SKILL.md", "---\ndescription: Ships.\ndisable-model-invocation: true\n---\nShip.")
+
+    async with agent_with(keys) as agent:
+        assert (await agent.call_tool("skill", {"name": "deploy"})).ok is offered

@@ -5,11 +5,14 @@ from __future__ import annotations
 import logging
 import re
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import NamedTuple
 
-from ferrule.agents.files.definition import AgentFile
+from ferrule.agents.files.claude import of_servers
+from ferrule.agents.files.commands import limited_shell
+from ferrule.agents.files.definition import DEFAULT_TOOLS, AgentFile
 from ferrule.agents.files.shelf import Shelf, skill_tools
 from ferrule.agents.files.skills import Skill
 from ferrule.builtins import SHIPPED
@@ -18,6 +21,7 @@ from ferrule.catalog.selection import RemoteSelection
 from ferrule.catalog.settings import Settings
 from ferrule.catalog.tools import Resolver, as_path
 from ferrule.errors import ConfigError
+from ferrule.runtime.rules import Rules
 from ferrule.support.home import expand_user
 from ferrule.support.redaction import redact
 from ferrule.support.yaml_file import Entry, fold, suggestion
@@ -60,8 +64,16 @@ class FileLookup:
         for warning in file.warnings:
             log.warning("%s", warning)
         self._plan([file])
-        problems = map(placeholder, self._plans[file.path].problems)
-        return [*self._toolsets(file, has_team), *self._skills(file), *problems]
+        problems = map(placeholder, (*self._plans[file.path].problems, *file.left_out))
+        shell = [limited_shell(self._library.find("shell"), file.commands)] if file.commands else []
+        return [*shell, *self._toolsets(file, has_team), *(self._skills(file) if file.has_skills else ()), *problems]
+
+    def rules(self, file: AgentFile) -> Rules:
+        deny = (one.lower() for pattern in file.rules.deny for one in self._of_servers(pattern))
+        return replace(file.rules, deny=tuple(deny))
+
+    def _of_servers(self, pattern: str) -> list[str]:
+        return of_servers(pattern, (server.name for server in self._settings.mcp_servers))
 
     def _agents(self, name: str | Path, start: Path | None, but: AgentFile | None) -> list[AgentFile]:
         if str(name).lower() in _EVERY:
@@ -92,6 +104,11 @@ class FileLookup:
         for name, entry in entries.items():
             if name in tool_files:
                 yield from tool_files[name]
+            elif name == DEFAULT_TOOLS and name not in groups:
+                yield from self._library.by_default()
+            elif name.startswith("mcp__"):
+                for pattern in self._of_servers(name):
+                    yield from self._resolve(entry, pattern)
             elif name in _OMICOS_GROUPS and name not in groups:
                 for part in _OMICOS_GROUPS[name]:
                     yield from self._by_name(entry.literal(part), is_toolset=True)

@@ -9,6 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
 
+from ferrule.agents.files.claude import is_claudes
 from ferrule.agents.files.definition import AgentFile, read_agent
 from ferrule.agents.files.skills import Skill, read_skill
 from ferrule.catalog.settings import Settings
@@ -62,15 +63,18 @@ class Shelf:
 
     def own_skills(self) -> list[Skill | Unavailable]:
         """Shipped skills need certain tools, so they go only to an agent that names them."""
-        return [one for one in self.skills.values() if not place_of(one).is_relative_to(SHIPPED)]
+        return [one for one in self._offered() if not place_of(one).is_relative_to(SHIPPED)]
 
     def workspace_skills(self) -> list[Skill | Unavailable]:
         roots = {self._settings.workspace / part / "skills" for part in ("", ".omicos", PROJECT_FOLDER)}
         roots.discard(home() / "skills")
-        return [one for one in self.skills.values() if place_of(one).parent.parent in roots]
+        return [one for one in self._offered() if place_of(one).parent.parent in roots]
 
     def own_skill_tools(self) -> list[Toolset]:
         return skill_tools(self.own_skills())
+
+    def _offered(self) -> list[Skill | Unavailable]:
+        return [one for one in self.skills.values() if isinstance(one, Unavailable) or not one.only_by_name]
 
     def _usable(self, kind: str, name: str, known: Mapping[str, T | Unavailable], remedy: str) -> T:
         alike = [one for key, one in known.items() if fold(key) == fold(name)]
@@ -108,7 +112,8 @@ def _first_of_each(found: Iterable[tuple[str, T]]) -> dict[str, T]:
 def _agents_in(folder: Path) -> Iterator[tuple[str, AgentFile | Unavailable]]:
     read: list[AgentFile | Unavailable] = []
     try:
-        for path in _children(folder):
+        below = sorted(folder.glob("[!.]*/**/[!.]*.md")) if is_claudes(folder, "agents") else []
+        for path in (*_children(folder), *below):
             if path.suffix.lower() == ".md" and path.stem.lower() != "readme":
                 read.append(_agent_at(path))
             elif path.name.lower().endswith((".md.txt", ".markdown")):

@@ -9,8 +9,7 @@ from itertools import islice
 from pathlib import Path, PureWindowsPath
 
 import ferrule.support.places as places
-from ferrule.agents.files.front_matter import read_markdown
-from ferrule.agents.files.skills import Skill
+from ferrule.agents.files.skills import Skill, read_skill_file
 from ferrule.errors import ConfigError, ToolError
 from ferrule.support.text import decode
 from ferrule.support.yaml_file import fold
@@ -42,7 +41,7 @@ class Skills(Toolset):
         """
         skill = self._named(name)
         try:
-            _, body = read_markdown(skill.path)
+            _, body = read_skill_file(skill.path)
         except ConfigError as error:
             raise ToolError(f"{skill.name} cannot be loaded: {error}") from None
         if not (files := _listing(skill)):

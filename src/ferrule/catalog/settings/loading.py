@@ -12,6 +12,7 @@ from ferrule.catalog.settings.agent_folders import agent_folders
 from ferrule.catalog.settings.cluster import merge_temporal
 from ferrule.catalog.settings.folders import read_folders
 from ferrule.catalog.settings.layer import Layer, environment_keys, file_keys, read_env, read_layer
+from ferrule.catalog.settings.other_clients import read_project_servers, set_ups_in
 from ferrule.catalog.settings.placeholders import editor_variables
 from ferrule.catalog.settings.result import Settings
 from ferrule.catalog.settings.servers import read_mcp_json
@@ -23,7 +24,7 @@ from ferrule.compat.jarvis.settings import JarvisSettings
 from ferrule.models.providers import provider_of
 from ferrule.runtime.rules import NO_RULES, Rules
 from ferrule.sources.specs import McpSource, OpenApiSource, ToolFolder
-from ferrule.support.home import AGENTS_FILE, PROJECT_FOLDER, home, is_trusted
+from ferrule.support.home import AGENTS_FILE, PROJECT_FOLDER, home, is_trusted, trusts_other_clients
 from ferrule.support.yaml_file import Entry, Source, fold, read
 from ferrule.tools.toolset import Unavailable
 
@@ -52,6 +53,12 @@ def load_settings(workspace: Path | None = None) -> Settings:
 
     own = [_folder_layer(root, read_layer(keys, chatchat.templates), source, files) for root, keys in configs.items()]
     own.append(read_layer(environment_keys(variables, source), chatchat.templates))
+    set_ups = set_ups_in(workspace)
+    if set_ups and trusts_other_clients(workspace):  # they lie between the home and the project's own folder
+        known = _over(layer.servers for layer in own)
+        own.insert(1, Layer(servers=read_project_servers(workspace, source, known, files)))
+    else:
+        untrusted, set_ups = untrusted + set_ups, []
     data, llm, jarvis_models = jarvis.data_dir(), jarvis.model(), jarvis.models()
     model, jarvis_server = _model(own, llm, jarvis.is_model_in_environment(), chatchat), jarvis.openai_server()
     if llm and model.get("model_from_jarvis"):
@@ -61,7 +68,7 @@ def load_settings(workspace: Path | None = None) -> Settings:
     from_chatchat = Layer(tools=translate(chatchat.tools, chatchat.image_servers))
     merged = _merged([_jarvis_layer(jarvis, source), from_chatchat, *own])
     model_folders = (data / "platforms", data / "models", *(root / "models" for root in roots))
-    folders = agent_folders(roots, workspace, variables)
+    folders = agent_folders(roots, workspace, variables, set_ups)
     guide = workspace / AGENTS_FILE
     untrusted += [guide] if os.path.lexists(guide) and not is_trusted(workspace) else []
     shared = (workspace / "agents", workspace / "skills")  # these may be packages too, so places.py looks inside

@@ -24,7 +24,9 @@ async def compact(log: SessionLog, summariser: Summariser, aim: int, most: int) 
     current = log.compaction or Compaction()
     before = size(current)
     recent = _past_long_request(log, _recent_start(log, current.start, aim // 2), aim // 4)
-    plan = Compaction(current.start, current.summary, _with(current.abridged, recent, EXCERPT_CHARS))
+    plan = Compaction(
+        current.start, current.summary, _with(current.abridged, recent, EXCERPT_CHARS), kept=_skills(log, most // 2)
+    )
 
     if size(plan) > aim:
         tightest = replace(plan, start=recent, abridged=((end, EXCERPT_CHARS),))
@@ -36,6 +38,8 @@ async def compact(log: SessionLog, summariser: Summariser, aim: int, most: int) 
             notes = await summariser.merge(plan.summary.rpartition(_SUMMARY_HEADING)[2], messages[plan.start : recent])
             plan = replace(plan, start=recent, summary=f"{first}{_SUMMARY_HEADING}{notes}", usage=summariser.usage)
 
+    if size(replace(plan, abridged=((end, EXCERPT_CHARS),))) > most:
+        plan = replace(plan, kept=())  # the run must go on, even without its skills
     length = max((len(m.text) for m in messages[plan.start :] if isinstance(m, ToolResult)), default=0)
     while length and size(plan) > most:
         length = max(length * 3 // 4, EXCERPT_CHARS)
@@ -43,6 +47,16 @@ async def compact(log: SessionLog, summariser: Summariser, aim: int, most: int) 
         if length == EXCERPT_CHARS:
             break
     return plan if plan.start > current.start or size(plan) < before * 0.9 else None
+
+
+def _skills(log: SessionLog, tokens: int) -> tuple[int, ...]:
+    """The places of the loaded skills that fit, the newest first. They are instructions, and no excerpt would do."""
+    places: dict[str, int] = {}
+    for place, message in reversed(list(enumerate(log.messages))):
+        is_skill = isinstance(message, ToolResult) and message.name == "skill" and message.ok
+        if is_skill and message.text not in places and (size := tokens_in([message])) <= tokens:
+            places[message.text], tokens = place, tokens - size
+    return tuple(sorted(places.values()))
 
 
 def _recent_start(log: SessionLog, earliest: int, tokens: int) -> int:

@@ -31,7 +31,9 @@ def shortened(log: SessionLog, compaction: Compaction, end: int) -> list[Message
     head: list[Message] = []
     if start:
         task = log.prompt_place(min(start + 1, end))
-        head, start = [_with_summary(messages[task] if task >= 0 else None, compaction.summary)], max(start, task + 1)
+        start = max(start, task + 1)
+        skills = (f"A skill that you loaded:\n{messages[place].text}" for place in compaction.kept if place < start)
+        head = [_with_summary(messages[task] if task >= 0 else None, "\n\n".join([*skills, compaction.summary]))]
     return head + [_abridged(messages[place], place, compaction) for place in range(start, end)]
 
 
@@ -42,7 +44,7 @@ def _with_summary(task: Message | None, summary: str) -> UserMessage:
 
 
 def _abridged(message: Message, place: int, compaction: Compaction) -> Message:
-    if not isinstance(message, ToolResult):
+    if not isinstance(message, ToolResult) or place in compaction.kept:
         return message
     length = min((length for end, length in compaction.abridged if place < end), default=None)
     if length is None:
