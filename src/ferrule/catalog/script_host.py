@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import faulthandler
 import os
 import threading
 import traceback
@@ -28,7 +27,6 @@ from ferrule.tools.toolset import Group, forwards, listing
 
 
 def serve(path: Path, reading: IO[bytes], writing: IO[bytes]) -> None:
-    faulthandler.enable(all_threads=False)  # a crash in native code then names its line
     packages.has_own_environment = True
     host, folder = _Host(reading, writing), Path.cwd()
     try:

@@ -144,7 +144,7 @@ def _tool_commands(tools: ArgumentParser) -> None:
     new.add_argument("--project", action="store_true", help="in this folder's .ferrule, and not in your home")
     sync = add("sync", "tools:sync", "Update the shared tool folders from git, and install what tool files depend on.")
     only = "install only for this file or folder"
-    sync.add_argument("-t", "--tool", dest="more_tools", action="append", default=[], metavar="PATH", help=only)
+    sync.add_argument("-t", "--tool", dest="more_tools", action="append", default=SUPPRESS, metavar="PATH", help=only)
 
     find = add("search", "search:search", "Find the tools that fit some words.", _limits)
     _tools(find, into="more_tools")

@@ -47,14 +47,18 @@ class Pool:
             process.active_at = time.monotonic()
             if not (process.is_usable or process.listeners):
                 process.kill()
-            self._dismiss_idle()
+            if self._is_retired:
+                self._dismiss_idle()
+            elif process in self._usable()[1:]:
+                timer = threading.Timer(SPARE_SECONDS + 1, self._dismiss_idle)
+                timer.daemon = True
+                timer.start()
             self._change.notify_all()
 
     def retire(self) -> None:
         """Keep no process for later, since the file has changed. A step that has begun may still call it."""
-        with self._change:
-            self._is_retired = True
-            self._dismiss_idle()
+        self._is_retired = True
+        self._dismiss_idle()
 
     async def aclose(self) -> None:
         with self._change:
@@ -81,9 +85,11 @@ class Pool:
                 self._change.wait(PATIENCE_SECONDS / 4)
 
     def _dismiss_idle(self) -> None:
-        for place, one in enumerate(self._usable()):
-            if not one.listeners and (self._is_retired or (place and time.monotonic() > one.active_at + SPARE_SECONDS)):
-                one.dismiss()
+        with self._change:
+            for place, one in enumerate(self._usable()):
+                is_spare = place and time.monotonic() > one.active_at + SPARE_SECONDS
+                if (self._is_retired or is_spare) and not one.listeners:
+                    one.dismiss()
 
 
 def _dismiss(processes: list[Process]) -> None:

@@ -105,10 +105,7 @@ class Process:
     def _read(self, pipe: IO[bytes]) -> None:
         with pipe:
             for message in messages(pipe):
-                if message["id"] == LOADING:
-                    self._while_loading(message)
-                elif listener := self.listeners.get(message["id"]):
-                    listener(message)
+                self._deliver(message)
         self.dismiss()
         self._errors.join(2 * CLEANUP_SECONDS)
         self.kill()
@@ -120,6 +117,12 @@ class Process:
             self.loaded.set_result(ended)
         for listener in list(self.listeners.values()):
             listener(ended)
+
+    def _deliver(self, message: Message) -> None:
+        if message["id"] == LOADING:
+            self._while_loading(message)
+        elif listener := self.listeners.get(message["id"]):
+            listener(message)
 
     def _while_loading(self, message: Message) -> None:
         if message["kind"] != "settings":
