@@ -23,6 +23,7 @@ def made(parameters):
         ({"type": int}, {"type": "integer"}),
         ("str", {"type": "string"}),
         ({"type": "List[float]"}, {"type": "array", "items": {"type": "number"}}),
+        ({"type": "string[]"}, {"type": "array", "items": {"type": "string"}}),
         ({"type": "Optional[int]"}, {"type": ["integer", "null"]}),
         ({"type": "int | None"}, {"type": ["integer", "null"]}),
         ({"type": "string", "nullable": True, "required": True}, {"type": ["string", "null"]}),
@@ -82,17 +83,19 @@ BASIC_OR_MORE = [{"required": ["a"]}, {"required": ["a", "b"]}]
     [
         (None, {}),
         ({"enum": [], "anyOf": [], "examples": "a", "$id": "#/x", "not": None, "maximum": float("inf")}, {}),
-        ({"type": "integer", "enum": ["1"], "minimum": "1"}, {"type": "integer", "enum": [1], "minimum": 1}),
+        ({"type": "Int", "enum": ["1"], "minimum": "1"}, {"type": "integer", "enum": [1], "minimum": 1}),
         ({"type": "string", "enum": [1, True]}, {"type": "string", "enum": ["1", "true"]}),
         ({"type": "object", "enum": ["a"], "minLength": 2, "maxLength": 0}, {"enum": ["a"]}),
         ({"$ref": "#/$defs/Gone", "description": "A."}, {"description": "A."}),
         ({"pattern": "*.txt", "description": "A."}, {"description": "A. (pattern: *.txt)"}),
+        ({"pattern": "[[:alpha:]]"}, {"description": "(pattern: [[:alpha:]])"}),
         ({"pattern": "/^a$/"}, {"pattern": "^a$"}),
         ({"required": ["a"], "additionalProperties": False}, {"required": [], "additionalProperties": False}),
         ({"properties": {"a": [], "required": ["a"]}}, {"properties": {"a": {}}, "required": ["a"]}),
         ({"oneOf": [{"type": "integer"}, {"type": "number"}]}, {"anyOf": [{"type": "integer"}, {"type": "number"}]}),
         ({"oneOf": BASIC_OR_MORE}, {"anyOf": BASIC_OR_MORE}),
         (EITHER, EITHER),
+        ({"oneOf": [{}, {"$ref": "#/properties/x/oneOf/0"}]}, {"oneOf": [{}, {"$ref": "#/properties/x/oneOf/0"}]}),
     ],
 )
 def test_the_slips_in_a_foreign_schema_are_forgiven(sloppy, sound):

@@ -25,7 +25,7 @@ _ENTRY = re.compile(
 _FIELDS = "param|parameter|arg|argument|key|keyword|kwarg|type"
 _FIELD = re.compile(rf"[:@](?P<field>{_FIELDS}) +(?:(?P<type>[^:]*(?::\w+:`[^`]*`[^:]*)*) )??[\\*]*(?P<name>\w+) *:")
 _ONLY_A_TYPE = re.compile(r"[\w.-]+(?:\[.*\])?(?:(?: of | or | ?\| ?|, )[\w.-]+(?:\[.*\])?)*", re.ASCII)
-_PROSE = re.compile(r"(?:^|\. +)[A-Z][a-z]+ [a-z`]|\b(?:the|to|for|which|that)\b|[^ -~]")
+_PROSE = re.compile(r"^(?:[Tt]he|[A-Z][a-z]+\b.*\b(?:the|to|for)) |\. +[A-Z]|:$|[^ -~]")
 
 
 class _Entry(NamedTuple):

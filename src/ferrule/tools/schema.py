@@ -21,7 +21,7 @@ _SPELLINGS = {
     "array": "list tuple set sequence arraylist",
     "object": "dict map mapping hashmap dictionary",
     "null": "none nonetype",
-    "any": "unknown mixed json",
+    "any": "unknown mixed json enum",
 }
 _TYPES = {spelling: name for name, others in _SPELLINGS.items() for spelling in (name, *others.split())}
 PYTHON_TYPES: dict[str, tuple[type, ...]] = {
@@ -141,8 +141,9 @@ def _settle_type(schema: Schema, place: str) -> None:
 
 
 def _read_type(text: str, schema: Schema, place: str) -> list[str]:
-    """Read a type as programmers write it: `Float`, `List[str]`, `int | None`, `str, optional`."""
+    """Read a type as programmers write it: `Float`, `List[str]`, `string[]`, `int | None`, `str, optional`."""
     name = text.strip().lower().removesuffix(", optional") or "any"
+    name = re.sub(r"^(\w+)\[\]$", r"list[\1]", name)
     if generic := re.fullmatch(r"(\w+)\[([^][]*(?:\[.*\])?)\]", name):
         name, inner = generic.groups()
         if name == "optional":

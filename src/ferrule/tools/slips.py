@@ -10,12 +10,24 @@ import math
 import re
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 from itertools import combinations
 from typing import Any
 
+from ferrule.errors import SchemaError
 from ferrule.limits import MAX_DEPTH
 from ferrule.tools.patterns import is_readable, strict_pattern
-from ferrule.tools.schema import PYTHON_TYPES, RANGES, Schema, fits_none, follow, look_up, map_children
+from ferrule.tools.schema import (
+    PYTHON_TYPES,
+    RANGES,
+    Schema,
+    fits_none,
+    follow,
+    look_up,
+    map_children,
+    normalise_part,
+    types_of,
+)
 
 _COUNTS = "minLength maxLength minItems maxItems minProperties maxProperties"
 _BOUNDS = "minimum maximum exclusiveMinimum exclusiveMaximum"
@@ -29,17 +41,20 @@ _SHAPES: dict[str, Callable[[Any], object]] = {
     "uniqueItems deprecated readOnly writeOnly": lambda value: isinstance(value, bool),
     "enum anyOf oneOf allOf prefixItems": lambda value: isinstance(value, list) and value,
     "patternProperties dependencies dependentRequired $defs definitions": lambda value: isinstance(value, dict),
+    "additionalProperties": lambda value: value not in ("true", "false"),
     "required": lambda value: isinstance(value, list | str),
     "examples": lambda value: isinstance(value, list),
     "default": lambda value: not isinstance(value, float) or math.isfinite(value),
     "$id": lambda value: isinstance(value, str) and "#" not in value,
 }
 _IS_SOUND = {keyword: test for keywords, test in _SHAPES.items() for keyword in keywords.split()}
+_POSIX_CLASS = re.compile(r"\[:[a-z]+:\]")
 _BETWEEN_SLASHES = re.compile(r"/(\^.*|.*\$)/([a-z]*)")
 
 
 def without_slips(root: Schema) -> Schema:
     """A sound schema stays as it is, unless the choices of a `oneOf` overlap."""
+    points_into_choices = cache(lambda: "/oneOf/" in repr(root))
 
     def mended(node: Any, depth: int) -> Any:
         if node is None or node == []:  # PHP writes an empty object as a list
@@ -56,13 +71,17 @@ def without_slips(root: Schema) -> Schema:
             if schema.get(low, -math.inf) > schema.get(high, math.inf):
                 del schema[low], schema[high]
         _mend_patterns(schema)
-        _mend_enum(schema)
+        with suppress(SchemaError):  # an unknown type is reported later, with its place
+            _mend_enum(schema)
         _mend_required(schema)
-        if "anyOf" not in schema and _overlap([follow(choice, root) for choice in schema.get("oneOf", ())]):
+        choices = [follow(choice, root) for choice in schema.get("oneOf", ())]
+        if _overlap(choices) and "anyOf" not in schema and not points_into_choices():
             schema["anyOf"] = schema.pop("oneOf")
         return map_children(schema, lambda child, path: child if _is_unset(child, path) else mended(child, depth + 1))
 
     schema: Schema = mended(root, 0)
+    if schema.get("type") == "object" and not any(isinstance(value, dict) for value in schema.values()):
+        schema.setdefault("properties", {})  # or a keyword such as `id` would be taken for a misplaced argument
     return schema
 
 
@@ -80,7 +99,8 @@ def _mend_patterns(schema: Schema) -> None:
     if written := schema.get("pattern"):
         literal = _BETWEEN_SLASHES.fullmatch(written)
         schema["pattern"] = literal[1] if literal else written
-        if (literal and literal[2].strip("gu")) or not is_readable(strict_pattern(schema["pattern"])):
+        is_misread = (literal and literal[2].strip("gu")) or _POSIX_CLASS.search(written)
+        if is_misread or not is_readable(strict_pattern(schema["pattern"])):
             del schema["pattern"]
             schema["description"] = f"{schema.get('description', '')} (pattern: {written})".strip()
     if not all(is_readable(strict_pattern(pattern)) for pattern in schema.get("patternProperties", ())):
@@ -90,13 +110,13 @@ def _mend_patterns(schema: Schema) -> None:
 
 def _mend_enum(schema: Schema) -> None:
     """Numbers are often listed in quotes, and texts without them."""
-    kind, options = schema.get("type"), schema.get("enum")
-    if not (options and isinstance(kind, str) and kind in PYTHON_TYPES and kind != "array"):
+    if not (options := schema.get("enum")):
         return
-    if fits_none(options, [kind]):
-        read = [json.dumps(option) if kind == "string" and option is not None else option for option in options]
-        read = read if kind == "string" else [_as_json(option) for option in read]
-        if fits_none(read, [kind]):
+    kinds = types_of(normalise_part({"type": schema.get("type")}, "parameters", 0))
+    if "array" not in kinds and fits_none(options, kinds):
+        convert = json.dumps if "string" in kinds else _as_json
+        read = [option if option is None else convert(option) for option in options]
+        if fits_none(read, kinds):
             del schema["type"]
         else:
             schema["enum"] = read

@@ -90,6 +90,7 @@ async def test_a_bad_tool_costs_only_itself(tmp_path):
     tools = [
         {"name": "listy", "inputSchema": {"type": "array"}},
         {"name": "loose", "inputSchema": {}, "outputSchema": {"type": "string"}},
+        {"name": "java", "inputSchema": {"type": "object", "id": "urn:jsonschema:Empty"}},
         {"name": "senseless", "inputSchema": {"type": "object", "properties": {"a": {"minimum": "x"}}}},
         {"name": "php", "inputSchema": {"properties": [], "required": None}, "annotations": []},
         {"name": "sloppy", "inputSchema": {"type": "dict", "properties": {"a": "str", "b": {"enum": []}}}},
@@ -98,7 +99,7 @@ async def test_a_bad_tool_costs_only_itself(tmp_path):
         "fine",
     ]
     async with McpServer.from_source(Scripted(tmp_path, *tools).server()) as toolset:
-        assert await names(toolset) == ["loose", "php", "sloppy", "fine"]
+        assert await names(toolset) == ["loose", "java", "php", "sloppy", "fine"]
         reasons = {entry.name: entry.reason for entry in toolset.unavailable}
     assert reasons.keys() == {"listy", "senseless", "(no name)", "fine"}
     assert "inputSchema.type" in reasons["listy"]
