@@ -12,9 +12,10 @@ from pathlib import Path
 import pytest
 import yaml
 
-from ferrule.cli.add import naming
+from ferrule import McpServer
 from ferrule.cli.add.keys import Keys
 from ferrule.cli.add.snippets import in_snippet
+from ferrule.sources import default_names
 from ferrule.support.home import home, is_trusted
 from tests.helpers import ferrule, save
 from tests.sources.mcp.peers import Scripted
@@ -246,10 +247,11 @@ def test_codex_names_its_variables_in_keys_of_its_own():
         ("node /srv/notes/build/index.js", "notes"),
         ("docker run -i --rm -e TOKEN ghcr.io/github/github-mcp-server:v1", "github"),
         ("npx mcp-remote https://mcp.linear.app/sse", "linear"),
+        ("node server.js --token hunter2", "server"),
     ],
 )
 def test_a_server_is_named_after_what_it_runs(line, name):
-    assert naming.of_command(line.split()) == name
+    assert default_names.of_command(line.split()) == McpServer(command=line.split()).name == name
 
 
 @pytest.mark.parametrize(

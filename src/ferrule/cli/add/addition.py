@@ -32,7 +32,3 @@ class Addition:
 def is_name(text: str) -> bool:
     """Whether it can be a file's name anywhere, and be written after `-t`."""
     return bool(re.fullmatch(r"[^\W_][\w.-]{0,63}", text))
-
-
-def as_name(text: str) -> str:
-    return re.sub(r"[^\w.-]+", "-", text).strip("_.-")[:64] or "unnamed"

@@ -10,10 +10,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ferrule.cli.add.addition import Addition, as_name
+from ferrule.cli.add.addition import Addition
 from ferrule.cli.add.files import agent_at, skills_in
 from ferrule.cli.add.snippets import in_codex, in_json_file, read_toml, servers_in, servers_of
 from ferrule.errors import ConfigError
+from ferrule.sources.default_names import as_name
 from ferrule.support.home import expand_user
 from ferrule.support.text import decode
 from ferrule.support.yaml_file import Source, read, read_text

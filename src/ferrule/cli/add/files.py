@@ -7,10 +7,11 @@ import re
 from pathlib import Path
 
 from ferrule.catalog.plugin_files import python_files
-from ferrule.cli.add import naming
-from ferrule.cli.add.addition import Addition, as_name
+from ferrule.cli.add.addition import Addition
 from ferrule.cli.add.snippets import in_snippet
 from ferrule.errors import ConfigError
+from ferrule.sources import default_names
+from ferrule.sources.default_names import as_name
 from ferrule.support.text import decode
 
 _OPENAPI = re.compile(r"""(?m)(?:^|["'])(?:openapi|swagger)["']?\s*:\s*["']?\d""")
@@ -26,7 +27,7 @@ def in_file(path: Path) -> list[Addition]:
     if (text := decode(path.read_bytes())) is None:
         raise ConfigError(f"{path} is binary. If it is an archive, unpack it. If it is a server, put -- before it.")
     if _OPENAPI.search(text):
-        return [Addition("api", naming.of_path(str(path)) or "api", {"document": str(path)})]
+        return [Addition("api", default_names.of_path(str(path)) or "api", {"document": str(path)})]
     return in_snippet(text, str(path))
 
 

@@ -10,10 +10,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ferrule.cli.add import files, naming, urls
+from ferrule.cli.add import files, urls
 from ferrule.cli.add.addition import Addition, is_name
 from ferrule.cli.add.snippets import in_snippet
 from ferrule.errors import ConfigError
+from ferrule.sources import default_names
 from ferrule.support.home import expand_user
 from ferrule.support.text import decode
 
@@ -34,7 +35,7 @@ def check(options: Namespace) -> None:
 def asked_for(options: Namespace, scratch: Path) -> list[Addition]:
     if words := options.server_command:
         entry = {"command": words[0], **({"args": words[1:]} if words[1:] else {})}
-        found = [Addition("server", naming.of_command([words[0], *map(_argument, words, words[1:])]), entry)]
+        found = [Addition("server", default_names.of_command([words[0], *map(_argument, words, words[1:])]), entry)]
     else:
         found = _recognised(options.what.strip(), scratch)
     if options.name and (len(found) > 1 or found[0].kind == "folder"):
@@ -61,7 +62,7 @@ def _recognised(what: str, scratch: Path) -> list[Addition]:
     if what == "-":
         return in_snippet(decode(sys.stdin.buffer.read()) or "", "Standard input")
     if what.startswith("openapi:") and urls.is_url(url := what.removeprefix("openapi:")):
-        return [Addition("api", naming.of_url(url), {"document": url})]
+        return [Addition("api", default_names.of_url(url), {"document": url})]
     if urls.is_url(what):
         return urls.at_url(what, scratch)
     path = Path(os.path.abspath(expand_user(what)))  # noqa: PTH100 - a link keeps its name

@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from ferrule.catalog.settings.placeholders import as_variables, input_defaults
-from ferrule.cli.add import naming
-from ferrule.cli.add.addition import Addition, as_name
+from ferrule.cli.add.addition import Addition
 from ferrule.errors import ConfigError
+from ferrule.sources import default_names
+from ferrule.sources.default_names import as_name
 from ferrule.support.yaml_file import Entry, Source, fold, parse, read
 from ferrule.support.yaml_file.reading import parse_json
 
@@ -89,7 +90,7 @@ def _server(name: str, entry: object) -> Addition:
 def _default_name(entry: dict[str, Any]) -> str:
     address = next(entry[key] for key in _ADDRESSES if key in entry)
     parts = (one if isinstance(one, list) else str(one).split() for one in (address, entry.get("args") or []))
-    return naming.of_command([str(word) for part in parts for word in part])
+    return default_names.of_command([str(word) for part in parts for word in part])
 
 
 def _from_codex(server: Addition) -> Addition:

@@ -12,10 +12,11 @@ from urllib.parse import unquote, urlsplit
 
 import ferrule.support.threads as threads
 from ferrule.catalog.tools import looks_like_document
-from ferrule.cli.add import files, naming
-from ferrule.cli.add.addition import Addition, as_name
+from ferrule.cli.add import files
+from ferrule.cli.add.addition import Addition
 from ferrule.errors import ConfigError
-from ferrule.sources import git
+from ferrule.sources import default_names, git
+from ferrule.sources.default_names import as_name
 from ferrule.sources.git.command import Git, GitError
 from ferrule.sources.specs import ToolFolder
 
@@ -43,7 +44,7 @@ def at_url(url: str, scratch: Path) -> list[Addition]:
         return files.in_file(_download(url, scratch))
     if not (looks_like_document(url) or re.search("mcp|sse", url) or urlsplit(url).query) and path and _refs(url):
         return in_repository(url, scratch)
-    name = naming.of_url(url)
+    name = default_names.of_url(url)
     server, api = Addition("server", name, {"url": url}), Addition("api", name, {"document": url})
     return [replace(api, otherwise=server) if looks_like_document(url) else replace(server, otherwise=api)]
 
@@ -105,7 +106,7 @@ def _download(url: str, scratch: Path) -> Path:
     if re.match(rb"(?i)\s*<(!doctype|html)", reply.content.data):
         raise ConfigError(f"{label(address)} is a web page. Give the link to the raw file.")
     remote = PurePosixPath(address.path)
-    path = scratch / "download" / as_name(remote.parent.name or naming.of_url(url)) / as_name(remote.name)
+    path = scratch / "download" / as_name(remote.parent.name or default_names.of_url(url)) / as_name(remote.name)
     path.parent.mkdir(parents=True)
     path.write_bytes(reply.content.data)
     return path

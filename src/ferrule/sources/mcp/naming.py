@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
-from pathlib import PurePath
 from urllib.parse import unquote, urlsplit
 
 from ferrule.errors import ConfigError
 from ferrule.models.portable import PORTABLE_NAME
+from ferrule.sources.default_names import of_command
 from ferrule.sources.specs import McpSource
 from ferrule.support.redaction import HIDDEN, redact
 
@@ -17,11 +17,11 @@ _KEY_IN_PATH = re.compile(r"[^/]{20,}")  # some hosts give each user a secret UR
 
 
 def server_name(server: McpSource) -> str:
-    """`https://mcp.example.com/sse` is `example`, and a command is named after its program."""
+    """`https://mcp.example.com/sse` is `example`, and `uvx mcp-server-time` is `time`."""
     if server.name:
         return server.name
     if server.command:
-        return PurePath(server.command).stem
+        return of_command([server.command, *server.args])
     labels = (urlsplit(server.url or "").hostname or "").split(".")
     words = [label for label in labels[:-1] if label not in ("www", "mcp", "api") and not label.isdigit()]
     return words[0] if words else "mcp"

@@ -47,7 +47,7 @@ async def mend_result(message: MCPMessage[Any], send: SendNext) -> dict[str, Any
     if data not in (None, []):  # before protocol 2026-07-28 it has to be an object
         if isinstance(data, dict):
             bare["structuredContent"] = data
-        elif not _repeats(data, [block["text"] for block in blocks if block["type"] == "text"]):
+        elif data not in _forms([block["text"] for block in blocks if block["type"] == "text"]):
             blocks.append(_as_text_block(data))
     return bare | {"content": blocks}
 

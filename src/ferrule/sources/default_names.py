@@ -6,8 +6,6 @@ import re
 from collections.abc import Iterator, Sequence
 from urllib.parse import urlsplit
 
-from ferrule.cli.add.addition import as_name
-
 _LAUNCHERS = re.compile(
     r"npx|npm|pnpm|pnpx|yarn|bunx?|deno|node|tsx|uvx?|pipx|py(thon)?[\d.]*|docker|podman|go|java|dotnet|cmd|env|wsl"
     r"|run|exec|dlx|tool|x|mcp-remote|fastmcp|/c"
@@ -20,14 +18,16 @@ _EMPTY_WORDS = {"mcp", "server", "servers", "index", "main", "app", "cli", "src"
 _EMPTY_WORDS |= {"www", "api", "openapi", "swagger", "spec", "docs", "latest"}
 
 
+def as_name(text: str) -> str:
+    return re.sub(r"[^\w.-]+", "-", text).strip("_.-")[:64] or "unnamed"
+
+
 def of_command(words: Sequence[str]) -> str:
     """`npx -y @scope/server-files@2` is `files`, and `node weather/build/index.js` is `weather`."""
-    for word in _subjects(words):
-        if re.match("https?://", word):
-            return of_url(word)
-        if name := of_path(re.sub(r"(?<=\w)[@:=<>~\[][^/\\]*$", "", word)):
-            return name
-    return "server"
+    word = next(_subjects(words), "")  # later words are the server's own arguments, and may be keys
+    if re.match("https?://", word):
+        return of_url(word)
+    return of_path(re.sub(r"(?<=\w)[@:=<>~\[][^/\\]*$", "", word)) or "server"
 
 
 def of_path(path: str) -> str:
