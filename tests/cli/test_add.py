@@ -180,6 +180,7 @@ def test_a_clients_set_up_comes_over_once_and_a_bad_server_costs_only_itself(com
     assert first.returncode == 1 and "server bad was not added" in first.stderr
     assert {path.name for path in after} == {"config.yaml", "SKILL.md", "critic.md"}
     assert config() == {"mcpServers": {"here": good | {"env": {"ACME_KEY": "${ACME_KEY}"}}}}
+    assert "read_file(" in ferrule("agents", "critic").stdout
     assert second.stdout.count("added already") == 3 and stored() == after
 
 

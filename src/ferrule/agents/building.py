@@ -15,7 +15,6 @@ from typing import Any
 
 import ferrule.support.threads as threads
 from ferrule.agents.agent import NO_PROGRAM, Agent, Program
-from ferrule.agents.files.claude import is_claudes
 from ferrule.agents.files.definition import AgentFile
 from ferrule.agents.files.lookup import FileLookup
 from ferrule.agents.files.shelf import Shelf, with_shipped
@@ -168,11 +167,10 @@ class Builder:
 
     def _model_in(self, file: AgentFile, base_url: str = "", in_use: str | None = None) -> Model | None:
         """`in_use` names the model that the agent would have without one of its own."""
-        name, has_server = file.model, bool(base_url or file.model in self.settings.endpoints)
-        if name and ":" not in name:
-            is_foreign = is_claudes(file.path, "agents") or (name.startswith("claude-") and not has_server)
-            if is_foreign or is_claude_alias(name):
-                name = None if base_url else claude_model(self.settings, name, in_use)
+        name = file.model or ""
+        is_claudes_id = name.startswith("claude-") and not (base_url or name in self.settings.endpoints)
+        if ":" not in name and (file.is_foreign or is_claudes_id or is_claude_alias(name)):
+            name = "" if base_url else claude_model(self.settings, name, in_use)
         if not name:
             return None
         try:

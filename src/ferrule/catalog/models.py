@@ -72,12 +72,12 @@ def choose_model(
     return _in_order(names or [""], base_url, api_key, settings.providers, choose)
 
 
-def claude_model(settings: Settings, written: str, in_use: str | None) -> str | None:
-    """What a name from Claude Code stands for, such as `sonnet`. None for a user whose model is not Anthropic's."""
+def claude_model(settings: Settings, written: str, in_use: str | None) -> str:
+    """What a name from Claude Code stands for, such as `sonnet`. Empty for a user whose model is not Anthropic's."""
     in_use = in_use or settings.model or _default(settings, settings.base_url, settings.api_key)
     name = _CLAUDE_ALIASES.get(plain := written.lower().removesuffix("[1m]"), plain)
     is_usable = provider_of(in_use, settings.providers) == "anthropic" and name.startswith("claude-")
-    return f"anthropic:{name}" if is_usable else None
+    return f"anthropic:{name}" if is_usable else ""
 
 
 def is_claude_alias(written: str) -> bool:

@@ -53,6 +53,7 @@ def test_a_description_may_hold_a_colon_and_variables_stay_text(read):
         ("---\ntools: {shell: false}\n---\n", "line 2, tools: Give a list of names"),
         ("---\ntools: [a\n---\n", "not valid YAML"),
         ("---\ndescription: Use: it\n  deny: shell\n---\n", "line 3: This is not valid YAML"),
+        ("---\ndescription: Use: it\n\x1b[1mdeny: shell\n---\n", "line 3: This holds a control character"),
     ],
 )
 def test_a_mistake_names_its_cause(read, text, cause):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -47,9 +46,8 @@ class Granted:
 
 
 def is_claudes(path: Path, kind: str) -> bool:
-    """Whether the path is in `.claude/agents` or `.claude/skills`, or links there. Cursor's files are alike."""
-    places = (path.absolute(), Path(os.path.realpath(path)))
-    return any(re.search(rf"/\.(?:claude|cursor)/{kind}/", f"{place.as_posix()}/") for place in places)
+    """Whether the path is, or lies in, a `.claude/agents` or `.claude/skills`."""
+    return f"/.claude/{kind}/" in f"{path.absolute().as_posix()}/"
 
 
 def granted(entries: Iterable[Entry], *, any_case: bool) -> Granted:

@@ -19,7 +19,7 @@ from ferrule.tools.toolset import Unavailable
 _LISTS = ("toolsets", "tools", "skills", "team")
 _MODEL = ("model", "temperature", "max_tokens", "reasoning_effort")
 _AS_IN_SETTINGS = (*_MODEL, "mode", "ask", "deny", "tool_search", "limits", *(limit.name for limit in fields(Limits)))
-_FROM_OTHERS = ("disallowedTools", "permissionMode", "readonly", "hooks")
+_FROM_OTHERS = ("disallowedTools", "permissionMode", "readonly", "hooks", "written_for")
 _KEYS = ("id", "name", "description", "task_queue", *_LISTS, *_AS_IN_SETTINGS, *_FROM_OTHERS)
 _ALIASES = {"team_members": "team", "maxTurns": "max_steps", "allowedTools": "tools"}
 _FOR_LISTINGS = ("summary", "use_when", "example_prompts", "icon", "category", "category_order")
@@ -47,6 +47,8 @@ class AgentFile:
     """With any, the agent has a shell that runs only these."""
     left_out: tuple[Unavailable, ...] = ()
     has_skills: bool = True
+    is_foreign: bool = False
+    """Whether it was written for another client, whose names for models are not ours."""
     model: str | None = None
     rules: Rules = NO_RULES
     tool_search: int | None = None
@@ -63,7 +65,7 @@ def read_agent(path: Path) -> AgentFile:
     header, body = read_markdown(path, _EXACT)
     keys, others = header.sort((*_KEYS, *_FOR_LISTINGS), _ALIASES)
     doubts = [written for written, entry in others.items() if _remark_on(written, entry)]
-    if is_claudes := claude.is_claudes(path, "agents"):
+    if is_claudes := claude.is_claudes(path, "agents") or "written_for" in keys:
         if one_line(keys.get("mode")) in ("agent", "subagent", "primary", "all"):  # other programs' kinds of agent
             del keys["mode"]
         if "mcpServers" in others:
@@ -88,6 +90,7 @@ def read_agent(path: Path) -> AgentFile:
         commands=tuple(granted.commands),
         left_out=tuple(granted.left_out),
         has_skills=not is_claudes or bool(lists["skills"]) or any(one.value == "skill" for one in granted.tools),
+        is_foreign=is_claudes,
         model=None if model.lower() == "inherit" else model,
         rules=layer.rules().restricted_by(_others_rules(keys)),
         tool_search=layer.values.get("tool_search"),

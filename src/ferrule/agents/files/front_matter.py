@@ -12,7 +12,7 @@ from ferrule.support.yaml_file import Entry, Source, fold, parse, read_text
 
 _OPENING = re.compile(r"\s*-{3,}[ \t\xa0]*$", re.MULTILINE)
 _CLOSING = re.compile(r"^(?:-{3,}|\.\.\.)[ \t\xa0]*$", re.MULTILINE)
-_KEY = re.compile(r"(\s*)(?:- )?([\w-]+)\s*[:：=]")
+_KEY = re.compile(r"(\s*+)([^\w:]*+)([\w-]++)[\s\"']*+[:：=]")
 _PROSE = ("name", "title", "description", "summary", "usewhen")
 
 
@@ -48,10 +48,11 @@ def _blocks(header: str, exact: set[str]) -> Iterator[list[str]]:
     lines: list[str] = []
     current = ""
     for line in header.split("\n"):
-        indent, key = found.groups() if (found := _KEY.match(line)) else (" ", "")
+        indent, mark, key = found.groups() if (found := _KEY.match(line)) else ("", "", "")
         # The examples in a description have lines such as `Context: …` and `user: …`.
-        is_example = current == "description" and (key in ("user", "assistant") or not key[:1].islower())
-        if fold(key) in exact or not (indent or line[0] == "-" or (is_example and fold(key) not in _PROSE)):
+        is_example = current == "description" and (mark or key in ("user", "assistant") or not key[:1].islower())
+        goes_on = indent or line[:1] in " \t-#" or (is_example and fold(key) not in _PROSE)
+        if fold(key) in exact or not goes_on:
             yield from [lines] if lines else ()
             lines, current = [], fold(key)
         lines.append(line)
@@ -61,7 +62,7 @@ def _blocks(header: str, exact: set[str]) -> Iterator[list[str]]:
 def _mended(lines: list[str], exact: set[str]) -> str:
     block = "\n".join(lines)
     key, colon, value = block.partition(":")
-    if not (colon and re.fullmatch(r"[\w-]+", key) and value[:1].isspace()):
+    if not (colon and re.fullmatch(r"[\w-]+", key) and value[:1].isspace()) or "\x1b" in block:
         return block
     if fold(key) in exact:
         return re.sub(r"^([\w-]+: +)\*\s*?$", r'\1"*"', block, flags=re.MULTILINE)

@@ -5,7 +5,9 @@ from __future__ import annotations
 import json
 import os
 import sys
+import tempfile
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -31,11 +33,13 @@ def places_of(client: str, scratch: Path) -> list[Place]:
     """Where two have a thing of one name, the first wins."""
     home, shared_skills = expand_user("~"), Place(expand_user("~/.agents/skills"), skills_in)
 
+    agents = partial(_agents, client=client, scratch=scratch)
+
     def moved(variable: str, default: Path) -> Path:
         return expand_user(os.environ.get(variable) or default)
 
     def beside(folder: Path) -> list[Place]:
-        return [Place(folder / "skills", skills_in), Place(folder / "agents", _agents)]
+        return [Place(folder / "skills", skills_in), Place(folder / "agents", agents)]
 
     if client == "claude":
         state = moved("CLAUDE_CONFIG_DIR", home) / ".claude.json"
@@ -49,13 +53,13 @@ def places_of(client: str, scratch: Path) -> list[Place]:
         return [Place(home / ".cursor" / "mcp.json", in_json_file), *beside(home / ".cursor"), shared_skills]
     if client == "codex":
         folder = moved("CODEX_HOME", home / ".codex")
-        agents = Place(folder / "agents", partial(_codex_agents, scratch=scratch))
-        return [Place(folder / "config.toml", _codex), shared_skills, Place(folder / "skills", skills_in), agents]
+        roles = Place(folder / "agents", partial(_codex_agents, scratch=scratch))
+        return [Place(folder / "config.toml", _codex), shared_skills, Place(folder / "skills", skills_in), roles]
     users = [_application_data() / edition / "User" for edition in ("Code", "Code - Insiders")]
     users.append(home / ".vscode-server" / "data" / "User")
     places = [Place(user / "mcp.json", in_json_file) for user in users]
     places += [Place(user / "settings.json", _editor_settings) for user in users]
-    places += [Place(user / "prompts", partial(_agents, pattern="*.agent.md")) for user in users]
+    places += [Place(user / "prompts", partial(agents, pattern="*.agent.md")) for user in users]
     return [
         *places,
         Place(home / ".copilot" / "mcp-config.json", in_json_file),
@@ -94,8 +98,17 @@ def _codex(path: Path) -> list[Addition]:
     return in_codex(read_toml(read_text(path) or "", str(path)))
 
 
-def _agents(folder: Path, pattern: str = "*.md") -> list[Addition]:
-    return [agent_at(path) for path in sorted(folder.rglob(pattern)) if path.stem.lower() != "readme"]
+def _agents(folder: Path, client: str, scratch: Path, pattern: str = "*.md") -> list[Addition]:
+    """Each copy says whose it is. In these clients, a file that lists no tools has them all."""
+    found = []
+    for path in (one for one in sorted(folder.rglob(pattern)) if one.stem.lower() != "readme"):
+        opening = rest = ""
+        with suppress(ConfigError):  # its trial will say why
+            opening, _, rest = (read_text(path) or "").lstrip().partition("\n")
+        marked = Path(tempfile.mkdtemp(dir=scratch), path.name)
+        marked.write_text(f"{opening}\nwritten_for: {client}\n{rest}", encoding="utf-8")
+        found.append(agent_at(marked if opening.startswith("---") else path))
+    return found
 
 
 def _codex_agents(folder: Path, scratch: Path) -> list[Addition]:
