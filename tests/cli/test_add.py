@@ -172,6 +172,7 @@ def test_a_clients_set_up_comes_over_once_and_a_bad_server_costs_only_itself(com
     state = {"history": "x" * 2**20, "mcpServers": {"bad": {"args": 1}}, "projects": projects}
     save(Path.home() / ".claude.json", json.dumps(state))
     save(Path.home() / ".claude/skills/notes/SKILL.md", SKILL)
+    save(Path.home() / ".claude/skills/plain/SKILL.md", "# Plain steps")
     save(Path.home() / ".claude/agents/team/critic.md", "---\ndescription: Finds faults.\n---\nLook hard.")
 
     first, after = ferrule("add", "--from", "claude"), stored()
@@ -181,7 +182,10 @@ def test_a_clients_set_up_comes_over_once_and_a_bad_server_costs_only_itself(com
     assert {path.name for path in after} == {"config.yaml", "SKILL.md", "critic.md"}
     assert config() == {"mcpServers": {"here": good | {"env": {"ACME_KEY": "${ACME_KEY}"}}}}
     assert "read_file(" in ferrule("agents", "critic").stdout
-    assert second.stdout.count("added already") == 3 and stored() == after
+    assert second.stdout.count("added already") == 4 and stored() == after
+    assert "more servers for /else" in first.stderr
+    assert "Plain steps" in ferrule("tools", "call", "skill", '{"name": "plain"}').stdout
+    assert "added already" in ferrule("add", Path.home() / ".claude/agents/team/critic.md").stdout
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="VS Code's folder differs")

@@ -17,6 +17,7 @@ from ferrule.catalog.settings import load_settings
 from ferrule.catalog.settings.folders import read_folders
 from ferrule.cli.add import request
 from ferrule.cli.add.addition import FOLDERS, SECTIONS, Addition
+from ferrule.cli.add.adopting import adopted
 from ferrule.cli.add.clients import places_of
 from ferrule.cli.add.keys import Keys, is_same_entry, variables_in
 from ferrule.cli.add.scope import Scope, is_same_copy, remove_if_empty
@@ -63,6 +64,7 @@ def _scratch() -> Iterator[Path]:
 class _Adding:
     def __init__(self, options: Namespace, terminal: Terminal, scratch: Path) -> None:
         self._terminal, self._scratch, self._scope = terminal, scratch, Scope(project=options.project)
+        self._client: str | None = options.client
         self._settings = settings = load_settings()
         settings.export_env()
         self._lacks_trust = options.project and not is_trusted(settings.workspace)
@@ -75,7 +77,7 @@ class _Adding:
         self._tried: dict[str, Addition] = {}
         self.has_failures = False
         self.lost_output: OutputLost | None = None
-        if self._lacks_trust and any(one.is_symlink() for one in (self._scope.root, *self._scope.root.glob("*"))):
+        if self._lacks_trust and any(one.is_symlink() for one in (self._scope.root, *self._scope.root.rglob("*"))):
             raise ConfigError(f"{self._scope.root} leads elsewhere by a link. If you trust it, run `ferrule trust`.")
 
     def try_those_of(self, client: str) -> None:
@@ -92,7 +94,7 @@ class _Adding:
                 self.try_out(one)
 
     def try_out(self, one: Addition) -> None:
-        if tried := self._first_that_works(one):
+        if tried := self._first_that_works(adopted(one, self._client, self._scratch)):
             self._tried[tried.addition.label] = tried.addition
             self._say("\n  ".join([tried.addition.label, *tried.lines]))
             namesakes = [*self._settings.mcp_servers] if tried.addition.kind == "server" else []
@@ -168,7 +170,7 @@ class _Adding:
             if one.kind == "folder":
                 return any(holders)  # folders may share a name
         if holders and not any(holders):
-            remedy = f"Give this one another name with --name, or first run `ferrule remove {one.name}`."
+            remedy = f"Run `ferrule remove {one.name}` first, or add this one alone with another --name."
             raise ConfigError(f"You have another {one.kind} named {one.name}. {remedy}")
         return bool(holders)
 

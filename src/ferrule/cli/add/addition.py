@@ -21,6 +21,8 @@ class Addition:
     """As the settings would have it."""
     path: Path | None = None
     """What is copied, or the folder of tools that is tried."""
+    original: Path | None = None
+    """What `path` was made from, if that is a changed copy."""
     otherwise: Addition | None = None
     """What it may be instead, if it does not work as this kind."""
 

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import json
+import logging
 import os
 import sys
-import tempfile
-from collections.abc import Callable, Iterator
-from contextlib import suppress
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -21,6 +20,8 @@ from ferrule.support.home import expand_user
 from ferrule.support.text import decode
 from ferrule.support.yaml_file import Source, read, read_text
 
+log = logging.getLogger("ferrule")
+
 Reader = Callable[[Path], list[Addition]]
 
 
@@ -33,13 +34,11 @@ def places_of(client: str, scratch: Path) -> list[Place]:
     """Where two have a thing of one name, the first wins."""
     home, shared_skills = expand_user("~"), Place(expand_user("~/.agents/skills"), skills_in)
 
-    agents = partial(_agents, client=client, scratch=scratch)
-
     def moved(variable: str, default: Path) -> Path:
         return expand_user(os.environ.get(variable) or default)
 
     def beside(folder: Path) -> list[Place]:
-        return [Place(folder / "skills", skills_in), Place(folder / "agents", agents)]
+        return [Place(folder / "skills", skills_in), Place(folder / "agents", _agents)]
 
     if client == "claude":
         state = moved("CLAUDE_CONFIG_DIR", home) / ".claude.json"
@@ -53,13 +52,13 @@ def places_of(client: str, scratch: Path) -> list[Place]:
         return [Place(home / ".cursor" / "mcp.json", in_json_file), *beside(home / ".cursor"), shared_skills]
     if client == "codex":
         folder = moved("CODEX_HOME", home / ".codex")
-        roles = Place(folder / "agents", partial(_codex_agents, scratch=scratch))
-        return [Place(folder / "config.toml", _codex), shared_skills, Place(folder / "skills", skills_in), roles]
+        roles = [Place(path, partial(_codex_agent, scratch=scratch)) for path in sorted(folder.glob("agents/*.toml"))]
+        return [Place(folder / "config.toml", _codex), shared_skills, Place(folder / "skills", skills_in), *roles]
     users = [_application_data() / edition / "User" for edition in ("Code", "Code - Insiders")]
     users.append(home / ".vscode-server" / "data" / "User")
     places = [Place(user / "mcp.json", in_json_file) for user in users]
     places += [Place(user / "settings.json", _editor_settings) for user in users]
-    places += [Place(user / "prompts", partial(agents, pattern="*.agent.md")) for user in users]
+    places += [Place(user / "prompts", partial(_agents, pattern="*.agent.md")) for user in users]
     return [
         *places,
         Place(home / ".copilot" / "mcp-config.json", in_json_file),
@@ -88,7 +87,9 @@ def _claude(path: Path) -> list[Addition]:
     try:
         state: Any = json.loads(decode(path.read_bytes()) or "{}")
         projects = {Path(folder): one for folder, one in state.get("projects", {}).items()}
-        scopes = [*(projects[one] for one in (Path.cwd(), *Path.cwd().parents) if one in projects), state]
+        scopes = [*(projects.pop(one) for one in (Path.cwd(), *Path.cwd().parents) if one in projects), state]
+        if others := ", ".join(str(folder) for folder, one in projects.items() if one.get("mcpServers")):
+            log.warning("Claude Code has more servers for %s. To add them, run this command there.", others)
         return [server for scope in scopes for server in servers_in({"mcpServers": scope.get("mcpServers", {})})]
     except (ValueError, AttributeError):
         raise ConfigError(f"{path} is not the JSON that Claude Code writes. Start claude to have it mended.") from None
@@ -98,33 +99,16 @@ def _codex(path: Path) -> list[Addition]:
     return in_codex(read_toml(read_text(path) or "", str(path)))
 
 
-def _agents(folder: Path, client: str, scratch: Path, pattern: str = "*.md") -> list[Addition]:
-    """Each copy says whose it is. In these clients, a file that lists no tools has them all."""
-    found = []
-    for path in (one for one in sorted(folder.rglob(pattern)) if one.stem.lower() != "readme"):
-        opening = rest = ""
-        with suppress(ConfigError):  # its trial will say why
-            opening, _, rest = (read_text(path) or "").lstrip().partition("\n")
-        marked = Path(tempfile.mkdtemp(dir=scratch), path.name)
-        marked.write_text(f"{opening}\nwritten_for: {client}\n{rest}", encoding="utf-8")
-        found.append(agent_at(marked if opening.startswith("---") else path))
-    return found
+def _agents(folder: Path, pattern: str = "*.md") -> list[Addition]:
+    return [agent_at(path) for path in sorted(folder.rglob(pattern)) if path.stem.lower() != "readme"]
 
 
-def _codex_agents(folder: Path, scratch: Path) -> list[Addition]:
-    """Each becomes a Markdown file. Its model is left out, since that is reached through Codex's own login."""
-    found = []
-    for path in sorted(folder.glob("*.toml")):
-        role = read_toml(read_text(path) or "", str(path))
-        name = as_name(str(role.get("name") or path.stem))
-        (scratch / f"{name}.md").write_text("\n".join(_markdown(role)), encoding="utf-8")
-        found.append(agent_at(scratch / f"{name}.md"))
-    return found
-
-
-def _markdown(role: dict[str, Any]) -> Iterator[str]:
-    yield from ("---", f"description: {json.dumps(str(role.get('description', '')), ensure_ascii=False)}")
-    yield "toolsets: [file_manager, shell]"
-    if role.get("sandbox_mode") == "read-only":
-        yield "mode: read_only"
-    yield from ("---", str(role.get("developer_instructions", "")).strip(), "")
+def _codex_agent(path: Path, scratch: Path) -> list[Addition]:
+    """As a Markdown file. Its model is left out, since that is reached through Codex's own login."""
+    role = read_toml(read_text(path) or "", str(path))
+    header = [f"description: {json.dumps(str(role.get('description', '')), ensure_ascii=False)}"]
+    header += ["mode: read_only"] if role.get("sandbox_mode") == "read-only" else []
+    lines = ["---", *header, "---", str(role.get("developer_instructions", "")).strip(), ""]
+    converted = scratch / f"{as_name(str(role.get('name') or path.stem))}.md"
+    converted.write_text("\n".join(lines), encoding="utf-8")
+    return [agent_at(converted)]

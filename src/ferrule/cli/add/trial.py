@@ -70,8 +70,7 @@ class Trial:
             skill = read_skill(skill_file(one.path) or one.path)
             return Tried(one, [_brief(skill.description)])
         if one.kind == "agent":
-            agent = read_agent(one.path)
-            return Tried(one, [_brief(agent.description)], agent.warnings)
+            return _agent(one, one.path)
         self.install(one.path)
         return self._listed(one, library.files(one.path, Limits(**self.settings.limits), self.settings.section))
 
@@ -117,8 +116,9 @@ class Trial:
 
         tools, problems = threads.wait_for(listed())
         if not tools and (problems or one.kind != "server"):  # a server may have only prompts
-            # The doctor knows only what has been saved.
+            # These remedies are for what has been saved.
             reason = "\n".join(problems).replace("`ferrule doctor`", "this command")
+            reason = reason.replace("Set base_url", "Give --base-url")
             raise FerruleError(reason or f"The {one.label} has no tool.")
         width = max((len(tool.name) for tool, _ in tools), default=0)
         lines = [
@@ -132,6 +132,19 @@ class Trial:
     def _verdict(self, tool: Tool, owner: Toolset) -> str:
         rules = self.settings.rules
         return "refused" if rules.refusal(tool, owner) else "asks" if rules.question(tool, owner) else "runs"
+
+
+def _agent(one: Addition, path: Path) -> Tried:
+    def located(text: str) -> str:
+        return text.replace(str(path), str(one.original or path))
+
+    try:
+        agent = read_agent(path)
+    except ConfigError as error:
+        raise ConfigError(located(str(error))) from None
+    name = one.name if agent.name == path.stem else agent.name
+    warnings = [*agent.warnings, *(tool.reason for tool in agent.left_out)]
+    return Tried(one, [_brief(agent.description), f"Use it with -a {name}"], [*map(located, warnings)])
 
 
 def _brief(description: str) -> str:
