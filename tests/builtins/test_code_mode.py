@@ -199,3 +199,4 @@ def test_a_script_that_was_killed_does_not_repeat_a_call_of_unknown_outcome(tmp_
 
     assert (resumed.returncode, (tmp_path / "notes").read_text()) == (0, "a\nb\n"), resumed.stderr
     assert "note was interrupted" in resumed.stderr and "note succeeded 1×, note was cut off 1×" in resumed.stderr
+    assert '\n    → note(text="a")\n    ✓ note: (no output)\n' in ferrule("sessions", "show", "job").stdout

@@ -79,3 +79,11 @@ def test_a_missing_tool_stops_it_before_any_request(server, file):
 
     assert (done.returncode, server.bodies) == (2, [])
     assert "line 9, cases[1].calls: No tool named 'refund'" in done.stderr
+
+
+def test_a_scripts_calls_are_scored_and_stood_in_for(server, file):
+    server.replies += [calls("run_script", code="await pay(who='Ann')"), says("Paid.")]
+
+    done = ferrule("eval", file, "-m", "openai:a", "-t", "code_mode", "--threshold", "100%")
+
+    assert (done.returncode, server.bodies[1]["messages"][-1]["content"]) == (0, "paid"), done.stdout

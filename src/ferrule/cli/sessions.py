@@ -59,7 +59,7 @@ def list_sessions(options: Namespace, terminal: Terminal) -> int:
 def show(options: Namespace, terminal: Terminal) -> int:
     with configured_store() as store:
         session = find_session(store, options.name, owner_of(options))
-    terminal.answer(harmless(as_text(session.messages)))
+        terminal.answer(harmless(as_text(session.log)))
     if (usage := session.usage).requests:
         terminal.note(f"{usage.input_tokens:,} tokens in, {usage.output_tokens:,} out. Cost: {in_words(usage.cost)}.")
     if not session.finished:

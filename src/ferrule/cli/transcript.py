@@ -5,7 +5,7 @@ from __future__ import annotations
 import base64
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from ferrule.cli.display import abridge, call_text
 from ferrule.cli.terminal import harmless
@@ -13,25 +13,26 @@ from ferrule.messages import AssistantMessage, Message, ToolResult, UserMessage
 from ferrule.sessions import Session
 from ferrule.sessions.codec import as_record
 from ferrule.sessions.journal import Stored
+from ferrule.sessions.log import SessionLog
 
 EXPORT_VERSION = 1
 _UNSAFE_IN_JSON = re.compile("[\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _encoder = json.JSONEncoder(ensure_ascii=False)
 
 
-def as_text(messages: Iterable[Message]) -> str:
+def as_text(log: SessionLog) -> str:
     lines = []
     speaker = None
-    for message in messages:
+    for message in log.messages:
         if isinstance(message, ToolResult):
-            lines.append(f"  {'✓' if message.ok else '✗'} {message.name}: " + _indented(abridge(message.text)))
+            lines.append("  " + _indented(_result_line(message)))
         else:
             if speaker != (speaker := _speaker(message)):
                 lines.append(f"\n{speaker}:")
             if text := message.text.strip():
                 lines.append("  " + _indented(text))
         if isinstance(message, AssistantMessage):
-            lines += [f"  → {abridge(call_text(call.name, call.arguments))}" for call in message.calls]
+            lines += [f"  {line}" for line in _call_lines(log, message)]
         else:
             lines += [f"  {file}" for file in message.files]
     return "\n".join(lines).lstrip()
@@ -60,6 +61,21 @@ def as_json_lines(name: str, stored: Stored | None) -> str:
 def as_json(value: object) -> str:
     """One line that is readable in any language, is valid UTF-8 and cannot steer a terminal."""
     return _UNSAFE_IN_JSON.sub(lambda found: f"\\u{ord(found[0]):04x}", _encoder.encode(value))
+
+
+def _call_lines(log: SessionLog, message: AssistantMessage) -> Iterator[str]:
+    """Under each call are those that a script, a tool or a team member made inside it."""
+    for call in message.calls:
+        yield f"→ {abridge(call_text(call.name, call.arguments))}"
+        for inner in (child := log.find_child(call.id)).messages:
+            if isinstance(inner, AssistantMessage):
+                yield from (f"  {line}" for line in _call_lines(child, inner))
+            elif isinstance(inner, ToolResult):
+                yield from (f"  {line}" for line in _result_line(inner).split("\n"))
+
+
+def _result_line(result: ToolResult) -> str:
+    return f"{'✓' if result.ok else '✗'} {result.name}: {abridge(result.text)}"
 
 
 def _speaker(message: UserMessage | AssistantMessage) -> str:

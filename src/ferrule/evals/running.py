@@ -62,7 +62,7 @@ class StandIns:
     def result_of(self, tool: Tool, owner: Toolset, suite: Suite, case: Case) -> Callable[[], Any] | None:
         if (given := (suite.results | case.results).get(tool.name)) is not None:
             return partial(canned, given)
-        if self._flags.allows(tool, owner) or (tool.read_only and not tool.delegates):
+        if self._flags.allows(tool, owner) or (tool.read_only and not tool.delegates) or _runs_scripts(owner):
             return None
         is_on_trial = tool.name in (call.tool.text() for call in case.calls) and not self._has_default_tools
         if is_on_trial and owner.source != BUILT_IN and not tool.delegates:
@@ -75,6 +75,11 @@ class StandIns:
             remedy = f"Give it a result under `results`, or let it run with --allow {shlex.quote(name)}."
             log.warning('%s could change something, so it did not run, and the model was told "ok". %s', name, remedy)
         return "ok"
+
+
+def _runs_scripts(owner: Toolset) -> bool:
+    """A script does nothing but call the run's tools, and each of those is judged, and scored, by itself."""
+    return (owner.name, owner.source) == ("code_mode", BUILT_IN)
 
 
 async def run_suite(
@@ -105,20 +110,21 @@ async def _trial(suite: Suite, case: Case, agent: Agent, offer: Offer, stand_ins
     offered = [(tools[name], offer.owners[name]) for name in names]
     watched = [_Watched(tool, owner, stand_ins.result_of(tool, owner, suite, case), ran) for tool, owner in offered]
     config = agent.as_config().replace(toolbox=Toolbox(watched, agent.as_config().rules, {}))
+    scripts = {tool.name for tool, owner in offered if _runs_scripts(owner)} - {one.tool.text() for one in case.calls}
     made: dict[str, ToolCallEvent] = {}
     calls, answer, problem, tokens = [], "", "", None
     try:
         async with aclosing(Run(config, session).stream(case.prompt)) as events:
             async for event in events:
-                if event.parent:
+                if event.parent and not (event.agent in scripts and event.parent in made):
                     continue
                 if isinstance(event, ToolCallEvent):
                     made[event.id] = event
-                # What succeeds without reaching a tool is ferrule's own, such as tool search.
-                elif isinstance(event, ToolResultEvent) and (event.id in ran or not event.ok):
-                    one = made[event.id]
-                    ending = one.id in ran, event.ok, event.text
-                    calls.append(Call(one.name, one.arguments, one.repairs, one.dialect, *ending))
+                elif isinstance(event, ToolResultEvent) and event.name not in scripts:
+                    one, has_run = made[event.id], event.id.removeprefix(f"{event.parent}/") in ran
+                    if has_run or not event.ok:  # any other is ferrule's own, such as tool search
+                        ending = has_run, event.ok, event.text
+                        calls.append(Call(one.name, one.arguments, one.repairs, one.dialect, *ending))
                 elif isinstance(event, DoneEvent):
                     answer, tokens = event.text, event.usage.total_tokens
     except LimitError as error:
