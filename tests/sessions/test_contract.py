@@ -14,13 +14,14 @@ from ferrule.testing import ScriptedModel, call
 from tests.sessions.samples import CALLS, ENTRIES, NOTES, PICTURE, write
 
 KEY = 'sk-"quoted"\\and-long-0123456789'
+ALL = [*ENTRIES, Compaction(kept=(3,))]  # the stored fixtures hold only the first ones
 
 
 def test_every_entry_and_note_comes_back(store, open_store):
-    write(store, "all", ENTRIES, NOTES)
+    write(store, "all", ALL, NOTES)
 
-    assert open_store().read("all", 0) == ("0123456789ab", ENTRIES, NOTES)
-    assert open_store().read("all", 4).entries == ENTRIES[4:]
+    assert open_store().read("all", 0) == ("0123456789ab", ALL, NOTES)
+    assert open_store().read("all", 4).entries == ALL[4:]
     assert open_store().read("other", 0) is None
 
 
@@ -28,7 +29,7 @@ def test_every_entry_and_note_comes_back(store, open_store):
     "kind", [UserMessage, AssistantMessage, ToolResult, Started, Compaction, ToolCall, File, Usage]
 )
 def test_the_samples_use_every_field_so_that_none_can_be_forgotten(kind):
-    samples = [one for one in (*ENTRIES, *CALLS, PICTURE, ENTRIES[1].usage, ENTRIES[4].usage) if isinstance(one, kind)]
+    samples = [one for one in (*ALL, *CALLS, PICTURE, ENTRIES[1].usage, ENTRIES[4].usage) if isinstance(one, kind)]
 
     for field in fields(kind):
         assert not field.init or any(getattr(one, field.name) not in (field.default, ()) for one in samples), field.name
