@@ -76,7 +76,7 @@ class Script:
                 is_tool = self._calls.knows(name := pause.variable_name)
                 pause = await self._in_turn(partial(pause.resume, value=_function(name)) if is_tool else pause.resume)
             elif (answer := await self._answer(pause)) is None:
-                pause = await self._in_turn(pause.resume_auto)  # which refuses files, the environment and imports
+                pause = await self._in_turn(pause.resume_auto)  # which refuses the environment and imports
             else:
                 pause = await self._in_turn(partial(pause.resume, answer))
         return pause.output
@@ -102,6 +102,8 @@ class Script:
         elif name == "system.sleep":
             await asyncio.sleep(call.args[0])
             return {"return_value": None}
+        elif name == "open" or name.startswith("Path."):  # Monty's own words make a model blame the file's mode
+            return {"exception": PermissionError("A script cannot reach files. Await a tool instead.")}
         else:
             return None
         return {"future": ...}
