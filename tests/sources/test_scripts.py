@@ -8,14 +8,17 @@ import sys
 import time
 import tomllib
 import zipfile
+from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ferrule import Agent, ConfigError, File, Limits
+from ferrule.sources.python_file import import_file
 from ferrule.sources.scripts.block import has_block, read_block, write_block
 from ferrule.sources.scripts.environment import sync
+from ferrule.sources.scripts.state import uses_state
 from ferrule.support.home import home
 from ferrule.testing import ScriptedModel, call
 from tests.helpers import events_of, ferrule, save
@@ -60,6 +63,11 @@ def noisy(context: Context):
 @tool
 def run(code: str, context: Context):
     return eval(code)
+
+@tool
+def nap(seconds: float, crash: bool = False):
+    time.sleep(seconds)
+    return os._exit(1) if crash else "alive"
 
 @tool(timeout=0.3)
 def stuck(code: str):
@@ -185,7 +193,7 @@ async def test_results_and_failures_cross_over(script):
         "len('é' * 10**6) * 'é' and {1: 2}": '{"1": 2}',
         "1 / 0": "run ran and failed with ZeroDivisionError",
         "sys.exit(2)": "run ran and failed with SystemExit",
-        "__import__('yaml')": 'Add "pyyaml" to the dependencies',
+        "__import__('lxml')": f"in the script block, and run `ferrule tools sync -t {script}`",
         "context.session": "context.session cannot be used in a file with a script block",
         "context.state.update(a=[1])": "(no output)",
         "context.state.pop('a')": "[1]",
@@ -227,12 +235,82 @@ async def test_approvals_and_availability_are_the_tools_own(script):
 
 
 async def test_a_crash_costs_one_call_and_calls_in_one_step_share_their_state(script):
-    crash, slow = call("run", code="time.sleep(0.3) or os._exit(1)"), call("run", code="time.sleep(0.6) or 'alive'")
-    counting = [call("run", code=f"calls.append({n}) or len(calls)") for n in range(3)]
+    crash, slow = call("nap", seconds=0.3, crash=True), call("nap", seconds=0.6)
+    counting = [call("run", code=f"time.sleep(0.2) or calls.append({n}) or len(calls)") for n in range(3)]
 
-    assert [text[:11] for text in await one_step(script, crash, slow)] == ["run crashed", "alive"]
+    assert [text[:11] for text in await one_step(script, crash, slow)] == ["nap crashed", "alive"]
     assert sorted(await one_step(script, *counting)) == ["1", "2", "3"]
     assert '[3, "bag"]' in await one_step(script, call("put", item="a"), call("put", item="b"))
+
+
+@pytest.mark.parametrize(
+    ("code", "expected"),
+    [
+        ("import os\nURL = ('a', 1)\ndef g(): return os.sep, URL\ndef f(n=1): return [g() for _ in range(n)]", False),
+        ("from time import sleep\nfrom pathlib import Path\nunused = []\ndef f(): import json; sleep(Path)", False),
+        ("n = 0\ndef f():\n    global n\n    n = 1", True),
+        ("n = 0\ndef f(): return n\nclass A:\n    def set(self): global m, n; n = 1", True),
+        ("seen = {}\ndef g(): return lambda: seen\ndef f(): return g()", True),
+        ("add = [].append\ndef f(): add(1)", True),
+        ("def f(*, seen=[]): pass", True),
+        ("import functools\n@functools.cache\ndef g(): pass\ndef f(): g()", True),
+        ("class A: n = 0\ndef f(): A.n += 1", True),
+        ("import _store\ndef f(): _store.n += 1", True),
+        ("def f(): import _store", True),
+    ],
+)
+def test_a_function_that_can_reach_a_changing_value_is_known_to_use_state(tmp_path, code, expected):
+    save(tmp_path / "_store.py", "n = 0")
+
+    assert uses_state(import_file(save(tmp_path / "a.py", code)).f) is expected
+
+
+async def test_a_file_that_cannot_be_loaded_twice_at_once_answers_overlapping_calls(script):
+    head = EMPTY + "import fcntl, time\nfcntl.flock(lock := open(__file__), fcntl.LOCK_EX | fcntl.LOCK_NB)\n"
+    save(script, head + returning("slow", "time.sleep(0.4) or 1") + returning("quick", "2"))
+
+    assert await one_step(script, call("slow"), call("quick")) == ["1", "2"]
+
+
+async def test_a_jarvis_tool_has_its_helpers_and_one_agent_for_each_conversation(script):
+    body = """
+from jarvis.jarvis_utils.config import get_max_input_token_count
+class Shop:
+    name, description, parameters = "shop", "Count.", {}
+    def execute(self, args):
+        args["agent"].set_user_data("n", n := (args["agent"].get_user_data("n") or 0) + 1)
+        return {"success": True, "stdout": f"{n} {get_max_input_token_count()}"}
+"""
+    save(Path.home() / ".jarvis/config.yaml", "{model: m, max_input_token_count: 7}")
+    model = ScriptedModel([call("shop"), call("shop"), "ok", call("shop"), "ok"])
+    async with Agent(model, tools=[save(script, EMPTY + body)]) as agent:
+        results = [one.text for _ in range(2) for one in (await agent.run("Go.")).tool_results]
+
+    assert results == ["1 7", "2 7", "1 7"]
+
+
+@pytest.mark.parametrize("condition", ["os.environ.get('SHOP_OPEN')", "os.path.exists(__file__ + '.open')"])
+async def test_a_tool_that_was_off_appears_once_it_has_what_it_needs(script, monkeypatch, condition):
+    marking = f"tool(buy) if {condition} else None" if "environ" in condition else f"tool(available={condition})(buy)"
+    body = "import os\nfrom ferrule import tool\n" + returning("buy", "1") + f"buy = {marking}\n"
+    sync(save(script, EMPTY + body + "@tool\n" + returning("look", "1")))
+    monkeypatch.setenv("SHOP_OPEN", "1")
+    script.with_suffix(".py.open").touch()
+
+    assert await one_step(script, call("buy")) == ["1"]
+
+
+async def test_its_warnings_are_shown_and_a_fault_in_native_code_is_named(script, capsys):
+    code = "__import__('logging').warning('careful') or os.kill(os.getpid(), 11)"
+
+    (text,) = await one_step(script, call("run", code=code))
+
+    assert "Cause: Segmentation fault" in text and "careful" in capsys.readouterr().err
+
+
+def test_a_missing_import_suggests_the_block_and_a_command_that_finds_the_file(tmp_path):
+    with pytest.raises(ConfigError, match=r'tools sync -t \S+a\.py`(?s:.*)dependencies = \["absent"\]'):
+        Agent(tools=[save(tmp_path / "a.py", "import absent")])
 
 
 async def test_a_time_out_ends_stuck_code_and_lets_async_code_clean_up(script, tmp_path):

@@ -19,6 +19,7 @@ from ferrule.errors import ConfigError, ToolError
 from ferrule.sources.python_file import failure_in, neighbours_of
 from ferrule.sources.scripts.channel import LOADING, OPTIONS, Message, encode, messages
 from ferrule.sources.scripts.lent_context import LentContext, open_questions
+from ferrule.sources.scripts.state import uses_state
 from ferrule.support.redaction import describe, redact
 from ferrule.tools import Concern, Context, Tool, Toolset
 from ferrule.tools.faults import ArgumentError
@@ -27,12 +28,13 @@ from ferrule.tools.toolset import Group, forwards, listing
 
 
 def serve(path: Path, reading: IO[bytes], writing: IO[bytes]) -> None:
-    packages.has_own_environment = True
+    packages.own_file = path
     host, folder = _Host(reading, writing), Path.cwd()
     try:
         toolsets = load_file(path, host.section)
         os.chdir(folder)
         said = {"toolsets": [_described(one) for one in toolsets], "neighbours": list(map(str, neighbours_of(path)))}
+        said["is_lasting"] = all(map(_is_lasting, toolsets))
         host.send(LOADING, {"kind": "done", "value": said})
     except BaseException as error:  # the user's code
         failure = error if isinstance(error, ConfigError) and str(path) in str(error) else failure_in(path, error)
@@ -132,6 +134,13 @@ def _failure(name: str, error: BaseException) -> Message:
     return {"text": "\n".join(filter(None, lines)), "traceback": redact("".join(traceback.format_exception(error)))}
 
 
+def _is_lasting(toolset: Toolset) -> bool:
+    """Whether its description may be kept. What turns a tool off may lie outside the file."""
+    # Of what is off on purpose, only a tool whose own check said no has a source.
+    is_off = any(one.source or not one.expected for one in toolset.unavailable)
+    return not is_off and all(tool.available for tool in toolset.defined_tools.values())
+
+
 def _described(toolset: Toolset, listed: Sequence[Tool] | None = None) -> Message:
     changes = type(toolset).list_tools is not Toolset.list_tools
     tools = listed or (() if changes else list(toolset.defined_tools.values()))
@@ -155,5 +164,6 @@ def _described_tool(tool: Tool, is_forwarded: bool) -> Message:
         "options": {key: getattr(tool, key) for key in OPTIONS}
         | {"needs_approval": bool(tool.needs_approval), "available": bool(tool.available)},
         "functions": [key for key in ("review", "preview", "available") if callable(getattr(tool, key))],
+        "uses_state": uses_state(tool.function),
         "takes_context": bool(tool.binding.contexts or is_forwarded or type(tool).run is not Tool.run),
     }

@@ -5,7 +5,11 @@ import os
 import re
 import shlex
 import sys
+import traceback
 from collections.abc import Sequence
+from pathlib import Path
+
+from ferrule.support.printing import PRIVATE_PREFIX
 
 # Common modules that are installed under another name.
 _PACKAGES = {
@@ -29,8 +33,8 @@ _PACKAGES = {
     "yaml": "pyyaml",
 }
 
-has_own_environment = False
-"""True in the process of a tool file that has a script block, where packages come only from that block."""
+own_file: Path | None = None
+"""Set in the process of a tool file that has a script block, where packages come only from that block."""
 
 
 def install_remedy(error: BaseException) -> str | None:
@@ -40,16 +44,23 @@ def install_remedy(error: BaseException) -> str | None:
 
 def block_remedy(error: BaseException) -> str | None:
     """The other way to get a package that a tool file lacks."""
-    if has_own_environment or not (module := _missing_module(error)):
+    if own_file or not (module := _missing_module(error)):
         return None
     lines = ["# /// script", f'# dependencies = ["{_package(module)}"]', "# ///"]
-    return "\n    ".join(["Or begin the file with these lines, and run `ferrule tools sync`:", *lines])
+    scopes = (frame.f_globals for frame, _ in traceback.walk_tb(error.__traceback__))
+    file = next((one["__file__"] for one in scopes if one.get("__name__", "").startswith(PRIVATE_PREFIX)), "FILE")
+    return "\n    ".join([f"Or begin the file with these lines, and run `{sync_command(file)}`:", *lines])
+
+
+def sync_command(file: Path | str) -> str:
+    """It names the file, which may lie outside the tool folders."""
+    return command_line(["ferrule", "tools", "sync", "-t", str(file)])
 
 
 def how_to_install(name: str) -> str:
     """The command that installs a module's package, or an extra as in `ferrule[pdf]`, into this very interpreter."""
-    if has_own_environment:
-        return f'Add "{_package(name)}" to the dependencies in the file\'s script block, and run `ferrule tools sync`.'
+    if own_file:
+        return f'Add "{_package(name)}" to the dependencies in the script block, and run `{sync_command(own_file)}`.'
     extra = re.fullmatch(r"ferrule\[(.+)\]", name)
     packages = requirements_of(extra[1]) if extra else [_package(name)]
     installer = (

@@ -11,6 +11,7 @@ from typing import Any
 
 from ferrule.errors import ToolError
 from ferrule.messages import File
+from ferrule.sources.scripts.lent_context import LentContext
 from ferrule.tools import Context
 
 DEFAULT_CONTEXT_SIZE = 200_000
@@ -108,10 +109,13 @@ class _ModelAsPlatform:
 
 
 def agent_for(context: Context) -> Agent:
-    memo = context.session.log.conversation.memo if context.session else {}
+    if isinstance(context, LentContext):
+        memo, model = context.memo, None
+    else:
+        memo, model = context.session.log.conversation.memo if context.session else {}, context.model
     agent: Agent = memo.setdefault(Agent, Agent())
     agent.model = _ModelAsPlatform()  # tools refuse to work without one, even if they never ask it
-    if model := context.model:  # a `PlatformModel` keeps its chat in the memo, under itself
+    if model:  # a `PlatformModel` keeps its chat in the memo, under itself
         chat = next((value for key, value in list(memo.items()) if key is model), None)
         agent.model = getattr(chat, "platform", None) or _ModelAsPlatform(model.name, model.profile.context_size)
     return agent

@@ -19,12 +19,12 @@ from ferrule.errors import ConfigError
 from ferrule.sources.scripts import variables
 from ferrule.sources.scripts.block import read_block, write_block
 from ferrule.support.home import home
-from ferrule.support.packages import command_line, requirements_of
+from ferrule.support.packages import requirements_of, sync_command
 from ferrule.support.redaction import redact
 
 FORMAT = 1
 """Of all that is kept here. Another number is another folder, since everything can be built again."""
-_LENT = ("docstring-parser", "jsonschema-rs", "pydantic")
+_LENT = ("docstring-parser", "jsonschema-rs", "pydantic", "pyyaml")
 _OLDEST_PYTHON = "3.11"
 
 
@@ -53,7 +53,7 @@ class Environment:
 
     def require(self) -> None:
         if not self.is_built:
-            command = command_line(["ferrule", "tools", "sync", "-t", str(self._path)])
+            command = sync_command(self._path)
             raise ConfigError(f"{self._path} has dependencies that are not installed yet. Install them with: {command}")
 
     def build(self) -> None:

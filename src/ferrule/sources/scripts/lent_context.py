@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Future
+from functools import lru_cache
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,11 @@ from ferrule.tools import Context
 open_questions: dict[int, Future[Message]] = {}
 _numbers = count(1)
 _OUT_OF_REACH = "cannot be used in a file with a script block, since that runs in a process of its own."
+
+
+@lru_cache(maxsize=1024)  # nobody says when a conversation has ended
+def _memo_of(conversation: int) -> dict[object, Any]:
+    return {}
 
 
 class LentContext(Context):
@@ -45,6 +51,11 @@ class LentContext(Context):
 
     def __repr__(self) -> str:
         return f"<Context of {self.call_id}>"
+
+    @property
+    def memo(self) -> dict[object, Any]:
+        """What this process keeps for the call's conversation."""
+        return _memo_of(self._given.get("conversation"))
 
     def changes(self) -> Message:
         """What the tool has done to the session's state."""

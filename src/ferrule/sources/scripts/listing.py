@@ -8,6 +8,7 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
+from ferrule.sources.scripts import variables
 from ferrule.sources.scripts.building import Environment, digest
 from ferrule.sources.scripts.channel import Message
 from ferrule.sources.scripts.process import Process
@@ -25,10 +26,10 @@ def describe(path: Path, environment: Environment, sections: Sections, timeout: 
         process.close()
     neighbours = {os.path.relpath(one, path.parent): _digest_of(Path(one)) for one in said["neighbours"]}
     listing = {"path": str(path), "toolsets": said["toolsets"], "files": neighbours, "settings": process.sections_read}
+    listing["variables"] = digest(variables.quoted_in([path, *map(Path, said["neighbours"])]))
     with suppress(OSError):  # a home that is read-only costs only time
         store.unlink(missing_ok=True)
-        # A fault may lie outside the file, as a missing variable does, so it is not kept.
-        if all(expected for toolset in said["toolsets"] for *_, expected in toolset["unavailable"]):
+        if said["is_lasting"]:
             replace_file(store, json.dumps(listing).encode(), new_mode=0o600)
     return listing
 
@@ -38,7 +39,8 @@ def recall(path: Path, environment: Environment, sections: Sections) -> Message 
         listing: Message = json.loads(_store(path, environment).read_bytes())
         files = {name: _digest_of(path.parent / name) for name in listing["files"]}
         settings = {name: digest(dict(sections(name))) for name in listing["settings"]}
-        if (files, settings) == (listing["files"], listing["settings"]):
+        quoted = digest(variables.quoted_in([path, *(path.parent / name for name in files)]))
+        if (files, settings, quoted) == (listing["files"], listing["settings"], listing["variables"]):
             return listing
     return None
 

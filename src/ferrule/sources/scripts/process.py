@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import logging
 import os
 import queue
+import re
 import signal
 import subprocess
 import sys
@@ -25,24 +25,28 @@ from ferrule.support.redaction import redact
 from ferrule.support.threads import CLEANUP_SECONDS
 from ferrule.tools.toolset import Sections
 
-log = logging.getLogger("ferrule")
+Listener = Callable[[Message], object]
 
 _KEPT_BYTES, _SHOWN_CHARS = 16_384, 600
+_STATUS = re.compile(rb"\(exit status (-?\d+)\)\n")
+"""The last line of guard.py."""
 
 
 class Process:
     def __init__(self, path: Path, environment: Environment, sections: Sections) -> None:
         environment.require()
-        self.listeners: dict[int, Callable[[Message], object]] = {}
+        self.listeners: dict[int, Listener] = {}
         """For each open request. They are called on the reading thread."""
         self.is_usable = True
         """False once it has ended, or holds a call that could not be stopped."""
+        self.stopping = 0
+        """How many cancelled calls have yet to show whether they stop. Until then no call may join them."""
         self.active_at = time.monotonic()
         """When it last became ready, or began or ended a request."""
         self.loaded: Future[Message] = Future()
         self.ending: Message | None = None
         self.sections_read: dict[str, str] = {}
-        self._path, self._sections, self._stderr = path, sections, b""
+        self._path, self._sections, self._stderr, self._cause = path, sections, b"", ""
         self._outbox: queue.SimpleQueue[bytes] = queue.SimpleQueue()
         here = Path(__file__).parent
         command = [str(environment.python), "-I", str(here / "start.py"), str(path), *environment.lenders]
@@ -56,7 +60,7 @@ class Process:
             )
         except OSError as error:
             raise ConfigError(f"The process of {path} cannot be started: {error.strerror}.") from None
-        self._errors = _thread(self._keep_tail, self._popen.stderr)
+        self._errors = _thread(self._read_errors, self._popen.stderr)
         self._reader = _thread(self._read, self._popen.stdout)
         _thread(self._write, self._popen.stdin)
 
@@ -112,7 +116,8 @@ class Process:
         self._popen.wait()
         lines = redact(self._stderr.decode(errors="replace")).splitlines()
         words = " | ".join(line.strip() for line in lines if line.strip())[-_SHOWN_CHARS:]
-        ended = self.ending = {"kind": "ended", "text": f"Its last words: {words}" if words else ""}
+        last_words = words and f"Its last words: {words}"
+        ended = self.ending = {"kind": "ended", "text": f"{self._cause} {last_words}".strip()}
         if not self.loaded.done():
             self.loaded.set_result(ended)
         for listener in list(self.listeners.values()):
@@ -139,11 +144,17 @@ class Process:
             self.sections_read[message["name"]] = digest(section)
             self.send({"id": LOADING, "value": section})
 
-    def _keep_tail(self, pipe: IO[bytes]) -> None:
+    def _read_errors(self, pipe: IO[bytes]) -> None:
+        """Warnings and log lines are also shown, as those of any other tool file are."""
         with pipe:
-            while chunk := os.read(pipe.fileno(), _KEPT_BYTES):
-                self._stderr = (self._stderr + chunk)[-_KEPT_BYTES:]
-                log.debug("%s: %s", self._path.name, chunk.decode(errors="replace").rstrip())
+            while line := pipe.readline(_KEPT_BYTES):
+                if found := _STATUS.fullmatch(line):
+                    status = int(found[1])
+                    self._cause = f"Cause: {f'exit status {status}' if status > 0 else signal.strsignal(-status)}."
+                elif line.strip():
+                    self._stderr = (self._stderr + line)[-_KEPT_BYTES:]
+                    with suppress(OSError, ValueError):  # ours is closed
+                        print(redact(line.decode(errors="replace").rstrip()), file=sys.stderr)
 
 
 def _thread(serve: Callable[[IO[bytes]], None], pipe: IO[bytes] | None) -> threading.Thread:

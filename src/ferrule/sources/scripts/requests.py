@@ -6,7 +6,6 @@ import asyncio
 import logging
 from contextlib import suppress
 from dataclasses import asdict
-from functools import partial
 from itertools import count
 from typing import Any
 
@@ -14,7 +13,7 @@ from ferrule.errors import FerruleError, ToolError
 from ferrule.sources.scripts.channel import Message, portable
 from ferrule.sources.scripts.pool import Pool
 from ferrule.sources.scripts.process import Process
-from ferrule.support.threads import CLEANUP_SECONDS, in_thread
+from ferrule.support.threads import CLEANUP_SECONDS
 from ferrule.tools import Context
 from ferrule.tools.faults import ArgumentError, Fault
 
@@ -24,7 +23,7 @@ _ids = count(1)
 
 
 async def request(pool: Pool, message: Message, context: Context | None = None, *, with_context: bool = True) -> Any:
-    """`message` has a `kind`, and names a `toolset` and a `tool`. Raises `ToolError`."""
+    """`message` has a `kind`, names a `toolset` and a `tool`, and says if it `uses_state`. Raises `ToolError`."""
     return await _Request(message, context or Context(), with_context and context is not None).send(pool)
 
 
@@ -40,10 +39,8 @@ class _Request:
         set_timer = context.set_timer if self._message["kind"] == "call" else lambda ticking: None
         set_timer(False)  # queueing and importing are not the tool's own time
         try:
-            process = await pool.take(self._id, self._hear, needs_first=self._message["toolset"] > 0)
-            if not (process.loaded.done() and process.is_usable):
-                seconds = max(context.limits.load_timeout, context.limits.tool_timeout)
-                await in_thread(partial(process.description, seconds))
+            seconds = max(context.limits.load_timeout, context.limits.tool_timeout)
+            process = await pool.take(self._id, self._hear, seconds, needs_first=self._message["uses_state"])
             if process.ending:  # in the very moment in which it was taken
                 self._hear(process.ending)
             set_timer(True)
@@ -61,7 +58,6 @@ class _Request:
             for task in self._answering:
                 task.cancel()
             if process:
-                process.is_usable &= process.loaded.done()
                 pool.give_back(self._id, process)
 
     def _hear(self, message: Message) -> None:
@@ -83,6 +79,7 @@ class _Request:
     async def _cancel(self, process: Process) -> None:
         """Async code gets a moment to clean up. Anything else stops only with its process."""
         has_stopped = False
+        process.stopping += 1
         process.send({"id": self._id, "kind": "cancel"})
         try:
             with suppress(TimeoutError):
@@ -90,6 +87,7 @@ class _Request:
                     has_stopped = (await self._follow(process))["kind"] != "stuck"
         finally:
             process.is_usable &= has_stopped
+            process.stopping -= 1
 
     def _outcome(self, message: Message) -> Any:
         name, state = self._message["tool"], self._context.state
@@ -119,10 +117,12 @@ class _Request:
 
 
 def _packed(context: Context) -> Message:
+    session = context.session
     return {
         "plain": {key: getattr(context, key) for key in ("agent", "mode", "approved", "call_id")},
         "workspace": str(context.workspace),
         "attachments": context.attachments,
+        "conversation": session.log.conversation.memo.setdefault(_packed, next(_ids)) if session else next(_ids),
         "limits": asdict(context.limits),
         "state": portable(context.state),
         **portable({"deps": context.deps}),

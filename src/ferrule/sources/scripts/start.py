@@ -12,7 +12,7 @@ from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 
 LENT = (
-    *("docstring_parser", "jsonschema_rs"),
+    *("docstring_parser", "jsonschema_rs", "yaml"),
     *("pydantic", "pydantic_core", "annotated_types", "typing_extensions", "typing_inspection"),
 )
 

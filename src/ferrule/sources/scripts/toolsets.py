@@ -68,7 +68,9 @@ class _ChangingToolset(_Toolset):
     _tools: Sequence[Tool] = ()
 
     async def list_tools(self) -> Sequence[Tool]:
-        said = await request(self._pool, {"kind": "list", "toolset": self._place, "tool": self.name})
+        said = await request(
+            self._pool, {"kind": "list", "toolset": self._place, "tool": self.name, "uses_state": True}
+        )
         if said["tools"] != self._said:
             self._said, self._tools = said["tools"], [_Tool(self._pool, self._place, one) for one in said["tools"]]
         self.unavailable = _problems(said, self.source, Path(self.source))
@@ -85,7 +87,7 @@ class _Tool(Tool):
         super().__init__(said["name"], said["description"], said["parameters"], call, **said["options"] | functions)
         vars(self).update(said["attributes"])
         self._pool, self._with_context = pool, said["takes_context"]
-        self._address = {"toolset": place, "tool": self.name}
+        self._address = {"toolset": place, "tool": self.name, "uses_state": place > 0 or said["uses_state"]}
 
     async def run(self, arguments: Mapping[str, Any], context: Context) -> Rendered:
         text, files = await self._ask("call", arguments, context)
@@ -105,7 +107,8 @@ class _Tool(Tool):
         return bool(await self._ask("available", {}, context))
 
     async def _ask(self, kind: str, arguments: Mapping[str, Any], context: Context) -> Any:
-        message = {"kind": kind, **self._address, "arguments": dict(arguments)}
+        message: Message = {"kind": kind, **self._address, "arguments": dict(arguments)}
+        message["uses_state"] |= kind != "call"  # only the tool's own function has been looked at
         return await request(self._pool, message, context, with_context=self._with_context or kind != "call")
 
 

@@ -17,16 +17,25 @@ _OF_OUR_PYTHON = ("VIRTUAL_ENV", "CONDA_PREFIX", "PYTHONHOME", "PYTHONPATH", "UV
 
 def for_tool(sources: Iterable[Path]) -> dict[str, str]:
     """A variable that holds a key goes along only if one of these files names it."""
-    words: set[bytes] = set()
-    for path in sources:
-        with suppress(OSError):
-            words.update(re.findall(rb"\w+", path.read_bytes()))
-    return _without_keys(lambda name: os.fsencode(name) in words)
+    return _without_keys(_found_in(sources, rb"\w+").__contains__)
+
+
+def quoted_in(sources: Iterable[Path]) -> dict[str, str]:
+    """The variables that these files may read, and that may therefore decide which tools they define."""
+    return {name: os.environ[name] for name in _found_in(sources, rb"""["'](\w\w+)["']""") if name in os.environ}
 
 
 def for_uv() -> dict[str, str]:
     """Building a package runs its author's code, so the only keys are those of uv's own indexes."""
     return _without_keys(lambda name: name.startswith("UV_"))
+
+
+def _found_in(sources: Iterable[Path], pattern: bytes) -> set[str]:
+    found: set[str] = set()
+    for path in sources:
+        with suppress(OSError):
+            found.update(map(os.fsdecode, re.findall(pattern, path.read_bytes())))
+    return found
 
 
 def _without_keys(is_needed: Callable[[str], bool]) -> dict[str, str]:
