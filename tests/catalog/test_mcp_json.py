@@ -39,6 +39,19 @@ def test_each_clients_form_means_the_same(content):
     assert (found.mcp_servers, found.unavailable, found.warnings) == ((McpSource(name="a", command="run"),), (), ())
 
 
+def test_what_a_client_has_switched_off_stays_off_in_place(workspace):
+    servers = {"a.b": RUN, "off": {"command": "other"}, "twin": {"command": "mine", "tools": ["look", "wipe"]}}
+    save(workspace / ".mcp.json", json.dumps({"mcpServers": servers}))
+    save(workspace / ".claude/settings.json", '{"permissions": {"deny": ["Bash(rm:*)", "mcp__a_b__wipe"]}}')
+    save(workspace / ".claude/settings.local.json", '{"disabledMcpjsonServers": ["off"]}')
+    trust(workspace)
+
+    found = load({"mine": {"command": "mine", "excludeTools": ["wipe"]}})
+
+    filters = {server.name: (server.include, server.exclude) for server in found.mcp_servers}
+    assert filters == {"a.b": (None, ("wipe",)), "mine": (("look", "wipe"), ("wipe",))}
+
+
 @settings(max_examples=60)
 @given(st.lists(st.text('a/*,]}"\\ ', max_size=6), max_size=4))
 def test_comments_and_last_commas_change_no_text(tmp_path_factory, texts):

@@ -239,13 +239,12 @@ def test_mcp_servers_in_the_common_form():
     oauth = {"client_id": "1", "scopes": ["a", "b"]}
     assert settings.mcp_servers == (
         McpSource(name="a", command="run", args=("-p", "80", ""), env={"N": "1"}, cwd=home() / "in"),
-        McpSource(name="b", url="http://b", transport="http", headers={"K": "v"}),
+        McpSource(name="b", url="http://b", transport="http", headers={"K": "v"}, exclude=("x",)),
         McpSource(name="c", url="http://c"),
         McpSource(name="d", url="http://d", transport="sse", legacy=True, timeout=5, oauth=oauth),
         McpSource(name="e", command="run", args=("a b",)),
     )
-    (warning,) = settings.warnings
-    assert "mcp.json, line 3, mcpServers.b.disabledTools: This key has no effect" in warning
+    assert not settings.warnings
 
 
 def test_a_program_whose_path_holds_a_space_is_not_split(workspace):

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -14,6 +15,7 @@ import yaml
 
 from ferrule import McpServer
 from ferrule.cli.add.keys import Keys
+from ferrule.cli.add.request import anchored
 from ferrule.cli.add.snippets import in_snippet
 from ferrule.sources import default_names
 from ferrule.support.home import home, is_trusted
@@ -75,6 +77,50 @@ def test_a_server_is_tried_saved_called_and_removed(command, workspace):
     assert taken.returncode == 2 and "another server named demo" in taken.stderr
     assert ferrule("remove", "demo").returncode == 0
     assert (real.read_bytes(), real.stat().st_mode & 0o777) == (before, 0o640)
+
+
+@pytest.mark.parametrize(
+    ("limit", "left"),
+    [({"disabledTools": ["w*"]}, ["look"]), ({"tools": ["wipe"]}, ["wipe"]), ({"enabled_tools": []}, [])],
+)
+def test_a_tool_that_was_switched_off_stays_off(command, limit, left):
+    added = ferrule("add", json.dumps({"demo": {"command": command[0], "args": command[1:]} | limit}))
+
+    listed = re.findall(r"(?m)^ *(\w+)", ferrule("tools", "-t", "demo").stdout)
+    assert added.returncode == 0 and [name for name in ("look", "wipe") if name in listed] == left
+
+
+def test_what_claude_code_denies_does_not_come_over(command, workspace):
+    server = {"command": command[0], "args": command[1:]}
+    projects = {str(workspace): {"disabledMcpServers": ["off"]}}
+    save(Path.home() / ".claude.json", json.dumps({"mcpServers": {"on": server, "off": server}, "projects": projects}))
+    save(Path.home() / ".claude/settings.json", '{"permissions": {"deny": ["mcp__on__wipe"]}}')
+
+    assert "wipe" not in ferrule("add", "--from", "claude").stdout
+    assert config() == {"mcpServers": {"on": server | {"exclude": ["wipe"]}}}
+
+
+def test_a_skill_that_codex_has_switched_off_does_not_come_over():
+    off, _ = (save(Path.home() / f".agents/skills/{name}/SKILL.md", SKILL) for name in ("off", "notes"))
+    save(Path.home() / ".codex/config.toml", f"[[skills.config]]\npath = '{off}'\nenabled = false")
+
+    ferrule("add", "--from", "codex", env={"CODEX_HOME": ""})
+
+    assert [path.name for path in (home() / "skills").iterdir()] == ["notes"]
+
+
+def test_a_name_shared_with_a_built_in_is_mentioned_only_once(tmp_path):
+    added = ferrule("add", "--name", "disk", "--", sys.executable, *Scripted(tmp_path, "read_file").args)
+    listed = ferrule("tools")
+
+    assert "disk__read_file" in added.stderr and "disk__read_file" in listed.stdout
+    assert "read_file" not in listed.stderr
+
+
+def test_a_path_that_the_server_has_yet_to_make_is_saved_in_full(workspace):
+    (found,) = in_snippet('{"command": "run", "args": ["--db", "./new.db", "@team/server", "."]}', "It")
+
+    assert anchored(found, None).entry["args"] == ["--db", str(workspace / "new.db"), "@team/server", "."]
 
 
 def test_one_failure_in_a_snippet_changes_nothing(command):
@@ -286,6 +332,14 @@ def test_a_server_is_named_after_what_it_runs(line, name):
         ("args", ["postgresql://me:p@ss@db/app"], ["postgresql://me:${X_PASSWORD}@db/app"]),
         ("args", ["--header", "Authorization: Bearer abc"], ["--header", "Authorization: Bearer ${X_TOKEN}"]),
         ("args", ["-e", "ACME_TOKEN=abc", "-e", "ACME_KEY"], ["-e", "ACME_TOKEN=${ACME_TOKEN}", "-e", "ACME_KEY"]),
+        (
+            "env",
+            {"API_KEY_2": "abc", "TOKEN_PROD": "def"},
+            {"API_KEY_2": "${API_KEY_2}", "TOKEN_PROD": "${TOKEN_PROD}"},
+        ),
+        ("env", {"DB": "Server=h;Pwd=a b;Uid=me"}, {"DB": "Server=h;Pwd=${X_PASSWORD};Uid=me"}),
+        ("args", ["--dsn", "me:p@ss@tcp(h:3306)/db"], ["--dsn", "me:${X_PASSWORD}@tcp(h:3306)/db"]),
+        ("disabled_tools", [KEY], ...),
         ("command", "serve --password 'two words' -v", ["serve", "--password", "${X_PASSWORD}", "-v"]),
         ("args", ["--no-auth", "server.js", "--max-tokens", "4096", "@a/context7-mcp-server-v2@1.0.14"], ...),
         ("env", {"TOKEN": "${MINE}", "KEY_FILE": "/etc/a.pem", "SSH_KEY": "~/.ssh/id"}, ...),

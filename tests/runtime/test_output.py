@@ -202,7 +202,7 @@ def test_a_schema_file_is_read_as_people_save_it(tmp_path, name, data):
     [
         (None, "no file"),
         (b"", "holds no JSON Schema"),
-        (b'{\n"type": "string",}', "line 2.*not valid JSON"),
+        (b'{\n"type": "string" "a"}', "line 2.*not valid JSON"),
         (b'{"type": null, "properties": {}}', "line 1.*Give a type"),
         (b'{"name": "Ada"}', "not a JSON Schema"),
         (b'{"properties": {"a": {"type": "txt"}}}', r"s\.json: properties\.a\.type"),

@@ -32,6 +32,7 @@ from ferrule.tools.docstrings import read_docstring
         ),
         ("Find.\n\n@param order: See: this.", "Find.", "See: this."),
         ("order: is not under a title.", "order: is not under a title.", None),
+        ("Input:\n    order: new\nArgs:\n    order: How.", "Input:\n    order: new", "How."),
     ],
 )
 def test_a_note_reaches_its_parameter_and_other_text_stays(docstring, description, note):

@@ -167,7 +167,7 @@ class Toolbox:
                 reason = f"{owner.source or owner.name} has a tool of the same name, which comes first."
                 if toolset.renames_on_clash and not forwards(toolset):
                     known[qualified] = tool.renamed(qualified), toolset
-                    if self._warned is not None:
+                    if self._warned is not None and owner.source != BUILT_IN:  # that is usual, and needs no remedy
                         log.warning("%s of %s is called %s, as %s", tool.name, toolset.name, qualified, reason)
                 else:
                     name = f"{tool.name} of {toolset.source or toolset.name}"

@@ -40,6 +40,10 @@ def texts(option: str, given: object) -> tuple[str, ...]:
     return tuple(_text(f"Each item of {option}", value) for value in given)
 
 
+def patterns(option: str, given: object) -> tuple[str, ...]:
+    return texts(option, [given] if isinstance(given, str) else given)
+
+
 def check_keys(option: str, given: Mapping[str, Any], known: Collection[str]) -> None:
     if not isinstance(given, Mapping):
         raise ConfigError(f"{option} must be a dict, with some of these keys: {', '.join(known)}.")

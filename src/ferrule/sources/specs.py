@@ -58,6 +58,9 @@ class McpSource:
     """Always use the `initialize` handshake."""
     startup_timeout: float = 30
     timeout: float | None = None
+    include: tuple[str, ...] | None = None
+    """Patterns for the only tools to offer. Other clients mean none by an empty list."""
+    exclude: tuple[str, ...] = ()
     in_code: bool = False
     """A program may make one for each request, so its toolset keeps its keys known, and only while it lives."""
 

@@ -54,9 +54,12 @@ class _Reader:
         self.cut: set[int] = set()
 
     def read(self) -> None:
+        titles = [at for at, line in enumerate(self._lines) if _TITLE.fullmatch(line)]
+        # Beside a list of arguments, `Input:` belongs to an example.
+        titles = [at for at in titles if "input" not in self._lines[at].lower()] or titles
         at = 0
         while at < self._count:
-            if _TITLE.fullmatch(self._lines[at]):
+            if at in titles:
                 at = self._section(at)
             elif entry := self._field(at):
                 self._take(at, entry)

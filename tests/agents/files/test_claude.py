@@ -159,3 +159,12 @@ def test_a_newcomer_is_told_once_and_trust_says_what_it_brings():
 
     assert first.endswith("run `ferrule trust` to use its MCP servers, agents and skills here.\n") and not second
     assert ferrule("trust").stdout.splitlines()[1:] == ["  MCP server time: clock", "  Agents: a", "  Skills: notes"]
+
+
+def test_vs_codes_names_for_tools_are_understood_in_its_agents(tmp_path):
+    header = "written_for: vscode\ntools: [read, search/textSearch, web/fetch, 'tickets/*', edit/createFile]"
+
+    agent = read_agent(save(tmp_path / "plan.md", f"---\n{header}\n---\nPlan."))
+
+    names = ["read_file", "search_files", "web_fetch", "mcp__tickets__*", "write_file"]
+    assert [tool.text() for tool in agent.tools] == names

@@ -31,6 +31,18 @@ _WITHOUT_EQUAL = (
     *("EnterPlanMode", "ExitPlanMode", "EnterWorktree", "ExitWorktree", "SendMessage", "TeamCreate", "TeamDelete"),
     *("ToolSearch", "Monitor", "PowerShell", "Workflow", "ListMcpResourcesTool", "ReadMcpResourceTool"),
 )
+_IN_VS_CODE = {
+    "Read": "read readFile",
+    "Grep Glob": "search codebase",
+    "Grep": "textSearch",
+    "Glob": "fileSearch",
+    "LS": "listDirectory",
+    "Edit Write": "edit editFiles",
+    "Write": "createFile",
+    "Bash": "execute runCommands runInTerminal",
+    "WebFetch": "fetch",
+    "TodoWrite": "todo todos",
+}
 _KNOWN = {name.lower(): name for name in (*_TOOLS, *_WITHOUT_EQUAL)}
 
 
@@ -72,6 +84,17 @@ def granted(entries: Iterable[Entry], *, any_case: bool) -> Granted:
     if has_whole_shell:
         found.commands.clear()
     return found
+
+
+def from_vs_code(entries: Iterable[Entry]) -> Iterator[Entry]:
+    """VS Code's tools by Claude Code's names. It writes `search/codebase` for one of a set, and `SERVER/TOOL`."""
+    equals = {name: ours.split() for ours, names in _IN_VS_CODE.items() for name in names.split()}
+    for entry in entries:
+        group, _, name = entry.text().rpartition("/")
+        if group and group not in (*equals, "web"):
+            yield entry.literal(f"mcp__{group}__{name}")
+        else:
+            yield from map(entry.literal, equals[name]) if name in equals else [entry]
 
 
 def forbidden(entries: Iterable[Entry]) -> Iterator[str]:

@@ -76,6 +76,8 @@ def read_agent(path: Path) -> AgentFile:
     names_none = {"tools", "toolsets", "allowedtools"}.isdisjoint(map(fold, header.mapping())) and not doubts
     if is_claudes and (names_none or one_line(next(iter(lists["tools"]), None)).lower() in ("*", "all", "inherit")):
         lists["tools"] = tuple(map(header.literal, (DEFAULT_TOOLS, "TodoWrite", "Skill")))
+    if one_line(keys.get("written_for")) == "vscode":
+        lists["tools"] = tuple(claude.from_vs_code(lists["tools"]))
     granted = claude.granted(lists["tools"], any_case=is_claudes)
     return AgentFile(
         name=one_line(keys.get("id")) or (title if is_claudes and re.fullmatch(r"[\w-]+", title) else path.stem),

@@ -20,11 +20,13 @@ T = TypeVar("T")
 
 _SERVER_KEYS = (
     *("command", "args", "env", "env_file", "cwd", "url", "type", "headers", "oauth"),
-    *("legacy", "timeout", "startup_timeout", "disabled", "enabled"),
+    *("legacy", "timeout", "startup_timeout", "disabled", "enabled", "include", "exclude"),
 )
 _ALIASES = {"transport": "type", "transportType": "type", "enable": "enabled", "serverUrl": "url", "httpUrl": "url"}
-_ALIASES |= {"environment": "env"}
-# Other clients' keys that lose nothing by being ignored. Any other, such as a filter of tools, earns a warning.
+FILTERS = dict.fromkeys(("include", "tools", "includeTools", "enabledTools", "allowedTools"), "include")
+FILTERS |= dict.fromkeys(("exclude", "excludeTools", "disabledTools", "blockedTools"), "exclude")
+_ALIASES |= {"environment": "env"} | FILTERS
+# Other clients' keys that lose nothing by being ignored. Any other earns a warning.
 _HARMLESS = ("autoApprove", "alwaysAllow", "name", "description", "trust", "icon", "source", "gallery", "version")
 _API_KEYS = ("document", "base_url", "headers", "auth", "include", "exclude")
 
@@ -84,6 +86,8 @@ def _server(name: str, entry: Entry, defaults: Mapping[str, str]) -> McpSource |
     if ("disabled" in fields and fields["disabled"].flag()) or ("enabled" in fields and not fields["enabled"].flag()):
         return None
     fields = {key: as_variables(value, defaults) for key, value in fields.items()}
+    if "include" in fields and not _names_tools(fields["include"]):
+        del fields["include"]
     # Clients have many words for the type, such as `local` and `remote`. A command leaves no doubt.
     if "type" in fields and fold(fields["type"].text()) not in ("stdio", *TRANSPORTS):
         if fold(fields["type"].text()) not in ("remote", "url") and not fields.get("command"):
@@ -95,6 +99,8 @@ def _server(name: str, entry: Entry, defaults: Mapping[str, str]) -> McpSource |
         "legacy": Entry.flag,
         "timeout": _seconds,
         "startup_timeout": _seconds,
+        "include": Entry.texts,
+        "exclude": Entry.texts,
     }
     options = {key: read(fields[key]) for key, read in readers.items() if key in fields}
     server = read_server(entry, fields, "url")
@@ -103,11 +109,19 @@ def _server(name: str, entry: Entry, defaults: Mapping[str, str]) -> McpSource |
     return replace(server, name=name, **options)
 
 
+def _names_tools(entry: Entry) -> bool:
+    """Under `tools`, some clients keep settings for each tool, or a copy of the server's list."""
+    if any(isinstance(one.value, dict) for one in entry.items()):
+        entry.warn("This key has no effect in ferrule.")
+        return False
+    return entry.texts() != ("*",)
+
+
 def _tolerant(entry: Entry, known: tuple[str, ...], aliases: Mapping[str, str]) -> dict[str, Entry]:
     """A misspelt key is a mistake. Any other is taken for another client's."""
     fields, unknown = entry.sort((*known, *_HARMLESS), aliases)
     for key, other in unknown.items():
-        if _is_comment(key, other) or (key == "tools" and [one.value for one in other.items()] == ["*"]):
+        if _is_comment(key, other):
             continue
         if entry.source.foreign:  # the key is not ours to correct, and only some are missed
             if other and re.search("tool|auth|header|sandbox", key, re.IGNORECASE):

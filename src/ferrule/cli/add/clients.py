@@ -7,10 +7,12 @@ import logging
 import os
 import sys
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from ferrule.catalog.settings.other_clients import claudes_denials, denied_tools
 from ferrule.cli.add.addition import Addition
 from ferrule.cli.add.files import agent_at, skills_in
 from ferrule.cli.add.snippets import in_codex, in_json_file, read_toml, servers_in, servers_of
@@ -43,17 +45,16 @@ def places_of(client: str, scratch: Path) -> list[Place]:
     if client == "claude":
         state = moved("CLAUDE_CONFIG_DIR", home) / ".claude.json"
         desktop = _application_data() / "Claude" / "claude_desktop_config.json"
-        return [
-            Place(state, _claude),
-            Place(desktop, in_json_file),
-            *beside(moved("CLAUDE_CONFIG_DIR", home / ".claude")),
-        ]
+        folder = moved("CLAUDE_CONFIG_DIR", home / ".claude")
+        return [Place(state, partial(_claude, settings=folder)), Place(desktop, in_json_file), *beside(folder)]
     if client == "cursor":
         return [Place(home / ".cursor" / "mcp.json", in_json_file), *beside(home / ".cursor"), shared_skills]
     if client == "codex":
         folder = moved("CODEX_HOME", home / ".codex")
         roles = [Place(path, partial(_codex_agent, scratch=scratch)) for path in sorted(folder.glob("agents/*.toml"))]
-        return [Place(folder / "config.toml", _codex), shared_skills, Place(folder / "skills", skills_in), *roles]
+        skills = partial(_codex_skills, config=folder / "config.toml")
+        skill_places = [Place(path, skills) for path in (shared_skills.path, folder / "skills")]
+        return [Place(folder / "config.toml", _codex), *skill_places, *roles]
     users = [_application_data() / edition / "User" for edition in ("Code", "Code - Insiders")]
     users.append(home / ".vscode-server" / "data" / "User")
     places = [Place(user / "mcp.json", in_json_file) for user in users]
@@ -82,7 +83,7 @@ def _editor_settings(path: Path) -> list[Addition]:
     return servers_of(section) if section else []
 
 
-def _claude(path: Path) -> list[Addition]:
+def _claude(path: Path, settings: Path) -> list[Addition]:
     """The servers for this folder and for all. The file also holds a history, so it may be larger than settings are."""
     try:
         state: Any = json.loads(decode(path.read_bytes()) or "{}")
@@ -90,13 +91,31 @@ def _claude(path: Path) -> list[Addition]:
         scopes = [*(projects.pop(one) for one in (Path.cwd(), *Path.cwd().parents) if one in projects), state]
         if others := ", ".join(str(folder) for folder, one in projects.items() if one.get("mcpServers")):
             log.warning("Claude Code has more servers for %s. To add them, run this command there.", others)
-        return [server for scope in scopes for server in servers_in({"mcpServers": scope.get("mcpServers", {})})]
-    except (ValueError, AttributeError):
+        rules = [*claudes_denials(settings), *claudes_denials(Path.cwd() / ".claude")]
+        rules += [f"mcp__{name}" for scope in scopes for name in scope.get("disabledMcpServers", ())]
+        servers = (server for scope in scopes for server in servers_in({"mcpServers": scope.get("mcpServers", {})}))
+        return [_limited(server, denied_tools(server.name, rules)) for server in servers]
+    except (ValueError, AttributeError, TypeError):
         raise ConfigError(f"{path} is not the JSON that Claude Code writes. Start claude to have it mended.") from None
+
+
+def _limited(server: Addition, denied: list[str]) -> Addition:
+    limit = {"disabled": True} if "*" in denied else {"exclude": denied} if denied else {}
+    return replace(server, entry=server.entry | limit)
 
 
 def _codex(path: Path) -> list[Addition]:
     return in_codex(read_toml(read_text(path) or "", str(path)))
+
+
+def _codex_skills(folder: Path, config: Path) -> list[Addition]:
+    """Without those that are switched off, by their name, their folder or their SKILL.md."""
+    listed = read_toml(read_text(config) or "", str(config)).get("skills", {}).get("config", ())
+    off = [
+        expand_user(one.get("path") or folder / one.get("name", "")) for one in listed if one.get("enabled") is False
+    ]
+    folders = {(path.parent if path.is_file() else path).resolve() for path in off}
+    return [skill for skill in skills_in(folder) if skill.path and skill.path.resolve() not in folders]
 
 
 def _agents(folder: Path, pattern: str = "*.md") -> list[Addition]:

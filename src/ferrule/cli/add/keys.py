@@ -9,13 +9,14 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+from ferrule.catalog.settings.servers import FILTERS
 from ferrule.support import key_shapes
 from ferrule.support.redaction import looks_random, remember
-from ferrule.support.yaml_file import Entry, Source
+from ferrule.support.yaml_file import Entry, Source, fold
 
 _SECRET_NAME = re.compile(
     r"(?i)(?:key|token|secret|pass(?:word|wd|phrase)|(?<![a-z])(?:pass|pwd|pat|sig|jwt)|auth|authorization|bearer"
-    r"|cookie|credentials?|signature|api_?keys)$"
+    r"|cookie|credentials?|signature|api_?keys)(?:[_-]?(?:\d+|base|value|prod|production|staging|dev|test))?$"
 )
 _CHOICES = ("", "true", "false", "none", "0", "1", "auto", "oauth", "basic", "bearer")
 _GENERIC_NAME = re.compile(
@@ -24,6 +25,7 @@ _GENERIC_NAME = re.compile(
 )
 _OPTION = re.compile(r"-(?!-?(?:no|use|disable|enable|skip)-)[\w-]+")
 _BLANK = re.compile(r"(?i)<.*>|[\[{]+[\w -]+[\]}]+|.*(?<![a-z])your[ _-].*|.*[ _-]here|.*(?:x{4}|\.{3}|\*{3}|…)")
+_ODBC_LOGIN, _MYSQL_LOGIN = r"(?i)(; *(?:pwd|password) *= *)([^;]+)", r"^([\w.-]+:)(.+)(?=@(?:tcp|unix)\()"
 _REFERENCE = re.compile(r"(?<!\$)\$\{(?:env:)?(\w+)(?::-)?\}")
 
 
@@ -49,7 +51,8 @@ class Keys:
         self._owner = owner
         if is_folder:  # unlike a server, one whose variable is unset would stop every command
             return entry | ({"url": _REFERENCE.sub(r"${\1:-}", self._in_url(entry["url"]))} if "url" in entry else {})
-        return {name: self._value(name, value) for name, value in entry.items()}
+        filters = set(map(fold, FILTERS))  # a tool's name may look like a key
+        return {name: value if fold(name) in filters else self._value(name, value) for name, value in entry.items()}
 
     def _value(self, name: str, value: Any) -> Any:
         if isinstance(value, dict):
@@ -70,7 +73,7 @@ class Keys:
         option = before.lstrip("-") if _OPTION.fullmatch(before) else ""
         if _SECRET_NAME.search(option) and not re.fullmatch(r"--[\w-]+(=.*)?|-\w", word):
             return self._text(option, word)
-        if named := re.fullmatch(r"([\w-]+)(=(?!=)|: *(?![/\\]))(.+)", word):
+        if not re.match(_MYSQL_LOGIN, word) and (named := re.fullmatch(r"([\w-]+)(=(?!=)|: *(?![/\\]))(.+)", word)):
             return named[1] + named[2] + self._word(f"-{named[1].lstrip('-')}", named[3])
         word = word if word.startswith("-") else self._text(option, word)
         return " ".join(self._value("", word.split(" "))) if " " in word else word  # such as a line for `sh -c`
@@ -85,8 +88,10 @@ class Keys:
         is_secret = scheme or _SECRET_NAME.search(name) or _is_random(value)
         if is_secret and value.lower() not in _CHOICES and "${" not in value:
             return scheme + self._variable("token" if scheme and name.lower() == "authorization" else name, value)
-        in_json = re.sub(r'("([\w-]+)": ?")([^"]+)', lambda found: found[1] + self._text(found[2], found[3]), text)
-        return self._by_shape(name, in_json)
+        text = re.sub(r'("([\w-]+)": ?")([^"]+)', lambda found: found[1] + self._text(found[2], found[3]), text)
+        for login in (_ODBC_LOGIN, _MYSQL_LOGIN):
+            text = re.sub(login, lambda found: found[1] + self._text("password", found[2]), text)
+        return self._by_shape(name, text)
 
     def _in_url(self, url: str) -> str:
         url = re.sub(r"(://[^/:@]*:)((?:(?!\$\{)[^/])+)(?=@)", lambda m: m[1] + self._variable("password", m[2]), url)

@@ -106,4 +106,6 @@ def _argument(before: Any, word: Any) -> Any:
 
 
 def _in_full(word: str) -> str:
-    return os.path.abspath(word) if re.search(r"^[^~]", word) and os.path.lexists(word) else word  # noqa: PTH100
+    """`./new.db` is a path even before the server has made it."""
+    is_path = word.startswith(("./", "../")) or (re.search(r"^[^~]", word) and os.path.lexists(word))
+    return os.path.abspath(word) if is_path else word  # noqa: PTH100

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ferrule.catalog.settings.placeholders import as_variables, input_defaults
+from ferrule.catalog.settings.servers import FILTERS
 from ferrule.cli.add.addition import Addition
 from ferrule.errors import ConfigError
 from ferrule.sources import default_names
@@ -84,7 +85,12 @@ def _server(name: str, entry: object) -> Addition:
     given = entry if isinstance(entry, dict) else {"url": entry}
     if isinstance(timeout := given.get("timeout"), int | float) and timeout >= 1000:  # most clients count milliseconds
         given = given | {"timeout": timeout / 1000}
-    return Addition("server", as_name(name), {key: one for key, one in given.items() if one not in (None, {}, [])})
+    kept = {key: one for key, one in given.items() if one not in (None, {}, []) or (one == [] and _is_include(key))}
+    return Addition("server", as_name(name), kept)
+
+
+def _is_include(key: str) -> bool:
+    return any(fold(key) == fold(name) for name, meaning in FILTERS.items() if meaning == "include")
 
 
 def _default_name(entry: dict[str, Any]) -> str:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
+from fnmatch import fnmatchcase
 from typing import Any
 
 import mcp_types as types
@@ -44,9 +45,11 @@ def make_tools(server: McpSource, listing: Listing, send: Send) -> tuple[tuple[T
     resource_tools = _resource_tools(server, send) if listing.has_resources else []
     names = portable_names(declared.name for declared in listing.tools)
     tools: dict[str, Tool] = {}
-    faults = list(listing.rejected.items())
+    faults = [(name, fault) for name, fault in listing.rejected.items() if _is_wanted(server, name)]
     for declared in listing.tools:
         name = names[declared.name]
+        if not _is_wanted(server, declared.name, name):
+            continue
         try:
             if name in tools:
                 raise SchemaError("it is listed twice, and the first is used.")
@@ -54,12 +57,20 @@ def make_tools(server: McpSource, listing: Listing, send: Send) -> tuple[tuple[T
         except SchemaError as error:
             faults.append((declared.name, str(error).removeprefix(f"Tool {name}: ")))
     for tool in resource_tools:
-        tools.setdefault(tool.name, tool)
+        if _is_wanted(server, tool.name):
+            tools.setdefault(tool.name, tool)
     source, remedy = server_source(server), "Tell the server's author."
     return tuple(tools.values()), [
         Unavailable(name, f"The MCP server {owner} describes {name} wrongly: {fault} {remedy}", source)
         for name, fault in faults
     ]
+
+
+def _is_wanted(server: McpSource, *names: str) -> bool:
+    def fits(patterns: tuple[str, ...]) -> bool:
+        return any(fnmatchcase(name, pattern) for name in names for pattern in patterns)
+
+    return (server.include is None or fits(server.include)) and not fits(server.exclude)
 
 
 def _tool(server: McpSource, declared: types.Tool, name: str, send: Send) -> Tool:

@@ -16,7 +16,7 @@ from ferrule.messages import File
 from ferrule.sources.mcp import background, options
 from ferrule.sources.mcp.naming import server_name, server_source
 from ferrule.sources.mcp.prompts import Prompt, fill_prompt, list_prompts
-from ferrule.sources.options import HeaderFunction, checked_headers, text_mapping
+from ferrule.sources.options import HeaderFunction, checked_headers, patterns, text_mapping
 from ferrule.sources.specs import McpSource
 from ferrule.sources.users import Users, hide_in_session, outside_a_run
 from ferrule.support.home import home
@@ -61,6 +61,8 @@ class McpServer(Toolset):
         timeout: float | None = None,
         startup_timeout: float = 30,
         disabled: bool = False,
+        include: Sequence[str] | None = None,
+        exclude: Sequence[str] = (),
     ) -> None:
         options.check_kind(url, command, {"headers": headers, "oauth": oauth}, {"args": args, "env": env, "cwd": cwd})
         words = () if command is None else options.command_line(command, args)
@@ -77,6 +79,8 @@ class McpServer(Toolset):
             legacy=legacy,
             timeout=None if timeout is None else options.seconds("timeout", timeout),
             startup_timeout=options.seconds("startup_timeout", startup_timeout),
+            include=None if include is None else patterns("include", include),
+            exclude=patterns("exclude", exclude),
             in_code=True,
         )
         self._keys = keys_in(server.may_hold_keys())

@@ -20,7 +20,7 @@ from ferrule.sources.openapi.credentials import Credentials
 from ferrule.sources.openapi.document import MAX_DOCUMENT_BYTES, Document
 from ferrule.sources.openapi.http import Request, label, same_site, send
 from ferrule.sources.openapi.operations import portable
-from ferrule.sources.options import HeaderFunction, checked_headers, text_mapping, texts
+from ferrule.sources.options import HeaderFunction, checked_headers, patterns, text_mapping
 from ferrule.sources.specs import OpenApiSource
 from ferrule.sources.users import Users, hide_in_session, outside_a_run
 from ferrule.support.home import expand_user
@@ -83,8 +83,8 @@ class OpenApi(Toolset):
             base_url=base_url and str(base_url),
             headers={} if callable(headers) else checked_headers(headers or {}),
             auth=text_mapping("auth", auth or {}),
-            include=texts("include", [include] if isinstance(include, str) else include),
-            exclude=texts("exclude", [exclude] if isinstance(exclude, str) else exclude),
+            include=patterns("include", include),
+            exclude=patterns("exclude", exclude),
             in_code=True,
         )
         self._keys = keys_in(source.may_hold_keys())
