@@ -81,7 +81,11 @@ def test_a_server_is_tried_saved_called_and_removed(command, workspace):
 
 @pytest.mark.parametrize(
     ("limit", "left"),
-    [({"disabledTools": ["w*"]}, ["look"]), ({"tools": ["wipe"]}, ["wipe"]), ({"enabled_tools": []}, [])],
+    [
+        ({"disabledTools": ["w*"]}, ["look"]),
+        ({"tools": ["wipe"]}, ["wipe"]),
+        ({"enabled_tools": [], "tools": {"look": {"approval_mode": "prompt"}}}, []),
+    ],
 )
 def test_a_tool_that_was_switched_off_stays_off(command, limit, left):
     added = ferrule("add", json.dumps({"demo": {"command": command[0], "args": command[1:]} | limit}))

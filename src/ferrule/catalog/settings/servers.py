@@ -82,12 +82,11 @@ def _is_server(entry: Entry) -> bool:
 
 
 def _server(name: str, entry: Entry, defaults: Mapping[str, str]) -> McpSource | None:
-    fields = {"url": entry} if isinstance(entry.value, str) else _tolerant(entry, _SERVER_KEYS, _ALIASES)
+    is_url = isinstance(entry.value, str)
+    fields = {"url": entry} if is_url else _tolerant(_without_tool_settings(entry), _SERVER_KEYS, _ALIASES)
     if ("disabled" in fields and fields["disabled"].flag()) or ("enabled" in fields and not fields["enabled"].flag()):
         return None
     fields = {key: as_variables(value, defaults) for key, value in fields.items()}
-    if "include" in fields and not _names_tools(fields["include"]):
-        del fields["include"]
     # Clients have many words for the type, such as `local` and `remote`. A command leaves no doubt.
     if "type" in fields and fold(fields["type"].text()) not in ("stdio", *TRANSPORTS):
         if fold(fields["type"].text()) not in ("remote", "url") and not fields.get("command"):
@@ -99,7 +98,7 @@ def _server(name: str, entry: Entry, defaults: Mapping[str, str]) -> McpSource |
         "legacy": Entry.flag,
         "timeout": _seconds,
         "startup_timeout": _seconds,
-        "include": Entry.texts,
+        "include": lambda names: None if "*" in names.texts() else names.texts(),
         "exclude": Entry.texts,
     }
     options = {key: read(fields[key]) for key, read in readers.items() if key in fields}
@@ -109,12 +108,13 @@ def _server(name: str, entry: Entry, defaults: Mapping[str, str]) -> McpSource |
     return replace(server, name=name, **options)
 
 
-def _names_tools(entry: Entry) -> bool:
-    """Under `tools`, some clients keep settings for each tool, or a copy of the server's list."""
-    if any(isinstance(one.value, dict) for one in entry.items()):
-        entry.warn("This key has no effect in ferrule.")
-        return False
-    return entry.texts() != ("*",)
+def _without_tool_settings(entry: Entry) -> Entry:
+    """Under `tools`, some clients keep no filter but settings for each tool, or a copy of the server's list."""
+    keys = entry.mapping()
+    if "tools" in keys and any(isinstance(one.value, dict) for one in keys["tools"].items()):
+        keys["tools"].warn("This key has no effect in ferrule.")
+        return replace(entry, value={key: one for key, one in keys.items() if key != "tools"})
+    return entry
 
 
 def _tolerant(entry: Entry, known: tuple[str, ...], aliases: Mapping[str, str]) -> dict[str, Entry]:
