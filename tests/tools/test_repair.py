@@ -201,6 +201,16 @@ def test_a_short_name_finds_every_tool_that_has_it(name, meant):
     assert [tool.name for tool in names.find(name)] == meant
 
 
+@pytest.mark.parametrize(
+    ("name", "meant"),
+    [("fs__write", []), ("mcp__fs__write", []), ("fs.write", []), ("fs__read", ["read"]), ("tools.write", ["write"])],
+)
+def test_a_servers_name_never_leads_to_a_tool_of_another_source(name, meant):
+    names = Names([Tool("write", "", {}, dict), Tool("read", "", {}, dict, aliases=["mcp__fs__read"])])
+
+    assert [tool.name for tool in names.find(name)] == meant
+
+
 NAMES = st.sampled_from(["path", "Path", "file_path", "filePath", "cmd", "command", "a_b", "aB", "x", "params"])
 
 

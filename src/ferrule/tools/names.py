@@ -39,7 +39,7 @@ class Names:
         for start in (0, *(namespace.end() for namespace in _NAMESPACE_END.finditer(name))):
             rest = name[start:]
             if found := [self.exact[rest]] if rest in self.exact else self._folded.get(fold(rest)):
-                return found
+                return self._of_server(name[:start], found) if start else found
         # Any other namespace before an alias may be that of another server, whose tool has the same short name.
         return self._aliases.get(name.removeprefix("functions."), [])
 
@@ -47,6 +47,14 @@ class Names:
         start = fold(text)
         index = bisect_left(self._sorted, start)
         return index < len(self._sorted) and self._sorted[index].startswith(start)
+
+    def _of_server(self, namespace: str, found: list[Tool]) -> list[Tool]:
+        """A server's name before a tool's means that server's tool, and never a namesake of it."""
+        server = _NAMESPACE_END.split(namespace)[-2]
+        prefix = f"mcp__{server}__"
+        if not any(alias.startswith(prefix) for alias in self._aliases):
+            return found
+        return [tool for tool in found if any(alias.startswith(prefix) for alias in tool.aliases)]
 
     @cached_property
     def _folded(self) -> dict[str, list[Tool]]:

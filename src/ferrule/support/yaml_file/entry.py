@@ -205,7 +205,7 @@ class Entry:
         return self.fault(f"There is no such key. {remedy}")
 
     def repeats(self, earlier: Entry) -> None:
-        problem = f"Line {earlier.line} sets this too. Keep one of the two."
+        problem = f"{f'Line {earlier.line}' if earlier.line else earlier.key} sets this too. Keep one of the two."
         if not self.source.foreign:
             raise self.fault(problem)
         self.warn(f"{problem} The last is used.")
