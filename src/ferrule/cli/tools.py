@@ -160,7 +160,7 @@ def call(options: Namespace, terminal: Terminal) -> int:
 
     async def call_once() -> ToolResult:
         async with agent:
-            for problem in (one for _, _, problems in await list_each(toolsets) for one in problems):
+            for problem in dict.fromkeys(one for _, _, problems in await list_each(toolsets) for one in problems):
                 if problem.name in (options.name, *holders(options.name)) and problem.expected:
                     terminal.note(f"{problem.name} is unavailable: {problem.reason}", RED)
             return await agent.call_tool(options.name, options.arguments, on_progress=Display(terminal).show)
