@@ -8,6 +8,8 @@ from collections.abc import AsyncGenerator
 
 import aiohttp
 
+from ferrule.support import tls
+
 _pools: dict[asyncio.AbstractEventLoop, tuple[aiohttp.ClientSession, AsyncGenerator[None, None]]] = {}
 
 
@@ -16,7 +18,8 @@ async def client() -> aiohttp.ClientSession:
     if loop not in _pools:
         _keep_read_buffers_on_the_heap()
         # No cap on connections, or runs would queue. Cookies would cross from one run to another.
-        session = aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0), cookie_jar=aiohttp.DummyCookieJar())
+        connector = aiohttp.TCPConnector(limit=0, ssl=tls.DEFERRED)
+        session = aiohttp.ClientSession(connector=connector, cookie_jar=aiohttp.DummyCookieJar())
         keeper = _close_at_shutdown(loop, session)
         _pools[loop] = session, keeper
         await anext(keeper)

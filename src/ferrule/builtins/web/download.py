@@ -18,6 +18,7 @@ from ferrule.builtins.web.addresses import as_address, is_listed, is_private_hos
 from ferrule.builtins.web.options import WebOptions
 from ferrule.errors import ConfigError, ToolError
 from ferrule.models.transport import proxy_for
+from ferrule.support import tls
 from ferrule.support.fetching import REDIRECTS, read_body
 from ferrule.support.threads import in_thread
 from ferrule.version import USER_AGENT
@@ -105,7 +106,7 @@ class Downloader:
         proxy = proxy_for(url)
         addresses = await self._checked_addresses(url, proxied=proxy is not None)
         # Not the shared pool, whose open connections were never checked.
-        connector = aiohttp.TCPConnector(resolver=None if proxy else _Checked(addresses))
+        connector = aiohttp.TCPConnector(resolver=None if proxy else _Checked(addresses), ssl=tls.DEFERRED)
         async with (
             aiohttp.ClientSession(connector=connector, cookie_jar=cookies, timeout=aiohttp.ClientTimeout()) as session,
             session.get(url, headers=_HEADERS, proxy=proxy, allow_redirects=False) as reply,

@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-import os
-import ssl
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
-from functools import lru_cache
 from typing import Any
 from urllib.parse import urljoin, urlsplit
 
@@ -17,6 +14,7 @@ from mcp.client.streamable_http import MCP_SESSION_ID, streamable_http_client
 from ferrule.sources.mcp.decoding import mend_body
 from ferrule.sources.mcp.oauth import Login
 from ferrule.sources.specs import McpSource
+from ferrule.support import tls
 
 MAX_EVENT_BYTES = 32 * 2**20
 _USUAL_PATH = {"http": "mcp", "sse": "sse"}
@@ -37,12 +35,6 @@ def endpoints(server: McpSource) -> list[tuple[str, str]]:
         for transport in transports
     ]
     return list(dict.fromkeys(completed + given if server.url_is_base and not path else given + completed))
-
-
-@lru_cache(maxsize=1)
-def _tls(*_variables: str | None) -> ssl.SSLContext:
-    """Loading the certificates costs more than all the rest of a connection, and each user has a connection."""
-    return httpx2.create_ssl_context()
 
 
 class HttpRoute:
@@ -75,7 +67,7 @@ class HttpRoute:
         return httpx2.AsyncClient(
             headers={name: value.strip() for name, value in self._server.headers.items()},
             auth=auth,
-            verify=_tls(os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR")),
+            verify=tls.context(),
             timeout=httpx2.Timeout(30, read=None),  # streams may be silent for long, and each call has its own limit
             limits=httpx2.Limits(max_connections=None),
             event_hooks={"response": [self._note, mend_body]},
