@@ -8,10 +8,13 @@ import time
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from openpyxl import Workbook
 
 from ferrule import ConfigError
 from ferrule.cli.batch.prompts import read_prompts
 from ferrule.cli.batch.results import open_results
+from ferrule.cli.batch.review import Review, review
+from ferrule.support import tables
 from tests.helpers import calls, ferrule, refuses, save, says
 
 BATCH = "batch", "in.jsonl", "-o", "out.jsonl", "-m", "openai:m", "-t", "pay.py", "--concurrency", "1"
@@ -234,3 +237,100 @@ def test_an_output_cut_anywhere_keeps_its_whole_lines(tmp_path_factory, text, cu
     with open_results(folder / "out", save(folder / "in", ""), "here") as found:
         assert found.answered == {"a": True} | ({"b": True} if is_whole else {})
     assert (folder / "out").read_bytes() == whole + (last if is_whole else b"")
+
+
+def test_a_changed_prompt_is_asked_again_and_other_options_wait_for_a_choice(server, folder):
+    write_prompts(folder, "a", "b")
+    server.replies += [says("A."), says("B."), says("New."), says("Un."), says("Deux.")]
+    ferrule(*BATCH)
+    save(folder / "in.jsonl", (folder / "in.jsonl").read_text().replace("Do a.", "Do more."))
+
+    assert ferrule(*BATCH, "--max-tokens", "99").returncode == 0
+    assert results(folder) == [{"id": "b", "text": "B."}, {"id": "a", "text": "New."}]
+    assert (folder / "out.jsonl.replaced").read_text() == '{"id": "a", "text": "A."}\n'
+
+    refused = ferrule(*BATCH, "--instructions", "In French.")
+    assert (refused.returncode, len(server.bodies)) == (2, 3)
+    assert "2 of the answers in out.jsonl came from other options (instructions)" in refused.stderr
+    assert ferrule(*BATCH, "--instructions", "In French.", "--old-answers", "redo").returncode == 0
+    assert [row["text"] for row in results(folder)] == ["Un.", "Deux."]
+
+
+def test_answers_without_a_record_are_kept_and_named_until_the_user_decides(folder):
+    source, output = write_prompts(folder, "a"), save(folder / "out.jsonl", '{"id": "a", "text": "A."}\n')
+
+    def found(choice=None):
+        with read_prompts(source) as prompts, open_results(output, source, "here", prompts.lines) as old:
+            return review(prompts, old, "model=1", choice)
+
+    assert found() == found() == Review(unchecked=1)
+    assert found("redo") == Review({"a"})
+    assert found("keep") == found() == Review()
+    save(source, '{"id": "a", "prompt": "Other."}')
+    assert found("keep") == Review({"a"})
+
+
+@pytest.mark.parametrize("reason", ["length", "content_filter"])
+def test_a_cut_off_answer_is_not_done_and_its_calls_are_not_repeated(server, folder, reason):
+    write_prompts(folder, "a")
+    server.replies += [calls("pay", who="a"), says("I have", finish=reason), says("I have paid.")]
+
+    first = ferrule(*BATCH)
+    assert (first.returncode, list(results(folder)[0])) == (1, ["id", "error", "partial"])
+    assert "0 of 1 done, 1 cut off." in first.stderr
+
+    assert ferrule(*BATCH).returncode == 0
+    assert (results(folder), (folder / "paid").read_text()) == ([{"id": "a", "text": "I have paid."}], "a")
+
+
+def test_a_csv_output_runs_no_formula_and_goes_on_after_the_user_saved_it(server, folder):
+    save(folder / "in.csv", "Questions;\n ID ;Prompt\n007;=Add 1,5\n8;Two\n9;Three\n")
+    command = "batch", "in.csv", "-o", "out.csv", *BATCH[4:]
+    server.replies += [says("=1+1"), refuses(400, "no"), says("-3"), says("- a\n- b")]
+
+    assert ferrule(*command).returncode == 1
+    written = (folder / "out.csv").read_text(encoding="utf-8")
+    assert written.startswith('\ufeff"id";"prompt";"text";"error";"partial"\n"007";"\'=Add 1,5";"\'=1+1";"";""\n')
+    save(folder / "out.csv", written.replace('"partial"', "partial;Mine").replace('"-3";"";""', "-3;;;good"))
+
+    assert ferrule(*command).stderr == "3 of 3 done.\n"
+    rows = [row.cells for row in tables.read((folder / "out.csv").read_bytes(), "")[0].rows]
+    assert rows[2:] == [["8", "Two", "'- a\n- b"], ["9", "Three", "-3", "", "", "good"]]
+
+
+def test_a_csv_output_gets_the_answers_that_a_crash_left_beside_it(folder):
+    source, output = write_prompts(folder, "a"), save(folder / "out.csv", "")
+    save(folder / "out.csv.state/results.jsonl", '{"id": "a", "text": "A.", "prompt": "Do a."}\n{"id": "b", "te')
+
+    with open_results(output, source, "here") as found:
+        assert found.answered == {"a": True}
+    assert output.read_text(encoding="utf-8-sig").splitlines()[1:] == ['"a","Do a.","A.","",""']
+
+
+@pytest.mark.parametrize(
+    ("content", "fault"),
+    [
+        ("id,question\n1,Why?", "no column named prompt. Its first row has 'id', 'question'"),
+        ("prompt,Prompt\na,b", "more than one column named prompt"),
+        ("id,prompt\n\n1,Hello, world", "Row 3: more cells than the header"),
+        ("id,prompt\n1,#REF!\n2,", "Row 2: a formula gives #REF!.\nRow 3: no prompt"),
+    ],
+)
+def test_a_table_that_could_be_misread_is_refused(folder, content, fault):
+    with pytest.raises(ConfigError, match=fault):
+        read_prompts(save(folder / "in.csv", content)).__enter__()
+
+
+def test_a_workbook_gives_the_prompts_of_one_sheet(folder):
+    book = Workbook()
+    for name, prompt in ("May", "Why?"), ("June", "=A1"), ("Old", "Unseen"):
+        book.create_sheet(name).append(["Prompt"])
+        book[name].append([prompt])
+    book["Old"].sheet_state = "hidden"
+    book.save(path := folder / "in.xlsx")
+
+    with read_prompts(path, "may") as prompts:
+        assert list(prompts) == [(1, "Why?")]
+    for sheet, fault in (None, "several sheets: 'May', 'June'. Choose"), ("June", "Row 2: a formula was never"):
+        with pytest.raises(ConfigError, match=fault):
+            read_prompts(path, sheet).__enter__()

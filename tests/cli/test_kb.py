@@ -24,13 +24,13 @@ def kb(*arguments, status=0):
 def test_a_base_is_added_searched_listed_and_removed(tmp_path):
     page = save(tmp_path / "leave.md", "# Leave\nFive days\x1b[2J.")
     save(tmp_path / "broken.pdf", "no PDF")
-    save(tmp_path / "sheet.xlsx", "")
+    save(tmp_path / "slides.pptx", "")
     assert "ferrule kb add" in kb()[1]
 
     out, err = kb("add", "Staff", "--description", "Rules", tmp_path)
     assert out == "staff: 1 added, 1 skipped.\n"
     assert f"Skipped {tmp_path / 'broken.pdf'}: It is not a sound PDF" in err
-    assert ".xlsx (1)" in err
+    assert ".pptx (1)" in err
 
     assert kb("search", "staff", "five", "days")[0] == f"[1] {page}, Leave\nFive days\\x1b[2J.\n"
     hits = json.loads(kb("search", "staff", "days", "--json")[0])

@@ -221,8 +221,10 @@ def _take_late_positionals(options: Namespace, rest: list[str]) -> None:
 
 def _batch(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("input", metavar="INPUT", help='a JSON Lines file of {"id": ..., "prompt": ...}')
-    add("-o", "--output", required=True, metavar="FILE", help="gets a line for each id, with its text or its error")
+    add("input", metavar="INPUT", help="a CSV, .xlsx or JSON Lines file with a prompt and an id in each row")
+    add("-o", "--output", required=True, metavar="FILE", help="gets each id's text or error; CSV if named .csv")
+    add("--sheet", metavar="NAME", help="the sheet to read, if several have prompts")
+    add("--old-answers", choices=("keep", "redo"), help="what to do with answers from other or unknown options")
     add("--append", action="store_true", help="go on in an output that ferrule does not know as a batch's")
     add("--concurrency", type=_between(1, 1000), default=4, metavar="N", help="the most runs at once (default: 4)")
 

@@ -1,4 +1,4 @@
-"""Turn a document's bytes into passages that know their page, heading or line."""
+"""Turn a document's bytes into passages that know their page, heading, line or rows."""
 
 from __future__ import annotations
 
@@ -8,8 +8,11 @@ from functools import cache
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
+from ferrule.builtins.knowledge.rows import grouped
 from ferrule.builtins.knowledge.store import Passage
 from ferrule.builtins.listing import first_few
+from ferrule.errors import ConfigError
+from ferrule.support import tables
 from ferrule.support.redaction import describe
 from ferrule.support.text import decode
 
@@ -25,6 +28,8 @@ _MOST_LOST = 0.1
 _BREAKS = [re.compile(pattern) for pattern in (r"\n\s*\n", r"[.!?]\s|[。！？]", r"\n", r"\s|[，；、]")]
 _FRONT_MATTER = re.compile(r"\s*---[ \t]*\n\w[\w-]*:.*\n(?:.*\n){0,200}?---[ \t]*\n")
 _PRIVATE_KEY = re.compile(r"-----BEGIN [A-Z ]{0,30}PRIVATE KEY[A-Z ]{0,10}-----[\s\S]{0,200}?[A-Za-z0-9+/]{60}")
+# The columns of what browsers, password managers and cloud consoles export.
+_KEY_COLUMNS = ("password", "login_password", "secret access key")
 
 Block = tuple[int, str]
 """A heading's level from 1 up, or 0 for what stands below it; and the text."""
@@ -37,26 +42,28 @@ class Unreadable(Exception):
 def passages(data: bytes, kind: str, warn: Callable[[str], None] = lambda _: None) -> list[Passage]:
     """`warn` is told of parts that were not read. Raises `ModuleNotFoundError` where this kind needs an extra."""
     found = []
-    for text, heading, place in _pdf(data, warn) if kind == "pdf" else _READERS[kind](data):
+    for text, heading, place in (
+        _WARNING_READERS[kind](data, warn) if kind in _WARNING_READERS else _READERS[kind](data)
+    ):
         if _PRIVATE_KEY.search(text):
             raise Unreadable("It holds a private key. Take the key out.")
         # A PDF's fonts can yield halves of characters, which SQLite refuses.
         for line, piece in split(text.encode(errors="replace").decode().replace("\0", "")):
             found.append(Passage(piece, heading, f"line {line}" if kind == "text" else place))
-    if kind not in ("pdf", "word"):
+    if kind not in ("pdf", "word") and not tables.is_packed(data):
         _check_losses(data, "".join(passage.text for passage in found), warn)
     if not found:
         raise Unreadable("It holds no text." + " If it is a scan, run OCR on it first." * (kind in ("pdf", "word")))
     return found
 
 
-def split(text: str) -> Iterator[tuple[int, str]]:
-    """Pieces of at most `PASSAGE_CHARS`, cut at the best break in their later half, each with its first line."""
+def split(text: str, size: int = PASSAGE_CHARS) -> Iterator[tuple[int, str]]:
+    """Pieces of at most `size`, cut at the best break in their later half, each with its first line."""
     start, line = 0, 1
     while start < len(text):
-        end = start + PASSAGE_CHARS
+        end = start + size
         for pattern in _BREAKS if end < len(text) else ():
-            if breaks := [found.end() for found in pattern.finditer(text, start + PASSAGE_CHARS // 2, end)]:
+            if breaks := [found.end() for found in pattern.finditer(text, start + size // 2, end)]:
                 end = breaks[-1]
                 break
         piece = text[start:end]
@@ -154,6 +161,20 @@ def _word(data: bytes) -> Iterable[Passage]:
         raise Unreadable(f"{cause} Save it as .docx, without a password.") from None
 
 
+def _table(data: bytes, warn: Callable[[str], None]) -> Iterator[Passage]:
+    try:
+        sheets = tables.read(data if tables.is_packed(data) else _decoded(data).encode(), "It")
+    except ConfigError as error:
+        raise Unreadable(str(error)) from None
+    if hidden := [repr(sheet.name) for sheet in sheets if sheet.is_hidden]:
+        warn(f"Hidden sheets are not read: {first_few(hidden, _PAGES_NAMED)}. Unhide those that you want searched.")
+    for sheet in (sheet for sheet in sheets if sheet.rows):
+        if len(sheet.rows[0].cells) > 1 and any(map(sheet.rows[0].columns, _KEY_COLUMNS)):
+            raise Unreadable("It has a column of passwords or keys. Take the column out.")
+        yield from grouped(sheet, PASSAGE_CHARS, split)
+
+
+_WARNING_READERS = {"pdf": _pdf, "table": _table}
 _READERS: dict[str, Callable[[bytes], Iterable[Passage]]] = {
     "text": lambda data: [Passage(_decoded(data))],
     "markdown": lambda data: _sections(_markdown_blocks(_decoded(data))),

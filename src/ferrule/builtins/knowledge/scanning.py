@@ -15,12 +15,13 @@ KINDS = {
     **dict.fromkeys((".md", ".markdown", ".mdx"), "markdown"),
     **dict.fromkeys((".txt", ".text", ".rst"), "text"),
     **dict.fromkeys((".html", ".htm", ".xhtml"), "html"),
+    **dict.fromkeys((".csv", ".tsv", ".xlsx", ".xlsm", ".xls", ".ods"), "table"),
     ".pdf": "pdf",
     ".docx": "word",
 }
-READABLE = "Markdown, text, HTML, PDF and Word (.docx) files"
+READABLE = "Markdown, text, HTML, PDF, CSV, Excel (.xlsx) and Word (.docx) files"
 _PACKAGES = ("node_modules", "site-packages")
-_UNSEEN = (".", "~$")  # Word keeps a `~$` file beside each open document
+_UNSEEN = (".", "~$")  # Word and Excel keep a `~$` file beside each open document
 
 
 def suffix(path: str) -> str:

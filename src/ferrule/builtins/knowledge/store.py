@@ -47,7 +47,7 @@ class Passage(NamedTuple):
     heading: str = ""
     """Those above it, outermost first, as in `Leave > Carrying over`."""
     place: str = ""
-    """A page or a line."""
+    """A page, a line or some rows."""
 
     def in_context(self) -> str:
         return f"{self.heading}\n{self.text}".strip()

@@ -12,10 +12,12 @@ from ferrule.agents.spec import RunSpec
 from ferrule.cli.batch.local import here
 from ferrule.cli.batch.progress import progress_bar
 from ferrule.cli.batch.prompts import read_prompts
-from ferrule.cli.batch.results import open_results
+from ferrule.cli.batch.record import options_of
+from ferrule.cli.batch.results import Results, open_results
+from ferrule.cli.batch.review import Review, review
 from ferrule.cli.batch.running import Batch, Place
 from ferrule.cli.setup import build_agent, set_up, spec_of
-from ferrule.cli.terminal import Terminal
+from ferrule.cli.terminal import YELLOW, Terminal
 from ferrule.errors import ConfigError
 from ferrule.runtime.calls.approvals import answer_later
 from ferrule.support.home import expand_user
@@ -27,11 +29,14 @@ def batch(options: Namespace, terminal: Terminal) -> int:
         raise ConfigError("--task-queue chooses among workers. Add --temporal ADDRESS, or drop it.")
     builder = set_up(spec, terminal)
     place = "on this machine" if options.temporal is None else "on a cluster"
+    asked_with = options_of(builder, spec, is_local=options.temporal is None)
     with (
-        read_prompts(source) as prompts,
-        open_results(output, source, place, None if options.append else prompts.lines) as results,
+        read_prompts(source, options.sheet) as prompts,
+        open_results(output, source, place, prompts.lines, prompts.separator, append=options.append) as results,
     ):
-        work = Batch(prompts, results)
+        found = review(prompts, results, asked_with, options.old_answers)
+        _tell(found, results, terminal)
+        work = Batch(prompts, results, asked_with, found.outdated)
         try:
             if work.done < work.total:
                 opening = _place(builder, spec, options, terminal, results.folder)
@@ -64,7 +69,24 @@ async def _run(work: Batch, opening: AbstractAsyncContextManager[Place], concurr
             await work.run(place, concurrency, report)
 
 
+def _tell(found: Review, results: Results, terminal: Terminal) -> None:
+    if found.outdated:
+        terminal.note(
+            f"{len(found.outdated)} of the answers in {results.path.name} will be asked for again, since the prompt "
+            f"or the options have changed. What they replace goes to {results.replaced.name}."
+        )
+    if found.unchecked:
+        terminal.note(
+            f"{found.unchecked} of the answers in {results.path.name} cannot be checked against the prompts: an older "
+            "ferrule wrote them, or they were edited or moved. They count as done. Add --old-answers redo to ask "
+            "again, or --old-answers keep if they are right.",
+            YELLOW,
+        )
+
+
 def _summary(work: Batch) -> str:
-    failed = f", {work.failed} failed" if work.failed else ""
+    counts = {"failed": work.failed - work.cut_off, "cut off": work.cut_off, "still outdated": len(work.outdated)}
+    others = "".join(f", {count} {what}" for what, count in counts.items() if count > 0)
     rest = " Run the same command again for the rest." if work.done < work.total else ""
-    return f"{work.done} of {work.total} done{failed}.{rest}"
+    why = " Each error in the output says what to change." if work.cut_off else ""
+    return f"{work.done} of {work.total} done{others}.{why}{rest}"

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ferrule.agents.agent import Agent
 from ferrule.agents.spec import RunSpec
-from ferrule.cli.batch.running import Place
+from ferrule.cli.batch.running import Place, next_prompt
 from ferrule.events import Event
 from ferrule.sessions import SqliteStore
 from ferrule.support.threads import in_thread
@@ -21,7 +21,7 @@ async def here(agent: Agent, spec: RunSpec, folder: Path) -> AsyncIterator[Place
     async def finish(name: str, prompt: str) -> AsyncGenerator[Event, None]:
         session = await in_thread(lambda: store.session(name))
         spec.keep_in(session)
-        async with aclosing(agent.stream(None if session.messages else prompt, session=session)) as events:
+        async with aclosing(agent.stream(next_prompt(session, prompt), session=session)) as events:
             async for event in events:
                 yield event
 

@@ -7,7 +7,7 @@ from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing, asynccontextmanager
 
 from ferrule.agents.choice import Choice
-from ferrule.cli.batch.running import Place
+from ferrule.cli.batch.running import Place, next_prompt
 from ferrule.cluster import Cluster
 from ferrule.events import Event
 from ferrule.support.threads import in_thread
@@ -20,7 +20,7 @@ async def on_workers(cluster: Cluster, choice: Choice) -> AsyncIterator[Place]:
         live = await cluster.live_job(name)
         session = await in_thread(lambda: cluster.store.session(name))
         events = cluster.stream(
-            None if session.messages else prompt,
+            next_prompt(session, prompt),
             agent=choice.agent,
             model=choice.model,
             tools=choice.tools,

@@ -10,7 +10,7 @@ import csv
 import io
 
 from ferrule.errors import ConfigError
-from ferrule.support.tables.delimited import read_rows
+from ferrule.support.tables.delimited import read_csv
 from ferrule.support.tables.sheet import Sheet
 from ferrule.support.text import decode
 
@@ -43,7 +43,7 @@ def read(data: bytes, name: str, column: str = "") -> list[Sheet]:
         raise ConfigError(f"{name} is binary, and not a workbook. Save it as .xlsx, or as CSV in UTF-8.")
     if text.lstrip()[:14].lower().startswith(("<!doctype html", "<html", "<table", "<?xml")):
         raise ConfigError(f"{name} is a web page or XML. Open it in a spreadsheet, and save it as .xlsx or CSV.")
-    return [Sheet("", read_rows(text, name, column))]
+    return [read_csv(text, name, column)]
 
 
 def as_text(data: bytes, name: str) -> str:

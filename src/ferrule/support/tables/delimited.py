@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from itertools import islice
 
 from ferrule.errors import ConfigError
-from ferrule.support.tables.sheet import TOP_ROWS, Row, filled_rows
+from ferrule.support.tables.sheet import TOP_ROWS, Row, Sheet, filled_rows
 
 _SEPARATORS = "\t;,|"
 """In a tie the first wins, since text holds the later ones more often."""
@@ -18,13 +18,13 @@ _ONE_COLUMN = "\0"
 _DECLARED = re.compile(r'"?sep=(.)"?[,;\t]*\n', re.IGNORECASE)
 
 
-def read_rows(text: str, name: str, column: str) -> list[Row]:
+def read_csv(text: str, name: str, column: str) -> Sheet:
     csv.field_size_limit(2**31 - 1)
     text = text.replace("\r\n", "\n").replace("\r", "\n")
     declared = _DECLARED.match(text)
     lines = io.StringIO(text[declared.end() if declared else 0 :]).readlines()
     separator = declared[1] if declared else _separator(lines, column)
-    return list(filled_rows(_records(lines, separator, name)))
+    return Sheet("", list(filled_rows(_records(lines, separator, name))), separator=separator.strip(_ONE_COLUMN))
 
 
 def _records(lines: list[str], separator: str, name: str = "") -> Iterator[list[str]]:

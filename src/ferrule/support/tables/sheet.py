@@ -17,6 +17,8 @@ class Row(NamedTuple):
     number: int
     """As a spreadsheet shows it, so blank rows count."""
     cells: list[str]
+    width: int = 0
+    """With the blank cells at its end, which `cells` lacks."""
 
     def cell(self, column: int) -> str:
         return self.cells[column] if column < len(self.cells) else ""
@@ -32,12 +34,15 @@ class Sheet(NamedTuple):
     rows: list[Row]
     is_hidden: bool = False
     """Its rows are then not read."""
+    separator: str = ""
+    """Of a CSV file."""
 
 
 def filled_rows(records: Iterable[list[str]]) -> Iterator[Row]:
     """Without blank rows, and without the blank cells at the end of each."""
     for number, cells in enumerate(records, 1):
+        width = len(cells)
         while cells and not cells[-1].strip():
             cells.pop()
         if cells:
-            yield Row(number, cells)
+            yield Row(number, cells, width)
