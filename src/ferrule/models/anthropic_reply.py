@@ -12,6 +12,7 @@ from ferrule.messages import FinishReason, RawCall, Usage
 from ferrule.models.base import Finish, Part
 from ferrule.models.encoding import Json
 from ferrule.models.failures import error_in_stream
+from ferrule.models.resent import distinct, is_blank, joined
 from ferrule.models.signed import call_slot, text_slot
 
 OPAQUE_KEY = "anthropic"
@@ -64,7 +65,7 @@ class AnthropicDecoder:
         reason = self._stop.get("stop_reason") or ""
         if reason == "model_context_window_exceeded":
             raise ModelError("the reply ran into the end of the context window", "overflow")
-        calls: list[Part] = []
+        calls: list[RawCall] = []
         layout: list[Json] = []
         for start, pieces in self._blocks:
             block = start | {field: "".join(texts) for field, texts in pieces.items()}
@@ -73,7 +74,9 @@ class AnthropicDecoder:
                 layout.append(text_slot(block.get("text") or ""))
             elif block["type"] == "tool_use":
                 if reason != "refusal":
-                    calls.append(RawCall(block["name"], arguments or block.get("input") or "", block.get("id") or ""))
+                    arguments = joined(pieces.get("partial_json", ()), cut_off=reason == "max_tokens")
+                    arguments = (is_blank(arguments) and block.get("input")) or arguments
+                    calls.append(RawCall(block["name"], arguments, block.get("id") or ""))
                     layout.append(call_slot())
             elif block["type"] != "thinking" or block.get("signature"):
                 with suppress(ValueError):  # a server's own call that was cut off
@@ -88,7 +91,7 @@ class AnthropicDecoder:
         usage, opaque = Usage(read, count("output_tokens", 0), cached, 1, written), {OPAQUE_KEY: {"layout": layout}}
         if reason == "pause_turn" and not calls:
             return [Pause("length", usage, opaque)]
-        return [*calls, Finish(_REASONS.get(reason, "stop"), usage, opaque)]
+        return [*distinct(calls).values(), Finish(_REASONS.get(reason, "stop"), usage, opaque)]
 
     def _open(self, index: object, block: Json) -> list[Part]:
         pieces = self._pieces[index] = {}

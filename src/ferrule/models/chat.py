@@ -3,12 +3,9 @@
 from __future__ import annotations
 
 import base64
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
 from itertools import groupby
 from typing import Any
-
-import orjson
 
 from ferrule.events import ReasoningEvent, TextEvent
 from ferrule.messages import (
@@ -16,7 +13,6 @@ from ferrule.messages import (
     File,
     FinishReason,
     Message,
-    RawCall,
     ToolCall,
     ToolResult,
     Usage,
@@ -24,6 +20,7 @@ from ferrule.messages import (
     turns,
 )
 from ferrule.models.base import UNCOUNTED, Finish, ModelSettings, Part, Request
+from ferrule.models.chat_calls import Calls
 from ferrule.models.encoding import Json, dumps, given, strictness
 from ferrule.models.failures import error_in_stream
 from ferrule.support.text import decode
@@ -119,31 +116,17 @@ def file_as_text(file: File) -> str:
     return str(file) if text is None else f"{file}\n{text}"
 
 
-@dataclass(slots=True)
-class _Draft:
-    """A call that is still arriving."""
-
-    id: str = ""
-    name: str = ""
-    pieces: list[str] = field(default_factory=list)
-    whole: Mapping[str, Any] | None = None
-    opaque: Json | None = None
-
-    def looks_complete(self) -> bool:
-        return self.whole is not None or (bool(self.pieces) and self.pieces[-1].rstrip().endswith("}"))
-
-
 class ChatDecoder:
     """Turns the chunks of one reply into parts. A reply that was not streamed is a single chunk."""
 
-    def __init__(self) -> None:
+    def __init__(self, tools: Sequence[Tool] = ()) -> None:
         self.size = 0
         """How much the model has written, in characters."""
         self.ended = False
         self._reason: FinishReason = "stop"
         self._usage = UNCOUNTED
-        self._drafts: list[_Draft] = []
-        self._by_index: dict[object, _Draft] = {}
+        self._calls = Calls(tools)
+        self._wrote = False
         self._reasoning: dict[str, list[str]] = {}
         self._details: list[Json] = []
 
@@ -161,25 +144,25 @@ class ChatDecoder:
             if reason in ("error", "abort", "network_error", "insufficient_system_resource"):
                 raise error_in_stream({"error": choice.get("error") or f"the reply ended with {reason!r}"})
             self.ended, self._reason = True, _REASONS.get(reason, "stop")
-        if not (delta := choice.get("delta") or choice.get("message")):
-            return []
+        if not (delta := choice.get("delta")):
+            if not (delta := choice.get("message")):
+                return []
+            if self._wrote and "delta" in choice:  # the last chunk sums up the reply
+                delta = {"tool_calls": delta.get("tool_calls")}
         parts = [] if delta.keys() <= _USUAL_KEYS else self._read_extras(delta)
         if content := delta.get("content") or delta.get("refusal"):
+            self._wrote = True
             if type(content) is str:
                 self.size += len(content)
                 parts.append(TextEvent(content))
             else:
                 parts += self._read_blocks(content)
         for fragment in delta.get("tool_calls") or ():
-            self._read_fragment(fragment)
+            self.size += self._calls.read(fragment)
         return parts
 
     def finish(self) -> list[Part]:
-        calls = [
-            RawCall(draft.name, "".join(draft.pieces) if draft.whole is None else draft.whole, draft.id, draft.opaque)
-            for draft in self._drafts
-            if draft.name or draft.pieces or draft.whole
-        ]
+        calls = self._calls.finish(cut_off=self._reason != "stop")
         opaque: Json = {key: "".join(pieces) for key, pieces in self._reasoning.items()}
         if self._details:
             opaque["reasoning_details"] = _merge_details(self._details)
@@ -194,8 +177,8 @@ class ChatDecoder:
         details = delta.get("reasoning_details") or ()
         self._details += details
         self.size += len(thought) or sum(len(str(detail)) for detail in details)
-        if older := delta.get("function_call"):
-            self._read_fragment({"function": older})
+        if (older := delta.get("function_call")) and not delta.get("tool_calls"):  # some proxies send both forms
+            self.size += self._calls.read({"function": older})
         return [ReasoningEvent(thought)] if thought else []
 
     def _read_blocks(self, blocks: list[Json]) -> list[Part]:
@@ -207,59 +190,11 @@ class ChatDecoder:
         self.size += sum(len(part.text) for part in parts)
         return [*parts]
 
-    def _read_fragment(self, fragment: Json) -> None:
-        function, index = fragment.get("function") or {}, fragment.get("index")
-        arguments, draft = function.get("arguments"), self._by_index.get(index)
-        if draft and len(fragment) == 2 and len(function) == 1 and "index" in fragment and type(arguments) is str:
-            if arguments:  # most fragments are only more of the arguments
-                draft.pieces.append(arguments)
-                self.size += len(arguments)
-            return
-        id, name = str(fragment.get("id") or ""), function.get("name")
-        if index is None and self._drafts:
-            draft = draft or self._drafts[-1]
-        # Only a name can begin another call, since some servers give each fragment a new id.
-        if draft is None or (name and _starts_another(draft, id, name, arguments)):
-            draft = self._by_index[index] = _Draft()
-            self._drafts.append(draft)
-            self.size += 1
-        draft.id, draft.name = id or draft.id, str(name or draft.name)
-        if isinstance(arguments, dict):
-            draft.whole = arguments or None
-            self.size += len(str(arguments))
-        elif arguments not in (None, ""):
-            draft.pieces.append(arguments if isinstance(arguments, str) else dumps(arguments).decode())
-            self.size += len(draft.pieces[-1])
-        if extra := fragment.get("extra_content"):  # Gemini's signature
-            draft.opaque = {"extra_content": extra}
-
     def _read_usage(self, usage: Json) -> None:
         details = usage.get("prompt_tokens_details") or {}
         cached = details.get("cached_tokens") or usage.get("prompt_cache_hit_tokens") or 0
         read, written = int(usage.get("prompt_tokens") or 0), int(usage.get("completion_tokens") or 0)
         self._usage = Usage(read, written, cached, 1, int(details.get("cache_write_tokens") or 0))
-
-
-def _starts_another(draft: _Draft, id: str, name: object, arguments: object) -> bool:
-    """Servers reuse an index, leave it out, and repeat ids and names, so no one sign is enough."""
-    if id and draft.id and id != draft.id:
-        return True
-    if draft.name and name != draft.name:
-        return True
-    if not (draft.name and draft.looks_complete()):
-        return False
-    if isinstance(arguments, str) and arguments:
-        return arguments.lstrip().startswith("{") and is_json("".join(draft.pieces) or "{}")
-    # A last, empty fragment that repeats the id and the name is no new call.
-    return isinstance(arguments, Mapping) or (not id and is_json("".join(draft.pieces) or "{}"))
-
-
-def is_json(text: str) -> bool:
-    try:
-        orjson.loads(text)
-    except ValueError:
-        return False
-    return True
 
 
 def _merge_details(details: list[Json]) -> list[Json]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncGenerator, Sequence
+from collections.abc import AsyncGenerator, Callable, Sequence
 from dataclasses import replace
 
 from ferrule.errors import ConfigError
@@ -12,6 +12,7 @@ from ferrule.models.base import NO_SETTINGS, Part, Request
 from ferrule.models.concessions import ConcedingWire
 from ferrule.models.encoding import Json
 from ferrule.models.portable import nine_character_id, portable_id, portable_name
+from ferrule.models.transport import Decoder
 
 _ANSWER = AssistantMessage("I have the results.")
 
@@ -22,6 +23,10 @@ class ChatWire(ConcedingWire):
 
     def send(self, request: Request) -> AsyncGenerator[Part, None]:
         return formats.unwrapped(super().send(request), request.output_schema)
+
+    def post(self, body: Json, request: Request, new_decoder: Callable[[], Decoder]) -> AsyncGenerator[Part, None]:
+        """The tools tell a name that comes in pieces from two names."""
+        return super().post(body, request, lambda: chat.ChatDecoder(request.tools))
 
     def write_body(self, request: Request) -> Json:
         quirks = self.quirks

@@ -40,6 +40,14 @@ def loads(data: bytes) -> Any:
         return loads_exactly(data)
 
 
+def is_json(text: str) -> bool:
+    try:
+        orjson.loads(text)
+    except ValueError:
+        return False
+    return True
+
+
 def loads_exactly(data: bytes) -> Any:
     """For what may hold arguments: orjson reads integers past 64 bits as floats."""
     return json.loads(data.decode(errors="replace"))

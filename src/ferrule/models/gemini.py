@@ -28,6 +28,7 @@ from ferrule.models.chat import file_as_text
 from ferrule.models.encoding import Json, given
 from ferrule.models.failures import error_in_stream
 from ferrule.models.portable import portable_id, portable_name
+from ferrule.models.resent import distinct
 from ferrule.models.slips import read_slip
 from ferrule.models.tool_schemas import fitted
 from ferrule.models.wire import Wire
@@ -254,7 +255,7 @@ class GeminiDecoder:
     def finish(self) -> list[Part]:
         if self.continuation:
             return []
-        calls = [_read_call(part) for part in self.parts if "functionCall" in part]
+        calls = [*distinct([_read_call(part) for part in self.parts if "functionCall" in part]).values()]
         if self._slip is not None:
             calls += read_slip(self._slip, "the call was malformed", self._request)
         signed = any(part.get(_SIGNATURE) and "functionCall" not in part for part in self.parts)

@@ -18,6 +18,7 @@ from ferrule.models.context_length import smallest
 from ferrule.models.encoding import Json, given, loads
 from ferrule.models.failures import error_in_stream
 from ferrule.models.portable import portable_id, portable_name
+from ferrule.models.resent import distinct
 from ferrule.models.wire import Wire
 
 DEFAULT_CONTEXT_SIZE = 16_384  # Ollama's own default, 4,096, is filled by a few tool results
@@ -167,4 +168,4 @@ class OllamaDecoder:
         return [*parts, TextEvent(text)] if text else parts
 
     def finish(self) -> list[Part]:
-        return [*self._calls, self._finish]
+        return [*distinct(self._calls).values(), self._finish]

@@ -29,6 +29,7 @@ from ferrule.models.chat import file_as_text
 from ferrule.models.encoding import Json, dumps, given
 from ferrule.models.failures import error_in_stream
 from ferrule.models.portable import portable_id, portable_name
+from ferrule.models.resent import distinct, is_blank, joined
 from ferrule.models.signed import SignedWire, call_slot, filled, text_slot
 from ferrule.models.stopping import stopped
 from ferrule.models.tool_schemas import fitted
@@ -163,6 +164,9 @@ class ResponsesDecoder:
     def __init__(self) -> None:
         self.size, self.ended = 0, False
         self._items: list[Json] = []
+        self._begun: list[tuple[Json, list[str]]] = []
+        """Each call as it was announced, with the pieces of its arguments."""
+        self._pieces: dict[object, list[str]] = {}
         self._response: Json = {}
         self._wrote = self._thought = False
 
@@ -176,8 +180,17 @@ class ResponsesDecoder:
             if delta and kind in _REASONING_DELTAS:
                 self._thought = True
                 return [ReasoningEvent(delta)]
+            if kind == "response.function_call_arguments.delta":
+                self._pieces.get(chunk.get("output_index", chunk.get("item_id")), []).append(delta)
         elif kind == "error" or chunk.get("error"):
             raise error_in_stream({"error": chunk.get("error") or chunk})
+        elif kind == "response.output_item.added" and (item := chunk.get("item") or {}).get("type") == "function_call":
+            pieces = self._pieces[chunk.get("output_index", item.get("id"))] = []
+            self._begun.append((item, pieces))
+            self.size += 1
+        elif kind == "response.function_call_arguments.done" and isinstance(whole := chunk.get("arguments"), str):
+            if not is_blank(whole):
+                self._pieces.get(chunk.get("output_index", chunk.get("item_id")), [])[:] = [whole]
         elif kind == "response.output_item.done":
             item = chunk["item"]
             self._items.append(item)
@@ -193,7 +206,7 @@ class ResponsesDecoder:
 
     def finish(self) -> list[Part]:
         response = self._response
-        items = max(self._items, response.get("output") or [], key=len)
+        items = self._whole_items()
         parts: list[Part] = []
         calls: list[Part] = []
         layout: list[Json] = []
@@ -205,7 +218,7 @@ class ResponsesDecoder:
         for item in items:
             kept = given(id=item.get("id") if keeps_ids else None, phase=item.get("phase"))
             if item["type"] == "function_call":
-                calls.append(RawCall(item["name"], item.get("arguments"), item.get("call_id") or ""))
+                calls.append(_read_call(item))
                 layout.append(call_slot(**kept))
             elif item["type"] == "message":
                 text = _text_of(item.get("content"), "")
@@ -219,6 +232,34 @@ class ResponsesDecoder:
         plain = all(entry.keys() <= {"slot", "length"} for entry in layout)
         opaque = None if plain else {_OPAQUE_KEY: {"layout": layout}}
         return [*parts, *calls, Finish(_reason(response), _usage(response.get("usage") or {}), opaque)]
+
+    def _whole_items(self) -> list[Json]:
+        """A call is told up to three times, and a proxy may leave any of them out, or empty."""
+        listed, cut_off = self._response.get("output") or [], _reason(self._response) != "stop"
+        begun = [
+            item | {"arguments": joined(pieces, cut_off=cut_off) or item.get("arguments")}
+            for item, pieces in self._begun
+        ]
+        items = max(self._items, listed, key=len)
+        if not any(item["type"] == "function_call" for item in items):
+            items = [*items, *([item for item in (*self._items, *listed) if item["type"] == "function_call"] or begun)]
+        told = {
+            (item.get("call_id"), item.get("name")): item["arguments"]
+            for item in (*begun, *listed, *self._items)
+            if item.get("call_id") and not is_blank(item.get("arguments"))
+        }
+        calls = distinct([_read_call(item) if item["type"] == "function_call" else RawCall("") for item in items])
+        return [
+            items[at] | given(arguments=(is_blank(call.arguments) and told.get((call.id, call.name))) or call.arguments)
+            for at, call in calls.items()
+        ]
+
+
+def _read_call(item: Json) -> RawCall:
+    arguments = item.get("arguments")
+    return RawCall(
+        item["name"], joined([arguments]) if type(arguments) is str else arguments, item.get("call_id") or ""
+    )
 
 
 def _text_of(content: Any, between: str) -> str:

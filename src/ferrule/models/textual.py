@@ -13,6 +13,7 @@ from ferrule.errors import ModelError
 from ferrule.events import NoticeEvent, ReasoningEvent, RetractEvent, TextEvent
 from ferrule.messages import RawCall
 from ferrule.models.base import Finish, Model, Part, Request, WrapperModel
+from ferrule.models.encoding import is_json
 from ferrule.models.portable import real_names, under_both_names
 from ferrule.tools.repair import fit_call
 
@@ -132,7 +133,6 @@ class _Listener:
         if reader is None:
             return [*self._native, finish]
         from ferrule.dialects.reading import raw_calls
-        from ferrule.models.chat import is_json
 
         whole, cut_off = reader.whole(), finish.reason != "stop"
         if self._wants_json and is_json(text := "".join(reader.chunks).strip()) and whole.answer() != text:
