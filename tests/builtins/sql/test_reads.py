@@ -262,6 +262,61 @@ def test_a_query_is_taken_out_of_its_wrapping(reply, query):
     assert bare_query(reply.format(query)) == query
 
 
+SCHEMA = "CREATE TABLE orders (\n  id INTEGER,\n  total DECIMAL(9, 2)\n);"
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "SELECT sum(total) FROM orders",
+        "select id\n\nfrom orders\nwhere note = 'Paid; Thank you.\n\nCome again.\n' and id in (\n  select 1)",
+        "WITH big(n) AS (\nSELECT 1\n)\nSELECT n FROM big",
+    ],
+)
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "The prices have to be added up.\n\n{};",
+        "With the table orders, it's easy.\r\nSelect the totals and add them.\r\n{}",
+        "Two steps\n1. Find the rows\n2. Add them\n\n{};\nThat gives the sum.",
+        "需要求和。\n{}\n\n结果是总额。",
+        "{}\n\nLet me know if you need more!",
+        f"Given\n```sql\n{SCHEMA}\n```\nuse\n```sql\n{{}};\n```",
+        f"Given\n```sql\n-- The schema\n{SCHEMA}\nINSERT INTO orders VALUES (1, 2);\n```\nuse\n```\n{{}}\n```",
+        f"Given\n```sql\n{SCHEMA}\n```\nthe query is\n\n{{}}",
+        f"```sql\n{SCHEMA}\n\n{{}}\n```",
+        f"The table is\n{SCHEMA}\nSo we need\n{{}}",
+        "```\nid | total\n```\n```\n{}\n```\n```\n741\n```",
+        "This failed:\n```sql\nSELECT price FROM orders;\n```\nSo:\n```sql\n{}\n```",
+    ],
+)
+def test_sql_is_found_among_sentences_and_quoted_tables(reply, query):
+    assert bare_query(reply.format(query), failed={"SELECT price FROM orders"}) == query
+
+
+@pytest.mark.parametrize("reply", ["Add them up. SELECT a FROM b;", "I would run `SELECT a FROM b` for that."])
+def test_sql_is_found_within_a_line(reply):
+    assert bare_query(reply) == "SELECT a FROM b"
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "INSERT INTO old\nSELECT * FROM orders",
+        "CREATE TABLE old (id) AS\nSELECT id FROM orders",
+        "DELETE FROM orders WHERE id IN (\nSELECT 1)",
+        "UPDATE orders o SET total = (\nSELECT 1)",
+        "VALUES (1) UNION\nSELECT 2",
+        "SELECT 1;\nDROP TABLE orders",
+        "EXPLAIN\nSELECT 1",
+        "-- Add them up.\nSELECT 1",
+        "SELECT 'Run this: SELECT 2'",
+    ],
+)
+def test_a_part_of_a_statement_is_never_taken_for_the_query(sql):
+    assert bare_query(sql) == bare_query(f"```sql\n{sql}\n```") == sql
+
+
 @pytest.mark.parametrize(
     "reply", ["Sure! The query is `sum(up)`, which adds.", '```json\n{"query": "sum(up)"}\n```', '"sum(up)"']
 )
