@@ -140,3 +140,42 @@ def test_text_that_was_lost_in_decoding_is_reported():
     assert warnings == ["1 of its characters could not be decoded. Save it as UTF-8."]
     with pytest.raises(Unreadable, match="encoding could not be told"):
         passages("".encode("utf-8-sig") + CHINESE.encode("gbk"), "text")
+
+
+@pytest.mark.parametrize(
+    ("html", "text"),
+    [
+        ("10<sup>-3</sup> m<sup>2</sup>, H<sub>2</sub>O", "10⁻³ m², H₂O"),
+        ("2<sup>n<b>+1</b></sup> 10<sup>1.5</sup> 1<sup>1</sup>/<sub>2</sub>", "2^(n+1) 10^(1.5) 1¹/₂"),
+        ("1<sup>st</sup> V<sub>max</sub> in 2019<sup>[4]</sup><sup> </sup>", "1st Vmax in 2019[4]"),
+        ("<s>50</s>40 <del>not </del>due", "~~50~~40 ~~not~~ due"),
+        ('<i style="text-decoration: line-through">5</i>4<b style="vertical-align:super">2</b>', "~~5~~4²"),
+    ],
+)
+def test_html_keeps_what_is_raised_lowered_or_struck_out(html, text):
+    assert passages(f"<p>{html}</p>".encode(), "html") == [Passage(text)]
+
+
+def test_word_keeps_what_is_raised_struck_out_or_a_symbol():
+    def fill(document):
+        document.styles.add_style("Low", WD_STYLE_TYPE.CHARACTER).font.subscript = True
+        paragraph = document.add_paragraph("10")
+        for text in ("1.", "5"):
+            paragraph.add_run(text).font.superscript = True
+        paragraph.add_run(" CO")
+        paragraph.add_run("2", "Low")
+        paragraph.add_run(" 50").font.strike = True
+        paragraph.add_run("40 ").font.strike = False
+        paragraph.add_run()._r.append(parse_xml(f'<w:sym {nsdecls("w")} w:font="Symbol" w:char="F06D"/>'))
+        one, two = (f"<m:r><m:t>{digit}</m:t></m:r>" for digit in "12")
+        formula = f"<m:f><m:num>{one}</m:num><m:den><m:sSup><m:e>{two}</m:e><m:sup>{two}</m:sup></m:sSup></m:den></m:f>"
+        paragraph._p.append(parse_xml(f"<m:oMath {nsdecls('m')}>{formula}</m:oMath>"))
+
+    assert passages(word(fill), "word") == [Passage("10^(1.5) CO₂ ~~50~~40 μ(1)/(2²)")]
+
+
+@pytest.mark.parametrize(("size", "rise", "text"), [(8, 4, "10³"), (8, -3, "10₃"), (8, 0, "103"), (12, 2, "103")])
+def test_a_pdf_keeps_small_figures_that_stand_off_the_line(size, rise, text):
+    [passage] = passages(pdf(f"10) Tj /F {size} Tf 13.4 {rise} Td (3"), "pdf")
+
+    assert passage.text == text

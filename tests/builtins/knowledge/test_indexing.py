@@ -9,6 +9,7 @@ import pytest
 
 from ferrule.builtins.knowledge import indexing, store
 from ferrule.builtins.knowledge.indexing import add, remove
+from ferrule.builtins.knowledge.search import search
 from ferrule.errors import ConfigError, StoreError
 from ferrule.support.home import home
 from tests.builtins.knowledge.samples import found, pdf
@@ -155,9 +156,23 @@ def test_a_base_of_version_1_is_searched_and_added_to(version_1, folder):
     assert add("notes", [str(folder)]).searchable == 5
 
 
+def test_a_base_of_version_1_finds_words_with_marks_and_reads_its_pages_again(version_1, folder):
+    page = save(folder / "dose.html", "<p>Reise&shy;kosten 10<sup>3</sup></p>")
+    add("notes", [str(folder)])
+    with closing(sqlite3.connect(version_1)) as connection, connection:  # as version 1 kept that page
+        connection.execute("UPDATE words SET body = 'reis kosten 103' WHERE words MATCH 'reisekosten'")
+        connection.execute("UPDATE passages SET text = replace(text, '³', '3')")
+        connection.execute("PRAGMA user_version = 1")
+
+    assert [file for file, _ in found("Reisekosten")] == [page.name]
+    assert found("carried days") == [("leave.md", "Leave > Carrying over")]
+    assert counts(add("notes", [str(folder)])) == (0, 1, 0, 3)
+    assert search("notes", "Reisekosten", 1)[0].text == "Reise\xadkosten 10³"
+
+
 def test_a_newer_base_is_refused_and_left_alone(version_1, folder):
     with closing(sqlite3.connect(version_1)) as connection:
-        connection.execute("PRAGMA user_version = 2")
+        connection.execute("PRAGMA user_version = 3")
     before = version_1.read_bytes()
 
     for use in (lambda: found("leave"), lambda: add("notes", [str(folder)])):

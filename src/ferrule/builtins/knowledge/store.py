@@ -18,11 +18,13 @@ from ferrule.support.home import home
 
 log = logging.getLogger("ferrule")
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 APPLICATION_ID = int.from_bytes(b"frkb")
 NONE_YET = "There is no knowledge base yet. Make one with: ferrule kb add NAME FOLDER"
 
 _NAME = re.compile(r"\w[\w.-]{0,49}")
+_STYLED_FILE = re.compile(r"\.(?:x?html?|pdf|docx)\Z", re.IGNORECASE)
+_PASSAGES = "path, text, heading, place FROM passages JOIN files ON file = files.id"
 # Paths are bytes, since a file's name need not be text. A vector belongs to a text, so it outlives a rename or an edit
 # elsewhere in the file. The terms come ready made, and the `ascii` tokenizer only splits them at spaces.
 _SCHEMA = f"""
@@ -98,17 +100,33 @@ class Base:
         self._run("UPDATE files SET stamp = ? WHERE path = ?", [stamp, os.fsencode(path)])
 
     def put_file(self, path: str, known: Known, passages: Iterable[Passage]) -> None:
-        from ferrule.ranking.terms import terms
-
         self.drop_file(path)
         file = self._run("INSERT INTO files VALUES (NULL, ?, ?, ?, ?)", [os.fsencode(path), *known]).lastrowid
         for passage in passages:
             key = int.from_bytes(sha256(passage.in_context().encode()).digest()[:8], signed=True)
             row = file, key, passage.place, passage.heading, passage.text
             number = self._run("INSERT INTO passages VALUES (NULL, ?, ?, ?, ?, ?)", row).lastrowid
-            texts = f"{Path(path).stem} {passage.heading}", passage.text
-            title, body = (" ".join(terms(text, common=True)) for text in texts)
-            self._run("INSERT INTO words (rowid, title, body) VALUES (?, ?, ?)", [number, title, body])
+            self._put_words(number, path, passage)
+
+    def _put_words(self, number: int | None, path: str, passage: Passage) -> None:
+        from ferrule.ranking.terms import terms
+
+        texts = f"{Path(path).stem} {passage.heading}", passage.text
+        title, body = (" ".join(terms(text, common=True)) for text in texts)
+        self._run("REPLACE INTO words (rowid, title, body) VALUES (?, ?, ?)", [number, title, body])
+
+    def upgrade(self) -> None:
+        """Version 1 cut words at unseen marks, and its readers lost superscripts. No file is needed for the first."""
+        self._run("BEGIN IMMEDIATE")
+        if self._run("PRAGMA user_version").fetchone() == (1,):  # another process may have been quicker
+            for number, path, *parts in self._run(f"SELECT passages.id, {_PASSAGES}"):
+                passage = Passage(*parts)
+                if not (path.isascii() and passage.in_context().isascii()) or re.search("- ?\n", passage.text):
+                    self._put_words(number, os.fsdecode(path), passage)
+            for path in filter(_STYLED_FILE.search, self.files()):  # the next `add` reads these again
+                self._run("UPDATE files SET stamp = '', digest = x'00' WHERE path = ?", [os.fsencode(path)])
+            self._run("PRAGMA user_version = 2")
+        self.commit()
 
     def drop_file(self, path: str) -> None:
         for (file,) in self._run("SELECT id FROM files WHERE path = ?", [os.fsencode(path)]).fetchall():
@@ -117,8 +135,7 @@ class Base:
             self._run("DELETE FROM files WHERE id = ?", [file])
 
     def passage(self, number: int) -> tuple[str, Passage]:
-        query = "SELECT path, text, heading, place FROM passages JOIN files ON file = files.id WHERE passages.id = ?"
-        [(path, *parts)] = self._run(query, [number])
+        [(path, *parts)] = self._run(f"SELECT {_PASSAGES} WHERE passages.id = ?", [number])
         return os.fsdecode(path), Passage(*parts)
 
     def matches(self, terms: Iterable[str], limit: int) -> dict[int, float]:
@@ -208,6 +225,8 @@ def _opened(path: Path) -> Iterator[sqlite3.Connection]:
             raise StoreError(f"{path} is not a knowledge base. Move it away.")
         if version > FORMAT_VERSION:
             raise StoreError(f"The knowledge base {path.stem} was written by a newer ferrule. Upgrade ferrule.")
+        if version < FORMAT_VERSION and os.access(path, os.W_OK):  # a read-only one is searched by its old terms
+            Base(connection).upgrade()
         yield connection
 
 

@@ -10,6 +10,8 @@ from urllib.parse import urljoin
 
 from lxml import etree  # type: ignore[import-untyped]
 
+from ferrule.support.typography import Look, written_out
+
 _SHORTEST_ARTICLE = 250
 """Below this, trafilatura gives bare words, and an index page would lose its links."""
 _MOST_TAGS = 30_000
@@ -17,6 +19,8 @@ _MOST_TAGS = 30_000
 _UNSEEN = {"script", "style", "template", "svg", "select"}
 _HEADINGS = {f"h{level}": level for level in range(1, 7)}
 _PERMALINK_MARKS = ("#", "¶", "§")
+_LOOKS: dict[str, Look] = {"sup": "raised", "sub": "lowered", "s": "struck", "strike": "struck", "del": "struck"}
+_STYLED = re.compile(r"vertical-align\s*:\s*(?P<tag>sup|sub)|text-decoration[\w-]*\s*:[^;]*line-through", re.IGNORECASE)
 _BEFORE = {
     **dict.fromkeys(("p", "table", "ul", "ol", "dl", "blockquote", "section", "article"), "\n\n"),
     **dict.fromkeys(("div", "br", "tr", "dt", "dd", "nav", "header", "footer"), "\n"),
@@ -51,6 +55,12 @@ def _article(html: str, url: str) -> str:
     return extract(html, url=url, output_format="markdown", include_links=True) or ""
 
 
+def _look(tag: str, attributes: Mapping[str, str]) -> Look | None:
+    if tag not in _LOOKS and (styled := _STYLED.search(attributes.get("style") or "")):
+        tag = (styled["tag"] or "s").lower()
+    return _LOOKS.get(tag)
+
+
 class _WholePage:
     """A target for lxml's parser."""
 
@@ -59,6 +69,8 @@ class _WholePage:
         self._pieces: list[str] = []
         self._open: list[tuple[str, str]] = []
         """Each open tag, and what to write at its end."""
+        self._looks: list[tuple[int, int, Look]] = []
+        """For each open tag that has one: its depth, and its first piece."""
         self._unseen = self._verbatim = 0
 
     def read(self, html: str) -> str:
@@ -77,8 +89,14 @@ class _WholePage:
                 before, after = "[", f"]({link})"
         self._open.append((tag, after))
         self._write(before)
+        if look := _look(tag, attributes):
+            self._looks.append((len(self._open), len(self._pieces), look))
 
     def end(self, tag: str) -> None:
+        if self._looks and self._looks[-1][0] == len(self._open):
+            _, first, look = self._looks.pop()
+            text, self._pieces[first:] = "".join(self._pieces[first:]), []
+            self._write(written_out(text, look))
         self._write(self._open.pop()[1])
         self._unseen -= tag in _UNSEEN
         self._verbatim -= tag == "pre"
@@ -136,3 +154,4 @@ class _Outline(_WholePage):
     def _cut(self, level: int) -> None:
         self.blocks.append((level, self.close()))
         self._pieces.clear()
+        self._looks = [(depth, 0, look) for depth, _, look in self._looks]
