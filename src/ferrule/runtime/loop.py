@@ -150,6 +150,8 @@ class Loop:
         checked = []
         for call in calls:
             delegated = bool(stale and (await log.child(call.id)).messages)
+            if delegated:
+                self._scope.budget.in_calls[call.id] = log.children[call.id].usage
             started = delegated or call.id in log.started
             checked.append(check_again(call, offer, self._scope, started=started, delegated=delegated, stale=stale))
         return checked

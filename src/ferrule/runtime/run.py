@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import ferrule.runtime.tracing as tracing
 import ferrule.support.threads as threads
-from ferrule.errors import ConfigError, FerruleError, ToolError
+from ferrule.errors import ApprovalPending, ConfigError, FerruleError, ToolError
 from ferrule.events import Answer, ApprovalEvent, DoneEvent, ElicitationEvent, Event, ToolProgressEvent
 from ferrule.limits import Limits
 from ferrule.messages import NO_USAGE, AssistantMessage, File, RawCall, ToolResult, UserMessage
@@ -35,6 +35,7 @@ from ferrule.runtime.loop import Loop
 from ferrule.runtime.rules import unasked
 from ferrule.runtime.toolbox import outage_text
 from ferrule.sessions import Session
+from ferrule.support.redaction import redact
 from ferrule.tools import Context, Tool
 
 _HOOK_ENDED = "An around_run hook did not pass on the run's done event. To stop a run, raise an exception."
@@ -106,11 +107,16 @@ class Run:
                 name = self.session.name
                 raise ConfigError(f"The session {name} is empty, so there is nothing to resume. Give a prompt.")
             async for event in events:
+                # A nudge is stored as a message, and a member's notice with the member.
+                if event.type == "notice" and event.fraction is None and event.kind != "nudge" and not event.parent:
+                    log.run_state.keep_notice(len(log.messages), event.kind, event.text)
                 yield event
             if not isinstance(event, DoneEvent):
                 raise ConfigError(_HOOK_ENDED if log.is_claimed_by(events) else _TAKEN)
         except FerruleError as error:
             error.session = self.session
+            if log.is_claimed_by(events) and not (log.finished or isinstance(error, ApprovalPending)):
+                log.run_state.keep_notice(len(log.messages), "failure", redact(str(error)))
             raise
         finally:
             await log.release(events)

@@ -63,7 +63,7 @@ class _Api:
         return json_response(DOCUMENT)
 
     async def agents(self, _: Request) -> Response:
-        return json_response(views.of_host(self._host))
+        return json_response(views.of_host(self._host) | {"has_workers": bool(self._site.workers)})
 
     async def tools(self, request: Request) -> Response:
         config = await self._host.config(Choice(request.query_params.get("agent", "")))
@@ -107,7 +107,7 @@ class _Api:
         feed = self._runs[request.path_params["id"]].feed
         # A client that reconnects repeats its first URL, so the header is the newer word.
         last = request.headers.get("last-event-id") or request.query_params.get("after") or "0"
-        frames = feed.follow(_number(last, "after", 0, len(feed)))
+        frames = feed.follow(_number(last, "after", 0, len(feed)), ages=request.query_params.get("ages") == "true")
         return StreamingResponse(frames, media_type="text/event-stream", headers={"x-accel-buffering": "no"})
 
     async def answer(self, request: Request) -> Response:
@@ -134,15 +134,16 @@ class _Api:
             found = [hit.session for hit in await in_thread(lambda: self._store.search(words, limit))]
         else:
             found = await in_thread(lambda: self._store.sessions(limit))
-        return json_response({"sessions": list(map(views.of_listed, found))})
+        statuses = {name: run.status for name, run in self._runs.live.items()}
+        return json_response({"sessions": [views.of_listed(one) | {"status": statuses.get(one.name)} for one in found]})
 
     async def session(self, request: Request) -> Response:
         name = request.path_params["name"].strip()
         # Taken before the store is read: a run that ends meanwhile can still be replayed.
         if not (run := self._runs.live.get(name)):
-            return json_response(views.of_session(await self._stored(name)) | {"run": None})
+            return json_response(await views.of_session(await self._stored(name)) | {"run": None})
         job, session = run.job, await in_thread(lambda: self._store.session(name))
-        shown: dict[str, Any] = views.of_session(session) | {"choice": views.of_choice(job.choice)}
+        shown: dict[str, Any] = await views.of_session(session) | {"choice": views.of_choice(job.choice)}
         # The results of open calls, and the news of an undo, may come between the earlier messages and the prompt.
         first = max(run.messages_before, session.log.prompt_place() + 1) if run.has_prompt else run.messages_before
         if job.prompt is not None and first == run.messages_before:  # it is about to be stored

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import time
 from collections.abc import AsyncIterator
 
 from ferrule.events import encode
@@ -16,6 +17,7 @@ class Feed:
         self.size = 0
         """In bytes."""
         self._frames: list[bytes] = []
+        self._times: list[float] = []
         self._latest: dict[str, int] = {}
         self._is_closed = False
         self._news = asyncio.Event()
@@ -25,6 +27,7 @@ class Feed:
 
     def add(self, fields: object) -> None:
         self._frames.append(b"id: %d\ndata: %b\n\n" % (len(self._frames) + 1, encode(fields)))
+        self._times.append(time.monotonic())
         self.size += len(self._frames[-1])
         self._news.set()
 
@@ -44,10 +47,13 @@ class Feed:
         """Free the events, even if a follower is stuck among them."""
         self._frames.clear()
 
-    async def follow(self, after: int) -> AsyncIterator[bytes]:
-        """Server-sent events."""
+    async def follow(self, after: int, *, ages: bool = False) -> AsyncIterator[bytes]:
+        """Server-sent events. With `ages`, a comment before each says how many seconds ago it happened."""
         while after < len(self._frames) or not self._is_closed:
             if frames := self._frames[after : after + _FRAMES_AT_ONCE]:
+                if ages:
+                    now, timed = time.monotonic(), zip(frames, self._times[after : after + len(frames)], strict=True)
+                    frames = [frame and b": age %.1f\n%b" % (now - at, frame) for frame, at in timed]
                 after += len(frames)
                 yield b"".join(frames)
                 continue

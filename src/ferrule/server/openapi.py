@@ -53,9 +53,12 @@ _RUN = {
     "status": _one_of("running", "waiting", "done", "failed", "cancelled"),
     "messages_before": _COUNT | {"description": "How many messages the session had when the run began."},
     "questions": _list(_ref("Question")),
+    "denied": _list(_TEXT) | {"description": "The ids of the calls that were answered with no."},
     "elicitations": _list(_ref("Elicitation")),
     "error": _or_null(_ref("Error")),
 }
+_STEPS = {"messages": _list(_ref("Message")), "notices": _list(_object(place=_COUNT, kind=_TEXT, text=_TEXT))}
+_LISTED = {"name": _TEXT, "title": _TEXT, "model": _TEXT, "updated": _TEXT, "messages": _COUNT, "finished": _FLAG}
 _CHANGED = {"name": _TEXT, "kind": _one_of("added", "changed", "deleted", "moved"), "moved_from": _or_null(_TEXT)}
 _COUNTS = ("input_tokens", "output_tokens", "cached_tokens", "cache_write_tokens", "requests")
 
@@ -103,22 +106,21 @@ _SCHEMAS = {
     "Message": {
         "oneOf": [
             _object(role=_one_of("user"), text=_TEXT, files=_list(_ref("File")), automatic=_FLAG),
-            _object(role=_one_of("assistant"), text=_TEXT, reasoning=_TEXT, model=_TEXT, calls=_list(_object(**_CALL))),
+            _object(role=_one_of("assistant"), text=_TEXT, reasoning=_TEXT, model=_TEXT, calls=_list(_ref("Made"))),
             _object(role=_one_of("tool"), **_NAMED, **_RESULT),
         ]
     },
+    "Made": _object({"inner": _object(**_STEPS)}, **_CALL),
     "Session": _object(
         name=_TEXT,
         finished=_FLAG,
         choice=_object(agent=_TEXT, model=_TEXT, tools=_or_null(_list(_TEXT))),
         questions=_list(_ref("Question")),
         usage=_ref("Usage"),
-        messages=_list(_ref("Message")),
+        **_STEPS,
         run=_or_null(_object(**_RUN, first_message=_COUNT), "Show `first_message` messages, then all of its events."),
     ),
-    "Sessions": _object(
-        sessions=_list(_object(name=_TEXT, title=_TEXT, model=_TEXT, updated=_TEXT, messages=_COUNT, finished=_FLAG))
-    ),
+    "Sessions": _object(sessions=_list(_object(**_LISTED, status=_or_null(_TEXT, "That of its run, if it has one.")))),
     "Turn": _object(
         number=_COUNT,
         prompt=_COUNT | {"description": "The index of its prompt among the session's messages."},
@@ -143,6 +145,7 @@ _SCHEMAS = {
         models=_list(_TEXT),
         providers=_list(_TEXT),
         mode=_TEXT,
+        has_workers=_FLAG,
         version=_TEXT,
     ),
     "Health": _object(status=_one_of("ok", "draining")),
@@ -180,7 +183,9 @@ _PATHS: dict[str, _Schema] = {
     "/api/runs": {"post": _operation("start_run", "Start a run, or resume a session", "Run", "Start", 201)},
     "/api/runs/{id}": {"get": _operation("get_run", "Show a run", "Run")},
     "/api/runs/{id}/events": {
-        "get": _operation("follow_run", "Follow the events after `after` or Last-Event-ID", "Event", after=_COUNT)
+        "get": _operation(
+            "follow_run", "Follow the events after `after` or Last-Event-ID", "Event", after=_COUNT, ages=_FLAG
+        )
     },
     "/api/runs/{id}/approvals": {"post": _operation("answer_run", "Answer a question", "Run", "Answer")},
     "/api/runs/{id}/elicitations": {"post": _operation("fill_in", "Answer a tool's question", "Run", "FilledIn")},

@@ -12,19 +12,9 @@ from starlette.responses import HTMLResponse, Response
 
 # The scripts share one module's scope, and run in this order.
 _SCRIPTS = (
-    *(
-        "dom",
-        "api",
-        "inline",
-        "markdown",
-        "files",
-        "card",
-        "diff",
-        "approval",
-        "elicitation",
-        "changes",
-    ),
-    *("transcript", "choice", "composer", "sessions", "chat", "form", "tools", "main"),
+    *("dom", "api", "address", "clock", "inline", "markdown", "files", "card", "diff", "approval", "elicitation"),
+    *("changes", "lane", "transcript", "choice", "composer", "sessions", "scroll", "status", "chat", "form", "tools"),
+    "main",
 )
 _STYLES = ("base", "layout", "chat", "changes", "tools")
 

@@ -41,6 +41,8 @@ class ServedRun:
     id: str = field(default_factory=lambda: f"run_{os.urandom(12).hex()}")
     status: Status = "running"
     questions: tuple[ApprovalEvent, ...] = ()
+    denied: tuple[str, ...] = ()
+    """The calls that got a no. Their results come later, once every question is answered and in the calls' order."""
     asked: dict[str, _Asked] = field(default_factory=dict)
     """The questions of running tools, by key."""
     error: dict[str, Any] | None = None
@@ -56,7 +58,7 @@ class ServedRun:
 
     def fields(self) -> dict[str, Any]:
         named: dict[str, Any] = {"id": self.id, "session": self.job.session, "status": self.status}
-        named |= {"messages_before": self.messages_before}
+        named |= {"messages_before": self.messages_before, "denied": list(self.denied)}
         named |= {"elicitations": [as_fields(one.question) for one in self.asked.values()]}
         return named | {"questions": [as_fields(one) for one in self.questions], "error": self.error}
 
@@ -134,6 +136,8 @@ class Runs:
             with self._take_slot() as slot:
                 async with await self._session(run) as session:
                     session.answer(id, answer)
+                if answer not in (True, Answer.ALWAYS):
+                    run.denied += (id,)
                 if run.status != "waiting":  # it was given up meanwhile, and the session keeps the answer
                     return
                 if session.questions:

@@ -11,7 +11,9 @@ from ferrule.events import as_fields
 from ferrule.messages import Message, ToolResult
 from ferrule.runtime.config import AgentConfig
 from ferrule.sessions import Session, SessionInfo
+from ferrule.sessions.log import SessionLog
 from ferrule.support.redaction import redact
+from ferrule.support.threads import in_thread
 from ferrule.version import __version__
 
 _Fields = dict[str, Any]
@@ -47,11 +49,11 @@ def of_listed(session: SessionInfo) -> _Fields:
     return _picked(session, "name", "title", "model", "messages", "finished") | {"updated": session.updated.isoformat()}
 
 
-def of_session(session: Session) -> _Fields:
+async def of_session(session: Session) -> _Fields:
     return _picked(session, "name", "finished", "usage") | {
+        **await in_thread(lambda: _of_log(session.log)),
         "choice": of_choice(choice_of(session)),
         "questions": list(map(as_fields, session.questions)),
-        "messages": list(map(of_message, session.messages)),
     }
 
 
@@ -66,6 +68,16 @@ def of_message(message: Message) -> _Fields:
         return _picked(message, "role", "id", "name") | of_result(message)
     calls = [_picked(call, "id", "name", "arguments", "repairs", "dialect") for call in message.calls]
     return _picked(message, "role", "text", "reasoning", "model") | {"calls": calls}
+
+
+def _of_log(log: SessionLog) -> _Fields:
+    """Blocks, since it reads what was done inside each call, by a member or by a tool that calls tools."""
+    messages = list(map(of_message, log.messages))
+    for call in (call for message in messages for call in message.get("calls", ())):
+        if (child := log.find_child(call["id"])).messages:
+            call["inner"] = _of_log(child)
+    notices = [{"place": place, "kind": kind, "text": text} for place, kind, text in log.run_state.notices or ()]
+    return {"messages": messages, "notices": notices}
 
 
 def _tool_row(name: str, toolset: str, source: str, reason: str | None) -> _Fields:

@@ -7,6 +7,8 @@ from typing import Any
 
 from ferrule.events import Answer, ApprovalEvent
 
+_MOST_NOTICES, _NOTICE_CHARS = 100, 1000
+
 
 @dataclass(slots=True)
 class RunState:
@@ -29,6 +31,8 @@ class RunState:
     """By real path: the version of a file that the model knows, and the reply that asked to see it after a change."""
     changed_turns: dict[str, int] | None = None
     """The labels of the turns that changed files, each with how many of them the model knows to be undone."""
+    notices: list[list[Any]] | None = None
+    """The latest notices and failures, each as the number of messages before it, its kind and its text."""
     unknown: dict[str, Any] = field(default_factory=dict)
     """Notes that a later release wrote. They are stored again as they came."""
 
@@ -65,6 +69,9 @@ class RunState:
         answer = None if given is Answer.LATER else given if isinstance(given, str) else is_yes
         self.questions = (self.questions or {}) | {question.id: {"question": asdict(question), "answer": answer}}
         return answer
+
+    def keep_notice(self, place: int, kind: str, text: str) -> None:
+        self.notices = [*(self.notices or ()), [place, kind, text[:_NOTICE_CHARS]]][-_MOST_NOTICES:]
 
     def forget_questions(self) -> None:
         if self.questions:

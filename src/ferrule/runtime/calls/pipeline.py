@@ -50,7 +50,7 @@ class Pipeline:
         self._waits = False
 
     async def run(self, calls: Sequence[Valid | Refused]) -> AsyncGenerator[Event, None]:
-        """Each result is stored as soon as it is known. Only `ApprovalPending` leaves a call without one."""
+        """Each result is stored as soon as it is known. Only a call that a resumed run goes on with has none."""
         scope, log = self._scope, self._log
         self._step, self._valid, self.results = calls, {}, {}
         execution = self.execution = Execution(log, self.new_context, scope.limits, self._around)
@@ -90,8 +90,9 @@ class Pipeline:
             if not (is_paused or scope.parent):
                 scope.approvals.state.forget_questions()
             if self._valid and not is_paused:
+                ended = [one for one in self._valid.values() if not self._can_go_on(one)]
                 execution.cancel()
-                for one in list(self._valid.values()):
+                for one in ended:
                     self._record(one.call, self._interrupted(one, execution))
                 await execution.cleaned_up()
 
@@ -181,6 +182,11 @@ class Pipeline:
         if outcome.ok and one.tool.return_direct:
             self._direct[call.id] = outcome.text
         return outcome
+
+    def _can_go_on(self, one: Valid) -> bool:
+        """Whether it is the call of a member that is at work, and whose steps are stored."""
+        is_at_work = one.call.id in self._log.children and one.call.id not in self.execution.outcomes
+        return bool(one.tool.delegates and is_at_work and self._log.journal)
 
     def _interrupted(self, one: Valid, execution: Execution) -> Outcome:
         outcome = execution.outcomes.get(one.call.id)

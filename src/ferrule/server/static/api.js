@@ -34,21 +34,22 @@ async function api(path, options) {
   return parseJson(await (await request(path, options)).text());
 }
 
-/** A run's events from its first to its last, each once, however often the connection drops. */
+/** A run's events from its first to its last, each once, however often the connection drops. `at` is its time. */
 async function* runEvents(id, signal) {
   let after = 0;
   for (let failures = 0; ; failures++) {
     try {
-      const response = await request(`runs/${id}/events?after=${after}`, { signal });
+      const response = await request(`runs/${id}/events?after=${after}&ages=true`, { signal });
       if (failures) yield { type: "connection", isUp: true };
-      let number = after;
+      let number = after, age = 0;
       for await (const line of linesOf(response)) {
         if (line.startsWith("id:")) number = Number(line.slice(3));
+        if (line.startsWith(": age")) age = Number(line.slice(5));
         if (!line.startsWith("data:")) continue;
         const event = parseJson(line.slice(5));
         signal.throwIfAborted();
         [after, failures] = [number, 0];
-        yield event;
+        yield { ...event, at: Date.now() - age * 1000 };
         if (event.type === "status" && ENDED.includes(event.status)) return;
       }
     } catch (error) {

@@ -4,12 +4,21 @@ const STATES = {
   running: ["spin", "Running"],
   waiting: ["alert", "Needs approval"],
   asking: ["alert", "Has a question"],
-  stopped: ["dash", "Not finished"],
+  held: ["dash", "Waiting"],
+  unfinished: ["dash", "Not finished"],
+  denied: ["ban", "Denied"],
+  stopped: ["dash", "Stopped"],
+  interrupted: ["dash", "Interrupted"],
   ok: ["check", "Done"],
   failed: ["cross", "Failed"],
 };
+/** What follows the tool's name in a result that ferrule wrote in its place. Any other bad result is a failure. */
+const ENDINGS = {
+  denied: /^ did not run: (the user said no\.|.*\. Do not call it again\.)/,
+  stopped: /^ (was cancelled\.|(did not run:|was started, but) the run was cancelled\.)/,
+  interrupted: /^ (was interrupted\.|did not run: the run was interrupted)/,
+};
 
-const duration = (seconds) => (seconds < 1 ? `${Math.round(seconds * 1000)} ms` : `${seconds.toFixed(1)} s`);
 const written = (value, indent) => unhidden(typeof value === "string" ? value : JSON.stringify(value, null, indent));
 const section = (title, ...content) => el("div.part", {}, el("div.caption", {}, title), content);
 
@@ -17,10 +26,11 @@ class Card {
   #mark = el("span.mark", { role: "img" });
   #time = el("span.time");
   #progress = el("div.progress", { hidden: true });
-  /** Where a team member's events go. */
+  /** Where the steps of a team member go, or the calls that the tool makes. */
   inner = el("div.lane.member");
 
   constructor({ name, arguments: given, repairs = [], dialect }) {
+    this.worker = name === "call_agent" ? String(given?.agent_name ?? name) : name;
     const entries = Object.entries(given ?? {});
     const gist = entries.map(([, value]) => written(value).slice(0, 120)).join(" · ");
     const rows = entries.flatMap(([key, value]) => [el("dt", {}, unhidden(key)), el("dd", {}, written(value, 2))]);
@@ -35,12 +45,16 @@ class Card {
     this.show("running");
   }
 
-  show(state) {
+  get state() {
+    return this.node.dataset.state;
+  }
+
+  show(state, since = Date.now()) {
     const [picture, label] = STATES[state];
-    this.node.dataset.state = state;
+    [this.node.dataset.state, this.since] = [state, since];
     this.#mark.ariaLabel = label;
     this.#mark.replaceChildren(icon(picture));
-    this.#time.textContent = label;
+    fill(this.#time, [label, state === "running" && clock(since)]);
     this.#progress.hidden = true;
   }
 
@@ -49,10 +63,12 @@ class Card {
     fill(this.#progress, [fraction != null && el("progress", { value: fraction, "aria-label": "Progress" }), text]);
   }
 
-  finish({ ok, text, files, seconds }) {
-    this.show(ok ? "ok" : "failed");
-    this.#time.textContent = duration(seconds);
-    this.details.append(section(ok ? "Result" : "Error", el("pre.result", {}, text)));
+  finish({ name = "", ok, text, files, seconds }) {
+    const ending = Object.keys(ENDINGS).find((one) => text.startsWith(name) && ENDINGS[one].test(text.slice(name.length)));
+    this.show(ok ? "ok" : ending ?? "failed");
+    if (ok) this.#time.textContent = duration(seconds);
+    else if (seconds) this.#time.append(` · ${duration(seconds)}`);
+    this.details.append(section(this.state === "failed" ? "Error" : "Result", el("pre.result", {}, text)));
     if (!ok) this.details.open = true;
     if (files?.length) this.node.append(fileList(files));
   }

@@ -103,8 +103,8 @@ class Changes {
 
   /** `wish()` gives the action, and whether to force it. */
   #restoring(wish) {
-    return reporting(async ({ detail }) => {
-      if (this.node.ariaBusy || detail > 1) return; // the second half of a double click would land on Redo
+    return reporting(async () => {
+      if (this.node.ariaBusy) return;
       const [action, force] = wish(), { name: session, signal } = this.#chat;
       this.node.ariaBusy = "true";
       showProblem("");

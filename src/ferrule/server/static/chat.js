@@ -1,32 +1,59 @@
 // The open session: load it, start and follow its runs, answer and stop them.
 
 const nextChat = latestOnly(), nextChanges = latestOnly();
-const STATUS_WORDS = { running: "Working…", waiting: "Waiting for your approval", cancelled: "Stopped." };
-const wordsFor = (run) => (run.elicitations.length ? "Waiting for your answer" : STATUS_WORDS[run.status]);
-/** `run` is the one being followed. `signal` aborts when the user leaves the session. `changes` has a panel for each turn. */
+const DOUBLE_CLICK_MS = 500;
+/**
+ * `run` is the one being followed. `signal` aborts when the user leaves the session. `changes` has a panel for each turn.
+ * `count` is the number of stored messages that are shown, or null after a run that was followed here.
+ */
 let chat = {};
 
 async function openChat(name) {
-  const current = (chat = { name, signal: nextChat(), transcript: new Transcript($("transcript")), isBusy: true });
+  const current = (chat = { name, signal: nextChat(), transcript: new Transcript($("transcript")), isBusy: true, count: 0 });
   current.changes = new Map();
-  isAgentPicked = false;
+  openDraft(name);
+  openChoice(name);
   $("welcome").hidden = Boolean(name);
   showState("");
   try {
     if (name) showSession(current, await api(sessionPath(name), { signal: current.signal }));
+  } catch (error) {
+    if (error.status !== 404) throw error;
+    await leaveDeleted();
+    showProblem(`There is no conversation “${name}”. It may have been deleted.`);
   } finally {
     current.isBusy = false;
   }
 }
 
-function showSession(current, { choice: chosen, messages, run, finished, usage }) {
-  setChoice(chosen);
-  messages.slice(0, run?.first_message).forEach((message, place) => current.transcript.showMessage(message, place));
+/** What was being written moves to the new chat. */
+async function leaveDeleted() {
+  history.replaceState(null, "", location.pathname);
+  markCurrentLinks();
+  forgetChoice(chat.name);
+  moveDraft("");
+  await openChat("");
+}
+
+/** Another tab or program may have gone on with the open session, or deleted it. `listed` is its row, if it has one. */
+async function keepUp(listed, isWholeList) {
+  if (!chat.name || chat.signal.aborted || chat.isBusy || chat.run) return;
+  chat.count ??= listed?.messages;
+  if (listed ? listed.status || listed.messages !== chat.count : isWholeList && chat.count) await openChat(chat.name);
+}
+
+function showSession(current, session) {
+  const { choice: stored, messages, notices, run, finished, usage } = session, last = notices.at(-1);
+  const failure = !run && last?.kind === "failure" && last.place === messages.length && notices.pop().text;
+  current.count = messages.length;
+  openChoice(current.name, stored);
+  current.transcript.showStored(session);
+  current.transcript.halt();
   scrollToEnd();
   listChanges(current);
-  if (run) return follow(current, run);
-  current.transcript.halt();
-  showState(finished ? spent(usage) : "This run did not finish.", { canResume: !finished });
+  if (run) follow(current, run);
+  else if (finished) showState(spent(usage));
+  else showState(failure || "This run did not finish.", { kind: failure ? "failed" : "", canResume: true });
 }
 
 const listChanges = reporting(async (current) => {
@@ -56,12 +83,19 @@ function placeChanges({ changes, transcript, run }) {
 }
 
 async function startRun(fields) {
-  const current = chat;
+  const current = chat, canResume = !$("resume").hidden;
   if (current.isBusy || current.run) return null;
   current.isBusy = true;
   showProblem("");
+  showState("Getting the agent and its tools ready", { kind: "running", since: Date.now() });
   try {
-    return await api("runs", { body: { session: current.name || undefined, ...chosenFields(!current.name), ...fields } });
+    const chosen = { ...choice };
+    const run = await api("runs", { body: { session: current.name || undefined, ...(await chosenFields(chosen)), ...fields } });
+    keepToolsFor(run.session, chosen);
+    return run;
+  } catch (error) {
+    if (!current.signal.aborted) showState("", { canResume });
+    throw error;
   } finally {
     current.isBusy = false;
   }
@@ -72,28 +106,27 @@ async function send() {
   if (!message.text.trim() && !message.files.length) return;
   const run = await startRun({ prompt: message.text, files: message.files });
   if (!run) return;
-  clearDraft(message);
+  clearDraft(current.name, message);
   if (current.signal.aborted) return listSessions();
-  if (!current.name) history.pushState(null, "", sessionHash((current.name = run.session)));
+  if (!current.name) {
+    history.pushState(null, "", sessionHash((current.name = run.session)));
+    markCurrentLinks();
+    moveDraft(run.session);
+    openChoice(run.session, choice);
+  }
   $("welcome").hidden = true;
-  current.transcript.showMessage({ role: "user", ...message }, run.messages_before);
+  current.transcript.showPrompt(message, run.messages_before);
   scrollToEnd();
   follow(current, run);
 }
 
 function follow(current, run) {
-  current.run = run;
+  Object.assign(current, { run, status: null, hasNews: false });
   placeChanges(current);
-  showState(STATUS_WORDS.running, { kind: "running" });
+  showActivity(current);
   reporting(async () => {
-    let isListed = false;
     try {
-      for await (const event of runEvents(run.id, current.signal)) {
-        take(current, event);
-        // A new session is stored by the time the model says anything.
-        if (event.type === "status" ? event.status !== "running" : !isListed) listSessions();
-        isListed ||= event.type !== "status";
-      }
+      for await (const event of runEvents(run.id, current.signal)) take(current, event);
     } catch (error) {
       if (error.status !== 404) throw error;
       await openChat(current.name); // the server was restarted: the run is gone, the session is not
@@ -102,31 +135,46 @@ function follow(current, run) {
 }
 
 function take(current, event) {
-  if (event.type === "status") showRun(current, event);
-  else if (event.type === "connection") {
-    showState(event.isUp ? wordsFor(current.run) : "Reconnecting…", { kind: current.run.status });
-  } else current.transcript.showEvent(event);
+  if (event.type === "connection" && !event.isUp) return showState("Reconnecting…", { kind: "waiting" });
+  if (event.type === "status") (ENDED.includes(event.status) ? showEnd : showRun)(current, event);
+  else if (event.type !== "connection") {
+    current.hasNews = true;
+    current.transcript.showEvent(event);
+  }
   if (event.type === "done") current.usage = event.usage;
+  if (current.run) showActivity(current);
 }
 
+function showEnd(current, { status, error }) {
+  Object.assign(current, { run: null, count: null });
+  current.transcript.halt();
+  placeChanges(current);
+  listChanges(current);
+  listSessions();
+  const words = { done: spent(current.usage), cancelled: "Stopped.", failed: error?.message }[status];
+  showState(words, { kind: status, canResume: status !== "done" });
+  if (status !== "done") settleCalls(current);
+}
+
+const settleCalls = reporting(async ({ name, signal, transcript }) => {
+  if (transcript.hasCalls) transcript.settle(await api(sessionPath(name), { signal }));
+});
+
 function showRun(current, run) {
-  if (ENDED.includes(run.status)) {
-    current.run = null;
-    current.transcript.halt();
-    placeChanges(current);
-    listChanges(current);
-    const words = { done: spent(current.usage), cancelled: STATUS_WORDS.cancelled, failed: run.error?.message }[run.status];
-    return showState(words, { kind: run.status, canResume: run.status !== "done" });
+  const { transcript } = current;
+  if (run.status !== current.status) {
+    transcript.main.begin(run.at);
+    listSessions();
   }
-  current.run = run;
-  showState(wordsFor(run), { kind: run.status });
-  current.transcript.elicit(run.elicitations, (body) => api(`runs/${run.id}/elicitations`, { body }));
-  current.transcript.ask(run.status === "waiting" ? run.questions : [], async (body) => {
+  Object.assign(current, { run, status: run.status });
+  transcript.elicit(run.elicitations, (body) => api(`runs/${run.id}/elicitations`, { body }));
+  transcript.ask(run.status === "waiting" ? run.questions : [], async (body) => {
     await api(`runs/${run.id}/approvals`, { body });
-    if (current.run === run) current.transcript.dropQuestion(body.id); // or else a newer status has seen to it
+    if (current.run === run) transcript.dropQuestion(body.id); // or else a newer status has seen to it
     scrollToEnd();
     focusQuestion();
   });
+  transcript.showStatus(run);
   if (run.status === "waiting" || run.elicitations.length) focusQuestion();
 }
 
@@ -137,38 +185,17 @@ function focusQuestion() {
   ($("transcript").querySelector(".approval") ?? $("prompt")).focus();
 }
 
-function showState(words, { kind = "", canResume = false } = {}) {
-  const hadFocus = [$("stop"), $("send"), $("resume")].includes(document.activeElement);
-  $("status").textContent = words;
-  $("state").dataset.kind = kind;
-  $("resume").hidden = !canResume;
-  $("stop").hidden = !chat.run;
-  $("send").hidden = Boolean(chat.run);
-  if (hadFocus) $("prompt").focus();
-}
-
-function spent(usage) {
-  const tokens = usage ? usage.input_tokens + usage.output_tokens : 0;
-  return tokens ? counted(tokens, "token") + (usage.cost ? ` · about $${usage.cost.toFixed(4)}` : "") : "";
-}
-
-// The view keeps to the end until the user scrolls up.
-let keepsToEnd = true, lastScrollTop = 0;
-
-function scrollToEnd() {
-  keepsToEnd = true;
-  $("scroller").scrollTop = $("scroller").scrollHeight;
-}
-
-$("scroller").onscroll = ({ target: { scrollTop, scrollHeight, clientHeight } }) => {
-  keepsToEnd = scrollHeight - scrollTop - clientHeight < 24 || (keepsToEnd && scrollTop >= lastScrollTop);
-  lastScrollTop = scrollTop;
+// The second half of a double click would land on what took the button's place: Stop, Redo, or the next call's Allow.
+$("chat").addEventListener("click", (event) => {
+  if (event.detail < 2 || !event.target.closest("button")) return;
+  event.preventDefault();
+  event.stopPropagation();
+}, { capture: true });
+// Not every screen counts two taps as a double click.
+$("send").onclick = () => {
+  $("stop").disabled = true;
+  setTimeout(() => ($("stop").disabled = false), DOUBLE_CLICK_MS);
 };
-$("transcript").onclick = ({ target }) => {
-  if (target.closest("summary, .changes") && chat.run?.status !== "running") keepsToEnd = false;
-};
-new ResizeObserver(() => keepsToEnd && scrollToEnd()).observe($("transcript"));
-
 $("composer").onsubmit = reporting((event) => {
   event.preventDefault();
   return send();
@@ -178,5 +205,6 @@ $("resume").onclick = reporting(async () => {
   const current = chat, run = await startRun({});
   if (!run || current.signal.aborted) return;
   current.transcript.rewind();
+  scrollToEnd();
   follow(current, run);
 });

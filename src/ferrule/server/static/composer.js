@@ -1,16 +1,44 @@
 // The message being written, and its files.
 
-const DRAFT_KEY = "ferrule.draft";
+const DRAFTS_KEY = "ferrule.drafts";
 // In base64 they then fit the 32 MiB of a request.
 const MOST_ATTACHED_MIB = 23;
-let attached = [];
+const NO_DRAFT = { text: "", files: [] };
+/** Those of the sessions that are not open, by name. A new chat's name is empty. */
+const drafts = new Map(JSON.parse(sessionStorage.getItem(DRAFTS_KEY)));
+let draftName = null, attached = [];
 
 const draft = () => ({ text: $("prompt").value, files: attached });
 
+function showDraft({ text, files } = NO_DRAFT) {
+  if ($("prompt").value !== text) $("prompt").value = text;
+  showAttached(files);
+}
+
+function openDraft(name) {
+  if (draftName !== null) drafts.set(draftName, draft());
+  showDraft(drafts.get((draftName = name)));
+  drafts.delete(name);
+}
+
+/** The open draft becomes that of another session, and is added to what that one has. */
+function moveDraft(name) {
+  const both = [drafts.get(name) ?? NO_DRAFT, draft()];
+  showDraft({ text: both.map((one) => one.text).filter(Boolean).join("\n"), files: both.flatMap((one) => one.files) });
+  drafts.delete((draftName = name));
+}
+
 /** What was typed or attached while the message was on its way stays. */
-function clearDraft(sent) {
-  if ($("prompt").value.startsWith(sent.text)) $("prompt").value = $("prompt").value.slice(sent.text.length);
-  showAttached(attached.filter((file) => !sent.files.includes(file)));
+function clearDraft(name, sent) {
+  const { text, files } = name === draftName ? draft() : drafts.get(name) ?? NO_DRAFT;
+  const rest = { text: text.startsWith(sent.text) ? text.slice(sent.text.length) : text, files: files.filter((file) => !sent.files.includes(file)) };
+  if (name === draftName) showDraft(rest);
+  else drafts.set(name, rest);
+}
+
+function forgetDrafts() {
+  drafts.clear();
+  showDraft();
 }
 
 function showAttached(files) {
@@ -36,8 +64,11 @@ const attach = reporting(async (files) => {
   }
 });
 
-$("prompt").value = sessionStorage.getItem(DRAFT_KEY) ?? "";
-addEventListener("pagehide", () => sessionStorage.setItem(DRAFT_KEY, $("prompt").value));
+// Files are too large for the browser's storage.
+addEventListener("pagehide", () => {
+  const written = [...drafts, [draftName, draft()]].filter(([, { text }]) => text);
+  sessionStorage.setItem(DRAFTS_KEY, JSON.stringify(written.map(([name, { text }]) => [name, { text, files: [] }])));
+});
 
 $("prompt").onkeydown = (event) => {
   if (!isEnter(event)) return;

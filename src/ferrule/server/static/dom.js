@@ -22,6 +22,7 @@ function fill(node, children) {
 
 const ICONS = {
   alert: "M12 4 2.5 20h19zM12 10v4M12 17v.1",
+  ban: "M12 4a8 8 0 1 0 0 16 8 8 0 0 0 0-16M6.5 6.5l11 11",
   check: "m5 12.5 4.5 4.5L19 7.5",
   clip: "m19.5 11.5-7.5 7.5a5 5 0 0 1-7-7l8-8a3.3 3.3 0 0 1 4.7 4.7l-8 8a1.6 1.6 0 0 1-2.3-2.3L14.5 7",
   cross: "M6 6l12 12M18 6 6 18",
@@ -57,7 +58,9 @@ const unhidden = (text) =>
   text.replace(/(?![\n\t]|\r\n)[\p{Cc}\p{Bidi_Control}\u200b\u2060\ufeff\u{e0000}-\u{e007f}]/gu, (character) =>
     `\\u{${character.codePointAt(0).toString(16)}}`);
 
+/** A dialog covers the rest of the page, so the message goes into the one that is open. */
 function showProblem(message) {
+  (document.querySelector("dialog[open]") ?? $("app")).prepend($("problem"));
   $("problem").hidden = !message;
   $("problem-text").textContent = message;
 }

@@ -13,6 +13,7 @@ function elicitationPanel({ key, name, source, message, schema, url }, send) {
       await send({ key, answer });
     } catch (error) {
       Object.assign(faults, { hidden: false, textContent: unhidden(error.message) });
+      faults.scrollIntoView({ block: "nearest" });
     } finally {
       panel.disabled = false;
     }

@@ -2,11 +2,6 @@
 
 const THEME_KEY = "ferrule.theme";
 
-function addressed() {
-  const [, view, value] = /^#?([^=]*)=?(.*)/.exec(location.hash);
-  return [view, decodeURIComponent(value)];
-}
-
 function showLogin(message) {
   nextChat();
   localStorage.removeItem(TOKEN_KEY);
@@ -30,7 +25,7 @@ async function logIn(token) {
     if (error.status !== 401) $("login-error").textContent = error.message;
     return;
   }
-  [$("app").hidden, $("login").hidden, $("tools").hidden, $("token").value] = [false, true, true, ""];
+  [$("app").hidden, $("login").hidden, $("token").value] = [false, true, ""];
   listSessions();
   await route();
 }
@@ -42,17 +37,16 @@ async function route() {
     return logIn(value);
   }
   if ($("app").hidden) return logIn(localStorage.getItem(TOKEN_KEY));
-  const isArriving = $("tools").hidden;
   [$("tools").hidden, $("chat").hidden] = [view !== "tools", view === "tools"];
   showProblem("");
   showMenu(false);
   markCurrentLinks();
   if (view === "tools") {
     nextChat();
-    return openTools(value, isArriving);
+    return openTools();
   }
   $("prompt").focus();
-  await openChat(view === "session" ? value : "");
+  await openChat(value);
 }
 
 function showMenu(isOpen) {
@@ -80,7 +74,7 @@ $("login").onsubmit = reporting((event) => {
 });
 $("logout").onclick = () => {
   localStorage.removeItem(TOKEN_KEY);
-  $("prompt").value = "";
+  forgetDrafts();
   location.replace(location.pathname);
 };
 $("menu").onclick = () => showMenu($("menu").ariaExpanded !== "true");
@@ -96,4 +90,6 @@ addEventListener("keydown", ({ key }) => {
 });
 addEventListener("unauthorized", () => showLogin("The server did not accept that token."));
 addEventListener("hashchange", reporting(route));
+addEventListener("focus", () => $("app").hidden || ($("tools").hidden ? listSessions : refreshTools)());
 reporting(route)();
+setTimeout(watchSessions, LOOK_EVERY_MS);

@@ -3,12 +3,24 @@
 const nextCatalog = latestOnly();
 let catalog = [];
 
-async function openTools(name, isArriving) {
-  if (isArriving) {
-    catalog = (await fetchTools(nextCatalog())).sort((one, other) => other.available - one.available);
-    listTools();
-  }
-  const tool = catalog.find((one) => one.name === name);
+/** Tool files change at any time. A form that is being filled in stays, unless its tool has changed. */
+const refreshTools = reporting(async () => {
+  const before = JSON.stringify(catalog), shown = JSON.stringify(addressedTool());
+  catalog = (await fetchTools(nextCatalog())).sort((one, other) => other.available - one.available);
+  if (JSON.stringify(catalog) !== before || !$("tool-list").hasChildNodes()) listTools();
+  if (JSON.stringify(addressedTool()) !== shown) showTool();
+});
+
+const addressedTool = () => catalog.find((one) => one.name === addressed()[1]);
+
+function openTools() {
+  if (catalog.length) listTools();
+  showTool();
+  return refreshTools();
+}
+
+function showTool() {
+  const tool = addressedTool();
   $("tools").classList.toggle("has-tool", Boolean(tool));
   fill($("tool"), tool ? toolView(tool) : [el("p.muted.empty", {}, "Choose a tool to read about it and try it.")]);
   $("tool").querySelector("h2")?.focus();
@@ -55,6 +67,7 @@ function trialForm(tool) {
     outcome.replaceChildren(card.node);
     const refused = (error) => ({ ok: false, text: error.message, seconds: 0 });
     card.finish(await api(`tools/${encodeURIComponent(tool.name)}/call`, { body }).catch(refused));
+    outcome.scrollIntoView({ block: "nearest" });
     isRunning = false;
   };
   const warning = !tool.read_only && el("span.hint", {}, "This runs the real tool, and does not ask again.");
@@ -63,3 +76,4 @@ function trialForm(tool) {
 }
 
 $("tool-search").oninput = listTools;
+$("to-tools").onclick = () => void (location.hash === "#tools" && refreshTools());

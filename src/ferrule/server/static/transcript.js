@@ -1,65 +1,7 @@
 // Draw a conversation, from stored messages and from a run's events alike.
 
-/** What one agent says, step by step. */
-class Lane {
-  #step = {};
-  /** The line of a wait that is going on. */
-  #wait;
-
-  constructor(node) {
-    this.node = node;
-  }
-
-  say(text) {
-    if (!this.#step.answer) this.node.append((this.#step.answer = new Markdown()).node);
-    this.#step.answer.write(text);
-    this.#step.said = (this.#step.said ?? "") + text;
-  }
-
-  think(text) {
-    this.#step.thought ??= this.node.appendChild(el("details.thought", {}, el("summary", {}, "Reasoning"), el("p")));
-    this.#step.thought.lastChild.append(text);
-  }
-
-  /** A notice with a fraction is one line, which changes in place and goes away. */
-  notice({ kind, text, fraction }) {
-    if (kind === "nudge") this.endStep(); // what the model announced stays, as in the stored conversation
-    if (fraction == null) this.node.append(el("p.note", {}, text));
-    else if (fraction >= 1) this.endWait();
-    else (this.#wait ??= this.node.appendChild(el("p.note"))).textContent = text;
-  }
-
-  endWait() {
-    this.#wait?.remove();
-    this.#wait = null;
-  }
-
-  retract() {
-    this.#step.answer?.node.remove();
-    this.#step.thought?.remove();
-    this.#step = {};
-  }
-
-  /** `text` is the answer, whatever was streamed before. */
-  conclude(text) {
-    if (text.trim() !== (this.#step.said ?? "").trim()) {
-      this.#step.answer?.node.remove();
-      this.#step = {};
-      this.say(text);
-    }
-    this.endStep();
-  }
-
-  endStep() {
-    this.#step.answer?.end();
-    this.#step = {};
-  }
-
-  add(node) {
-    this.endStep();
-    this.node.append(node);
-  }
-}
+/** A stored call or result, with the id that it has in events. */
+const inside = (parent, one) => (parent ? { ...one, parent, id: `${parent}/${one.id}` } : one);
 
 class Transcript {
   #lanes = new Map();
@@ -81,31 +23,63 @@ class Transcript {
     return this.#open.size + this.#finished.size > 0;
   }
 
-  showMessage(message, place) {
-    if (message.automatic) {
-      const news = /^\[The user has (undone|restored) /.exec(message.text);
-      const words = news ? `ferrule told the model what you ${news[1] === "undone" ? "undid" : "redid"}` : "ferrule asked the model again";
-      this.main.add(el(`details.thought${news ? ".news" : ""}`, {}, el("summary", {}, words), el("p", {}, message.text)));
-    } else if (message.role === "user") {
-      const node = el("div.user", {}, fileList(message.files), message.text && el("p", {}, message.text));
-      this.main.add(node);
-      this.#turns.push({ place, node: node.previousSibling?.matches(".news") ? node.previousSibling : node });
-    } else if (message.role === "tool") this.#finish(message);
-    else {
-      if (message.reasoning) this.main.think(message.reasoning);
-      if (message.text) this.main.say(message.text);
-      this.main.endStep();
-      for (const call of message.calls) this.#cardOf(call);
+  /** Stored messages and their notices, up to where the events of `run` take over. `parent` is the call that they are in. */
+  showStored({ messages, notices, run }, parent, isReplayed = false) {
+    const shown = messages.slice(0, run?.first_message), noticesAt = Map.groupBy(notices, (notice) => notice.place);
+    const answered = new Set(shown.map((message) => message.id));
+    const note = (place) => noticesAt.get(place)?.forEach((notice) => this.#laneOf({ parent }).notice(notice));
+    shown.forEach((message, place) => {
+      if (!isReplayed) note(place);
+      if (message.role === "tool") return this.#finish(inside(parent, message));
+      if (!parent && message.role === "user") return this.showPrompt(message, place);
+      if (message.role === "assistant" && !isReplayed) this.#laneOf({ parent }).showReply(message);
+      for (const call of (message.calls ?? []).map((one) => inside(parent, one))) {
+        this.#cardOf(call);
+        // A run that goes on with this call tells its words again. Cards are known by their ids, but words are not.
+        if (call.inner) this.showStored(call.inner, call.id, isReplayed || (run && !answered.has(call.id)));
+      }
+    });
+    if (!isReplayed && !run) note(shown.length);
+  }
+
+  /** A run that is stopped reports no results, but stores them. */
+  settle({ messages }, parent) {
+    for (const message of messages) {
+      for (const call of message.calls ?? []) if (call.inner) this.settle(call.inner, inside(parent, call).id);
+      if (message.role === "tool" && this.#open.has(inside(parent, message).id)) this.#finish(inside(parent, message));
     }
   }
 
+  showPrompt(message, place) {
+    if (message.automatic) {
+      const news = /^\[The user has (undone|restored) /.exec(message.text);
+      const words = news ? `ferrule told the model what you ${news[1] === "undone" ? "undid" : "redid"}` : "ferrule asked the model again";
+      return this.main.add(el(`details.thought${news ? ".news" : ""}`, {}, el("summary", {}, words), el("p", {}, message.text)));
+    }
+    const node = el("div.user", {}, fileList(message.files), message.text && el("p", {}, message.text));
+    this.main.add(node);
+    this.#turns.push({ place, node: node.previousSibling?.matches(".news") ? node.previousSibling : node });
+  }
+
+  /** What the run is waiting for: its innermost running calls, or else the model. */
+  activity(model) {
+    const running = [...this.#open].filter(([, card]) => card.state === "running");
+    const cards = running.filter(([id]) => !running.some(([other]) => other.startsWith(`${id}/`))).map(([, card]) => card);
+    if (!cards.length) return this.main.activity(model);
+    const names = [...new Set(cards.map((card) => card.worker))];
+    const listed = names.length > 3 ? counted(cards.length, "call") : names.join(", ");
+    return { words: `Waiting for ${listed}`, since: Math.min(...cards.map((card) => card.since)) };
+  }
+
   showEvent(event) {
+    if (this.#finished.has(event.parent)) return; // it was drawn from the store
     const lane = this.#laneOf(event);
     if (event.fraction == null || event.type !== "notice") lane.endWait();
+    if (event.type === "tool_result") lane.begin(event.at);
     if (event.type === "text") lane.say(event.text);
     else if (event.type === "reasoning") lane.think(event.text);
     else if (event.type === "retract") lane.retract();
-    else if (event.type === "tool_call") this.#cardOf(event)?.show("running");
+    else if (event.type === "tool_call") this.#showRunning(event);
     else if (event.type === "tool_progress") this.#cardOf(event)?.progress(event);
     else if (event.type === "tool_result") this.#finish(event);
     else if (event.type === "notice") lane.notice(event);
@@ -119,6 +93,15 @@ class Transcript {
   /** The first node after the turn of the prompt at this place. The last turn has none. */
   nodeAfterTurn(place) {
     return this.#turns.find((turn) => turn.place > place)?.node ?? null;
+  }
+
+  /** No call runs while a question waits, and one that was denied never will. */
+  showStatus({ status, denied, at }) {
+    for (const [id, card] of this.#open) {
+      if (denied.includes(id)) card.show("denied");
+      else if (status === "waiting" && card.state === "running") card.show("held");
+      else if (status === "running" && card.state === "held") card.show("running", at);
+    }
   }
 
   /** Shows these questions and no others. One that is already shown keeps what was typed into it. */
@@ -151,8 +134,7 @@ class Transcript {
 
   dropQuestion(id) {
     this.#panels.get(id)?.remove();
-    this.#panels.delete(id);
-    this.#open.get(id)?.show("running");
+    if (this.#panels.delete(id)) this.#open.get(id)?.show("held");
   }
 
   /** Nothing runs any more. */
@@ -160,7 +142,7 @@ class Transcript {
     this.ask([]);
     this.elicit([]);
     for (const lane of [this.main, ...this.#lanes.values()]) lane.endWait();
-    for (const card of this.#open.values()) card.show("stopped");
+    for (const card of this.#open.values()) if (card.state !== "denied") card.show("unfinished");
   }
 
   /** A resumed run asks again for the replies that were cut off. */
@@ -168,11 +150,16 @@ class Transcript {
     for (const lane of [this.main, ...this.#lanes.values()]) lane.retract();
   }
 
-  #laneOf({ parent, agent }) {
+  #showRunning(call) {
+    const card = this.#cardOf(call);
+    if (card?.state !== "denied") card?.show("running", call.at);
+  }
+
+  #laneOf({ parent }) {
     const card = this.#open.get(parent);
     if (!card) return this.main;
     if (!this.#lanes.has(parent)) {
-      card.inner.append(el("div.caption", {}, agent));
+      card.inner.append(el("div.caption", {}, card.worker));
       this.#lanes.set(parent, new Lane(card.inner));
     }
     return this.#lanes.get(parent);

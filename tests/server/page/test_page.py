@@ -5,14 +5,13 @@ import base64
 import json
 import random
 import re
-import shutil
 from importlib.resources import files
 from typing import Literal
 
 import pytest
-from playwright.async_api import async_playwright, expect
+from playwright.async_api import expect
 
-from ferrule import Agent, Context, File, tool
+from ferrule import Agent, File, tool
 from ferrule.agents.hosting import Host, Listed
 from ferrule.catalog.settings import load_settings
 from ferrule.errors import ModelError
@@ -22,76 +21,14 @@ from ferrule.undo.history import History
 from ferrule.undo.store import opened
 from ferrule.undo.versions import Change, Version
 from tests.asking import FILLED, book
-from tests.helpers import add, unavailable
+from tests.helpers import add
+from tests.server.page.support import answered, button, gated_tool, requests_to, say
 
 pytestmark = pytest.mark.real_program
 
-QUIET = [
-    *("--disable-gpu", "--disable-quic", "--no-first-run"),
-    *("--disable-background-networking", "--disable-component-update", "--disable-sync"),
-]
 PNG = base64.b64decode(
     "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
 )
-expect.set_options(timeout=15_000)
-
-
-@pytest.fixture
-async def page(serve):
-    """It fails the test at any script error or breach of the content policy."""
-    program = shutil.which("chromium") or shutil.which("chromium-browser") or unavailable("chromium is not on PATH")
-    async with async_playwright() as playwright:
-        browser = await playwright.chromium.launch(executable_path=program, args=QUIET)
-        page, faults = await browser.new_page(), []
-        page.set_default_timeout(15_000)
-        page.on("pageerror", faults.append)
-        await page.expose_function("breach", lambda what: faults.append(what))
-        await page.add_init_script("addEventListener('securitypolicyviolation', e => breach(e.violatedDirective))")
-        yield page
-        await browser.close()
-    assert faults == []
-
-
-@pytest.fixture
-def visit(page, serve):
-    async def start(script, **options):
-        served = await serve(Agent(ScriptedModel(script), **options))
-        await page.goto(f"{served.url}/#token={served.token}")
-        await expect(page.locator("#prompt")).to_be_focused()
-        return served
-
-    return start
-
-
-async def say(page, text):
-    await page.locator("#prompt").fill(text)
-    await page.keyboard.press("Enter")
-
-
-async def answered(page, text):
-    await expect(page.locator("#transcript > .prose").last).to_have_text(text)
-    await expect(button(page, "Send")).to_be_visible()
-
-
-def button(page, name):
-    return page.get_by_role("button", name=name, exact=True)
-
-
-def requests_to(served):
-    return served.site.host.default.model.requests
-
-
-def gated_tool():
-    gate = asyncio.Event()
-
-    @tool(read_only=True)
-    async def slow(context: Context) -> str:
-        """Wait for the test."""
-        context.progress("halfway", 0.5)
-        await gate.wait()
-        return "through"
-
-    return slow, gate
 
 
 async def test_notices_are_text_and_a_wait_is_one_line_that_goes_away(page, serve):
