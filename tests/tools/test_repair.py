@@ -88,6 +88,7 @@ async def test_nothing_is_guessed(written):
         ({"allOf": [{"type": "integer"}, {"minimum": 1}]}, '"2"', "2"),
         ("any", '"5"', "'5'"),
         ("int | None", '"null"', "None"),
+        ("int | None", '"None"', "None"),
         ("str | None", '"null"', "'null'"),
         ("list[int]", "(1, 2)", "[1, 2]"),
         ("list[str]", '"New York"', "['New York']"),
@@ -160,7 +161,7 @@ def test_arguments_that_could_mean_more_stay_as_they_were_written(declared, writ
     assert fit(declared, written)[1:3] == (written, ())
 
 
-@pytest.mark.parametrize("name", [r"save\_note", "save_note<|channel|>commentary"])
+@pytest.mark.parametrize("name", [r"save\_note", "save_note<|channel|>commentary", "save_note<|constrain|>json"])
 def test_an_escape_or_a_leaked_token_is_no_part_of_a_name(name):
     made = fit({}, {}, name)
 

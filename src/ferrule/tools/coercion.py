@@ -189,7 +189,7 @@ def _convert(value: Any, kinds: frozenset[str]) -> Any:
     if isinstance(value, str):
         if "string" in kinds:
             return value
-        return None if value == "null" and "null" in kinds else _parse(value, kinds)
+        return None if _is_null(value) and "null" in kinds else _parse(value, kinds)
     if "string" in kinds and "number" not in kinds:
         if type(value) is int and "integer" not in kinds:
             return str(value)

@@ -12,6 +12,7 @@ from ferrule.tools.definition import Tool
 MAX_NAME_CHARS = 200
 _SEPARATORS = str.maketrans("", "", "_-. \\")
 _NAMESPACE_END = re.compile(r"[.:]|__")
+_HARMONY_TOKEN = re.compile(r"<\|(?:channel|constrain|message|end|call)\|>")
 
 
 def fold(name: str) -> str:
@@ -30,8 +31,8 @@ class Names:
         """The tools that fit best. More than one is as bad as none."""
         if name in self.exact:
             return [self.exact[name]]
-        # Markdown's escapes, and a channel token that leaked from Harmony's header, are no part of a name.
-        name = name.partition("<|channel|>")[0].replace("\\_", "_").strip()
+        # Markdown's escapes, and a token that leaked from Harmony's header, are no part of a name.
+        name = _HARMONY_TOKEN.split(name)[0].replace("\\_", "_").strip()
         if name in self._aliases and name not in self.exact:
             return self._aliases[name]
         if len(name) > MAX_NAME_CHARS:
