@@ -13,6 +13,7 @@ MODEL_CACHE = os.environ.get("HF_HOME") or str(
 
 # Without cached bytecode, each of the many child processes would compile ferrule anew.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+os.environ["NO_GCE_CHECK"] = "true"  # google-auth reads it on import, and would else ask a metadata server
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
 settings.load_profile("seeded")
@@ -26,7 +27,8 @@ def no_real_provider(monkeypatch, tmp_path_factory):
             (
                 *("OPENAI_", "ANTHROPIC_", "GEMINI_", "GOOGLE_", "AZURE_", "OPENROUTER_", "GROQ_", "MISTRAL_"),
                 *("DEEPSEEK_", "DASHSCOPE_", "ZHIPUAI_", "ZAI_", "MOONSHOT", "VLLM_", "LLAMA_", "LM_API_"),
-                "OLLAMA_",
+                *("AWS_", "CLOUD_ML_", "CLOUDSDK_", "GCLOUD_", "XAI_", "TOGETHER_", "FIREWORKS_", "CEREBRAS_"),
+                *("MINIMAX_", "SGLANG_", "OLLAMA_"),
                 "FERRULE_",
                 "JARVIS_",
                 "CHATCHAT_",
@@ -47,6 +49,7 @@ def no_real_provider(monkeypatch, tmp_path_factory):
     for name, path in {"HOME": home, "USERPROFILE": home, "FERRULE_HOME": home / ".ferrule"}.items():
         monkeypatch.setenv(name, str(path))
     monkeypatch.setenv("FERRULE_EMBEDDINGS", "off")
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
     monkeypatch.setenv("no_proxy", "127.0.0.1")
 
 

@@ -116,7 +116,7 @@ class ScriptedServer(ThreadingHTTPServer):
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
-        self.replies, self.bodies, self.requests = [], [], []
+        self.replies, self.bodies, self.raw_bodies, self.requests = [], [], [], []
         self.fallback = lambda path: refuses(400, "the script has ended")
         self.root = f"http://127.0.0.1:{self.server_port}"
         self.url = f"{self.root}/v1"
@@ -132,7 +132,10 @@ class _Handler(BaseHTTPRequestHandler):
     disable_nagle_algorithm = True
 
     def do_POST(self):
-        self.server.bodies.append(json.loads(self.rfile.read(int(self.headers["content-length"]))))
+        body = self.rfile.read(int(self.headers["content-length"]))
+        is_form = self.headers["content-type"] == "application/x-www-form-urlencoded"
+        self.server.raw_bodies.append(body)
+        self.server.bodies.append(body.decode() if is_form else json.loads(body))
         self.do_GET()
 
     def do_GET(self):

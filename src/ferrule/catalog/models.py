@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from ferrule.errors import ConfigError
 from ferrule.models import Model
-from ferrule.models.providers import PROVIDERS, Provider, canonical, provider_of
+from ferrule.models.providers import PROVIDERS, Key, Provider, canonical, first_set, provider_of
 from ferrule.support.home import PROJECT_FOLDER, home
 from ferrule.tools.toolset import Unavailable
 
@@ -33,14 +33,14 @@ def load_model(
     name: str | Sequence[str | Model] | None = None,
     *,
     base_url: str | None = None,
-    api_key: str | None = None,
+    api_key: Key | None = None,
     confirm_download: Confirm | None = None,
 ) -> Model:
     """The model of that name, or the default one. With `base_url`, a name with no provider means `openai:`.
 
     Of a list, or names with commas between them, the first that is not down answers. `base_url` and `api_key` are
     then for the first one's provider. Nothing is contacted until the model is asked. `confirm_download` gets the
-    name and size of large weights.
+    name and size of large weights. `api_key` may be a function, async or not, which is called for each request.
     """
     if not isinstance(name, str | None):
         if not (isinstance(name, list | tuple) and name and all(one and isinstance(one, str | Model) for one in name)):
@@ -50,7 +50,7 @@ def load_model(
         several = [*_names(name or "")]
     added = _added_providers()
 
-    def load(one: str | None, url: str | None, key: str | None) -> Model:
+    def load(one: str | None, url: str | None, key: Key | None) -> Model:
         if one and (model := _built_in(one, url, key, confirm_download, added)):
             return model
         from ferrule.catalog.settings import load_settings
@@ -61,7 +61,7 @@ def load_model(
 
 
 def choose_model(
-    settings: Settings, name: str | None, base_url: str | None, api_key: str | None, confirm: Confirm | None
+    settings: Settings, name: str | None, base_url: str | None, api_key: Key | None, confirm: Confirm | None
 ) -> Model:
     settings.export_env()
     names = _names(name or settings.model or "")
@@ -92,8 +92,8 @@ def key_source(provider: Provider | Unavailable) -> str | None:
     """Where the provider's key is set, if it is."""
     if isinstance(provider, Unavailable):
         return None
-    found = (name for name in provider.key_variables if os.environ.get(name, "").strip())
-    return next(found, "api_key" if provider.api_key else None)
+    in_settings = "key_command" if provider.key_command else "api_key" if provider.api_key else None
+    return first_set(*provider.key_variables) or in_settings
 
 
 def _names(text: str) -> list[str]:
@@ -105,9 +105,9 @@ def _names(text: str) -> list[str]:
 def _in_order(
     entries: Sequence[str | Model],
     url: str | None,
-    key: str | None,
+    key: Key | None,
     added: Mapping[str, object],
-    load: Callable[[str, str | None, str | None], Model],
+    load: Callable[[str, str | None, Key | None], Model],
 ) -> Model:
     providers = [provider_of(one, added) or "openai" if isinstance(one, str) else None for one in entries]
     first, models = next(filter(None, providers), None), []
@@ -137,7 +137,7 @@ def _added_providers() -> Mapping[str, Provider | Unavailable]:
     return {}
 
 
-def _default(settings: Settings, base_url: str | None, api_key: str | None) -> str:
+def _default(settings: Settings, base_url: str | None, api_key: Key | None) -> str:
     if api_key and not base_url:
         return DEFAULT_OPENAI_MODEL
     known = known_providers(settings)
@@ -153,7 +153,7 @@ def _choose(
     is_configured: bool,
     name: str,
     base_url: str | None,
-    api_key: str | None,
+    api_key: Key | None,
 ) -> Model:
     if (bare := name.removeprefix("openai:")) in settings.endpoints and not (base_url or is_configured):
         (base_url, api_key), name = settings.endpoints[bare], f"openai:{bare}"
@@ -183,7 +183,7 @@ def _choose(
     )
 
 
-def _from_jarvis(llm: Llm, settings: Settings, url: str | None, key: str | None) -> Model | None:
+def _from_jarvis(llm: Llm, settings: Settings, url: str | None, key: Key | None) -> Model | None:
     """A plugin beats a platform that is built into Jarvis. The key, headers and body are only for their own URL."""
     model = _plugin(f"{llm.platform}:{llm.model}", settings)
     if not model and llm.provider:
@@ -200,7 +200,7 @@ def _from_jarvis(llm: Llm, settings: Settings, url: str | None, key: str | None)
     return model
 
 
-def _server_for(provider: str, settings: Settings, url: str | None, key: str | None) -> tuple[str | None, str | None]:
+def _server_for(provider: str, settings: Settings, url: str | None, key: Key | None) -> tuple[str | None, Key | None]:
     """Fill in the provider's URL and key from the settings. A key goes only to the URL that it was set with."""
     set_url, set_key = settings.model_servers.get(provider, (None, None))
     if not url or _same(url, set_url):
@@ -236,7 +236,7 @@ def _plugin(name: str, settings: Settings) -> Model | None:
 def _built_in(
     name: str,
     base_url: str | None,
-    api_key: str | None,
+    api_key: Key | None,
     confirm: Confirm | None,
     added: Mapping[str, Provider | Unavailable],
 ) -> Model | None:

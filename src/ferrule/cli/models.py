@@ -36,6 +36,9 @@ def _provider(name: str, provider: Provider | Unavailable, settings: Settings) -
     url, key = settings.model_servers.get(name, (None, None))
     if found := "api_key" if key else None if url and provider.needs_key else key_source(provider):
         return row._replace(key="set", remark=f"has its key, from {found}")
+    if provider.cloud and not provider.needs_key:
+        login = {"bedrock": "AWS credentials", "vertex": "Google Cloud credentials"}[provider.cloud]
+        return row._replace(key="optional", remark=f"uses {' or '.join([*provider.key_variables, f'your {login}'])}")
     is_moved = url or os.environ.get(provider.url_variable, "").strip()
     if not (is_moved or provider.base_url):
         return row._replace(key="missing", remark=f"needs {provider.url_variable} and {provider.key_variables[0]}")

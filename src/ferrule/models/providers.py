@@ -2,12 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import os
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
 from urllib.parse import urlsplit
 
 Protocol = Literal["chat", "responses", "anthropic", "gemini", "ollama"]
+KeyFunction = Callable[[], str | Awaitable[str]]
+Key = str | KeyFunction
+
+
+class KeyCommand(NamedTuple):
+    words: tuple[str, ...]
+    folder: Path
+    """That of its settings file. The workspace may hold files that nobody has trusted."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -39,6 +49,7 @@ class Provider:
     """Its value beats `base_url`."""
     key_variables: tuple[str, ...] = ()
     api_key: str = field(default="", repr=False)
+    key_command: KeyCommand | None = field(default=None, repr=False)
     key_header: str = ""
     """Empty for the protocol's own."""
     needs_key: bool = False
@@ -49,13 +60,27 @@ class Provider:
     body: Mapping[str, Any] = field(default_factory=dict, repr=False)
     """Laid over each request."""
     quirks: Quirks = field(default_factory=Quirks)
+    cloud: Literal["", "bedrock", "vertex"] = ""
+    """The module in `clouds/` that finds each model's protocol and URL, and logs in where no key is set."""
+    region: str = ""
+    project: str = ""
+    profile: str = ""
 
 
 def _hosted(name: str, url: str, *keys: str, **quirks: Any) -> Provider:
-    prices = {"zhipu": "zhipuai", "moonshot": "moonshotai", "dashscope": ""}.get(name, name)
+    prices = {"zhipu": "zhipuai", "moonshot": "moonshotai", "dashscope": "", "xai": "x-ai"}.get(name, name)
     return Provider(name=name, base_url=url, key_variables=keys, needs_key=True, prices=prices, quirks=Quirks(**quirks))
 
 
+_BEDROCK = Provider(
+    name="bedrock",
+    cloud="bedrock",
+    url_variable="AWS_ENDPOINT_URL_BEDROCK_RUNTIME",
+    key_variables=("AWS_BEARER_TOKEN_BEDROCK",),
+    prices="aws",
+    quirks=Quirks(max_tokens_key="max_completion_tokens"),
+)
+AZURE_TOKEN = "AZURE_OPENAI_AD_TOKEN"
 OPENAI_URL = "https://api.openai.com/v1"
 _OPENAI = Provider(
     name="openai",
@@ -101,9 +126,18 @@ _ALL = (
         name="azure",
         protocol="responses",
         url_variable="AZURE_OPENAI_ENDPOINT",
-        key_variables=("AZURE_OPENAI_API_KEY",),
+        key_variables=("AZURE_OPENAI_API_KEY", AZURE_TOKEN),
         key_header="api-key",
         quirks=Quirks(max_tokens_key="max_completion_tokens", max_tools=128),
+    ),
+    _BEDROCK,
+    replace(_BEDROCK, name="bedrock-mantle", url_variable="AWS_ENDPOINT_URL_BEDROCK_MANTLE"),
+    Provider(
+        name="vertex",
+        cloud="vertex",
+        url_variable="GOOGLE_VERTEX_BASE_URL",
+        prices="google",
+        quirks=Quirks(native_calls=True),
     ),
     _hosted("openrouter", "https://openrouter.ai/api/v1", "OPENROUTER_API_KEY", cache_marks=True),
     _hosted("groq", "https://api.groq.com/openai/v1", "GROQ_API_KEY", max_tools=128),
@@ -136,6 +170,21 @@ _ALL = (
         tool_choice="auto",
         schemas="simple",
     ),
+    _hosted("xai", "https://api.x.ai/v1", "XAI_API_KEY"),
+    _hosted("together", "https://api.together.xyz/v1", "TOGETHER_API_KEY"),
+    _hosted("fireworks", "https://api.fireworks.ai/inference/v1", "FIREWORKS_API_KEY"),
+    _hosted(
+        "cerebras",
+        "https://api.cerebras.ai/v1",
+        "CEREBRAS_API_KEY",
+        max_tokens_key="max_completion_tokens",
+        reasoning_back="never",
+    ),
+    replace(
+        _hosted("minimax", "https://api.minimax.io/anthropic", "MINIMAX_API_KEY", cache=False, output_schema=False),
+        protocol="anthropic",
+    ),
+    Provider(name="sglang", base_url="http://localhost:30000/v1", key_variables=("SGLANG_API_KEY",)),
     Provider(name="vllm", base_url="http://localhost:8000/v1", key_variables=("VLLM_API_KEY",)),
     Provider(
         name="llamacpp",
@@ -156,6 +205,13 @@ _SPELLINGS = {
     "google": "gemini",
     "claude": "anthropic",
     "azureopenai": "azure",
+    "awsbedrock": "bedrock",
+    "amazonbedrock": "bedrock",
+    "bedrockmantle": "bedrock-mantle",
+    "vertexai": "vertex",
+    "googlevertex": "vertex",
+    "togetherai": "together",
+    "fireworksai": "fireworks",
     "mistralai": "mistral",
     "moonshotai": "moonshot",
     "zhipuai": "zhipu",
@@ -175,6 +231,11 @@ def provider_of(name: str, added: Mapping[str, object]) -> str | None:
     provider = canonical(written)
     is_known = provider in PROVIDERS or provider in added
     return provider if provider in ("local", "openai", "ollama") or (colon and is_known) else None
+
+
+def first_set(*variables: str) -> str:
+    """The name of the first that has a value, or else an empty text."""
+    return next((name for name in variables if os.environ.get(name, "").strip()), "")
 
 
 def origin(url: str) -> tuple[str, str | None, int | None]:

@@ -10,6 +10,8 @@ from contextlib import aclosing, suppress
 from dataclasses import astuple, replace
 from functools import cached_property
 from importlib import import_module
+from types import ModuleType
+from typing import TYPE_CHECKING
 
 from ferrule.errors import ConfigError
 from ferrule.messages import Usage, charged
@@ -17,11 +19,14 @@ from ferrule.models import formats
 from ferrule.models.base import PDF, PICTURES, Finish, Model, ModelSettings, Part, Profile, Request
 from ferrule.models.extras import Extras
 from ferrule.models.portable import real_names, with_real_names
-from ferrule.models.providers import Protocol, Provider, moved, origin
+from ferrule.models.providers import AZURE_TOKEN, Key, Protocol, Provider, first_set, moved, origin
 from ferrule.models.transport import FAILURES
 from ferrule.models.wire import Target, Wire
 from ferrule.prices import Charge, context_window, total
 from ferrule.support.threads import in_thread
+
+if TYPE_CHECKING:
+    from ferrule.models.logins import Login
 
 _WIRES: dict[Protocol, str] = {
     "chat": "chat_wire:ChatWire",
@@ -45,10 +50,10 @@ class RemoteModel(Model):
     """The provider's variables are read at the first request, since scripts often set them late."""
 
     def __init__(
-        self, provider: Provider, model: str, *, base_url: str | None = None, api_key: str | None = None
+        self, provider: Provider, model: str, *, base_url: str | None = None, api_key: Key | None = None
     ) -> None:
         self.name = f"{provider.name}:{model}"
-        self._named, self._model, self._given_url, self._given_key = provider, model, base_url, api_key
+        self._row, self._model, self._given_url, self._given_key = provider, model, base_url, api_key
         self._length: int | None = None
         self._asks_length_after = 0.0
 
@@ -116,6 +121,14 @@ class RemoteModel(Model):
         return profile
 
     @cached_property
+    def _cloud(self) -> ModuleType | None:
+        return import_module(f"ferrule.models.clouds.{self._row.cloud}") if self._row.cloud else None
+
+    @cached_property
+    def _named(self) -> Provider:
+        return self._cloud.located(self._row, self._model) if self._cloud else self._row
+
+    @cached_property
     def _own_url(self) -> str:
         return os.environ.get(self._named.url_variable, "").strip() or self._named.base_url
 
@@ -133,21 +146,41 @@ class RemoteModel(Model):
         provider = self._named if origin(self._url) == origin(self._named.base_url) else moved(self._named)
         return replace(provider, headers={}) if self._is_elsewhere else provider
 
-    def _key(self) -> tuple[str, str]:
+    def _key(self) -> tuple[str | Login, str]:
         """The key, and what to say if the server refuses it."""
         named, variables = self._named, self._named.key_variables
+        if callable(self._given_key):
+            from ferrule.models.logins import from_function
+
+            return from_function(self._given_key), "Check the api_key function."
         if self._given_key is not None:
             return self._given_key.strip(), "Check api_key."
-        if self._is_elsewhere and (named.needs_key or (self._own_url and not named.base_url)):
+        if self._is_elsewhere and (named.needs_key or named.cloud or (self._own_url and not named.base_url)):
             other = f", or give the URL as {named.url_variable}" if named.url_variable else ""
             return "", f"The key of {named.name} is not sent to this URL. Set api_key beside base_url{other}."
-        if found := next((name for name in variables if os.environ.get(name, "").strip()), None):
+        if named.key_command:
+            from ferrule.models.logins import from_command
+
+            return from_command(named.key_command), f"Check providers.{named.name}.key_command."
+        if found := first_set(*variables):
             return os.environ[found].strip(), f"Check {found}."
+        if self._cloud and not named.needs_key:
+            return self._cloud.login(named), "Log in again, and check that the account may use this model."
         return named.api_key, f"Check {' or '.join(variables) or f'the key under providers.{named.name}'}."
+
+    def _key_header(self, key: str | Login) -> str:
+        """Azure takes an Entra token only as a bearer token, and a key either way."""
+        header = self._provider.key_header
+        if (self._provider.name, header) != ("azure", "api-key"):
+            return header
+        is_token = callable(key) or key.startswith("eyJ") or key == os.environ.get(AZURE_TOKEN, "").strip()
+        return "authorization" if is_token else header
 
     @cached_property
     def wire(self) -> Wire:
         provider, variables = self._provider, self._named.key_variables
+        if not self._url and provider.cloud:
+            raise ConfigError(f"{self.name} needs a region. Set AWS_REGION, as in AWS_REGION=us-east-1.")
         if not self._url:
             raise ConfigError(f"{self.name} needs a URL. Set {provider.url_variable or 'its base_url'}.")
         key, remedy = self._key()
@@ -158,4 +191,8 @@ class RemoteModel(Model):
             raise ConfigError(f"{self.name} needs a key. Set {variables[0] if variables else 'api_key'}{other}.")
         module, _, name = _WIRES[provider.protocol].partition(":")
         wire: type[Wire] = getattr(import_module(f"ferrule.models.{module}"), name)
-        return wire(Target(provider, self._model, self.name, self.profile, self._url, key, remedy))
+        if self._cloud:
+            wire = self._cloud.wire(provider) or wire
+        return wire(
+            Target(provider, self._model, self.name, self.profile, self._url, key, self._key_header(key), remedy)
+        )

@@ -10,9 +10,9 @@ import re
 import traceback
 import urllib.request
 from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from functools import lru_cache
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Protocol
 
 import aiohttp
 from yarl import URL
@@ -22,7 +22,7 @@ from ferrule.events import RetractEvent
 from ferrule.limits import Limits
 from ferrule.models import pool
 from ferrule.models.base import Finish, Part, Request
-from ferrule.models.encoding import Json, loads
+from ferrule.models.encoding import Json, dumps, loads
 from ferrule.models.failures import Slip, error_from_body
 from ferrule.models.framing import Framer
 from ferrule.models.notices import logged_notice
@@ -30,12 +30,16 @@ from ferrule.models.slips import read_slip
 from ferrule.support.redaction import provider_keys, redact, remember
 from ferrule.version import USER_AGENT
 
+if TYPE_CHECKING:
+    from ferrule.models.logins import Credential, Login
+
 log = logging.getLogger("ferrule")
 
 FIRST_DELAY, LONGEST_DELAY = 0.5, 8.0
 RETRIES_IF_NEVER_REACHED = 2  # such an address is more often mistyped than down
 _MAX_ERROR_BYTES, _MAX_DETAIL_CHARS = 65_536, 400
 _MAX_PAGES = 20
+_REQUEST_IDS = ("x-request-id", "request-id", "apim-request-id", "x-amzn-requestid")
 FAILURES = (ModelError, aiohttp.ClientError, OSError, ValueError, TypeError, LookupError, AttributeError)
 _PUBLIC_HEADER = re.compile("anthropic-(version|beta)|user-agent|accept|content-type|(http-)?referer|x-title")
 _SECRET_HEADER = re.compile("key|token|secret|auth|cookie|password")
@@ -55,7 +59,13 @@ class Endpoint:
     """One URL of one server. `remedies` holds advice for each kind of `ModelError`."""
 
     def __init__(
-        self, base_url: str, path: str, key: str, remedies: dict[str, str], key_header: str, headers: Mapping[str, str]
+        self,
+        base_url: str,
+        path: str,
+        key: str | Login,
+        remedies: dict[str, str],
+        key_header: str,
+        headers: Mapping[str, str],
     ) -> None:
         base, (path, _, query) = _parse_url(base_url), path.partition("?")
         self._base = base.with_path(base.path.rstrip("/").removesuffix(path))
@@ -65,6 +75,8 @@ class Endpoint:
         self._proxy = proxy_for(base)
         self._remedies = remedies
         headers = {name.lower(): value.strip() for name, value in headers.items()}
+        self._login, key = (None, key) if isinstance(key, str) else (key, "")
+        self._key_header = key_header.lower()
         self._secrets = (key, base.password or "", *base.query.values(), *_secrets_in(headers))
         remember(key)
         provider_keys.add(key)
@@ -78,6 +90,7 @@ class Endpoint:
             self._headers["authorization"] = f"Bearer {key}"
         self._headers |= headers
         self._reached = False
+        self.new_framer = Framer
         self.is_llama_cpp = False
         """Learned from a reply's headers, so that no other server is asked anything."""
         self.vet_for_llama_cpp: Callable[[Request], Awaitable[None]] | None = None
@@ -92,11 +105,11 @@ class Endpoint:
         if self.is_llama_cpp and self.vet_for_llama_cpp:
             await self.vet_for_llama_cpp(request)
         for attempt in range(limits.retries + 1):
-            decoder, framer = new_decoder(), Framer()
+            decoder, framer = new_decoder(), self.new_framer()
             headers: Mapping[str, str] = {}
             last_parts: list[Part] | None = None
             try:
-                async with await self._request("POST", self._url, timeout, data=aiohttp.BytesPayload(body)) as response:
+                async with await self._request("POST", self._url, timeout, body) as response:
                     self._reached = True
                     headers = response.headers
                     if headers.get("server") == "llama.cpp" and response.status != 503 and self.vet_for_llama_cpp:
@@ -113,6 +126,8 @@ class Endpoint:
                 last_parts = _conclude(decoder, framer, limits)
             except Slip as slip:
                 last_parts = [*read_slip(slip.written, redact(str(slip), *self._secrets), request), Finish()]
+            except ConfigError:  # there is no key to send
+                raise
             except FAILURES as failure:
                 error = self._explain(failure, limits, headers, mid_stream=framer.streamed)
             if last_parts is not None:
@@ -133,6 +148,8 @@ class Endpoint:
         """Ask for the server's list of models, which shows whether the URL, the key and the name are right."""
         try:
             names = await self.listed(path)
+        except ConfigError:
+            raise
         except FAILURES as error:
             raise self._explain(error, Limits(model_timeout=15), {}, mid_stream=False) from None
         if names is None:
@@ -178,19 +195,39 @@ class Endpoint:
         """A side question to a path beside the API's `/v1`. The answer is empty if that failed."""
         url = self._base.with_path(self._base.path.removesuffix("/v1").rstrip("/") + path)
         url = url.with_query(self._query).update_query(query)
-        method = "GET" if body is None else "POST"
+        method, data = ("GET", None) if body is None else ("POST", dumps(body))
         with suppress(aiohttp.ClientError, OSError, ValueError, TypeError):
-            async with await self._request(method, url, aiohttp.ClientTimeout(total=15), json=body) as response:
+            async with await self._request(method, url, aiohttp.ClientTimeout(total=15), data) as response:
                 return dict(loads(await response.read())) if response.status == 200 else {}
         return {}
 
     async def _request(
-        self, method: str, url: URL, timeout: aiohttp.ClientTimeout, **body: Any
+        self, method: str, url: URL, timeout: aiohttp.ClientTimeout, body: bytes | None = None
     ) -> aiohttp.ClientResponse:
-        # A redirect would turn a POST into a GET, or carry the conversation to another host.
-        return await (await pool.client()).request(
-            method, url, headers=self._headers, proxy=self._proxy, timeout=timeout, allow_redirects=False, **body
-        )
+        session = await pool.client()
+
+        def send(credential: Credential | None) -> Awaitable[aiohttp.ClientResponse]:
+            to, headers = url, self._headers
+            if credential:
+                to, proof = credential.applied(method, url, body, self._key_header)
+                headers = headers | proof
+            data = None if body is None else aiohttp.BytesPayload(body)
+            # A redirect would turn a POST into a GET, or carry the conversation to another host.
+            return session.request(
+                method, to, data=data, headers=headers, proxy=self._proxy, timeout=timeout, allow_redirects=False
+            )
+
+        if not self._login:
+            return await send(None)
+        response = await send(credential := await self._login(None))
+        # Amazon answers 403 to credentials that have expired.
+        if response.status == 401 or (response.status == 403 and "x-amzn-errortype" in response.headers):
+            with ExitStack() as refusal:
+                refusal.callback(response.release)
+                if (renewed := await self._login(credential)) != credential:
+                    return await send(renewed)
+                refusal.pop_all()
+        return response
 
     def _delay(self, error: ModelError, attempt: int, limits: Limits, should_retry: str | None) -> float | None:
         """How long to wait for another try, if one can help. `should_retry` is the server's own word on that."""
@@ -225,7 +262,7 @@ class Endpoint:
             opening = f"Cannot reach {where}"
         else:
             opening = f"{where} answered {error.status}" if error.status else f"No usable reply from {where}"
-        request_id = headers.get("x-request-id") or headers.get("request-id") or headers.get("apim-request-id")
+        request_id = next(filter(None, map(headers.get, _REQUEST_IDS)), None)
         if request_id:
             request_id = redact(request_id, *self._secrets)[:100]
             detail += f" (request {request_id})"

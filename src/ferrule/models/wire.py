@@ -14,6 +14,7 @@ from ferrule.messages import AssistantMessage, Message
 from ferrule.models.base import Part, Profile, Request
 from ferrule.models.context_length import listed_length
 from ferrule.models.encoding import History, Json, ToolList, dumps, strictness
+from ferrule.models.framing import Framer
 from ferrule.models.providers import Provider, origin
 from ferrule.models.tool_schemas import fitted
 from ferrule.models.transport import Decoder, Endpoint
@@ -21,6 +22,7 @@ from ferrule.tools import Tool
 
 if TYPE_CHECKING:
     from ferrule.models.chat_template import TemplateCheck
+    from ferrule.models.logins import Login
 
 _AZURE_HOSTS = (".openai.azure.com", ".cognitiveservices.azure.com", ".services.ai.azure.com")
 
@@ -35,7 +37,9 @@ class Target:
     """As `AssistantMessage.model` has it. Only a message with this name gets its opaque parts back."""
     profile: Profile
     url: str = field(repr=False)
-    key: str = field(repr=False)
+    key: str | Login = field(repr=False)
+    key_header: str
+    """Empty for the protocol's own."""
     key_remedy: str
 
 
@@ -44,6 +48,7 @@ class Wire(ABC):
 
     key_header: ClassVar[str] = "authorization"
     headers: ClassVar[Mapping[str, str]] = {}
+    framer: ClassVar[type[Framer]] = Framer
     models_path: ClassVar[str] = "models"
     extras: ClassVar[tuple[str, ...]] = ("top_k", "min_p", "chat_template_kwargs", "prompt_cache_key", "strict")
     """Those that it writes. Its requests hold no other: see `extras.py`."""
@@ -115,8 +120,9 @@ class Wire(ABC):
     def endpoint(self) -> Endpoint:
         provider = self.target.provider
         headers = {**self.headers, **provider.headers}
-        key_header = provider.key_header or self.key_header
+        key_header = self.target.key_header or self.key_header
         endpoint = Endpoint(*self.address(), self.target.key, self.remedies(), key_header, headers)
+        endpoint.new_framer = self.framer
         endpoint.is_llama_cpp, endpoint.vet_for_llama_cpp = provider.name == "llamacpp", self._vet_template
         return endpoint
 

@@ -45,7 +45,7 @@ class Llm:
         if not (self.headers or self.body):
             return provider
         if self.url and origin(self.url) != origin(provider.base_url):
-            provider = replace(moved(provider), headers={}, key_variables=())
+            provider = replace(moved(provider), headers={}, key_variables=(), api_key="", key_command=None)
         if self.url:
             provider = replace(provider, base_url=self.url, url_variable="")
         headers, body = {**provider.headers, **self.headers}, {**provider.body, **self.body}

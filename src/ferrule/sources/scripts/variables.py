@@ -27,7 +27,7 @@ def quoted_in(sources: Iterable[Path]) -> dict[str, str]:
 
 def for_uv() -> dict[str, str]:
     """Building a package runs its author's code, so the only keys are those of uv's own indexes."""
-    return _without_keys(lambda name: name.startswith("UV_"))
+    return {"UV_SYSTEM_CERTS": "true"} | _without_keys(lambda name: name.startswith("UV_"))
 
 
 def _found_in(sources: Iterable[Path], pattern: bytes) -> set[str]:
