@@ -180,10 +180,7 @@ _ALL = (
         max_tokens_key="max_completion_tokens",
         reasoning_back="never",
     ),
-    replace(
-        _hosted("minimax", "https://api.minimax.io/anthropic", "MINIMAX_API_KEY", cache=False, output_schema=False),
-        protocol="anthropic",
-    ),
+    _hosted("minimax", "https://api.minimax.io/v1", "MINIMAX_API_KEY", output_schema=False),
     Provider(name="sglang", base_url="http://localhost:30000/v1", key_variables=("SGLANG_API_KEY",)),
     Provider(name="vllm", base_url="http://localhost:8000/v1", key_variables=("VLLM_API_KEY",)),
     Provider(

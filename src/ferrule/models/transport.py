@@ -75,7 +75,8 @@ class Endpoint:
         self._proxy = proxy_for(base)
         self._remedies = remedies
         headers = {name.lower(): value.strip() for name, value in headers.items()}
-        self._login, key = (None, key) if isinstance(key, str) else (key, "")
+        self._login = None if isinstance(key, str) else key
+        key = key if isinstance(key, str) else ""
         self._key_header = key_header.lower()
         self._secrets = (key, base.password or "", *base.query.values(), *_secrets_in(headers))
         remember(key)

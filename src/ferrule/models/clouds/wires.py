@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from abc import ABC
 from typing import ClassVar
 from urllib.parse import urlsplit
 
@@ -16,7 +15,7 @@ from ferrule.models.wire import Wire
 _LAST_BLOCK_END = b"}]}]"
 
 
-class CloudWire(Wire, ABC):
+class CloudWire(Wire):
     """No cloud lists its models beside the paths that serve them."""
 
     key_header = "authorization"
@@ -46,8 +45,7 @@ class CloudWire(Wire, ABC):
         return super().remedies() | {"not_found": wrong, "unreachable": "Check the region and the network."}
 
 
-class CloudClaudeWire(CloudWire, AnthropicWire, ABC):
-    extras = ("top_k", "strict")
+class CloudClaudeWire(CloudWire, AnthropicWire):
     version: ClassVar[str] = ""
     """Where the model is named in the path, the API's version goes in the body in its place."""
 

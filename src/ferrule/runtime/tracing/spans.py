@@ -36,7 +36,13 @@ from ferrule.version import __version__
 
 T = TypeVar("T")
 
-_PROVIDERS = {"local": "llama.cpp"}
+_PROVIDERS = {
+    "local": "llama.cpp",
+    "bedrock": "aws.bedrock",
+    "bedrock-mantle": "aws.bedrock",
+    "vertex": "gcp.vertex_ai",
+    "xai": "x_ai",
+}
 _REASONS = {"filter": "content_filter"}
 
 
