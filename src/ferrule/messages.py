@@ -14,6 +14,8 @@ import ferrule.prices as prices
 FinishReason = Literal["stop", "length", "filter"]
 END_OF_SUMMARY = "</earlier_conversation>"
 """In a shortened conversation, what parts the summary from the request that it stands before."""
+START_OF_FILES = "<attached_files>"
+"""In a prompt as a model gets it, what parts the user's words from the texts and paths of their files."""
 _DOUBT = "ferrule_doubt"
 
 

@@ -3,16 +3,18 @@ import base64
 import gc
 import json
 import socket
+from contextlib import suppress
 from urllib.parse import quote
 
 import jsonschema_rs
 import pytest
 
 import ferrule.server.runs as runs
-from ferrule import Agent, File, ModelError, Usage
+from ferrule import Agent, FerruleError, File, ModelError, Usage
 from ferrule.agents.hosting import Host, Listed
 from ferrule.agents.spec import RunSpec
 from ferrule.catalog.settings import load_settings
+from ferrule.events import Answer
 from ferrule.models import Finish
 from ferrule.runtime.rules import Rules
 from ferrule.server import api
@@ -376,3 +378,57 @@ async def test_a_feed_keeps_only_the_latest_partial_output():
     sent = b"".join([frames async for frames in feed.follow(0)])
     assert sent == b'id: 2\ndata: 0\n\nid: 4\ndata: 0\n\nid: 5\ndata: "abc"\n\nid: 6\ndata: 0\n\n'
     assert feed.size == len(sent)
+
+
+async def test_a_run_is_accepted_only_once_it_is_stored(start):
+    async def slowly(_):
+        await asyncio.sleep(0.1)
+
+    client = await start(call("linger"), instructions=slowly)
+    body = {"prompt": "Wait.", "session": "s", "tools": ["linger"], "files": [{"name": "a.txt", "data": "aGk="}]}
+
+    await client("POST /api/runs", body, 201)
+
+    session = client.site.store.session("s")
+    assert (session.messages[0].files[0].data, RunSpec.kept_in(session).choice.tools) == (b"hi", ("linger",))
+
+
+@pytest.mark.parametrize(
+    ("script", "prompt", "told"),
+    [
+        (["Three."], None, ["tool_result", "text", "done", "done"]),
+        ([call("add", a=3, b=4)], None, ["tool_result", "tool_call", "approval", "waiting"]),
+        ([ModelError("down")], None, ["tool_result", "failed"]),
+        (["Hello."], "Never mind.", ["tool_result", "cancelled"]),
+    ],
+)
+async def test_a_waiting_run_shows_what_became_of_it_elsewhere(start, script, prompt, told):
+    client = await start(call("add", a=1, b=2), "Next.", ask=["add"])
+    run, events = await client.run("waiting", prompt="Add.", session="s")
+    session = client.site.store.session("s")
+    session.answer(session.questions[0].id, True)
+    elsewhere = Agent(ScriptedModel(script), tools=[add], ask=["add"], approve=lambda _: Answer.LATER)
+
+    with suppress(FerruleError):
+        await elsewhere.run(prompt, session=session)
+
+    assert (await client("GET /api/runs/{id}", id=run["id"]))["status"] == told[-1]
+    assert kinds(await client.events(run, "waiting", params={"after": len(events)})) == told
+    await client("POST /api/runs", {"prompt": "More.", "session": "s"}, 409 if "waiting" in told else 201)
+
+
+async def test_a_follower_sees_a_run_go_on_elsewhere_and_its_session_go(start, monkeypatch):
+    monkeypatch.setattr(runs, "_WATCHING_SECONDS", 0.01)
+    client = await start(call("add", a=1, b=2), ask=["add"])
+    run, events = await client.run("waiting", prompt="Add.", session="s")
+
+    async with client.site.store.session("s") as session:
+        session.answer(session.questions[0].id, True)
+        await session.log.commit()
+        assert kinds(await client.events(run, "running", params={"after": len(events)})) == ["running"]
+        await client("POST /api/runs/{id}/cancel", status=409, id=run["id"])
+        monkeypatch.setattr(runs, "_WATCHING_SECONDS", 60)
+        await asyncio.sleep(0.05)
+    client.site.store.delete("s")
+
+    assert (await client("GET /api/runs/{id}", id=run["id"]))["status"] == "cancelled"

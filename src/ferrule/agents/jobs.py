@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import aclosing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from ferrule.agents.choice import Choice
 from ferrule.agents.hosting import Host
@@ -28,6 +28,8 @@ class Job:
     files: tuple[File, ...] = ()
     can_wait: bool = True
     """Whether a question can wait for its caller. A chat completion's caller cannot be asked, so the answer is no."""
+    on_kept: Callable[[], object] = field(default=lambda: None, compare=False, repr=False)
+    """Called once the job would outlast the process that gave it, and perhaps again later. It does not travel."""
 
 
 Runner = Callable[[Job], AsyncGenerator[Event, None]]
@@ -54,11 +56,16 @@ async def run_here(
     config = await host.config(job.choice)
     session = await in_thread(lambda: store.session(job.session))
     replace(await host.spec_for(job.choice), submission=submission).keep_in(session)
+    log, before = session.log, len(session.messages)
+    log.after_commit = lambda: (job.prompt is None or log.prompt_place() >= before) and job.on_kept()
     run = Run(config.replace(approve=answer_later, elicit=elicit) if job.can_wait else config, session)
     events = run.stream(job.prompt, job.files, is_taken_over=is_taken_over, partial_output=partial_output)
-    async with aclosing(events):
-        async for event in events:
-            yield event
+    try:
+        async with aclosing(events):
+            async for event in events:
+                yield event
+    finally:
+        log.after_commit = None  # it refers to the log, which would stay in memory
 
 
 def choice_of(session: Session) -> Choice:

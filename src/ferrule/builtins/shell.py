@@ -45,7 +45,7 @@ _SHELL = {
 }
 _JOB = {"job": {"type": "integer"}, "wait": {"type": "number", "description": "Seconds."}, "stop": {"type": "boolean"}}
 _SPELLINGS = dict.fromkeys(("query", "cmd", "script"), "command") | {"run_in_background": "background"}
-_FLEETING = re.compile(r"(?<![\w./-])(/tmp(?![\w.-])|~(?=[/\s;]|$)|\$\{?HOME\b|mktemp\b)")
+_FLEETING = re.compile(r"(?<![\w./-])(/tmp(?![\w.-]|/ferrule-)|~(?=[/\s;]|$)|\$\{?HOME\b|mktemp\b)")
 
 
 class Shell(Toolset):

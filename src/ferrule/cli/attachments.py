@@ -6,6 +6,8 @@ import logging
 import os
 import re
 import shlex
+import signal
+import sys
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -15,6 +17,7 @@ from ferrule.errors import ConfigError
 from ferrule.messages import File
 from ferrule.sessions import Session
 from ferrule.support.home import expand_user
+from ferrule.support.tables import is_workbook
 from ferrule.support.text import decode
 
 log = logging.getLogger("ferrule")
@@ -28,6 +31,8 @@ def attachment(path: Path, session: Session) -> File:
     """The model sees this version of the file, so it must not write over a later one unread."""
     version = versions.version_of(path)
     file = _read(path)
+    if not session.log.journal:
+        _exit_on_signals()
     versions.note(session, path.resolve(), version)
     return file
 
@@ -42,22 +47,22 @@ def _read(path: Path) -> File:
         file = File.from_path(path)
     except OSError as error:
         raise ConfigError(f"Cannot attach {path}: {error.strerror}.") from None
-    if file.is_image or file.media_type == "application/pdf":
+    if file.is_image or file.media_type == "application/pdf" or is_workbook(file.name, file.media_type):
         return file
     is_text = file.media_type.startswith("text/")
     if (text := decode(file.data)) is not None:
         return replace(file, data=text.encode(), media_type=file.media_type if is_text else "text/plain")
     if is_text:
         raise ConfigError(f"Cannot attach {path}: it is binary, not text. Save it as UTF-8.")
-    log.warning("%s is not text, an image or a PDF. Tools get it, but the model sees only its name.", path.name)
+    log.warning("%s is not text, xlsx, an image or a PDF. Tools get it, but the model sees only its name.", path.name)
     return file
 
 
-def with_texts(prompt: str, files: list[File]) -> tuple[str, list[File]]:
-    """Text files join the prompt, since not every model takes files. The others stay files."""
-    texts = [file for file in files if file.media_type.startswith("text/")]
-    parts = [prompt, *(f"{file}\n{file.data.decode()}" for file in texts)]
-    return "\n\n".join(parts), [file for file in files if file not in texts]
+def _exit_on_signals() -> None:
+    """An unrecorded session has no later run and no `delete` to remove its copies, so the process must clean up."""
+    for name in ("SIGTERM", "SIGHUP"):
+        if (number := getattr(signal, name, None)) and signal.getsignal(number) == signal.SIG_DFL:
+            signal.signal(number, lambda received, _: sys.exit(128 + received))
 
 
 def named_paths(argument: str) -> list[Path]:

@@ -13,10 +13,10 @@ from functools import partial
 import ferrule.cluster.codec as codec
 from ferrule.agents.hosting import Host
 from ferrule.agents.jobs import run_here
+from ferrule.agents.told import Told
 from ferrule.cluster.ledger import Ledger, Row, State, is_outage
 from ferrule.cluster.order import Order, client_rules_of
 from ferrule.cluster.pieces import Pieces
-from ferrule.cluster.takeover import Told
 from ferrule.cluster.tenure import Tenure
 from ferrule.errors import ApprovalPending, FerruleError, ModelError
 from ferrule.events import DoneEvent, Event, NoticeEvent, RetractEvent

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import AsyncGenerator, Iterable
+from collections.abc import AsyncGenerator, Callable, Iterable
 from contextlib import aclosing
 from dataclasses import replace
 from functools import partial
@@ -16,12 +16,12 @@ from ferrule.agents.choice import Choice
 from ferrule.agents.files.definition import AgentFile
 from ferrule.agents.files.shelf import Shelf, with_shipped
 from ferrule.agents.jobs import Job, JobWaits, choice_of
+from ferrule.agents.told import Told
 from ferrule.catalog.settings import Settings, load_settings
 from ferrule.cluster.connection import address_of, connect, shared_store
 from ferrule.cluster.dispatch import Dispatch
 from ferrule.cluster.ledger import Row
 from ferrule.cluster.order import Order, client_rules_of
-from ferrule.cluster.takeover import Told
 from ferrule.errors import ApprovalPending, ConfigError, FerruleError
 from ferrule.events import Event
 from ferrule.messages import File
@@ -112,7 +112,7 @@ class Cluster:
         job = replace(job, choice=replace(job.choice, rules=self._rules))
         order = Order(job, self.address, self._queue_for(job.choice.agent))
         row = await self._dispatch.enter(id or os.urandom(12).hex(), order)
-        async with aclosing(self._follow(row)) as events:
+        async with aclosing(self._follow(row, job.on_kept)) as events:
             async for event in events:
                 yield event
 
@@ -138,10 +138,11 @@ class Cluster:
             raise ConfigError("The cluster is not connected. Use it as in: async with Cluster() as cluster")
         return self._connected
 
-    async def _follow(self, row: Row) -> AsyncGenerator[Event, None]:
+    async def _follow(self, row: Row, on_started: Callable[[], object] = lambda: None) -> AsyncGenerator[Event, None]:
         dispatch = self._dispatch
         try:
             await dispatch.start(row)
+            on_started()
             async with aclosing(dispatch.follow(row)) as records:
                 async for batch, record in records:
                     if record["type"] in ("done", "waiting", "error", "cancelled"):

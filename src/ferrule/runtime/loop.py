@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ferrule.errors import LimitError, ModelError, StoreError, ToolError
-from ferrule.events import DoneEvent, Event, NoticeEvent, RetractEvent, TextEvent
+from ferrule.events import CompactionEvent, DoneEvent, Event, NoticeEvent, RetractEvent, TextEvent
 from ferrule.messages import NO_USAGE, AssistantMessage, Usage, UserMessage, doubted
 from ferrule.models import Model, Request
 from ferrule.models.reply import Reply
@@ -27,6 +28,9 @@ from ferrule.runtime.toolbox import Offer
 from ferrule.sessions import Session
 from ferrule.sessions.log import SessionLog
 from ferrule.support.threads import in_thread
+
+if TYPE_CHECKING:
+    from ferrule.runtime.attachments import Attachments
 
 logger = logging.getLogger("ferrule")
 
@@ -50,9 +54,27 @@ class Loop:
         self._config, self._scope, self._pipeline, self._model = config, scope, pipeline, model
         self._session, self._log, self._workspace = session, session.log, workspace
         self._window = Window(session.log, model, bare_model)
+        self._attachments: Attachments | None = None
 
     async def run(self, prompt: UserMessage | None, *, is_taken_over: bool) -> AsyncGenerator[Event, None]:
         """Without a prompt, this finishes the session's last run."""
+        try:
+            if any(isinstance(one, UserMessage) and one.files for one in (prompt, *self._log.messages)):
+                from ferrule.runtime.attachments import Attachments
+
+                has_tools = bool(self._config.toolbox.toolsets)
+                self._attachments = Attachments(self._log, self._workspace, has_tools=has_tools)
+                await self._attachments.open(prompt)
+            async with aclosing(self._steps(prompt, is_taken_over)) as events:
+                async for event in events:
+                    if isinstance(event, DoneEvent) and self._attachments:
+                        self._attachments.close()  # the reader may never ask for another event
+                    yield event
+        finally:
+            if self._attachments:
+                self._attachments.close()
+
+    async def _steps(self, prompt: UserMessage | None, is_taken_over: bool) -> AsyncGenerator[Event, None]:
         config, log, limits, bad_outputs = self._config, self._log, self._scope.limits, 0
         steps = 0 if prompt else await self._count_earlier_work(is_taken_over)
         calls = await self._interrupted_calls(prompt)
@@ -89,9 +111,12 @@ class Loop:
             if steps >= limits.max_steps:
                 raise LimitError(f"No answer after {steps} steps. Raise max_steps, or give a smaller task.")
             offer, request = await self._next_request(briefing, steps)
-            if self._window.is_full(request) and (shortened := await self._shorten(request)):
-                yield shortened
+            while changes := await self._fitted(request):
+                for change in changes:
+                    yield change
                 offer, request = await self._next_request(briefing, steps)
+                if isinstance(change, CompactionEvent):  # it has gained all that it can
+                    break
             for outage in new_outages(log, offer) if offer.unavailable else ():
                 yield outage
             reply, calls = Reply(limits.max_reply_size), []
@@ -105,7 +130,8 @@ class Loop:
                     raise
                 if reply.has_begun:
                     yield RetractEvent("the context is full")
-                yield shortened
+                for change in shortened:
+                    yield change
                 continue
             if repeated := self._repeat_if_silent(reply):
                 yield repeated
@@ -158,13 +184,29 @@ class Loop:
 
     async def _next_request(self, briefing: Briefing, step: int) -> tuple[Offer, Request]:
         self._scope.budget.check()
+        if self._attachments:
+            self._attachments.place()
         offer = await offer_for(self._config, self._log, self._pipeline.new_context)
         return offer, request_for(self._config, self._scope, self._log, offer, briefing, step)
 
-    async def _shorten(self, request: Request, overflow: ModelError | None = None) -> Event | None:
-        event = await self._window.shorten(request, self._scope.budget, overflow)
+    async def _fitted(self, request: Request) -> Sequence[Event]:
+        """What was done to make the request fit the context, if anything."""
+        files = self._attachments
+        if files and files.are_long() and (notices := files.fit(await self._window.room_for_files(request))):
+            await self._log.commit()
+            return notices
+        return await self._shorten(request) if self._window.is_full(request) else ()
+
+    async def _shorten(self, request: Request, overflow: ModelError | None = None) -> Sequence[Event]:
+        """Attachments give way first if they are most of the conversation, and otherwise last."""
+        files, window = self._attachments, self._window
+        events: Sequence[Event] = files.shorten() if files and files.tokens() * 2 > tokens_in(request.messages) else ()
+        if not events and (compacted := await window.shorten(request, self._scope.budget, overflow)):
+            events = [compacted]
+        elif events := events or (files.shorten() if files and overflow else ()):
+            window.recount(request)
         await self._log.commit()
-        return event
+        return events
 
     def _checked_calls(self, reply: Reply, offer: Offer) -> list[Valid | Refused]:
         if not reply.calls or (reply.calls[0].problem and insists_on_text(reply.calls, self._log.messages[-1])):

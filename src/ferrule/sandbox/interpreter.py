@@ -8,6 +8,7 @@ import os
 import sys
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -52,6 +53,9 @@ class Interpreter:
         with self._lock:
             if stale:
                 self._end("This session's earlier code ran in another Python process.")
+            if context.lead_session:
+                with suppress(OSError):  # an attachment will then say why it has no path
+                    context.lead_session.log.copies.keep_folder(context.workspace)
             with self._runner.enclose(context) as enclosure:
                 process = self._ready(enclosure)
                 if cancelled.is_set():

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from ferrule.errors import ToolError
 from ferrule.sandbox import background, survey
-from ferrule.sandbox.bubblewrap import probe
+from ferrule.sandbox.bubblewrap import Access, probe
 from ferrule.sandbox.enclosure import Enclosure
 from ferrule.sandbox.layout import Layout
 from ferrule.sandbox.options import Options
@@ -89,6 +89,8 @@ class Runner:
         layout = None if access == "outside" else self._planner.lay_out(workspace_of(context), protected)
         if (reason := self._request(access) or (layout and _doubt(layout))) and not context.approved:
             raise ToolError(f"Nothing ran. It needs approval: {reason}.")
+        if layout and context.lead_session and (attached := context.lead_session.log.copies.folder):
+            layout.mounts[attached] = Access.READ
         return layout
 
     def _request(self, access: str) -> str | None:

@@ -92,39 +92,43 @@ class _Api:
         if not (prompt is None or prompt.strip() or files):
             raise HttpError(400, "The prompt is empty.", "invalid_request", param="prompt")
         name = os.urandom(6).hex() if name is None else name.strip()
-        with self._runs.claim(name):
+        async with self._runs.claim(name):
             session = await (self._stored(name) if prompt is None else in_thread(lambda: self._store.session(name)))
             if session.messages:
                 async with session:  # refuses if another process has it
                     pass
             job = Job(await self._choice(session, body), name, prompt, files)
-            return json_response(self._runs.start(job, len(session.messages)).fields(), 201)
+            run = self._runs.start(job, len(session.messages))
+        accepted = run.fields()  # as its first event has it, however far it gets meanwhile
+        await run.is_kept.wait()
+        return json_response(accepted, 201)
 
     async def run(self, request: Request) -> Response:
-        return json_response(self._runs[request.path_params["id"]].fields())
+        return json_response((await self._runs.find(request.path_params["id"])).fields())
 
     async def events(self, request: Request) -> Response:
-        feed = self._runs[request.path_params["id"]].feed
+        run = await self._runs.find(request.path_params["id"])
         # A client that reconnects repeats its first URL, so the header is the newer word.
         last = request.headers.get("last-event-id") or request.query_params.get("after") or "0"
-        frames = feed.follow(_number(last, "after", 0, len(feed)), ages=request.query_params.get("ages") == "true")
+        after, ages = _number(last, "after", 0, len(run.feed)), request.query_params.get("ages") == "true"
+        frames = self._runs.watched(run, run.feed.follow(after, ages=ages))
         return StreamingResponse(frames, media_type="text/event-stream", headers={"x-accel-buffering": "no"})
 
     async def answer(self, request: Request) -> Response:
         body = checked("Answer", await read_json(request))
-        run = self._runs[request.path_params["id"]]
+        run = await self._runs.find(request.path_params["id"])
         answers: dict[str, bool | str | Answer] = {"yes": True, "always": Answer.ALWAYS}
         await self._runs.answer(run, body["id"], answers.get(body["answer"], body.get("reason") or False))
         return json_response(run.fields())
 
     async def fill_in(self, request: Request) -> Response:
         body = checked("FilledIn", await read_json(request))
-        run = self._runs[request.path_params["id"]]
+        run = await self._runs.find(request.path_params["id"])
         run.fill_in(body["key"], body["answer"])
         return json_response(run.fields())
 
     async def cancel(self, request: Request) -> Response:
-        run = self._runs[request.path_params["id"]]
+        run = await self._runs.find(request.path_params["id"])
         await self._runs.cancel(run)
         return json_response(run.fields())
 
@@ -134,13 +138,13 @@ class _Api:
             found = [hit.session for hit in await in_thread(lambda: self._store.search(words, limit))]
         else:
             found = await in_thread(lambda: self._store.sessions(limit))
-        statuses = {name: run.status for name, run in self._runs.live.items()}
+        statuses = await self._runs.statuses()
         return json_response({"sessions": [views.of_listed(one) | {"status": statuses.get(one.name)} for one in found]})
 
     async def session(self, request: Request) -> Response:
         name = request.path_params["name"].strip()
         # Taken before the store is read: a run that ends meanwhile can still be replayed.
-        if not (run := self._runs.live.get(name)):
+        if not (run := await self._runs.live_on(name)):
             return json_response(await views.of_session(await self._stored(name)) | {"run": None})
         job, session = run.job, await in_thread(lambda: self._store.session(name))
         shown: dict[str, Any] = await views.of_session(session) | {"choice": views.of_choice(job.choice)}
@@ -153,7 +157,7 @@ class _Api:
 
     async def delete(self, request: Request) -> Response:
         name = request.path_params["name"].strip()
-        with self._runs.claim(name):
+        async with self._runs.claim(name):
             if not await in_thread(lambda: self._store.delete(name)):
                 raise _no_session(name)
         return Response(status_code=204)
@@ -170,8 +174,8 @@ class _Api:
     async def restore(self, request: Request, *, redo: bool) -> Response:
         number, body = _turn_in(request), checked("Restore", await read_json(request))
         name, force = body["session"].strip(), bool(body.get("force"))
-        with self._runs.claim(name), self._site.slot():
-            async with await self._stored(name) as session:  # refuses if another process has it
+        async with self._runs.claim(name), await self._stored(name) as session:  # refuses if another process has it
+            with self._site.slot():
                 turn = await in_thread(lambda: Turns(self._site, session).restore(number, redo=redo, force=force))
         return json_response(turn)
 

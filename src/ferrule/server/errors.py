@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import errno
 import logging
 import math
+import os
 from collections.abc import Callable
 from typing import Any
 
@@ -50,11 +52,18 @@ def cut_off() -> HttpError:
     return HttpError(503, "The server stopped before this was done. Ask again when it is back.", "interrupted")
 
 
+def out_of_files(code: str = "too_many_runs") -> HttpError:
+    message = "The server is at its limit of open files. Try again soon. Its operator can raise `ulimit -Hn`."
+    return HttpError(429, message, code, retry_after=1)
+
+
 def as_http(error: BaseException) -> HttpError:
     """A bug is logged with its traceback, and the caller learns only its type."""
     match error:
         case HttpError():
             return error
+        case OSError() | StoreError() | ModelError(kind="unreachable") if os.strerror(errno.EMFILE) in str(error):
+            return out_of_files("too_many_open_files")  # tools took the reserve, and the work may have begun
         case HTTPException():
             code = "not_found" if error.status_code == 404 else "invalid_request"
             return HttpError(error.status_code, f"{error.detail}. /openapi.json lists the routes.", code)

@@ -15,9 +15,11 @@ from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 import ferrule.server.page as page
-from ferrule.server.errors import HttpError, as_http, cut_off
+from ferrule.server.errors import HttpError, as_http, cut_off, out_of_files
 
 MAX_BODY_BYTES = 32 * 2**20
+IS_SURPLUS = "ferrule.is_surplus"
+"""In the state of a connection for which the server has no room."""
 _Headers = list[tuple[bytes, bytes]]
 _STRICT: _Headers = [
     (b"content-security-policy", b"default-src 'none'; frame-ancestors 'none'"),
@@ -70,7 +72,12 @@ class Guard:
             await send(message)
 
         try:
+            if is_surplus := scope.get("state", {}).get(IS_SURPLUS):
+                added.append((b"connection", b"close"))
             app = self._admit(scope, headers)
+            if is_surplus and scope["path"] != "/health" and app is self._app:
+                await _read_ahead(receive)  # closing with the body unread would reset the connection
+                raise out_of_files()
             if app is self._app and b"transfer-encoding" in headers:
                 receive = await _read_ahead(receive)
             await app(scope, receive, send_strictly)

@@ -4,27 +4,28 @@ from __future__ import annotations
 
 import asyncio
 import os
-from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator
-from contextlib import ExitStack, aclosing, contextmanager, suppress
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
+from contextlib import ExitStack, aclosing, asynccontextmanager, suppress
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 from ferrule.agents.jobs import Job, JobWaits, run_here
+from ferrule.agents.told import Told
 from ferrule.errors import ApprovalPending, StoreError
 from ferrule.events import Answer, ApprovalEvent, ElicitationEvent, Event, NoticeEvent, as_fields
 from ferrule.messages import NO_USAGE, Usage
 from ferrule.runtime.calls.elicitation import faults_of
 from ferrule.server.errors import HttpError, as_http, body_of
 from ferrule.server.feed import Feed
+from ferrule.server.parked import Parked, Status
 from ferrule.server.site import Site
 from ferrule.sessions import Session
 from ferrule.support.threads import in_thread
 
-Status = Literal["running", "waiting", "done", "failed", "cancelled"]
-
 MOST_KEPT, MOST_BYTES_KEPT = 1000, 64 * 2**20
 ENDED_SECONDS, WAITING_SECONDS = 300.0, 3600.0
 ASKING_SECONDS = 600.0
+_WATCHING_SECONDS = 1
 
 
 class _Asked(NamedTuple):
@@ -52,7 +53,12 @@ class ServedRun:
     task: asyncio.Task[None] | None = None
     watcher: asyncio.Task[None] | None = None
     """While it waits, for an answer from elsewhere."""
-    open_calls: set[tuple[str, str]] = field(default_factory=set)
+    told: Told = field(default_factory=Told)
+    """A resumed step announces its calls again."""
+    is_kept: asyncio.Event = field(default_factory=asyncio.Event)
+    """Set once it would outlast this process, or has stopped before that."""
+    parked: Parked | None = None
+    """From when it waits until it goes on here. Meanwhile another process may take it up."""
     turn: asyncio.Lock = field(default_factory=asyncio.Lock)
     """Answers and cancellations take turns."""
 
@@ -65,8 +71,17 @@ class ServedRun:
     def report(self, status: Status, questions: tuple[ApprovalEvent, ...] = ()) -> None:
         if self.watcher and status != "waiting":
             self.watcher.cancel()
+        for question in questions:
+            if question not in self.questions:
+                self.feed.add(as_fields(question))
         self.status, self.questions = status, questions
         self.feed.add({"type": "status"} | self.fields())
+
+    def tell(self, event: Event) -> None:
+        if event.type == "output":
+            self.feed.replace(event.parent, as_fields(event))
+        elif event.type not in ("approval", "elicitation") and self.told.is_news(event):  # those wait to be answerable
+            self.feed.add(as_fields(event))
 
     async def elicit(self, question: ElicitationEvent) -> dict[str, Any] | None:
         """The run stays `running` and keeps its slot, since its call does."""
@@ -98,22 +113,47 @@ class Runs:
     def __init__(self, site: Site) -> None:
         self._site = site
         self._runs: dict[str, ServedRun] = {}
-        self.live: dict[str, ServedRun] = {}
+        self._live: dict[str, ServedRun] = {}
         """By session: those that run or wait."""
         self._claimed: set[str] = set()
         self._ended, self._waiting = _Shelf(ENDED_SECONDS, self._forget), _Shelf(WAITING_SECONDS, self._give_up)
         site.at_stop.append(self._cut_off)
 
-    def __getitem__(self, id: str) -> ServedRun:
+    async def find(self, id: str) -> ServedRun:
         if id not in self._runs:
             message = "There is no such run, or it ended long ago. Its messages are under /api/sessions."
             raise HttpError(404, message, "run_not_found")
-        return self._runs[id]
+        await self._catch_up(run := self._runs[id])
+        return run
 
-    @contextmanager
-    def claim(self, session: str) -> Iterator[None]:
+    async def live_on(self, session: str) -> ServedRun | None:
+        if run := self._live.get(session):
+            await self._catch_up(run)
+        return self._live.get(session)
+
+    async def statuses(self) -> dict[str, Status]:
+        """By session, of those that run or wait."""
+        return {name: run.status for name in list(self._live) if (run := await self.live_on(name))}
+
+    async def watched(self, run: ServedRun, frames: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
+        """Only a run that somebody follows is watched. The others catch up when they are asked about."""
+
+        async def watch() -> None:
+            while True:
+                await asyncio.sleep(_WATCHING_SECONDS)
+                await asyncio.shield(self._catch_up(run))
+
+        watcher = asyncio.create_task(watch())
+        try:
+            async for frame in frames:
+                yield frame
+        finally:
+            watcher.cancel()
+
+    @asynccontextmanager
+    async def claim(self, session: str) -> AsyncIterator[None]:
         """Keep other requests off a session while it is prepared for a run, deleted, or has a turn undone."""
-        if session in self.live or session in self._claimed:
+        if await self.live_on(session) or session in self._claimed:
             message = f"The session {session} is in use by another run. Wait for it, answer it or cancel it."
             raise HttpError(409, message, "session_in_use", param="session")
         self._claimed.add(session)
@@ -124,8 +164,9 @@ class Runs:
 
     def start(self, job: Job, messages_before: int) -> ServedRun:
         run = ServedRun(job, messages_before, job.prompt is not None)
+        run.job = replace(job, on_kept=run.is_kept.set)
         self._launch(run, self._take_slot(), self._events_of(run))
-        self._runs[run.id] = self.live[job.session] = run
+        self._runs[run.id] = self._live[job.session] = run
         return run
 
     async def answer(self, run: ServedRun, id: str, answer: bool | str | Answer) -> None:
@@ -150,12 +191,29 @@ class Runs:
             if task := run.task:
                 task.cancel()
                 await asyncio.wait([task])
-            if run.status == "waiting":
-                async with await self._session(run) as session:
+            if run.status == "waiting" or run.parked:
+                async with await self._session(run) as session:  # refuses if another process has it
                     session.log.run_state.forget_questions()
                 if workers := self._site.workers:
                     await workers.withdraw(run.job.session)
                 self._end(run, "cancelled")
+
+    async def _catch_up(self, run: ServedRun) -> None:
+        """Show what another process has made of a run that waited here."""
+        if not run.parked:
+            return
+        async with run.turn:
+            with suppress(StoreError):  # it stays as it was last seen
+                news = await run.parked.news(self._site.store, run.told) if run.parked else None
+                if not (news and run.parked):
+                    return
+                for event in news.events:
+                    run.tell(event)
+                if news.status not in ("running", "waiting"):
+                    run.error = _interruption("It was stopped elsewhere") if news.status == "failed" else None
+                    self._end(run, news.status)
+                elif (news.status, news.questions) != (run.status, run.questions):
+                    run.report(news.status, news.questions)
 
     def _events_of(self, run: ServedRun) -> AsyncGenerator[Event, None]:
         if workers := self._site.workers:
@@ -178,6 +236,7 @@ class Runs:
 
     def _launch(self, run: ServedRun, slot: ExitStack, events: AsyncGenerator[Event, None]) -> None:
         self._waiting.take(run)
+        run.parked = None
         run.report("running")
         run.task = asyncio.create_task(self._work(run, events))
         # A task that is cancelled before its first step would run no `finally`.
@@ -186,43 +245,36 @@ class Runs:
     async def _work(self, run: ServedRun, events: AsyncGenerator[Event, None]) -> None:
         async with aclosing(events):
             async for event in events:
-                if event.type in ("approval", "elicitation"):  # each is sent once its answer can be taken
-                    continue
-                if event.type == "output":
-                    run.feed.replace(event.parent, as_fields(event))
-                    continue
-                if event.type == "tool_call":
-                    if (event.parent, event.id) in run.open_calls:  # a resumed step announces its calls again
-                        continue
-                    run.open_calls.add((event.parent, event.id))
-                elif event.type == "tool_result":
-                    run.open_calls.discard((event.parent, event.id))
-                elif event.type == "done" and not event.parent:
+                if not run.has_prompt:  # all that it needs was stored before
+                    run.is_kept.set()
+                if event.type == "done" and not event.parent:
                     event = replace(event, usage=run.spent + event.usage)
-                run.feed.add(as_fields(event))
+                run.tell(event)
 
     def _conclude(self, run: ServedRun, task: asyncio.Task[None], slot: ExitStack) -> None:
         slot.close()
         run.asked.clear()
+        run.is_kept.set()
         run.task, run.job = None, Job(run.job.choice, run.job.session)
         if task.cancelled():
             self._end(run, "failed" if run.error else "cancelled")
         elif isinstance(error := task.exception(), ApprovalPending):
             run.spent += error.usage or NO_USAGE
-            for question in error.questions:
-                run.feed.add(as_fields(question))
             run.report("waiting", error.questions)
             if isinstance(error, JobWaits):
                 run.watcher = asyncio.create_task(self._watch(run, error.sequel))
+            elif error.session:
+                run.parked = Parked(error.session, run.messages_before)
             self._waiting.put(run)
         else:
             run.error = body_of(as_http(error))["error"] if error else None
             self._end(run, "failed" if error else "done")
 
     def _end(self, run: ServedRun, status: Status) -> None:
-        if self.live.get(run.job.session) is run:
-            del self.live[run.job.session]
+        if self._live.get(run.job.session) is run:
+            del self._live[run.job.session]
             self._waiting.take(run)
+            run.parked = None
             run.report(status)
             run.feed.close()
             self._ended.put(run)
@@ -237,13 +289,13 @@ class Runs:
 
     async def _cut_off(self) -> None:
         tasks = []
-        for run in list(self.live.values()):
+        for run in list(self._live.values()):
             run.error = _interruption("The server stopped")
             if run.task:
                 run.task.cancel()
                 tasks.append(run.task)
         await asyncio.gather(*tasks, return_exceptions=True)
-        for run in list(self.live.values()):
+        for run in list(self._live.values()):
             self._end(run, "failed")
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import sys
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
@@ -11,7 +12,7 @@ from dataclasses import dataclass, field
 from ferrule.agents.hosting import Host
 from ferrule.agents.jobs import Runner
 from ferrule.runtime.config import AgentConfig
-from ferrule.server.errors import HttpError, cut_off
+from ferrule.server.errors import HttpError, cut_off, out_of_files
 from ferrule.sessions import Session, Store
 
 _TELLING_SECONDS, _WITHDRAWING_SECONDS = 0.1, 6
@@ -37,6 +38,8 @@ class Site:
     for_mcp: AgentConfig | None = None
     """The agent whose tools MCP clients get, if not the default one. The site closes its tools."""
     workers: Workers | None = None
+    runs_with_files: int = sys.maxsize
+    """How many runs the limit of open files leaves room for."""
     running: int = 0
     repaired_calls: int = 0
     """Of those that the gateway has handed to its clients."""
@@ -53,6 +56,8 @@ class Site:
         if self.running >= self.max_runs:
             message = f"The server is full: --max-runs is {self.max_runs:,}. Try again soon."
             raise HttpError(429, message, "too_many_runs", retry_after=1)
+        if self.running >= self.runs_with_files:
+            raise out_of_files()
         self.running += 1
         try:
             yield

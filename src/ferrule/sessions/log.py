@@ -6,9 +6,8 @@ import asyncio
 import json
 import os
 from collections.abc import AsyncGenerator, Callable
-from contextlib import suppress
-from functools import partial
-from typing import Any, TypeVar
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
 
 from ferrule.errors import ConfigError
 from ferrule.messages import NO_USAGE, AssistantMessage, Conversation, Message, ToolCall, ToolResult, Usage, UserMessage
@@ -16,9 +15,10 @@ from ferrule.sessions.entries import Compaction, Entry, Started
 from ferrule.sessions.journal import Journal, Stored, as_notes
 from ferrule.sessions.keys import CHILD_MARK
 from ferrule.sessions.state import RunState
-from ferrule.support.threads import in_thread
+from ferrule.support.threads import in_thread, to_the_end
 
-T = TypeVar("T")
+if TYPE_CHECKING:
+    from ferrule.sessions.copies import Copies
 
 
 class SessionLog:
@@ -44,7 +44,14 @@ class SessionLog:
         self.has_cut_result = False
         self.compaction: Compaction | None = None
         self.compacted_at = 0
+        self.stand_ins: dict[int, Message] = {}
+        """By place: what the model gets instead of a prompt that has files."""
+        self.path_notes: dict[int, str] = {}
+        """By place: the words that tell it where those files are."""
+        self.joins_texts = False
+        """Whether a new prompt's text files go within its text, which every model takes, and not as files."""
         self.journal: Journal | None = None
+        self.after_commit: Callable[[], object] | None = None
         self._run: AsyncGenerator[Any, None] | None = None
         self._reader: asyncio.Task[Any] | None = None
         self._is_claimed = False
@@ -52,6 +59,19 @@ class SessionLog:
     @property
     def finished(self) -> bool:
         return not self.messages or (isinstance(last := self.messages[-1], AssistantMessage) and not last.calls)
+
+    @cached_property
+    def copies(self) -> Copies:
+        """Ask only once the session is claimed, since its id may change until then."""
+        from ferrule.sessions.copies import Copies
+
+        return Copies(self.id, self.journal.key if self.journal else None)
+
+    def as_shown(self) -> list[Message]:
+        """The messages as a model gets them, before any compaction."""
+        if not self.stand_ins:
+            return self.messages
+        return [self.stand_ins.get(place, message) for place, message in enumerate(self.messages)]
 
     def open_calls(self) -> list[ToolCall]:
         """The last step's calls that have no result."""
@@ -79,6 +99,8 @@ class SessionLog:
         if journal := self.journal:
             journal.stage(self._notes())
             await in_thread(partial(journal.commit, self.id, durable=durable), quick=True)
+            if self.after_commit:
+                self.after_commit()
 
     async def child(self, call_id: str) -> SessionLog:
         """The log of a run inside one of this one's calls. It is stored, and deleted, with this one."""
@@ -133,7 +155,7 @@ class SessionLog:
     async def hold(self, holder: object) -> None:
         """Lock the stored session against other processes, until every holder has called `let_go`."""
         if journal := self.journal:
-            self._catch_up(journal, await _to_the_end(partial(journal.hold, holder, self.id)))
+            self._catch_up(journal, await to_the_end(partial(journal.hold, holder, self.id)))
 
     async def let_go(self, holder: object, *, commit: bool) -> None:
         if not (journal := self.journal):
@@ -147,7 +169,7 @@ class SessionLog:
             finally:
                 journal.let_go(holder)
 
-        await _to_the_end(finish)
+        await to_the_end(finish)
 
     def _apply(self, entry: Entry) -> None:
         messages, places = self.messages, self.call_places
@@ -196,17 +218,3 @@ class SessionLog:
     def _notes(self) -> dict[str, str]:
         own, of_models = self.run_state.as_notes(), self.conversation.notes or {}
         return as_notes({"state": self.tool_state, "ferrule": own, "model": of_models})
-
-
-async def _to_the_end(function: Callable[[], T]) -> T:
-    """Cancelling waits for it. Otherwise a lease could be taken after its release, or outlast its run."""
-    job = asyncio.ensure_future(in_thread(function))
-    try:
-        return await asyncio.shield(job)
-    except asyncio.CancelledError:
-        while not job.done():
-            with suppress(asyncio.CancelledError):  # anyio, and so FastAPI, cancels again at every await
-                await asyncio.wait([job])
-        if not job.cancelled():
-            job.exception()  # or asyncio would log it as forgotten
-        raise

@@ -12,6 +12,7 @@ from sqlite3 import Connection
 from zlib import crc32
 
 from ferrule.errors import ConfigError
+from ferrule.sessions.copies import delete_copies
 from ferrule.sessions.database import Database, upgrade
 from ferrule.sessions.entries import Entry
 from ferrule.sessions.journal import Lease, Stored
@@ -62,11 +63,13 @@ class SqliteStore(RowStore):
 
     def delete(self, name: str, *, owner: str = NO_OWNER) -> bool:
         key = prefix_of(owner) + name
-        if not (name.isprintable() and self._database.read(lambda tables: tables.execute(_FIND, [key]).fetchone())):
+        found = name.isprintable() and self._database.read(lambda tables: tables.execute(_FIND, [key]).fetchone())
+        if not found:
             return False
         unlock = self._lock(key)
         try:
             deleted = self._database.write(partial(_delete, key), durable=True)
+            delete_copies(found[1], key)
         finally:
             unlock()
         self._database.empty_log()

@@ -29,6 +29,8 @@ class RunState:
     """The day that the system prompt names."""
     files: dict[str, list[Any]] | None = None
     """By real path: the version of a file that the model knows, and the reply that asked to see it after a change."""
+    joined_texts: dict[str, int | None] | None = None
+    """The attachments that a model gets within their prompt's text, by number: how many characters, or None for all."""
     changed_turns: dict[str, int] | None = None
     """The labels of the turns that changed files, each with how many of them the model knows to be undone."""
     notices: list[list[Any]] | None = None

@@ -42,7 +42,8 @@ _CODE_IN_HOME = (
 _AGENT_FILES = {"agents": "*.[mM][dD]", "skills": "*/[sS][kK][iI][lL][lL].[mM][dD]"}
 _OPENAPI = re.compile(rb"""\b(openapi|swagger)["']?\s*:\s*["']?\d""")
 _DATABASE = ("sessions.db", "sessions.db-wal", "sessions.db-shm", "sessions.db-journal")
-PRIVATE_IN_HOME = ("config.yaml", "config.yml", "mcp.json", "tokens", "chat-history", "memory", *_DATABASE)
+_CONVERSATIONS = ("chat-history", "memory", "attachments", *_DATABASE)
+PRIVATE_IN_HOME = ("config.yaml", "config.yml", "mcp.json", "tokens", *_CONVERSATIONS)
 _SECRET_IN = {PROJECT_FOLDER: PRIVATE_IN_HOME, ".jarvis": ("config.yaml", "mcp")}
 """Names that are secret in a folder of a certain name, wherever that lies."""
 _PACKAGE_FOLDERS = {"site-packages", "dist-packages", "node_modules"}

@@ -195,3 +195,17 @@ def _forget_threads() -> None:
 
 if hasattr(os, "register_at_fork"):  # threads do not survive a fork
     os.register_at_fork(after_in_child=_forget_threads)
+
+
+async def to_the_end(function: Callable[[], T]) -> T:
+    """As `in_thread`, but cancelling waits for it. Otherwise a lease, say, could be taken after its release."""
+    job = asyncio.ensure_future(in_thread(function))
+    try:
+        return await asyncio.shield(job)
+    except asyncio.CancelledError:
+        while not job.done():
+            with suppress(asyncio.CancelledError):  # anyio, and so FastAPI, cancels again at every await
+                await asyncio.wait([job])
+        if not job.cancelled():
+            job.exception()  # or asyncio would log it as forgotten
+        raise

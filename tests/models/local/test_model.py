@@ -19,6 +19,7 @@ from ferrule import (
     Agent,
     AssistantMessage,
     ConfigError,
+    Context,
     File,
     ModelError,
     ModelSettings,
@@ -87,12 +88,28 @@ async def test_tool_without_examples_is_called(model):
     assert (name, given["harbour"].title(), given["day"]) == ("tide", "Dover", "tomorrow") and "06:40" in run.text
 
 
-async def test_picture_becomes_a_note(model):
-    agent = Agent(model, settings=ModelSettings(max_tokens=3, guided=False))
+@pytest.mark.parametrize("guided", [False, True])
+async def test_picture_becomes_a_note_and_the_talk_goes_on(model, guided):
+    agent = Agent(model, settings=ModelSettings(max_tokens=3, guided=guided))
 
     events = await events_of(agent, "What is this?", attachments=[File(b"\x89PNG", "image/png", "logo.png")])
+    later = await events_of(agent, "Say hello.", session=events[-1].session)
 
-    assert [event.kind for event in events if event.type == "notice"] == ["file"] and events[-1].text
+    assert [event.kind for event in events + later if event.type == "notice"] == ["file"]
+    assert events[-1].text and later[-1].text
+
+
+async def test_large_csv_reaches_the_tool(model):
+    @tool(examples=[("What is the total of the attached file?", {})])
+    def total(context: Context) -> int:
+        """Get the total of the attached CSV file."""
+        return sum(int(line.split(b",")[1]) for line in context.attachments[0].data.splitlines()[1:])
+
+    sales = File(b"city,amount\n" + b"Oslo,7\n" * 50_000, "text/csv", "sales.csv")
+
+    run = await Agent(model, tools=[total]).run("What is the total of the attached CSV file?", attachments=[sales])
+
+    assert "350000" in run.text
 
 
 async def test_section_of_a_real_file_is_read(model, workspace):

@@ -25,7 +25,9 @@ _HIDDEN_IN_HOME = ("~/Library", "~/AppData")
 class Guard:
     """Judges paths as they are now, so make one for each look."""
 
-    def __init__(self, surroundings: Surroundings, workspace: Path) -> None:
+    def __init__(self, surroundings: Surroundings, workspace: Path, attached: Path | None = None) -> None:
+        """`attached` is the folder with the session's own attachments."""
+        self._attached = attached
         self.workspace = places.real(".", workspace.absolute())
         self._surroundings = surroundings
         self._inside = _folded(self.workspace)
@@ -53,15 +55,20 @@ class Guard:
         return None
 
     def is_readable(self, path: Path) -> bool:
-        return any(places.is_within(path, folder) for folder in self._readable)
+        return self._is_attached(path) or any(places.is_within(path, folder) for folder in self._readable)
 
     def is_secret(self, path: Path) -> bool:
+        if self._is_attached(path):  # the user has shown it to the model
+            return False
         return self._keys.covers(str(path)) or (self._holds_home and self._is_hidden(path))
 
     def shown(self, path: Path) -> str:
         return printable(
             path.relative_to(self.workspace).as_posix() if path.is_relative_to(self.workspace) else str(path)
         )
+
+    def _is_attached(self, path: Path) -> bool:
+        return self._attached is not None and places.is_within(path, self._attached)
 
     def _is_hidden(self, path: Path) -> bool:
         """In the home folder, programs keep their tokens in hidden files of any name."""

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import io
 from pathlib import Path
 from typing import TextIO
 
-from ferrule.builtins.files.disk import open_file
+from ferrule.builtins.files.disk import MAX_EDIT_BYTES, open_file
 from ferrule.builtins.images import image_type
-from ferrule.errors import ToolError
+from ferrule.errors import ConfigError, ToolError
 from ferrule.messages import File
+from ferrule.support import tables
 from ferrule.support.text import as_text, printable
 
 PAGE_CHARS = 28_000
@@ -24,7 +26,7 @@ def read(path: Path, name: str, offset: int, limit: int, column: int) -> str | F
             if len(data := file.read(MAX_IMAGE_BYTES + 1)) > MAX_IMAGE_BYTES:
                 raise ToolError(f"{name} is an image of over {MAX_IMAGE_BYTES // 10**6} MB. Read a smaller copy.")
             return File(data, media_type, printable(path.name))
-        if not (text := as_text(file)):
+        if not (text := _table(file, name) or as_text(file)):
             size = path.stat().st_size
             raise ToolError(
                 f"{name} is a binary file of {size:,} bytes, not text. Use a program that knows its format."
@@ -39,6 +41,18 @@ def read(path: Path, name: str, offset: int, limit: int, column: int) -> str | F
     if "\ufffd" in page:
         page += "\n[\ufffd stands for bytes that do not fit the file's encoding.]"
     return page or "[The file is empty.]"
+
+
+def _table(file: io.BufferedReader, name: str) -> TextIO | None:
+    """A workbook is the one kind of file that has to be read whole."""
+    if not (tables.is_workbook(name) and tables.is_packed(file.peek())):
+        return None
+    if len(data := file.read(MAX_EDIT_BYTES + 1)) > MAX_EDIT_BYTES:
+        raise ToolError(f"{name} is a workbook of over {MAX_EDIT_BYTES // 10**6} MB. Read it with a program.")
+    try:
+        return io.StringIO(tables.as_text(data, name), newline=None)
+    except ConfigError as error:
+        raise ToolError(str(error)) from None
 
 
 def goes_on(page: str | File) -> bool:

@@ -20,6 +20,7 @@ from ferrule.builtins.options import refuse_settings
 from ferrule.errors import ToolError
 from ferrule.messages import File
 from ferrule.sandbox import background
+from ferrule.support import tables
 from ferrule.support.atomic import replace_file
 from ferrule.support.diffs import diff
 from ferrule.tools import Context, Tool, Toolset
@@ -104,6 +105,8 @@ class FileManager(Toolset):
             try:
                 before = disk.load(target) if existed else before
             except disk.NotText as error:
+                if tables.is_workbook(target.name):  # read_file shows it as text, which it is not
+                    raise ToolError(f"{error} Change a workbook with a program, or write a CSV file.") from None
                 if "\ufffd" in content:  # read with losses, and about to be written back
                     raise ToolError(f"Writing \ufffd would lose the characters that it stands for. {error}") from None
             data = before._replace(text=changes.rewritten(before.text, content)).encode()

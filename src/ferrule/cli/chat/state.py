@@ -10,7 +10,7 @@ from typing import Any
 
 import ferrule.support.threads as threads
 from ferrule.catalog.models import known_providers
-from ferrule.cli.attachments import attachment, mentioned_paths, with_texts
+from ferrule.cli.attachments import attachment, mentioned_paths
 from ferrule.cli.chat.prompts import PromptCommand, find_prompts
 from ferrule.cli.chat.views import Show, View
 from ferrule.cli.resuming import with_kept_agent, with_kept_restrictions
@@ -58,10 +58,11 @@ class Chat:
     def send(self, prompt: str, files: list[File]) -> None:
         """An `@` in this prompt attaches nothing, so it may be someone else's text."""
         self._spec.keep_in(self.session)
+        self.session.log.joins_texts = True
         before = len(self.session.messages)
         try:
             with self.view.turn() as show:
-                threads.wait_for(self._run(*with_texts(prompt, [*self.attachments, *files]), show))
+                threads.wait_for(self._run(prompt, [*self.attachments, *files], show))
         finally:
             if len(self.session.messages) > before:
                 self.attachments = []

@@ -16,7 +16,7 @@ _SUMMARY_HEADING = "Notes on what happened earlier, including any work already d
 
 async def compact(log: SessionLog, summariser: Summariser, aim: int, most: int) -> Compaction | None:
     """Get the messages down to `aim` tokens, or at least to `most`. None if too little can be gained."""
-    messages, end = log.messages, len(log.messages)
+    messages, end = log.as_shown(), len(log.messages)
 
     def size(plan: Compaction) -> int:
         return tokens_in(shortened(log, plan, end))
@@ -61,7 +61,7 @@ def _skills(log: SessionLog, tokens: int) -> tuple[int, ...]:
 
 def _recent_start(log: SessionLog, earliest: int, tokens: int) -> int:
     """Where the turns begin that stay as they are: the last one, and those before it that fit. Never at a result."""
-    messages, start = log.messages, None
+    messages, start = log.as_shown(), None
     for place in reversed(range(earliest, len(messages))):
         tokens -= tokens_in([messages[place]])
         if start is not None and tokens < 0:
@@ -73,7 +73,7 @@ def _recent_start(log: SessionLog, earliest: int, tokens: int) -> int:
 
 def _past_long_request(log: SessionLog, start: int, tokens: int) -> int:
     """To keep part of a run is to keep its request whole. So an earlier run with a long one goes altogether."""
-    messages, task = log.messages, log.prompt_place(min(start + 1, len(log.messages)))
+    messages, task = log.as_shown(), log.prompt_place(min(start + 1, len(log.messages)))
     if not 0 <= task < start or tokens_in([messages[task]]) <= tokens:
         return start
     for place in range(start, len(messages)):

@@ -18,22 +18,24 @@ _TOKENS_PER_MESSAGE, _TOKENS_PER_BINARY_FILE = 4, 1000
 def visible(log: SessionLog) -> Sequence[Message]:
     """Between compactions this only grows, and holds the same objects, so nothing is encoded twice."""
     if (compaction := log.compaction) is None:
-        return tuple(log.messages)
+        return tuple(log.as_shown())
     known, head = log.conversation.memo.get(visible, (None, ()))
     if known is not compaction:
         head = shortened(log, compaction, log.compacted_at)
         log.conversation.memo[visible] = compaction, head
-    return (*head, *log.messages[log.compacted_at :])
+    return (*head, *log.as_shown()[log.compacted_at :])
 
 
 def shortened(log: SessionLog, compaction: Compaction, end: int) -> list[Message]:
-    messages, start = log.messages, compaction.start
+    messages, start = log.as_shown(), compaction.start
     head: list[Message] = []
     if start:
         task = log.prompt_place(min(start + 1, end))
         start = max(start, task + 1)
         skills = (f"A skill that you loaded:\n{messages[place].text}" for place in compaction.kept if place < start)
-        head = [_with_summary(messages[task] if task >= 0 else None, "\n\n".join([*skills, compaction.summary]))]
+        paths = (note for place, note in log.path_notes.items() if note and place < task)
+        summary = "\n\n".join([*skills, *paths, compaction.summary])
+        head = [_with_summary(messages[task] if task >= 0 else None, summary)]
     return head + [_abridged(messages[place], place, compaction) for place in range(start, end)]
 
 

@@ -15,6 +15,7 @@ from ferrule.sessions.log import SessionLog
 
 FULL_AT, AIM = 0.8, 0.5
 """Shares of the context. Aiming well below full keeps compactions, which cost the prompt cache, rare."""
+_USUAL_SIZE = 128_000
 _STATED_SIZE = re.compile(
     r"(?:context length is |tokens > |context size \(|tokens allowed \(|token limit: |should be \[1, ?)(\d[\d,]{2,10})",
     re.IGNORECASE,
@@ -34,7 +35,7 @@ class Window:
 
     def tokens(self, request: Request) -> int:
         """The provider's count at the last reply, plus an estimate of what came since."""
-        messages = self._log.messages
+        messages = self._log.as_shown()
         since = max(self._counted, self._log.compacted_at)
         for place in reversed(range(since, len(messages))):
             if isinstance(message := messages[place], AssistantMessage) and message.usage.input_tokens:
@@ -47,6 +48,15 @@ class Window:
                 self._tokens += tokens_in(messages[since:])
         self._counted = len(messages)
         return self._tokens
+
+    async def room_for_files(self, request: Request) -> int:
+        """The tokens that one prompt's files may take, such that there is room left to work on them."""
+        sizes = self._size(request), await self._known.context_length(request.settings)
+        return max(int(min(filter(None, sizes), default=_USUAL_SIZE) * AIM) - fixed_tokens(request), 0)
+
+    def recount(self, request: Request) -> None:
+        """After earlier messages have changed, the provider's last count is of no use."""
+        self._counted, self._tokens = len(self._log.messages), fixed_tokens(request) + tokens_in(visible(self._log))
 
     async def shorten(self, request: Request, budget: Budget, overflow: ModelError | None) -> CompactionEvent | None:
         """None if nothing more can go."""

@@ -9,6 +9,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from ferrule.errors import ConfigError
+from ferrule.sessions.copies import delete_copies
 from ferrule.sessions.journal import Stored
 from ferrule.sessions.keys import NO_OWNER, prefix_of, range_of
 from ferrule.sessions.rows import DamagedSession, RowStore, restore
@@ -83,10 +84,11 @@ class PostgresStore(RowStore):
 
     def delete(self, name: str, *, owner: str = NO_OWNER) -> bool:
         key = prefix_of(owner) + name
-        if not (name.isprintable() and self._select("SELECT 1 FROM ferrule_sessions WHERE name = %s", [key])):
+        if not (found := name.isprintable() and self._select("SELECT id FROM ferrule_sessions WHERE name = %s", [key])):
             return False
         lease = self.lease(key)
         try:
+            delete_copies(found[0][0], key)
             return lease.delete()
         finally:
             lease.release()

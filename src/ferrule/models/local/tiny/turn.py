@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from ferrule.errors import ModelError
 from ferrule.events import TextEvent
-from ferrule.messages import END_OF_SUMMARY, Message, ToolResult, UserMessage
+from ferrule.messages import END_OF_SUMMARY, START_OF_FILES, Message, ToolResult, UserMessage
 from ferrule.models.base import Part, Request
 from ferrule.models.local.grammar import Grammar
 from ferrule.models.local.guided import offered, transcript
@@ -46,11 +46,11 @@ def _without_summary(message: Message) -> Message:
 
 
 def _last_turn(messages: Sequence[Message]) -> tuple[str, list[ToolResult]]:
-    """The user's last request, and the results since."""
+    """The user's last request, without the files that would distract from it, and the results since."""
     results: list[ToolResult] = []
     for message in reversed(messages):
         if isinstance(message, UserMessage) and not message.automatic:
-            return message.text.strip(), results
+            return message.text.partition(START_OF_FILES)[0].strip(), results
         if isinstance(message, ToolResult):
             results.insert(0, message)
     return "", results

@@ -1,10 +1,10 @@
-"""What clients must be told when a turn changes hands. Events trail the session, so the last few may be lost."""
+"""What clients must be told when a turn changes hands. The events that they have missed are made from the session."""
 
 from __future__ import annotations
 
 from collections.abc import AsyncIterator, Iterable
+from typing import Any
 
-from ferrule.cluster.codec import Record
 from ferrule.events import Event, TextEvent, ToolCallEvent, ToolResultEvent
 from ferrule.messages import AssistantMessage, ToolResult
 from ferrule.sessions.log import SessionLog
@@ -20,7 +20,7 @@ class Told:
         self._members: dict[str, str] = {}
         """By the call in which each runs."""
 
-    def recall(self, records: Iterable[Record]) -> None:
+    def recall(self, records: Iterable[dict[str, Any]]) -> None:
         for record in records:
             if parent := record.get("parent", ""):
                 self._members[parent] = record["agent"]
