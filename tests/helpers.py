@@ -118,6 +118,8 @@ class ScriptedServer(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.replies, self.bodies, self.raw_bodies, self.requests = [], [], [], []
         self.fallback = lambda path: refuses(400, "the script has ended")
+        self.beside = {"/api/ps": {"models": []}, "/api/show": {}}
+        """What Ollama is asked before a conversation. It is answered outside the script, and not kept."""
         self.root = f"http://127.0.0.1:{self.server_port}"
         self.url = f"{self.root}/v1"
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
@@ -134,13 +136,17 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         body = self.rfile.read(int(self.headers["content-length"]))
         is_form = self.headers["content-type"] == "application/x-www-form-urlencoded"
-        self.server.raw_bodies.append(body)
-        self.server.bodies.append(body.decode() if is_form else json.loads(body))
+        if self.path not in self.server.beside:
+            self.server.raw_bodies.append(body)
+            self.server.bodies.append(body.decode() if is_form else json.loads(body))
         self.do_GET()
 
     def do_GET(self):
-        self.server.requests.append({"path": self.path, "headers": self.headers, "client": self.client_address})
-        reply = self.server.replies.pop(0) if self.server.replies else self.server.fallback(self.path)
+        if self.path in self.server.beside:
+            reply = Reply([json.dumps(self.server.beside[self.path]).encode()])
+        else:
+            self.server.requests.append({"path": self.path, "headers": self.headers, "client": self.client_address})
+            reply = self.server.replies.pop(0) if self.server.replies else self.server.fallback(self.path)
         self.send_response(reply.status)
         for name, value in (reply.headers | {"transfer-encoding": "chunked"}).items():
             self.send_header(name, value)

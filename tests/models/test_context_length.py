@@ -4,13 +4,13 @@ import json
 
 import pytest
 
-from ferrule import ModelSettings, load_model
+from ferrule import Agent, AssistantMessage, ModelSettings, Session, UserMessage, load_model
 from ferrule.models import remote
 from ferrule.models.attachments import adapted
 from ferrule.models.fallback import FallbackModel
 from ferrule.models.providers import Provider
 from ferrule.models.remote import RemoteModel
-from tests.helpers import Reply, free_port, refuses
+from tests.helpers import Reply, events_of, free_port, ollama_says, refuses, says
 
 UNSET = ModelSettings()
 
@@ -35,10 +35,9 @@ SERVERS = {
     "Groq": ("chat", [listing(context_window=4096)]),
     "Mistral": ("chat", [listing(max_context_length=4096)]),
     "one model": ("chat", [answers({"data": [{"id": "/models/x", "max_model_len": 4096}]})]),
-    "LM Studio": ("chat", [listing(owned_by="organization_owner"), answers(LOADED)]),
+    "LM Studio": ("chat", [listing(owned_by="organization_owner"), refuses(404, "No."), answers(LOADED)]),
     "Anthropic": ("anthropic", [listing(id="m-20250101", max_input_tokens=4096, max_tokens=5)]),
     "Gemini": ("gemini", [answers({"models": [{"name": "models/m", "inputTokenLimit": 4096}]})]),
-    "Ollama": ("ollama", [answers(SHOWN)]),
 }
 
 
@@ -81,8 +80,51 @@ async def test_the_setting_holds_but_ollama_may_grant_less(server):
     assert not server.requests
 
     ollama = model_at(server, "ollama")
-    server.replies.append(answers(SHOWN))
+    server.beside["/api/show"] = SHOWN
     assert [await ollama.context_length(ModelSettings(context_size=size)) for size in (9000, 512)] == [4096, 512]
+
+
+LONG = {"model_info": {"general.architecture": "llama", "llama.context_length": 200_000}}
+
+
+@pytest.mark.parametrize(
+    ("name", "shown", "loaded", "size"),
+    [
+        ("m", LONG, 4096, 16_384),
+        ("m", LONG, 65_536, 65_536),
+        ("m", LONG | {"parameters": "top_k   5\nnum_ctx   32768"}, 4096, 32_768),
+        ("m", SHOWN, 4096, 4096),
+        ("other", LONG, 65_536, 16_384),
+        ("m:cloud", LONG, 0, 200_000),
+        ("m:120b-cloud", {}, 0, None),
+    ],
+)
+async def test_ollama_keeps_a_larger_context_that_the_user_chose(server, name, shown, loaded, size):
+    server.beside = {"/api/show": shown, "/api/ps": {"models": [{"name": "m:latest", "context_length": loaded}]}}
+    server.replies.append(ollama_says("Hello."))
+    model = model_at(server, "ollama", name)
+
+    await Agent(model).run("Hi")
+
+    assert server.bodies[0]["options"].get("num_ctx") == await model.context_length(UNSET) == size
+
+
+@pytest.mark.parametrize("is_loaded", [True, False])
+async def test_a_conversation_is_shortened_before_lm_studio_drops_its_middle(server, is_loaded):
+    def lists(*instances):
+        server.beside["/api/v1/models"] = {"models": [{"key": "acme/m", "loaded_instances": instances}]}
+
+    server.fallback = lambda _: says("Noted.")
+    agent, instance = Agent(load_model("lmstudio:m", base_url=server.url)), {"id": "acme/m"}
+    if not is_loaded:
+        lists()
+        await agent.run("Hi")
+    lists(instance | {"config": {"context_length": 4096}})
+
+    events = await events_of(agent, session=Session([UserMessage("word " * 900), AssistantMessage("Yes.")] * 10))
+
+    assert events[0].type == "compaction"
+    assert max(len(json.dumps(body)) for body in server.bodies) < 4 * 4096
 
 
 async def test_an_ollama_that_is_down_has_the_size_that_it_will_be_asked_for():

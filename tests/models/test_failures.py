@@ -28,6 +28,10 @@ def google_quota(quota):
     return {"message": GEMINI_429, "details": [{"violations": [{"quotaId": quota}]}, {"retryDelay": "45.8s"}]}
 
 
+def upstream(raw, **more):
+    return {"message": "Provider returned error", "metadata": {"raw": raw, "provider_name": "Acme", **more}}
+
+
 async def failure(model, retries=1):
     with pytest.raises(ModelError) as caught:
         await Agent(model, limits=Limits(retries=retries)).run("Hi")
@@ -44,7 +48,31 @@ async def failure(model, retries=1):
         (429, google_quota("GenerateRequestsPerDayPerProjectPerModel-FreeTier"), "quota"),
         (429, google_quota("GenerateRequestsPerMinutePerProjectPerModel"), "rate_limit"),
         (429, {"message": "Rate limit exceeded: free-models-per-day"}, "quota"),
-        (429, {"message": "Request too large for gpt-4o on tokens per min (TPM): Limit 30000"}, "quota"),
+        (429, {"message": "Request too large for gpt-4o on tokens per min (TPM): Limit 30000"}, "overflow"),
+        (429, {"message": "Request too large for m on output tokens per min: Limit 300"}, "quota"),
+        (429, {"message": "Free allocated quota exceeded.", "code": "insufficient_quota"}, "quota"),
+        (400, {"message": "The input (9 tokens) is longer than the model's context length (8 tokens)."}, "overflow"),
+        (400, {"message": "This model's maximum prompt length is 131072 but the request has 537812"}, "overflow"),
+        (400, {"message": "Input is too long for requested model."}, "overflow"),
+        (400, {"message": "invalid params, context window exceeds limit (2013)"}, "overflow"),
+        (400, {"message": "Trying to keep the first 9000 tokens when context the overflows."}, "overflow"),
+        (500, {"message": "Context size has been exceeded."}, "overflow"),
+        (400, {"message": "prompt token count of 9 exceeds the limit of 8"}, "overflow"),
+        (422, {"message": "`inputs` tokens + `max_new_tokens` must be <= 4096"}, "overflow"),
+        (500, {"message": "context deadline exceeded"}, "outage"),
+        (500, {"message": "Too many tokens, please wait before trying again."}, "outage"),
+        (503, {"message": "Try again.", "code": "moderation_unavailable"}, "outage"),
+        (429, {"message": "Slow down.", "code": "rate_limit_policy"}, "rate_limit"),
+        (400, {"message": "Invalid 'tools[0].name': string too long."}, "request"),
+        (500, {"message": "No.", "code": "image_too_large"}, "request"),
+        (403, {"message": "No.", "code": "data_residency_mismatch"}, "request"),
+        (500, {"message": "No.", "code": "image_content_policy_violation"}, "refusal"),
+        (400, {"message": "No.", "innererror": {"code": "ResponsibleAIPolicyViolation"}}, "refusal"),
+        (502, upstream('{"error": {"message": "prompt is too long: 9 tokens > 8 maximum"}}'), "overflow"),
+        (502, upstream({"error": {"message": "No.", "code": "bio_policy"}}), "refusal"),
+        (502, upstream("", error_type="context_length_exceeded"), "overflow"),
+        (502, upstream("<title>Bad gateway</title>"), "outage"),
+        (429, upstream("m is temporarily rate-limited upstream."), "rate_limit"),
         (429, {"message": "余额不足", "code": "1113"}, "quota"),
         (429, {"message": "Too many tokens: reduce the length of the messages"}, "rate_limit"),
         (400, {"message": "prompt is too long: 211301 tokens > 200000 maximum"}, "overflow"),
@@ -58,6 +86,43 @@ async def failure(model, retries=1):
 def test_kinds(status, error, kind):
     assert error_from_body(status, {"error": error}, {}).kind == kind
     assert error_from_body(status, [{"error": error}], {}).kind == kind
+
+
+async def test_openrouter_shows_the_vendors_words(server):
+    server.replies.append(body({"error": upstream('{"error": {"message": "No such voice"}}')}, 400))
+
+    assert "Acme said: No such voice." in str(await failure(model(server, "openrouter")))
+
+
+@pytest.mark.parametrize(
+    ("provider", "words", "kind", "wait"),
+    [
+        ("dashscope", "You exceeded your current quota.", "rate_limit", 15),
+        ("dashscope", "Free allocated quota exceeded.", "quota", None),
+        ("vllm", "Allocated quota exceeded, please increase your quota limit.", "rate_limit", 15),
+        ("openai-responses", "You exceeded your current quota.", "quota", None),
+    ],
+)
+async def test_alibabas_quota_is_a_limit_per_minute(server, provider, words, kind, wait):
+    server.replies.append(refuses(429, words, "insufficient_quota"))
+
+    error = await failure(model(server, provider), retries=0)
+
+    assert (error.kind, error.retry_after) == (kind, wait)
+
+
+async def test_a_key_of_another_region_names_the_regions(server, monkeypatch):
+    monkeypatch.setenv("DASHSCOPE_BASE_URL", server.url)
+    monkeypatch.setenv("DASHSCOPE_API_KEY", "key-0123456789")
+    server.replies.append(refuses(401, "Incorrect API key provided."))
+
+    assert "for Singapore" in str(await failure("dashscope:m"))
+
+
+async def test_a_request_over_the_allowance_goes_to_the_next_model(server):
+    server.replies += [refuses(413, "Request too large for model `m` on tokens per minute (TPM)"), says("ok")]
+
+    assert (await Agent([model(server, "groq"), model(server, "vllm")]).run("Hi")).text == "ok"
 
 
 def test_geminis_wait_is_in_the_body():

@@ -166,7 +166,7 @@ async def test_a_typed_answer(server):
     assert run.output == [1, 2] and server.bodies[0]["text"]["format"]["strict"] is True
 
 
-@pytest.mark.parametrize(("cause", "reason"), [("max_output_tokens", "length"), ("content_filter", "filter")])
+@pytest.mark.parametrize(("cause", "reason"), [("max_output_tokens", "length"), ("max_messages", "length")])
 async def test_an_incomplete_reply_says_why_and_a_cut_call_does_not_run(server, cause, reason):
     how = {"status": "incomplete", "incomplete_details": {"reason": cause}}
     server.replies += [answers(call("a") | {"arguments": '{"a": 1, "b": 2'}, **how), answers(message("Half"), **how)]

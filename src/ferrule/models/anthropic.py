@@ -22,6 +22,7 @@ from ferrule.models.anthropic_reply import OPAQUE_KEY, THINKING, AnthropicDecode
 from ferrule.models.base import Finish, ModelSettings, Part, Request
 from ferrule.models.chat import file_as_text
 from ferrule.models.encoding import Json, dumps, given, strictness
+from ferrule.models.failures import cannot_force, says
 from ferrule.models.portable import portable_id, portable_name
 from ferrule.models.signed import SignedWire, filled
 from ferrule.models.tool_schemas import fitted
@@ -37,6 +38,7 @@ _IMAGES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 _CHOICES = {"auto": "auto", "none": "none", "required": "any"}
 _ABOUT_MAX_TOKENS = re.compile(r"max_(?:completion_)?tokens|\d+ (?:output tokens|in the completion)")
 _STATED_MAX_TOKENS = re.compile(r"max_tokens: \d+ > (\d+)")
+_NO_FORCING = "tool_choice.{0,60}not supported"
 _THINKS_BY_BUDGET = re.compile(r"claude-(?:3|[a-z]+-4(?:[-.][015])?(?![-.]?\d{1,2}\b))")
 _BUDGETS = {"minimal": 1024, "low": 2048, "medium": 8192, "high": 16_384}
 _SCHEMA_KEYWORDS = {
@@ -50,6 +52,7 @@ class AnthropicWire(SignedWire):
     key_header = "x-api-key"
     headers: ClassVar[Mapping[str, str]] = {"anthropic-version": "2023-06-01"}
     extras = ("top_k", "min_p", "chat_template_kwargs", "strict")  # llama.cpp and vLLM speak this protocol too
+    efforts: ClassVar[Mapping[str, str]] = {"none": "between_tools", "between_tools": "low"}
     opaque_key = OPAQUE_KEY
     stale = re.compile(r"bound to a different|invalid .{0,20} in .{0,12}thinking|thinking.{0,80}be modified", re.I)
     _most_tokens = DEFAULT_MAX_TOKENS
@@ -102,6 +105,8 @@ class AnthropicWire(SignedWire):
 
     def amended(self, request: Request, error: ModelError) -> Request | None:
         settings = request.settings
+        if settings.tool_choice not in (None, "auto", "none") and says(_NO_FORCING, error):
+            raise cannot_force(self.target.name)
         if settings.max_tokens or not (error.status and _ABOUT_MAX_TOKENS.search(str(error))):
             return None
         stated = _STATED_MAX_TOKENS.search(str(error))
@@ -158,8 +163,8 @@ class AnthropicWire(SignedWire):
         return min(self._most_tokens, max(size // 4, 1)) if size else self._most_tokens
 
     def _thinking(self, effort: str, body: Json) -> Json:
-        if effort == "none":
-            return {"thinking": {"type": "disabled"}}
+        if effort in ("none", "between_tools"):
+            return {"thinking": {"type": "disabled" if effort == "none" else effort}}
         if not _THINKS_BY_BUDGET.search(self.target.model):
             config = {"effort": "low" if effort == "minimal" else effort}
             return {"thinking": {"type": "adaptive", "display": "summarized"}, "output_config": config}

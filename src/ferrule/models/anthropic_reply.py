@@ -8,9 +8,10 @@ from dataclasses import dataclass
 
 from ferrule.errors import ModelError
 from ferrule.events import ReasoningEvent, TextEvent
-from ferrule.messages import FinishReason, RawCall, Usage
+from ferrule.messages import RawCall, Usage
 from ferrule.models.base import Finish, Part
 from ferrule.models.encoding import Json
+from ferrule.models.endings import ending_of, finish_reason, notice_if_unknown
 from ferrule.models.failures import error_in_stream
 from ferrule.models.resent import distinct, is_blank, joined
 from ferrule.models.signed import call_slot, text_slot
@@ -24,7 +25,6 @@ _FIELD_OF_DELTA = {
     "signature_delta": "signature",
     "input_json_delta": "partial_json",
 }
-_REASONS: dict[str, FinishReason] = {"max_tokens": "length", "refusal": "filter"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,6 +39,10 @@ class AnthropicDecoder:
         self._pieces: dict[object, dict[str, list[str]]] = {}
         self._usage: dict[str, int] = {}
         self._stop: Json = {}
+
+    @property
+    def is_thinking(self) -> bool:
+        return bool(self._blocks) and self._blocks[-1][0].get("type") in THINKING
 
     def read(self, chunk: Json) -> list[Part]:
         kind = chunk.get("type")
@@ -58,13 +62,12 @@ class AnthropicDecoder:
         if kind == "message_delta":
             self._count(chunk)
             self._stop = self._stop | {key: value for key, value in chunk["delta"].items() if value}
+            self.ended |= ending_of(self._stop.get("stop_reason")) == "filter"  # or a broken stream would be retried
         self.ended |= kind == "message_stop"
         return []
 
     def finish(self) -> list[Part]:
-        reason = self._stop.get("stop_reason") or ""
-        if reason == "model_context_window_exceeded":
-            raise ModelError("the reply ran into the end of the context window", "overflow")
+        reason = finish_reason(written_reason := self._stop.get("stop_reason"))
         calls: list[RawCall] = []
         layout: list[Json] = []
         for start, pieces in self._blocks:
@@ -73,25 +76,25 @@ class AnthropicDecoder:
             if block["type"] == "text":
                 layout.append(text_slot(block.get("text") or ""))
             elif block["type"] == "tool_use":
-                if reason != "refusal":
-                    arguments = joined(pieces.get("partial_json", ()), cut_off=reason == "max_tokens")
+                if reason != "filter":
+                    arguments = joined(pieces.get("partial_json", ()), cut_off=reason == "length")
                     arguments = (is_blank(arguments) and block.get("input")) or arguments
                     calls.append(RawCall(block["name"], arguments, block.get("id") or ""))
                     layout.append(call_slot())
             elif block["type"] != "thinking" or block.get("signature"):
                 with suppress(ValueError):  # a server's own call that was cut off
                     layout.append(block | {"input": json.loads(arguments)} if arguments else block)
-        if reason == "refusal" and not any(entry.get("length") for entry in layout):
+        if reason == "filter" and not any(entry.get("length") for entry in layout):
             why = (self._stop.get("stop_details") or {}).get("explanation") or "no cause given"
-            raise ModelError(f"the model refused ({why}). Reword the request", "refusal")
+            raise ModelError(f"the model refused ({why})", "refusal")
         count = self._usage.get
         cached = count("cache_read_input_tokens", 0)
         written = count("cache_creation_input_tokens", 0)
         read = count("input_tokens", 0) + written + cached
         usage, opaque = Usage(read, count("output_tokens", 0), cached, 1, written), {OPAQUE_KEY: {"layout": layout}}
-        if reason == "pause_turn" and not calls:
+        if written_reason == "pause_turn" and not calls:
             return [Pause("length", usage, opaque)]
-        return [*distinct(calls).values(), Finish(_REASONS.get(reason, "stop"), usage, opaque)]
+        return [*distinct(calls).values(), *notice_if_unknown(written_reason), Finish(reason, usage, opaque)]
 
     def _open(self, index: object, block: Json) -> list[Part]:
         pieces = self._pieces[index] = {}

@@ -16,6 +16,7 @@ from ferrule.tools import Tool
 
 UNCOUNTED = Usage(requests=1)
 PICTURES, PDF = "image/", "application/pdf"
+AFTER_REFUSAL = "Review the request, and what the agent has done so far, before you go on."
 SAMPLING_SETTINGS = ("temperature", "top_p", "seed", "presence_penalty", "frequency_penalty")
 
 
@@ -127,6 +128,8 @@ class Profile:
     """In tokens. A conversation is shortened before it gets there."""
     doubt: str = ""
     """Why its calls cannot be relied on, if so. Tools that are not read-only then ask first."""
+    asks_context: bool = field(default=False, init=False)
+    """Whether `prepare` learns `context_size` from the server, and so must come before a conversation is measured."""
     shows_calls: bool = field(default=True, init=False)
     """If not, its template lists the tools but loses earlier calls or results, so those are written as text."""
     is_hasty: bool = field(default=False, init=False)

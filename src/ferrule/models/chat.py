@@ -22,11 +22,11 @@ from ferrule.messages import (
 from ferrule.models.base import UNCOUNTED, Finish, ModelSettings, Part, Request
 from ferrule.models.chat_calls import Calls
 from ferrule.models.encoding import Json, dumps, given, strictness
+from ferrule.models.endings import ending_of, finish_reason, notice_if_unknown
 from ferrule.models.failures import error_in_stream
 from ferrule.support.text import decode
 from ferrule.tools import Tool
 
-_REASONS: dict[str, FinishReason] = {"length": "length", "model_length": "length", "content_filter": "filter"}
 REASONING_KEYS = ("reasoning_content", "reasoning", "reasoning_details")
 _USUAL_KEYS = {"role", "content", "tool_calls"}
 
@@ -119,11 +119,14 @@ def file_as_text(file: File) -> str:
 class ChatDecoder:
     """Turns the chunks of one reply into parts. A reply that was not streamed is a single chunk."""
 
+    is_thinking = False
+
     def __init__(self, tools: Sequence[Tool] = ()) -> None:
         self.size = 0
         """How much the model has written, in characters."""
         self.ended = False
         self._reason: FinishReason = "stop"
+        self._notices: list[Part] = []
         self._usage = UNCOUNTED
         self._calls = Calls(tools)
         self._wrote = False
@@ -140,10 +143,8 @@ class ChatDecoder:
                 raise error_in_stream({"error": chunk})
             return []
         choice = choices[0]
-        if reason := choice.get("finish_reason"):
-            if reason in ("error", "abort", "network_error", "insufficient_system_resource"):
-                raise error_in_stream({"error": choice.get("error") or f"the reply ended with {reason!r}"})
-            self.ended, self._reason = True, _REASONS.get(reason, "stop")
+        if choice.get("finish_reason"):
+            self._end(choice)
         if not (delta := choice.get("delta")):
             if not (delta := choice.get("message")):
                 return []
@@ -166,7 +167,18 @@ class ChatDecoder:
         opaque: Json = {key: "".join(pieces) for key, pieces in self._reasoning.items()}
         if self._details:
             opaque["reasoning_details"] = _merge_details(self._details)
-        return [*calls, Finish(self._reason, self._usage, opaque or None)]
+        return [*calls, *self._notices, Finish(self._reason, self._usage, opaque or None)]
+
+    def _end(self, choice: Json) -> None:
+        written = choice["finish_reason"]
+        if ending_of(native := choice.get("native_finish_reason")) in ("filter", "overflow"):  # OpenRouter's
+            written = native
+        elif choice.get("error"):
+            raise error_in_stream(choice)
+        self.ended = True
+        if self._reason == "stop":  # some servers close every stream with one more `stop`
+            self._reason = finish_reason(written)
+            self._notices = self._notices or notice_if_unknown(written)
 
     def _read_extras(self, delta: Json) -> list[Part]:
         thought = ""
@@ -177,6 +189,8 @@ class ChatDecoder:
         details = delta.get("reasoning_details") or ()
         self._details += details
         self.size += len(thought) or sum(len(str(detail)) for detail in details)
+        if delta.get("refusal"):
+            self._reason = "filter"
         if (older := delta.get("function_call")) and not delta.get("tool_calls"):  # some proxies send both forms
             self.size += self._calls.read({"function": older})
         return [ReasoningEvent(thought)] if thought else []

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import AsyncGenerator, Callable, Sequence
 from dataclasses import replace
 
-from ferrule.errors import ConfigError
 from ferrule.messages import AssistantMessage, Message
 from ferrule.models import chat, formats
 from ferrule.models.base import NO_SETTINGS, Part, Request
 from ferrule.models.concessions import ConcedingWire
 from ferrule.models.encoding import Json
+from ferrule.models.failures import cannot_force
 from ferrule.models.portable import nine_character_id, portable_id, portable_name
 from ferrule.models.transport import Decoder
 
@@ -48,6 +48,8 @@ class ChatWire(ConcedingWire):
             body |= chat.write_settings(
                 request.settings, has_tools=bool(request.tools), max_tokens_key=quirks.max_tokens_key
             )
+            if "seed" in body:
+                body[quirks.seed_key] = body.pop("seed")
         if request.output_schema is not None:
             body["response_format"] = formats.response_format(request.output_schema)
         if quirks.cache and quirks.cache_marks and "claude" in self.target.model.lower():
@@ -61,9 +63,7 @@ class ChatWire(ConcedingWire):
         if takes == "auto" and choice == "none":
             tools = ()
         elif takes == "auto" and choice != "auto":
-            raise ConfigError(
-                f"{self.target.name} cannot force a tool call. Leave tool_choice out, or set it to auto or none."
-            )
+            raise cannot_force(self.target.name)
         elif takes == "words" and choice not in ("auto", "none", "required"):
             choice, tools = "required", tuple(tool for tool in tools if tool.name == choice)
         return replace(request, tools=tools, settings=replace(request.settings, tool_choice=portable_name(choice)))

@@ -10,7 +10,7 @@ from dataclasses import replace
 
 from ferrule.errors import ModelError
 from ferrule.models.base import Part, Request
-from ferrule.models.failures import OUT_OF_TURN
+from ferrule.models.failures import OUT_OF_TURN, says
 from ferrule.models.stopping import stopped
 from ferrule.models.wire import Wire
 
@@ -39,7 +39,9 @@ class ConcedingWire(Wire):
                         yield part
                 return
             except ModelError as error:
-                if not alternated and OUT_OF_TURN.search(str(error)):
+                if error.kind == "refusal":
+                    raise
+                if not alternated and says(OUT_OF_TURN, error):
                     self.alternates, self.quirks = True, replace(self.quirks, answer_after_results=True)
                 elif error.status != 400:
                     raise

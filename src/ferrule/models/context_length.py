@@ -22,10 +22,23 @@ async def listed_length(endpoint: Endpoint, path: str, model: str) -> int | None
         facts = await endpoint.ask_beside("/props", None, {"model": model, "autoload": "false"})
         return smallest(facts["default_generation_settings"]["n_ctx"])
     if entry.get("owned_by") == "organization_owner":
-        loaded = (await endpoint.ask_beside("/api/v0/models", None, {}))["data"]
-        return smallest(*(one.get("loaded_context_length") for one in loaded if one["id"] == entry["id"]))
+        return await loaded_in_lm_studio(endpoint, entry["id"])
     places = (entry, entry.get("top_provider") or {}, entry.get("metadata") or {})
     return smallest(*(place.get(key) for place in places for key in _KEYS))
+
+
+async def loaded_in_lm_studio(endpoint: Endpoint, model: str) -> int | None:
+    """None until the model is loaded, which its first request may do."""
+    if listed := (await endpoint.ask_beside("/api/v1/models", None, {})).get("models"):
+        loaded = [
+            (one["key"], copy["id"], copy["config"]) for one in listed for copy in one.get("loaded_instances", ())
+        ]
+        sizes = [(key, id, config.get("context_length")) for key, id, config in loaded]
+    else:  # before version 0.4
+        listed = (await endpoint.ask_beside("/api/v0/models", None, {})).get("data", ())
+        sizes = [(one["id"], one["id"], one.get("loaded_context_length")) for one in listed]
+    exact = smallest(*(size for _, id, size in sizes if id == model))
+    return exact or smallest(*(size for key, _, size in sizes if model.lower() in key.lower()))  # it takes short names
 
 
 def smallest(*lengths: Any) -> int | None:

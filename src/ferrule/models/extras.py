@@ -55,7 +55,7 @@ class Extras:
             )
             began = False
             try:
-                async with aclosing(self._wire.send(sent)) as parts:
+                async with aclosing(self._wire.ask(sent)) as parts:
                     async for part in parts:
                         if not (began or isinstance(part, NoticeEvent)):
                             began = True

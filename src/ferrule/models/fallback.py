@@ -13,6 +13,7 @@ from ferrule.events import NoticeEvent, RetractEvent
 from ferrule.messages import Usage
 from ferrule.models.attachments import adapted
 from ferrule.models.base import Finish, Model, ModelSettings, Part, Profile, Request
+from ferrule.models.failures import OVER_ALLOWANCE, says
 from ferrule.models.notices import logged_notice
 
 FIRST_REST, LONGEST_REST = 60.0, 3600.0
@@ -91,7 +92,7 @@ class FallbackModel(Model):
                             has_begun = not isinstance(part, RetractEvent)
                         yield part
             except ModelError as error:
-                if error.kind not in _DOWN:
+                if error.kind not in _DOWN and not (error.kind == "overflow" and says(OVER_ALLOWANCE, error)):
                     raise
                 member.failed(error, time.monotonic() - began)
                 if not queue:

@@ -7,7 +7,7 @@ import re
 from collections.abc import AsyncGenerator, Mapping, Sequence
 from contextlib import aclosing
 from itertools import groupby
-from typing import Any
+from typing import Any, ClassVar
 from urllib.parse import quote
 
 from ferrule.errors import ModelError, ModelErrorKind
@@ -26,6 +26,7 @@ from ferrule.messages import (
 from ferrule.models.base import UNCOUNTED, Finish, Part, Request
 from ferrule.models.chat import file_as_text
 from ferrule.models.encoding import Json, given
+from ferrule.models.endings import ending_of, finish_reason
 from ferrule.models.failures import error_in_stream
 from ferrule.models.portable import portable_id, portable_name
 from ferrule.models.resent import distinct
@@ -46,10 +47,7 @@ _SLIPS = ("MALFORMED_FUNCTION_CALL", "UNEXPECTED_TOOL_CALL")
 _REASONS: dict[str, FinishReason] = {
     "STOP": "stop",
     **dict.fromkeys(_SLIPS, "stop"),
-    **dict.fromkeys(("MAX_TOKENS", "CONTINUATION", "TOO_MANY_TOOL_CALLS"), "length"),
-    **dict.fromkeys(("SAFETY", "RECITATION", "LANGUAGE", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII"), "filter"),
-    **dict.fromkeys(("IMAGE_SAFETY", "IMAGE_PROHIBITED_CONTENT", "IMAGE_RECITATION"), "filter"),
-    **dict.fromkeys(("ESCALATION", "MODEL_ARMOR"), "filter"),
+    **dict.fromkeys(("CONTINUATION", "TOO_MANY_TOOL_CALLS"), "length"),
 }
 _FAILURES: dict[str, ModelErrorKind] = {  # any other reason counts as the server's failure, which may pass
     "MISSING_THOUGHT_SIGNATURE": "request",
@@ -62,6 +60,7 @@ class GeminiWire(Wire):
     key_header = "x-goog-api-key"
     models_path = "models?pageSize=1000"
     extras = ("top_k", "strict")
+    efforts: ClassVar[Mapping[str, str]] = {"none": "low", "off": "low", "minimal": "low", "xhigh": "high"}
 
     def address(self) -> tuple[str, str]:
         base, mark, query = self.target.url.strip().partition("?")
@@ -123,7 +122,7 @@ class GeminiWire(Wire):
     def _thinking(self, effort: str) -> Json:
         effort = effort.strip().lower()
         if effort in ("none", "off", "0"):
-            return {"thinkingBudget": 0}
+            return {"thinkingBudget": 0} if _BEFORE_3.search(self.target.model) else {"thinkingLevel": "MINIMAL"}
         if effort == "on" or effort.isdecimal():
             return {"includeThoughts": True, "thinkingBudget": -1 if effort == "on" else int(effort)}
         if effort in _BUDGETS and _BEFORE_3.search(self.target.model):
@@ -210,6 +209,8 @@ def _write_reply(message: AssistantMessage, *, own: bool) -> list[Json]:
 class GeminiDecoder:
     """`earlier` read the response that this one continues."""
 
+    is_thinking = False
+
     def __init__(self, request: Request | None = None, earlier: GeminiDecoder | None = None) -> None:
         self.size: int = earlier.size if earlier else 0
         self.ended = False
@@ -243,9 +244,10 @@ class GeminiDecoder:
 
     def _end(self, reason: str, candidate: Json) -> None:
         said = candidate.get("finishMessage") or ""
-        if reason not in _REASONS:
+        is_known = reason in _REASONS or ending_of(reason) in ("length", "filter", "overflow")
+        if reason in _FAILURES or not is_known:
             raise ModelError(f"the reply ended with {reason}. {said}", _FAILURES.get(reason, "outage"))
-        self.ended, self._reason = True, _REASONS[reason]
+        self.ended, self._reason = True, _REASONS.get(reason) or finish_reason(reason)
         if reason in _SLIPS:
             self._slip = re.sub("(?i)^(malformed|unexpected) (function|tool) call:?", "", said).strip()
             self.size += len(said)

@@ -2,48 +2,43 @@
 
 from __future__ import annotations
 
+import asyncio
 import base64
-from collections.abc import AsyncGenerator, Sequence
-from contextlib import aclosing, suppress
+import os
+import re
+from collections.abc import Sequence
 from typing import Any
 
-import aiohttp
-
-from ferrule.errors import ConfigError
 from ferrule.events import ReasoningEvent, TextEvent
-from ferrule.messages import AssistantMessage, FinishReason, Message, RawCall, Usage, UserMessage
+from ferrule.messages import AssistantMessage, Message, RawCall, Usage, UserMessage
 from ferrule.models import chat
 from ferrule.models.base import Finish, Part, Request
 from ferrule.models.context_length import smallest
-from ferrule.models.encoding import Json, given, loads
-from ferrule.models.failures import error_in_stream
+from ferrule.models.encoding import Json, given
+from ferrule.models.endings import finish_reason, notice_if_unknown
+from ferrule.models.failures import cannot_force, error_in_stream
 from ferrule.models.portable import portable_id, portable_name
+from ferrule.models.providers import origin
 from ferrule.models.resent import distinct
 from ferrule.models.wire import Wire
 
-DEFAULT_CONTEXT_SIZE = 16_384  # Ollama's own default, 4,096, is filled by a few tool results
-_FITS_ANY_CONTEXT = 1000  # tokens; a shorter conversation is spared the question
-_THINK: dict[str, bool] = {"none": False, "off": False, "on": True}
+LEAST_CONTEXT_SIZE = 16_384  # Ollama's default on a small machine, 4,096, is filled by a few tool results
+_THINK: dict[str, bool | str] = {"none": False, "off": False, "on": True, "minimal": "low", "xhigh": "high"}
 
 
 class OllamaWire(Wire):
     models_path = "api/tags"
     extras = ("top_k", "min_p", "chat_template_kwargs")
-    _knows_context = False
 
     def address(self) -> tuple[str, str]:
         return host_url(self.target.url), "/api/chat"
 
-    def send(self, request: Request) -> AsyncGenerator[Part, None]:
-        parts = super().send(request)
-        return parts if self._knows_context or request.settings.context_size else self._learning_context(parts)
-
     def write_body(self, request: Request) -> Json:
         settings, extra = request.settings, request.extra or {}
         if request.tools and settings.tool_choice not in (None, "auto", "none"):
-            raise ConfigError("Ollama cannot force a tool call. Leave tool_choice out, or set it to auto or none.")
+            raise cannot_force("Ollama")
         options = given(
-            num_ctx=settings.context_size or DEFAULT_CONTEXT_SIZE,
+            num_ctx=settings.context_size or self.target.profile.context_size,
             num_predict=settings.max_tokens,
             stop=settings.stop,
             **settings.sampling(),
@@ -65,34 +60,31 @@ class OllamaWire(Wire):
         if effort := settings.reasoning_effort:
             body["think"] = _THINK.get(effort, effort)
         elif template := extra.get("chat_template_kwargs"):  # its templates have no other variable
-            body |= given(think=template.get("enable_thinking", template.get("reasoning_effort")))
+            think = template.get("enable_thinking", template.get("reasoning_effort"))
+            body |= given(think=_THINK.get(str(think), think))
         return body
 
     def new_decoder(self) -> OllamaDecoder:
         return OllamaDecoder()
 
-    async def _learning_context(self, parts: AsyncGenerator[Part, None]) -> AsyncGenerator[Part, None]:
-        """Ollama lowers `num_ctx` to the model's own length without a word. Only its list of loaded models tells."""
-        async with aclosing(parts):
-            async for part in parts:
-                if isinstance(part, Finish) and part.usage.total_tokens > _FITS_ANY_CONTEXT:
-                    self._knows_context = True
-                    self.target.profile.context_size = await self._loaded_context() or DEFAULT_CONTEXT_SIZE
-                yield part
-
-    async def _loaded_context(self) -> int | None:
+    async def context_in_use(self) -> int | None:
+        """A request's size beats all that the user has set in Ollama, so it must not be less than any of that."""
+        shown, running = await asyncio.gather(self._shown(), self.endpoint.ask_beside("/api/ps", None, {}))
+        own = _own_length(shown)
+        if is_in_cloud(self.target.model) or shown.get("remote_host") or origin(self.target.url)[1] == "ollama.com":
+            return own
         names = (self.target.model.lower(), f"{self.target.model.lower()}:latest")
-        with suppress(aiohttp.ClientError, OSError, ValueError, TypeError, LookupError, AttributeError):
-            async with await self.endpoint.get("api/ps", 3) as response:
-                loaded = loads(await response.read())["models"]
-            sizes = [int(one["context_length"]) for one in loaded if one["name"].lower() in names]
-            return min([*sizes, DEFAULT_CONTEXT_SIZE])
-        return None
+        loaded = [one.get("context_length") for one in running.get("models") or () if one["name"].lower() in names]
+        in_modelfile = re.findall(r"^num_ctx\s+(\d+)", shown.get("parameters") or "", re.MULTILINE)
+        chosen = [*loaded, *(in_modelfile or [os.environ.get("OLLAMA_CONTEXT_LENGTH", "").strip()])]
+        size = max([LEAST_CONTEXT_SIZE, *(int(one) for one in chosen if str(one).isdecimal())])
+        return smallest(size, own) if shown or running else None
 
     async def context_length(self) -> int | None:
-        """The model's own, to which Ollama lowers `num_ctx`."""
-        facts = (await self.endpoint.ask_beside("/api/show", {"model": self.target.model}, {}))["model_info"]
-        return smallest(facts[f"{facts['general.architecture']}.context_length"])
+        return _own_length(await self._shown())
+
+    async def _shown(self) -> Json:
+        return await self.endpoint.ask_beside("/api/show", {"model": self.target.model}, {})
 
     def write_turn(self, turn: Sequence[Message], asked: AssistantMessage) -> list[Json]:
         called = {call.id: call.name for call in asked.calls}
@@ -130,6 +122,17 @@ class OllamaWire(Wire):
         }
 
 
+def is_in_cloud(model: str) -> bool:
+    """Such a model always has its whole context."""
+    return model.lower().endswith((":cloud", "-cloud"))
+
+
+def _own_length(shown: Json) -> int | None:
+    """Ollama lowers `num_ctx` to this without a word."""
+    facts = shown.get("model_info") or {}
+    return smallest(facts.get(f"{facts.get('general.architecture')}.context_length"))
+
+
 def host_url(host: str) -> str:
     """Complete `OLLAMA_HOST` as Ollama's clients do: the port is 11434 unless a scheme or a port is given."""
     host = host.strip().strip("\"'").rstrip("/").removesuffix("/v1").removesuffix("/api")
@@ -144,11 +147,13 @@ def host_url(host: str) -> str:
 
 
 class OllamaDecoder:
+    is_thinking = False
+
     def __init__(self) -> None:
         self.size = 0
         self.ended = False
         self._calls: list[RawCall] = []
-        self._finish = Finish()
+        self._last: list[Part] = [Finish()]
 
     def read(self, chunk: Json) -> list[Part]:
         if chunk.get("error"):
@@ -159,13 +164,13 @@ class OllamaDecoder:
             self._calls.append(RawCall(function.get("name") or "", function.get("arguments"), call.get("id") or ""))
             self.size += len(str(function))
         if chunk.get("done"):
-            reason: FinishReason = "length" if chunk.get("done_reason") == "length" else "stop"
+            reason = chunk.get("done_reason")
             usage = Usage(chunk.get("prompt_eval_count", 0), chunk.get("eval_count", 0), requests=1)
-            self.ended, self._finish = True, Finish(reason, usage)
+            self.ended, self._last = True, [*notice_if_unknown(reason), Finish(finish_reason(reason), usage)]
         thought, text = message.get("thinking") or "", message.get("content") or ""
         self.size += len(thought) + len(text)
         parts: list[Part] = [ReasoningEvent(thought)] if thought else []
         return [*parts, TextEvent(text)] if text else parts
 
     def finish(self) -> list[Part]:
-        return [*distinct(self._calls).values(), self._finish]
+        return [*distinct(self._calls).values(), *self._last]

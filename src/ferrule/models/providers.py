@@ -36,6 +36,9 @@ class Quirks:
     cache: bool = True
     cache_marks: bool = False
     max_tools: int | None = None
+    seed_key: Literal["seed", "random_seed"] = "seed"
+    quota_per_minute: bool = False
+    asks_context: bool = False
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -52,6 +55,8 @@ class Provider:
     key_command: KeyCommand | None = field(default=None, repr=False)
     key_header: str = ""
     """Empty for the protocol's own."""
+    key_note: str = ""
+    """What else to check when the key is refused."""
     needs_key: bool = False
     """At `base_url`. Another URL never needs one, and gets this provider's only through `url_variable`."""
     prices: str = ""
@@ -82,6 +87,7 @@ _BEDROCK = Provider(
 )
 AZURE_TOKEN = "AZURE_OPENAI_AD_TOKEN"
 OPENAI_URL = "https://api.openai.com/v1"
+_DASHSCOPE_URL = "https://dashscope{}.aliyuncs.com/compatible-mode/v1"
 _OPENAI = Provider(
     name="openai",
     protocol="responses",
@@ -148,6 +154,7 @@ _ALL = (
         stream_usage=False,
         reasoning_back="never",
         call_ids="nine",
+        seed_key="random_seed",
         answer_after_results=True,
     ),
     _hosted(
@@ -158,7 +165,12 @@ _ALL = (
         tool_choice="auto",
         output_schema=False,
     ),
-    _hosted("dashscope", "https://dashscope.aliyuncs.com/compatible-mode/v1", "DASHSCOPE_API_KEY"),
+    replace(
+        _hosted("dashscope", _DASHSCOPE_URL.format(""), "DASHSCOPE_API_KEY", quota_per_minute=True),
+        url_variable="DASHSCOPE_BASE_URL",
+        key_note="A key works only in its own region, and the default is Beijing. Set DASHSCOPE_BASE_URL to "
+        f"{_DASHSCOPE_URL.format('-intl')} for Singapore, or {_DASHSCOPE_URL.format('-us')} for Virginia.",
+    ),
     _hosted("zhipu", "https://open.bigmodel.cn/api/paas/v4", "ZHIPUAI_API_KEY", "ZAI_API_KEY"),
     _hosted("zai", "https://api.z.ai/api/paas/v4", "ZAI_API_KEY"),
     _hosted(
@@ -193,7 +205,7 @@ _ALL = (
         name="lmstudio",
         base_url="http://localhost:1234/v1",
         key_variables=("LM_API_TOKEN",),
-        quirks=Quirks(tool_choice="words"),
+        quirks=Quirks(tool_choice="words", asks_context=True),
     ),
 )
 PROVIDERS = {provider.name: provider for provider in _ALL}

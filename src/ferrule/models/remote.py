@@ -55,15 +55,19 @@ class RemoteModel(Model):
         self.name = f"{provider.name}:{model}"
         self._row, self._model, self._given_url, self._given_key = provider, model, base_url, api_key
         self._length: int | None = None
-        self._asks_length_after = 0.0
+        self._asks_length_after = self._asks_context_after = 0.0
+        self._knows_context = False
+        self._learned_context: int | None = None
 
     def stream(self, request: Request) -> AsyncGenerator[Part, None]:
         if (most := self._provider.quirks.max_tools) and len(request.tools) > most:
             raise ConfigError(
                 f"{self.name} takes {most} tools at most, not {len(request.tools)}. Set tool_search, or give fewer."
             )
+        if not self._knows_context:  # this request may load the model
+            self._asks_context_after = 0.0
         has_extras = request.extra or any(tool.is_strict for tool in request.tools)
-        send = self._extras.send if has_extras else self.wire.send
+        send = self._extras.send if has_extras else self.wire.ask
         parts = send(request) if request.output_schema is None else formats.with_schema_if_taken(self, request, send)
         if self._provider.prices:
             parts = self._charged(parts)
@@ -87,9 +91,23 @@ class RemoteModel(Model):
     async def check(self) -> str:
         return await self.wire.check()
 
+    async def prepare(self) -> None:
+        """The user may load the model with another size at any time, so the server is asked again now and then."""
+        if not self.profile.asks_context or time.monotonic() < self._asks_context_after:
+            return
+        size = None
+        with suppress(ConfigError, *FAILURES):
+            async with asyncio.timeout(_LENGTH_TIMEOUT):
+                size = await self.wire.context_in_use()
+        if size and self.profile.context_size in (None, self._learned_context):  # else the user has set it
+            self.profile.context_size = self._learned_context = size
+        self._knows_context, self._asks_context_after = bool(size), time.monotonic() + _LENGTH_REST
+
     async def context_length(self, settings: ModelSettings) -> int | None:
+        if not settings.context_size:
+            await self.prepare()
         size = await super().context_length(settings)
-        if size and self._provider.protocol != "ollama":  # which is asked for that size, and may grant less
+        if size and not (settings.context_size and self._provider.protocol == "ollama"):  # which may grant less
             return size
         if not self._length and time.monotonic() >= self._asks_length_after:
             self._length = await self._find_length()
@@ -114,10 +132,11 @@ class RemoteModel(Model):
         profile = Profile(native_calls=provider.quirks.native_calls, takes_schema=provider.quirks.output_schema)
         profile.file_types = _FILE_TYPES[provider.protocol]
         profile.learn_from_name(self._model)
+        profile.asks_context = provider.quirks.asks_context or provider.protocol == "ollama"
         if provider.protocol == "ollama":
-            from ferrule.models.ollama import DEFAULT_CONTEXT_SIZE
+            from ferrule.models.ollama import LEAST_CONTEXT_SIZE, is_in_cloud
 
-            profile.context_size = DEFAULT_CONTEXT_SIZE
+            profile.context_size = self._learned_context = None if is_in_cloud(self._model) else LEAST_CONTEXT_SIZE
         return profile
 
     @cached_property

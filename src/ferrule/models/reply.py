@@ -7,7 +7,7 @@ from contextlib import aclosing
 from ferrule.errors import ConfigError, ModelError
 from ferrule.events import Event, NoticeEvent, ReasoningEvent, RetractEvent, TextEvent
 from ferrule.messages import AssistantMessage, RawCall, ToolCall
-from ferrule.models.base import Finish, Model, Part, Request
+from ferrule.models.base import AFTER_REFUSAL, Finish, Model, Part, Request
 
 _PLAIN_FINISH = Finish()
 
@@ -36,6 +36,8 @@ class Reply:
             return None
         elif isinstance(part, Finish):
             self.finish = part
+            if part.reason == "filter":  # nothing that a stopped reply asks for is done
+                self.calls = []
             return None
         elif isinstance(part, NoticeEvent):
             return part
@@ -57,7 +59,7 @@ class Reply:
     def as_message(self, model: str, calls: tuple[ToolCall, ...]) -> AssistantMessage:
         finish, text = self.finish, self.text
         if finish.reason == "filter" and not (text or calls):
-            raise ModelError("The provider's content filter blocked the reply. Reword the request.", "refusal")
+            raise ModelError(f"The provider's content filter blocked the reply. {AFTER_REFUSAL}", "refusal")
         return AssistantMessage(
             text, calls, "".join(self._reasoning), finish.model or model, finish.usage, finish.opaque, finish.reason
         )

@@ -27,6 +27,7 @@ from ferrule.models import formats
 from ferrule.models.base import Finish, Part, Request
 from ferrule.models.chat import file_as_text
 from ferrule.models.encoding import Json, dumps, given
+from ferrule.models.endings import ending_of, finish_reason
 from ferrule.models.failures import error_in_stream
 from ferrule.models.portable import portable_id, portable_name
 from ferrule.models.resent import distinct, is_blank, joined
@@ -168,7 +169,7 @@ class ResponsesDecoder:
         """Each call as it was announced, with the pieces of its arguments."""
         self._pieces: dict[object, list[str]] = {}
         self._response: Json = {}
-        self._wrote = self._thought = False
+        self._wrote = self._thought = self.is_thinking = False
 
     def read(self, chunk: Json) -> list[Part]:
         kind = chunk.get("type") or ""
@@ -184,10 +185,13 @@ class ResponsesDecoder:
                 self._pieces.get(chunk.get("output_index", chunk.get("item_id")), []).append(delta)
         elif kind == "error" or chunk.get("error"):
             raise error_in_stream({"error": chunk.get("error") or chunk})
-        elif kind == "response.output_item.added" and (item := chunk.get("item") or {}).get("type") == "function_call":
-            pieces = self._pieces[chunk.get("output_index", item.get("id"))] = []
-            self._begun.append((item, pieces))
-            self.size += 1
+        elif kind == "response.output_item.added":
+            item = chunk.get("item") or {}
+            self.is_thinking = item.get("type") == "reasoning"
+            if item.get("type") == "function_call":
+                pieces = self._pieces[chunk.get("output_index", item.get("id"))] = []
+                self._begun.append((item, pieces))
+                self.size += 1
         elif kind == "response.function_call_arguments.done" and isinstance(whole := chunk.get("arguments"), str):
             if not is_blank(whole):
                 self._pieces.get(chunk.get("output_index", chunk.get("item_id")), [])[:] = [whole]
@@ -199,7 +203,7 @@ class ResponsesDecoder:
             return [ReasoningEvent("\n\n")]
         elif kind in _ENDS or chunk.get("object") == "response":  # the second is a reply that was not streamed
             response = self._response = chunk.get("response", chunk)
-            if kind == "response.failed" or response.get("status") in ("failed", "cancelled"):
+            if kind == "response.failed" or response.get("status") in ("failed", "cancelled") or response.get("error"):
                 raise error_in_stream({"error": response.get("error") or "the reply failed, with no cause given"})
             self.ended = True
         return []
@@ -231,7 +235,7 @@ class ResponsesDecoder:
                 layout += [given(**item)] if whole else []
         plain = all(entry.keys() <= {"slot", "length"} for entry in layout)
         opaque = None if plain else {_OPAQUE_KEY: {"layout": layout}}
-        return [*parts, *calls, Finish(_reason(response), _usage(response.get("usage") or {}), opaque)]
+        return [*parts, *calls, Finish(_reason(response, items), _usage(response.get("usage") or {}), opaque)]
 
     def _whole_items(self) -> list[Json]:
         """A call is told up to three times, and a proxy may leave any of them out, or empty."""
@@ -266,9 +270,11 @@ def _text_of(content: Any, between: str) -> str:
     return between.join(part.get("text") or part.get("refusal") or "" for part in content or ())
 
 
-def _reason(response: Json) -> FinishReason:
+def _reason(response: Json, items: Sequence[Json] = ()) -> FinishReason:
     cause = (response.get("incomplete_details") or {}).get("reason")
-    if cause == "content_filter":
+    if ending_of(cause) in ("filter", "overflow"):
+        return finish_reason(cause)
+    if any(part.get("refusal") for item in items if item["type"] == "message" for part in item.get("content") or ()):
         return "filter"
     return "length" if cause or response.get("status") == "incomplete" else "stop"
 

@@ -22,7 +22,8 @@ async def stopped(parts: AsyncGenerator[Part, None], stop: Sequence[str]) -> Asy
                 yield part
             elif has_stopped:
                 if isinstance(part, Finish):
-                    yield replace(part, reason="stop", opaque=None)  # the signed reasoning is of the whole reply
+                    # The signed reasoning is of the whole reply.
+                    yield replace(part, reason="filter" if part.reason == "filter" else "stop", opaque=None)
             elif isinstance(part, TextEvent):
                 held += part.text
                 found = pattern.search(held)

@@ -23,7 +23,7 @@ from ferrule.limits import Limits
 from ferrule.models import pool
 from ferrule.models.base import Finish, Part, Request
 from ferrule.models.encoding import Json, dumps, loads
-from ferrule.models.failures import Slip, error_from_body
+from ferrule.models.failures import Slip, error_from_body, with_passing_quota
 from ferrule.models.framing import Framer
 from ferrule.models.notices import logged_notice
 from ferrule.models.slips import read_slip
@@ -40,6 +40,7 @@ RETRIES_IF_NEVER_REACHED = 2  # such an address is more often mistyped than down
 _MAX_ERROR_BYTES, _MAX_DETAIL_CHARS = 65_536, 400
 _MAX_PAGES = 20
 _REQUEST_IDS = ("x-request-id", "request-id", "apim-request-id", "x-amzn-requestid")
+_PATIENCE_WITH_THINKING = 12  # times model_timeout: an hour by default
 FAILURES = (ModelError, aiohttp.ClientError, OSError, ValueError, TypeError, LookupError, AttributeError)
 _PUBLIC_HEADER = re.compile("anthropic-(version|beta)|user-agent|accept|content-type|(http-)?referer|x-title")
 _SECRET_HEADER = re.compile("key|token|secret|auth|cookie|password")
@@ -50,6 +51,10 @@ class Decoder(Protocol):
 
     size: int
     ended: bool
+
+    @property
+    def is_thinking(self) -> bool:
+        """Whether the server has said that the model reasons, which it may do without showing a word."""
 
     def read(self, chunk: Json) -> list[Part]: ...
     def finish(self) -> list[Part]: ...
@@ -92,6 +97,7 @@ class Endpoint:
         self._headers |= headers
         self._reached = False
         self.new_framer = Framer
+        self.has_quota_per_minute = False
         self.is_llama_cpp = False
         """Learned from a reply's headers, so that no other server is asked anything."""
         self.vet_for_llama_cpp: Callable[[Request], Awaitable[None]] | None = None
@@ -249,8 +255,9 @@ class Endpoint:
             if log.isEnabledFor(logging.DEBUG):
                 log.debug("%s", redact("".join(traceback.format_exception(error)), *self._secrets))
             error = _from_exception(error, limits, mid_stream=mid_stream)
-        elif error.status is None and not mid_stream and "endpoint" in str(error):  # LM Studio's word for a wrong path
-            error.kind = "not_found"
+        elif error.kind == "outage" and error.status is None and not mid_stream and "endpoint" in str(error):
+            error.kind = "not_found"  # LM Studio's word for a wrong path
+        error = with_passing_quota(error, is_per_minute=self.has_quota_per_minute)
         detail = " ".join(redact(str(error), *self._secrets).split())[:_MAX_DETAIL_CHARS].rstrip(".")
         remedy = self._remedies.get(error.kind, "")
         where = self._label
@@ -304,7 +311,8 @@ async def _read_on(response: aiohttp.ClientResponse, decoder: Decoder, framer: F
             with suppress(TimeoutError, aiohttp.ClientError):
                 await asyncio.wait_for(response.content.read(1024), 0.25)
         return b""
-    if framer.stalled_for(decoder.size) > limits.model_timeout:  # keep-alive comments are silence too
+    stalled = framer.stalled_for(decoder.size) / limits.model_timeout  # keep-alive comments are silence too
+    if stalled > 1 and (stalled > _PATIENCE_WITH_THINKING or not decoder.is_thinking):
         raise TimeoutError
     try:
         return await response.content.readany()

@@ -11,11 +11,12 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import orjson
 
 from ferrule.messages import AssistantMessage, Message
-from ferrule.models.base import Part, Profile, Request
-from ferrule.models.context_length import listed_length
+from ferrule.models.base import AFTER_REFUSAL, NO_SETTINGS, Part, Profile, Request
+from ferrule.models.context_length import listed_length, loaded_in_lm_studio
 from ferrule.models.encoding import History, Json, ToolList, dumps, strictness
 from ferrule.models.framing import Framer
 from ferrule.models.providers import Provider, origin
+from ferrule.models.refused_settings import RefusedSettings
 from ferrule.models.tool_schemas import fitted
 from ferrule.models.transport import Decoder, Endpoint
 from ferrule.tools import Tool
@@ -52,10 +53,13 @@ class Wire(ABC):
     models_path: ClassVar[str] = "models"
     extras: ClassVar[tuple[str, ...]] = ("top_k", "min_p", "chat_template_kwargs", "prompt_cache_key", "strict")
     """Those that it writes. Its requests hold no other: see `extras.py`."""
+    efforts: ClassVar[Mapping[str, str]] = {}
+    """The reasoning effort to try after one that the model refuses."""
 
     def __init__(self, target: Target) -> None:
         self.target, self.quirks = target, target.provider.quirks
         self._tools = ToolList()
+        self._refused_settings = RefusedSettings(target.name, self.efforts)
 
     @abstractmethod
     def address(self) -> tuple[str, str]:
@@ -79,6 +83,13 @@ class Wire(ABC):
         """In the form of chat completions, unless the protocol has its own."""
         return {"type": "function", "function": fitted(tool, self.quirks.schemas) | strictness(tool)}
 
+    def ask(self, request: Request) -> AsyncGenerator[Part, None]:
+        """As `send`, but a setting that the model refuses is left out."""
+        settings = request.settings
+        if settings is NO_SETTINGS or not (settings.reasoning_effort or {*settings.sampling().values()} - {None}):
+            return self.send(request)
+        return self._refused_settings.send(request, self.send)
+
     def send(self, request: Request) -> AsyncGenerator[Part, None]:
         return self.post(self.write_body(request), request, self.new_decoder)
 
@@ -94,6 +105,10 @@ class Wire(ABC):
     async def context_length(self) -> int | None:
         return await listed_length(self.endpoint, self.models_path, self.target.model)
 
+    async def context_in_use(self) -> int | None:
+        """The size to keep a conversation within, for a server with the quirk `asks_context`."""
+        return await loaded_in_lm_studio(self.endpoint, self.target.model)
+
     def is_azure(self) -> bool:
         _, host, _ = origin(self.target.url)
         return bool(host and (self.target.provider.key_header == "api-key" or host.endswith(_AZURE_HOSTS)))
@@ -108,9 +123,9 @@ class Wire(ABC):
 
     def remedies(self) -> dict[str, str]:
         return {
-            "key": self.target.key_remedy,
+            "key": f"{self.target.key_remedy} {self.target.provider.key_note}".strip(),
             "quota": "Add credit to the account, or choose another model.",
-            "refusal": "Reword the request.",
+            "refusal": AFTER_REFUSAL,
             "not_found": f"Check the model's name, {self.target.model!r}, and the URL.",
             "unreachable": "Check the URL and that the server is running.",
             "overflow": "Start a new session, or give the server a larger context.",
@@ -124,6 +139,7 @@ class Wire(ABC):
         endpoint = Endpoint(*self.address(), self.target.key, self.remedies(), key_header, headers)
         endpoint.new_framer = self.framer
         endpoint.is_llama_cpp, endpoint.vet_for_llama_cpp = provider.name == "llamacpp", self._vet_template
+        endpoint.has_quota_per_minute = self.quirks.quota_per_minute
         return endpoint
 
     async def _vet_template(self, request: Request) -> None:

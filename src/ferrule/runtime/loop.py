@@ -111,6 +111,8 @@ class Loop:
             if steps >= limits.max_steps:
                 raise LimitError(f"No answer after {steps} steps. Raise max_steps, or give a smaller task.")
             offer, request = await self._next_request(briefing, steps)
+            if self._model.profile.asks_context:
+                await self._model.prepare()
             while changes := await self._fitted(request):
                 for change in changes:
                     yield change
@@ -255,9 +257,11 @@ class Loop:
 
     def _repeat_if_silent(self, reply: Reply) -> Event | None:
         """A model that adds nothing after a nudge stands by what it said."""
-        if reply.calls or not (said := said_before_nudge(self._log.messages)).strip() or reply.text.strip():
+        if reply.calls or reply.finish.reason != "stop":
             return None
-        reply.finish = replace(reply.finish, reason="stop", text=said, opaque=None)
+        if not (said := said_before_nudge(self._log.messages)).strip() or reply.text.strip():
+            return None
+        reply.finish = replace(reply.finish, text=said, opaque=None)
         return TextEvent(said)
 
     def _conclude(self, direct: str | None, *, may_retry: bool) -> DoneEvent | None:
@@ -266,6 +270,10 @@ class Loop:
         assert isinstance(answer, AssistantMessage)
         text, reason, value = answer.text if direct is None else direct, answer.finish_reason, None
         if self._config.output:
+            if reason == "filter":
+                raise ModelError(
+                    f"The model or its provider's filter stopped the output at {text[-200:]!r}.", "refusal"
+                )
             try:
                 value, text = self._config.output.read(text, cut_off=reason != "stop")
             except ToolError as fault:

@@ -45,6 +45,8 @@ async def test_nothing_is_overwritten_and_the_prompt_is_no_path(use, service, wo
         ({"width": 1024, "height": 512}, {}, "1536x1024"),
         ({"width": 256, "height": 1024}, {}, "1024x1536"),
         ({"width": 512, "height": 256}, {"image_model": "sd"}, "512x256"),
+        ({"width": 2048, "height": 2048}, {"image_model": "gpt-image-2.6-flare"}, "2048x2048"),
+        ({"width": 2050, "height": 2050}, {}, "1024x1024"),
         ({"height": 512}, {"image_model": "sd"}, "512x512"),
         ({}, {"image_model": "sd", "image_size": "256*256"}, "256x256"),
         ({}, {"image_size": "Auto"}, "auto"),

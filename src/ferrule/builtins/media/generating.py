@@ -59,11 +59,18 @@ async def generate(
 
 
 def _offered_size(model: str, size: str) -> str:
-    """OpenAI's models refuse all but three sizes, and so Chatchat's 256 and 512."""
+    """OpenAI's first models refuse all but three sizes, and none makes Chatchat's 256 and 512."""
     if size == "auto" or not model.rpartition("/")[2].startswith("gpt-image"):
         return size
     width, height = map(int, size.split("x"))
+    if "gpt-image-1" not in model and _is_custom_size(width, height):
+        return size
     return min(_GPT_SHAPES, key=lambda offered: abs(math.log(width / height / _GPT_SHAPES[offered])))
+
+
+def _is_custom_size(width: int, height: int) -> bool:
+    short, long = sorted((width, height))
+    return not (short % 16 or long % 16) and long <= min(3840, 3 * short) and 655_360 <= short * long <= 8_294_400
 
 
 async def _picture(item: Any, server: Service, options: MediaOptions) -> bytes | ToolError:

@@ -60,14 +60,17 @@ async def _searxng(options: WebOptions, query: str, recency: str | None) -> list
     def diagnose(response: Response) -> Fault | None:
         if response.status == 403:
             return Fault("setup", "HTTP 403. Add json to search.formats in the server's settings.yml")
+        if response.status == 429:
+            return Fault("setup", "HTTP 429. Add this machine to pass_ip in the server's limiter.toml")
         return Fault("setup", response.detail()) if response.status == 404 else None
 
     base = options.searxng_url.removesuffix("/search")
-    service = Service("SearXNG", base, _SETTINGS, timeout=options.search_timeout, diagnose=diagnose)
+    headers = {"Accept-Language": options.searxng_language or "*"}  # its limiter refuses a request without one
+    service = Service("SearXNG", base, _SETTINGS, headers=headers, timeout=options.search_timeout, diagnose=diagnose)
     params = {
         "q": query,
         "format": "json",
-        "time_range": "month" if recency == "week" else recency,  # it documents no week
+        "time_range": recency,
         "engines": ",".join(options.searxng_engines) or None,
         "categories": ",".join(options.searxng_categories) or None,
         "language": options.searxng_language or None,

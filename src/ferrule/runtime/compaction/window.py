@@ -17,7 +17,8 @@ FULL_AT, AIM = 0.8, 0.5
 """Shares of the context. Aiming well below full keeps compactions, which cost the prompt cache, rare."""
 _USUAL_SIZE = 128_000
 _STATED_SIZE = re.compile(
-    r"(?:context length is |tokens > |context size \(|tokens allowed \(|token limit: |should be \[1, ?)(\d[\d,]{2,10})",
+    r"(?:(?:context|prompt) length (?:is |of only |\()|tokens > |context size \(|tokens allowed \(|token limit: "
+    r"|should be \[1, ?|\(TPM\): Limit )(\d[\d,]{2,10})",
     re.IGNORECASE,
 )
 

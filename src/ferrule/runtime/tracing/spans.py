@@ -37,10 +37,14 @@ from ferrule.version import __version__
 T = TypeVar("T")
 
 _PROVIDERS = {
-    "local": "llama.cpp",
+    **dict.fromkeys(("local", "llamacpp"), "llama.cpp"),
+    "openai-responses": "openai",
+    "azure": "azure.ai.openai",
+    "gemini": "gcp.gemini",
+    "vertex": "gcp.vertex_ai",
     "bedrock": "aws.bedrock",
     "bedrock-mantle": "aws.bedrock",
-    "vertex": "gcp.vertex_ai",
+    "mistral": "mistral_ai",
     "xai": "x_ai",
 }
 _REASONS = {"filter": "content_filter"}
@@ -196,6 +200,7 @@ class RunTrace:
             span.set_attribute("gen_ai.usage.input_tokens", usage.input_tokens)
             span.set_attribute("gen_ai.usage.output_tokens", usage.output_tokens)
             span.set_attribute("gen_ai.usage.cache_read.input_tokens", usage.cached_tokens)
+            span.set_attribute("gen_ai.usage.cache_creation.input_tokens", usage.cache_write_tokens)
         if self._captures:
             message = {"role": "assistant", "parts": parts, "finish_reason": reason}
             span.set_attribute("gen_ai.output.messages", content.encode([message]))

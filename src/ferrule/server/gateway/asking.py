@@ -44,12 +44,12 @@ async def ask(model: Model, request: Request, turn: Turn, output: Output | None,
     while len(tries) <= request.limits.output_retries:
         try:
             request, reply = await _reply(adapted(model), request, turn, Outbox() if tries else outbox)
-        except ModelError:
-            if best:
+        except ModelError as error:
+            if best and error.kind != "refusal":
                 break
             raise
         tries.append(verdict := judge(reply, model.name, request, turn, output))
-        if verdict.is_better_than(best):
+        if verdict.is_better_than(best) or reply.finish.reason == "filter":
             best, exchange = verdict, [*request.messages[start:], verdict.said]
         if verdict.is_final or (best and len(tries) > 1 and verdict.repeats(tries[-2])):
             break
