@@ -17,6 +17,13 @@ END_OF_SUMMARY = "</earlier_conversation>"
 START_OF_FILES = "<attached_files>"
 """In a prompt as a model gets it, what parts the user's words from the texts and paths of their files."""
 _DOUBT = "ferrule_doubt"
+_NEWER_PICTURES = {".webp": "image/webp", ".heic": "image/heic", ".heif": "image/heif", ".avif": "image/avif"}
+
+
+def media_type_of(name: str) -> str:
+    """By the name's ending. Python's own table lacks some pictures, and a slim system has no other."""
+    ending = Path(name).suffix.lower()
+    return _NEWER_PICTURES.get(ending) or mimetypes.guess_type(f"/file{ending}")[0] or "application/octet-stream"
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,7 +38,7 @@ class File:
     def from_path(cls, path: str | os.PathLike[str]) -> File:
         """Read a file, and take its media type from its name."""
         path = Path(path)
-        return cls(path.read_bytes(), mimetypes.guess_type(path)[0] or "application/octet-stream", path.name)
+        return cls(path.read_bytes(), media_type_of(path.name), path.name)
 
     @property
     def is_image(self) -> bool:

@@ -35,7 +35,7 @@ SERVERS = {
     "Groq": ("chat", [listing(context_window=4096)]),
     "Mistral": ("chat", [listing(max_context_length=4096)]),
     "one model": ("chat", [answers({"data": [{"id": "/models/x", "max_model_len": 4096}]})]),
-    "LM Studio": ("chat", [listing(owned_by="organization_owner"), refuses(404, "No."), answers(LOADED)]),
+    "LM Studio": ("chat", [listing(owned_by="organization_owner")]),
     "Anthropic": ("anthropic", [listing(id="m-20250101", max_input_tokens=4096, max_tokens=5)]),
     "Gemini": ("gemini", [answers({"models": [{"name": "models/m", "inputTokenLimit": 4096}]})]),
 }
@@ -45,6 +45,7 @@ SERVERS = {
 async def test_the_server_is_asked_once(server, protocol, replies):
     model = model_at(server, protocol)
     server.replies += replies
+    server.beside["/api/v0/models"] = LOADED
 
     assert [await model.context_length(UNSET), await adapted(model).context_length(UNSET)] == [4096, 4096]
     assert len(server.requests) == len(replies)

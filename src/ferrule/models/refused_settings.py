@@ -62,7 +62,5 @@ class RefusedSettings:
     def _remember(self, effort: str | None, changes: dict[str, Any], cause: ModelError) -> None:
         if self._changes.get(effort) != changes:  # requests that were refused together warn once
             self._changes[effort] = changes
-            how = " and ".join(
-                f"with {name} {value}" if value else f"without {name}" for name, value in changes.items()
-            )
+            told = (f"with {name} {value}" if value else f"without {name}" for name, value in changes.items())
             log.warning("%s is asked %s from now on. %s", self._model, " and ".join(told), cause)

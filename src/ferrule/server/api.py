@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import base64
-import mimetypes
 import os
 from dataclasses import replace
 from functools import partial
@@ -19,7 +18,7 @@ from ferrule.agents.hosting import DEFAULT_AGENT
 from ferrule.agents.jobs import Job, choice_of, lost_restrictions
 from ferrule.agents.spec import RunSpec
 from ferrule.events import Answer, ElicitationEvent
-from ferrule.messages import File, UserMessage
+from ferrule.messages import File, UserMessage, media_type_of
 from ferrule.runtime.run import call_tool
 from ferrule.server.bodies import json_response, read_json
 from ferrule.server.errors import HttpError
@@ -215,7 +214,7 @@ def _file(given: dict[str, Any]) -> File:
         data = base64.b64decode("".join(given["data"].split()), validate=True)  # `base64` wraps its lines
     except ValueError:
         raise HttpError(400, "A file's data must be base64.", "invalid_request", param="files") from None
-    return File(data, given.get("media_type") or mimetypes.guess_type(name)[0] or "application/octet-stream", name)
+    return File(data, given.get("media_type") or media_type_of(name), name)
 
 
 def _number(text: str, name: str, least: int, most: int) -> int:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import mimetypes
 import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -11,7 +10,7 @@ from typing import Any, NamedTuple
 from ferrule.builtins.files.approvals import Approvals
 from ferrule.builtins.files.disk import open_file
 from ferrule.errors import ToolError
-from ferrule.messages import File
+from ferrule.messages import File, media_type_of
 from ferrule.support.text import printable
 from ferrule.support.threads import in_thread
 from ferrule.tools import Context
@@ -89,4 +88,4 @@ def _read(path: Path, shown: str, limit: int) -> File:
         raise ToolError(f"{shown} does not exist, and no attachment has that name. URLs are not fetched.") from None
     except OSError as error:
         raise ToolError(f"Cannot read {shown}: {error.strerror}.") from None
-    return File(data, mimetypes.guess_type(path)[0] or "application/octet-stream", printable(path.name))
+    return File(data, media_type_of(path.name), printable(path.name))
