@@ -119,7 +119,7 @@ class ScriptedServer(ThreadingHTTPServer):
         self.replies, self.bodies, self.raw_bodies, self.requests = [], [], [], []
         self.fallback = lambda path: refuses(400, "the script has ended")
         self.beside = {"/api/ps": {"models": []}, "/api/show": {}, "/api/v1/models": {}, "/api/v0/models": {}}
-        """What Ollama and LM Studio are asked before a conversation. It is answered outside the script, and not kept."""
+        """What Ollama and LM Studio are asked first. It is answered outside the script, and not kept."""
         self.root = f"http://127.0.0.1:{self.server_port}"
         self.url = f"{self.root}/v1"
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()

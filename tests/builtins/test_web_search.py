@@ -67,6 +67,7 @@ async def test_a_real_brave_reply(site):
         ({"engine": "searxng"}, answer({"results": [], "unresponsive_engines": []}), True, "found nothing"),
         ({"engine": "searxng"}, answer({"results": [], "unresponsive_engines": [["a", "CAPTCHA"]]}), False, "CAPTCHA"),
         ({"engine": "searxng"}, answer("<title>Forbidden</title>", 403), False, "search.formats"),
+        ({"engine": "searxng"}, answer("Too Many Requests", 429), False, "pass_ip"),
     ],
 )
 async def test_nothing_found_is_told_from_a_failure(site, settings, reply, ok, words):

@@ -122,6 +122,18 @@ async def test_a_member_that_fails_or_is_unknown_is_a_result():
         Agent(team=[Agent(), Agent()])
 
 
+@pytest.mark.parametrize("stop", [ModelError("Stopped.", "refusal"), ["Half", Finish("filter")]])
+async def test_a_members_safety_stop_ends_the_leads_run(stop):
+    model = ScriptedModel([[hands("ann"), call("add", a=1, b=2)], "I did it myself."])
+    lead = Agent(model, tools=[add], team=[member("ann", stop)], limits=Limits(max_parallel_calls=1))
+
+    with pytest.raises(ModelError) as caught:
+        await lead.run("Go.")
+
+    assert (caught.value.kind, len(model.requests)) == ("refusal", 1)
+    assert [one.ok for one in caught.value.session.messages if one.role == "tool"] == [False, False]
+
+
 async def test_cancelling_reaches_a_members_tool_and_the_leads_time_limit_does_not():
     began, ended = asyncio.Event(), asyncio.Event()
 

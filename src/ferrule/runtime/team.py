@@ -8,8 +8,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import aclosing
 
-from ferrule.errors import ApprovalPending, ConfigError, FerruleError, ToolError
+from ferrule.errors import ApprovalPending, ConfigError, FerruleError, ModelError, ToolError
 from ferrule.events import DoneEvent
+from ferrule.models.base import AFTER_REFUSAL
 from ferrule.runtime.config import AgentConfig
 from ferrule.runtime.run import Lead, Run
 from ferrule.sessions import Session
@@ -61,8 +62,14 @@ class Member:
         except ApprovalPending:
             raise
         except FerruleError as error:
+            if isinstance(error, ModelError) and error.kind == "refusal":
+                raise
             raise ToolError(f"{self.name} did not finish, and may have done part of its work: {error}") from None
         assert isinstance(last, DoneEvent)
+        if last.finish_reason == "filter":
+            raise ModelError(f"A content filter stopped the answer of {self.name}. {AFTER_REFUSAL}", "refusal")
+        if last.finish_reason == "length":
+            return f"{last.text}\n[This answer was cut off at the token limit.]".lstrip()
         return last.text or f"{self.name} gave an empty answer."
 
     async def toolsets(self) -> Sequence[Toolset]:

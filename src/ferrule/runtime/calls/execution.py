@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import ferrule.support.threads as threads
-from ferrule.errors import ApprovalPending, StoreError, ToolError
+from ferrule.errors import ApprovalPending, ModelError, StoreError, ToolError
 from ferrule.events import Event, ToolProgressEvent
 from ferrule.limits import Limits
 from ferrule.messages import File
@@ -63,7 +63,8 @@ class Execution:
     def __init__(self, log: SessionLog, new_context: NewContext, limits: Limits, around: Sequence[AroundCall]) -> None:
         self.outcomes: dict[str, Outcome] = {}
         """Of the calls that have ended, until the pipeline takes them."""
-        self.failure: StoreError | None = None
+        self.failure: StoreError | ModelError | None = None
+        """What ends the run."""
         self.paused: set[str] = set()
         """The calls inside which another call waits for an approval."""
         self.news: deque[Event | Future[None]] = deque()
@@ -143,6 +144,8 @@ class Execution:
                 self._stopped.append(running.task)
 
     def _has_room(self, valid: Valid) -> bool:
+        if isinstance(self.failure, ModelError):
+            return False
         first = next(iter(self._running.values()), None)
         if first is None:
             return True
@@ -173,6 +176,10 @@ class Execution:
         except BaseException as error:  # sys.exit too; after a cancellation the call is already settled
             if isinstance(error, ApprovalPending) and call.id in self._log.children:
                 self.pause(call.id)
+                return
+            if isinstance(error, ModelError) and error.kind == "refusal" and tool.delegates:
+                self.failure = error  # or the lead would do what its member was stopped for
+                self._settle(call.id, False, f"The agent was stopped, and may have done part of its work: {error}")
                 return
             if call.id in self._running or not isinstance(error, asyncio.CancelledError | GeneratorExit):
                 logger.error("%s failed with %s", call.name, describe(error), exc_info=error, extra={"call": call.id})

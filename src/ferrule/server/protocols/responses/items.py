@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import mimetypes
 import re
-from pathlib import PurePath
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, Field, model_validator
 
-from ferrule.messages import AssistantMessage, File, Message, ToolResult, UserMessage
+from ferrule.messages import AssistantMessage, File, Message, ToolResult, UserMessage, media_type_of
 from ferrule.models.encoding import Json
 from ferrule.server.bodies import file_from_data_url, validated
 from ferrule.server.errors import invalid
@@ -150,7 +148,6 @@ def _files(parts: list[Part], path: str, field: str) -> tuple[File, ...]:
         elif part.type == "input_file":
             data, name = part.file_data or "", part.filename or ""
             if data and ":" not in data:  # OpenAI's reference describes bare base64
-                media_type = mimetypes.guess_type(f"/file{PurePath(name).suffix}")[0]
-                data = f"data:{media_type or 'application/octet-stream'};base64,{data}"
+                data = f"data:{media_type_of(name)};base64,{data}"
             files.append(file_from_data_url(data, name, f"{path}.{field}[{index}].file_data"))
     return tuple(files)
