@@ -13,6 +13,7 @@ import pytest
 
 from ferrule import Agent, ConfigError, ModelError, load_model
 from ferrule.models import logins
+from ferrule.sources.scripts.variables import for_tool
 from tests.helpers import ferrule, refuses, save, says
 
 KEY = "Zq81vLx7Tn40pWm2"
@@ -134,3 +135,12 @@ async def test_a_functions_exception_is_not_quoted(server):
     with pytest.raises(ConfigError, match="raised KeyError") as caught:
         await Agent(load_model("openai:m", api_key=lambda: {}[KEY])).run("Hi")
     assert KEY not in f"{caught.value} {caught.value.__context__}"
+
+
+async def test_neither_the_commands_key_nor_a_clouds_reaches_a_tools_process(command, monkeypatch, tmp_path):
+    command(COUNTING)
+    await Agent("acme:m").run("Hi")
+    wanted = {"COPY": f"{KEY}-1", "AWS_BEARER_TOKEN_BEDROCK": "a", "AZURE_OPENAI_AD_TOKEN": "b", "COLOUR": "red"}
+    for name, value in wanted.items():
+        monkeypatch.setenv(name, value)
+    assert wanted.keys() & for_tool([save(tmp_path / "tool.py", " ".join(wanted))]).keys() == {"COLOUR"}

@@ -25,7 +25,8 @@ async def retirement(model: Model) -> Retirement | None:
     if not isinstance(model, RemoteModel):
         return None
     with suppress(FerruleError, aiohttp.ClientError, OSError, ValueError):
-        if model.wire.target.provider.protocol in ("chat", "responses", "anthropic"):
+        provider = model.wire.target.provider
+        if provider.protocol in ("chat", "responses", "anthropic") and not provider.cloud:
             entry = await _entry(model.wire)
             day = datetime.fromisoformat(str(entry.get("shutdown_date") or entry.get("retires_at"))).date()
             # Anthropic may keep a model past its date, and says in `lifecycle` when it is gone.
