@@ -50,6 +50,8 @@ class Host:
         self.listed = {DEFAULT_AGENT: Listed(default.description, lambda: default), **others}
         self._agents: dict[str, Agent] = {}
         self._models: dict[str, Model] = {}
+        self._tool_names: dict[Agent, set[str]] = {}
+        """All that each agent has had, so that a chosen tool which breaks later costs only itself."""
 
     @classmethod
     def of(cls, builder: Builder, spec: RunSpec, default: Agent) -> Host:
@@ -77,7 +79,9 @@ class Host:
         if choice.model:
             config = config.replace(model=await self.model(choice.model))
         if choice.tools is not None:
-            if unknown := set(choice.tools).difference(tool.name for tool in await agent.list_tools()):
+            known = self._tool_names.setdefault(agent, set())
+            known.update(tool.name for tool in await agent.list_tools())
+            if unknown := set(choice.tools) - known:
                 name = choice.agent or DEFAULT_AGENT
                 raise NotOffered(f"The agent {name} has no tool {min(unknown)!r}. Choose among its own.")
             config = with_only(config, choice.tools)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 import threading
 import time
 from collections.abc import Iterator, Sequence
@@ -37,6 +38,8 @@ class ToolFiles(Group):
         self._scripts: dict[Path, Script] = {}
         self._loaded: dict[Path, tuple[_Stamp, list[Toolset]]] = {}
         self._neighbours: dict[Path, list[Path]] = {}
+        self._searched: dict[Path, list[Path]] = {}
+        """For a file whose import is missing: the folders in which that may yet appear."""
         self._replaced: list[Toolset] = []
         self._skipped: list[Toolset] = []
         self._loading = threading.Lock()
@@ -80,7 +83,9 @@ class ToolFiles(Group):
             }
             for path in stale:
                 self._neighbours[path] = self._scripts[path].watched if path in self._scripts else neighbours_of(path)
-                stamps[path] = (stamps[path][0], *map(_stamp, self._neighbours[path]))
+                lacks_import = isinstance(getattr(results[path], "__cause__", None), ImportError)
+                self._searched[path] = [path.parent, *map(Path, sys.path)] if lacks_import else []
+                stamps[path] = (stamps[path][0], *self._stamps_around(path))
             self._loaded = {path: (stamp, fresh.get(path) or old.pop(path)[1]) for path, stamp in stamps.items()}
             # A run may still be using these, so they are closed only at the end.
             self._replaced += [one for _, toolsets in old.values() for one in toolsets if type(one) is not Toolset]
@@ -110,7 +115,10 @@ class ToolFiles(Group):
 
     def _stamps(self) -> dict[Path, _Stamp]:
         files = (path for given in self._paths for path in ([given] if given.is_file() else python_files(given)))
-        return {path: (_stamp(path), *map(_stamp, self._neighbours.get(path, ()))) for path in files}
+        return {path: (_stamp(path), *self._stamps_around(path)) for path in files}
+
+    def _stamps_around(self, path: Path) -> _Stamp:
+        return tuple(map(_stamp, (*self._neighbours.get(path, ()), *self._searched.get(path, ()))))
 
 
 class EachFileOnce(Group):

@@ -6,7 +6,7 @@ import re
 import pytest
 from playwright.async_api import expect
 
-from ferrule import Agent, Context, tool
+from ferrule import Agent, Context, Toolset, tool
 from ferrule.errors import ModelError
 from ferrule.events import NoticeEvent
 from ferrule.testing import ScriptedModel, call
@@ -34,7 +34,7 @@ async def second_tab(page):
 
 
 async def test_a_wait_has_a_name_and_a_clock_and_its_retries_outlive_a_reload(page, visit):
-    (slow, tool_gate), gate = gated_tool(), asyncio.Event()
+    (slow, tool_gate), gate, started = gated_tool(), asyncio.Event(), asyncio.Event()
 
     class Busy(ScriptedModel):
         async def stream(self, request):
@@ -45,10 +45,17 @@ async def test_a_wait_has_a_name_and_a_clock_and_its_retries_outlive_a_reload(pa
             async for part in super().stream(request):
                 yield part
 
-    await visit(Busy([call("slow"), ModelError("The model is away."), "Finished."]), tools=[slow])
+    class Starting(Toolset):
+        async def list_tools(self):
+            await started.wait()
+            return [slow]
+
+    await visit(Busy([call("slow"), ModelError("The model is away."), "Finished."]), tools=[Starting()])
     status, notes = page.locator("#status"), page.locator(".note")
     await say(page, "Go")
-    await expect(status).to_have_text(re.compile(r"^Waiting for the fallback model, try 2 · [2-9] s$"))
+    await expect(status).to_contain_text("Waiting for the tools to start")
+    started.set()
+    await expect(status).to_have_text(re.compile(r"^Waiting for the fallback model, try 2 · ([2-9]|\d\d) s$"))
     await expect(page.locator("#sessions [aria-current]")).to_contain_text("running")
     await page.reload()
     await expect(status).to_contain_text("try 2")
@@ -118,7 +125,7 @@ async def test_ticks_outlive_a_reload_and_follow_tools_that_break_and_are_mended
     (workspace / "kit").mkdir()
     for name in ("one", "two", "three"):
         write_tool(name)
-    write_tool("four", "return (")
+    (workspace / "kit" / "four.py").write_text('import _aid\ndef four():\n    """Count."""\n')
     served = await visit(["First.", "Second."], tools=[workspace / "kit"])
     await page.locator("#choose").click()
     await page.get_by_role("checkbox", name="two").uncheck()
@@ -127,11 +134,11 @@ async def test_ticks_outlive_a_reload_and_follow_tools_that_break_and_are_mended
     await say(page, "Go")
     await answered(page, "First.")
 
-    await page.get_by_role("link", name="Tools").click()
+    await page.locator("#to-tools").click()
     await expect(page.locator("#tool-list .off")).to_contain_text("four")
-    write_tool("four")
+    (workspace / "kit" / "_aid.py").touch()
     write_tool("three", "return (")
-    await page.get_by_role("link", name="Tools").click()
+    await page.locator("#to-tools").click()
     await expect(page.locator("#tool-list .off")).to_contain_text("three")
     await page.go_back()
     await answered(page, "First.")
@@ -139,6 +146,7 @@ async def test_ticks_outlive_a_reload_and_follow_tools_that_break_and_are_mended
     await answered(page, "Second.")
     offered = [{one.name for one in request.tools} for request in requests_to(served)]
     assert offered == [{"one", "three"}, {"one", "four"}]
+    assert (await served.client.post("/api/runs", json={"prompt": "Go", "tools": ["one", "three"]})).status_code == 201
 
 
 async def test_the_second_half_of_a_double_click_does_nothing(page, visit):

@@ -1,7 +1,7 @@
 // The open session: load it, start and follow its runs, answer and stop them.
 
 const nextChat = latestOnly(), nextChanges = latestOnly();
-const DOUBLE_CLICK_MS = 500;
+const DOUBLE_CLICK_MS = 500, SLOW_TOOLS_MS = 700;
 /**
  * `run` is the one being followed. `signal` aborts when the user leaves the session. `changes` has a panel for each turn.
  * `count` is the number of stored messages that are shown, or null after a run that was followed here.
@@ -124,6 +124,7 @@ function follow(current, run) {
   Object.assign(current, { run, status: null, hasNews: false });
   placeChanges(current);
   showActivity(current);
+  if (!offered.has_workers) watchToolsStart(current);
   reporting(async () => {
     try {
       for await (const event of runEvents(run.id, current.signal)) take(current, event);
@@ -132,6 +133,18 @@ function follow(current, run) {
       await openChat(current.name); // the server was restarted: the run is gone, the session is not
     }
   })();
+}
+
+/** A run asks its model only once its tools are listed, and an MCP server may take long to start. */
+async function watchToolsStart(current) {
+  const show = (isSlow) => {
+    current.areToolsSlow = isSlow;
+    if (current.run && !current.hasNews && !current.signal.aborted) showActivity(current);
+  };
+  const timer = setTimeout(show, SLOW_TOOLS_MS, true);
+  await fetchTools(current.signal).catch(() => {}); // the run itself tells what is wrong
+  clearTimeout(timer);
+  show(false);
 }
 
 function take(current, event) {

@@ -90,6 +90,11 @@ addEventListener("keydown", ({ key }) => {
 });
 addEventListener("unauthorized", () => showLogin("The server did not accept that token."));
 addEventListener("hashchange", reporting(route));
-addEventListener("focus", () => $("app").hidden || ($("tools").hidden ? listSessions : refreshTools)());
+addEventListener("focus", () => {
+  if ($("app").hidden) return;
+  listSessions();
+  if ($("chat").hidden) refreshTools();
+  else listChanges(chat);
+});
 reporting(route)();
 setTimeout(watchSessions, LOOK_EVERY_MS);

@@ -12,11 +12,12 @@ function showState(words, { kind = "", since, canResume = false } = {}) {
   if (focused?.hidden) $("prompt").focus();
 }
 
-function showActivity({ run, transcript, hasNews }) {
+function showActivity({ run, transcript, hasNews, areToolsSlow }) {
   if (run.elicitations.length) return showState("Waiting for your answer", { kind: "waiting" });
   if (run.status === "waiting") return showState("Waiting for your approval", { kind: "waiting" });
   const model = chosenModel() ? `the model ${chosenModel()}` : "the model";
-  const { words, since } = transcript.activity(offered.has_workers && !hasNews ? "a free worker and its model" : model);
+  const first = offered.has_workers ? "a free worker and its model" : areToolsSlow ? "the tools to start" : model;
+  const { words, since } = transcript.activity(hasNews ? model : first);
   showState(words, { kind: "running", since });
 }
 
