@@ -156,6 +156,28 @@ async def test_cancelling_reaches_a_members_tool_and_the_leads_time_limit_does_n
     assert ended.is_set()
 
 
+@pytest.mark.parametrize(("prompt", "result"), [(None, "Packed."), ("Never mind.", "call_agent was interrupted.")])
+async def test_a_cancelled_member_of_a_stored_session_goes_on_unless_the_user_has_spoken(tmp_path, prompt, result):
+    began = asyncio.Event()
+
+    async def work():
+        began.set()
+        await asyncio.Future()
+
+    ann = member("ann", [call("work"), costs(7)], "Packed.", tools=[work])
+    lead = Agent(ScriptedModel([hands("ann"), "Over."]), team=[ann])
+    with SqliteStore(tmp_path / "sessions.db") as store:
+        running = asyncio.create_task(lead.run("Go.", session=store.session("trip")))
+        await asyncio.wait_for(began.wait(), 10)
+        running.cancel()
+        await asyncio.wait([running])
+
+        done = await lead.run(prompt, session=store.session("trip"))
+
+    assert done.session.messages[2].text.startswith(result)
+    assert done.session.usage.input_tokens == 7
+
+
 async def test_a_team_waits_for_a_members_approval_and_repeats_nothing(tmp_path):
     ran = []
     tools = [tool(lambda name=name: ran.append(name), name=name, parameters={}) for name in ("pack", "send")]
