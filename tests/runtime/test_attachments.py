@@ -50,7 +50,7 @@ async def test_a_large_csv_reaches_the_tool_and_fits_a_small_context():
     assert (events[-1].session.messages[0].text, events[-1].session.messages[0].files) == ("Total?", (SALES, NOTE))
 
 
-@pytest.mark.parametrize(("tools", "size"), [([add], 1_000_000), ([], 250_000), ([], None)])
+@pytest.mark.parametrize(("tools", "size"), [([add], 1_000_000), ([], 190_000), ([], None)])
 async def test_a_large_file_that_fits_stays_whole(tools, size):
     agent = Agent(ScriptedModel("Done."), tools=tools, settings=ModelSettings(context_size=size))
 
@@ -68,7 +68,9 @@ async def test_a_file_that_the_provider_finds_too_long_is_cut(tools):
 
     file = File(SALES.data[:100_000], "text/csv", "sales.csv")
 
-    assert (await Agent(ScriptedModel([answer] * 3), tools=tools).run("Total?", attachments=[file])).text == "Done."
+    events = await events_of(Agent(ScriptedModel([answer] * 3), tools=tools), "Total?", attachments=[file])
+
+    assert events[-1].text == "Done." and [one.kind for one in events if one.type == "notice"] == ["file"]
 
 
 def test_the_command_line_sends_the_same_bytes_a_turn_later_with_another_context(server, workspace):

@@ -34,6 +34,7 @@ class _Attached:
     text: str | None
     is_converted: bool
     path: Path | None = None
+    is_announced: bool = False
 
 
 class Attachments:
@@ -67,23 +68,26 @@ class Attachments:
         """Whether the newest message has files for `fit` that a small context might not hold."""
         return sum(map(self._tokens, self._new())) > _BEGINNING_TOKENS
 
-    def fit(self, room: int) -> list[NoticeEvent]:
+    def fit(self, room: int) -> list[NoticeEvent] | None:
         """Cut the new files that tools can read, the longest first, until they take `room` tokens together."""
         cut, new = [], sorted(self._new(), key=self._tokens)
         for count, one in enumerate(new):
             if self._tokens(one) > room and self._cut(one, room // (len(new) - count)):
                 cut.append(one)
             room -= self._tokens(one)
-        return self._show(cut) if cut else []
+        return self._show(cut) if cut else None
 
     def tokens(self) -> int:
         """Of the texts that the model still sees."""
         return sum(map(self._tokens, self._in_sight()))
 
-    def shorten(self) -> list[NoticeEvent]:
-        """For a context that is full. No notice means that nothing more can go."""
-        cut = [one for one in self._in_sight() if self._cut(one, self._tokens(one) // 4)]
-        return self._show(cut) if cut else []
+    def shorten(self, room: int, *, is_refused: bool) -> list[NoticeEvent] | None:
+        """For a context that is full. None if nothing more can go. Files without a path stay unless `is_refused`."""
+        files = [one for one in self._in_sight() if one.path or is_refused]
+        total = sum(map(self._tokens, files))
+        share = room / total if total > room else 1 / 4  # then the context is smaller than was thought
+        cut = [one for one in files if self._cut(one, int(self._tokens(one) * share))]
+        return self._show(cut) if cut else None
 
     def _read(self, prompts: list[UserMessage]) -> None:
         every: list[_Attached] = []
@@ -131,7 +135,8 @@ class Attachments:
         log.path_notes = {place: _path_notes(files) for place, files in self._places.items()}
         log.conversation.memo.pop(visible, None)
         notices = []
-        for one in cut:
+        for one in (one for one in cut if not one.is_announced):
+            one.is_announced = True
             rest = "Tools get all of it." if one.path else "For the rest, use a model with a larger context."
             text = f"{_label(one.file)} is too long for the context, so the model gets only its beginning. {rest}"
             notices.append(logged_notice("file", text))

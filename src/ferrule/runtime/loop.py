@@ -113,11 +113,11 @@ class Loop:
             offer, request = await self._next_request(briefing, steps)
             if self._model.profile.asks_context:
                 await self._model.prepare()
-            while changes := await self._fitted(request):
+            while (changes := await self._fitted(request)) is not None:
                 for change in changes:
                     yield change
                 offer, request = await self._next_request(briefing, steps)
-                if isinstance(change, CompactionEvent):  # it has gained all that it can
+                if changes and isinstance(changes[0], CompactionEvent):  # it has gained all that it can
                     break
             for outage in new_outages(log, offer) if offer.unavailable else ():
                 yield outage
@@ -128,7 +128,7 @@ class Loop:
                         if said := reply.take(part):
                             yield said
             except ModelError as error:
-                if error.kind != "overflow" or not (shortened := await self._shorten(request, error)):
+                if error.kind != "overflow" or (shortened := await self._shorten(request, error)) is None:
                     raise
                 if reply.has_begun:
                     yield RetractEvent("the context is full")
@@ -191,24 +191,33 @@ class Loop:
         offer = await offer_for(self._config, self._log, self._pipeline.new_context)
         return offer, request_for(self._config, self._scope, self._log, offer, briefing, step)
 
-    async def _fitted(self, request: Request) -> Sequence[Event]:
-        """What was done to make the request fit the context, if anything."""
+    async def _fitted(self, request: Request) -> Sequence[Event] | None:
+        """None if the request can go as it is. Otherwise it has to be made again, and these events tell why."""
         files = self._attachments
         if files and files.are_long() and (notices := files.fit(await self._window.room_for_files(request))):
             await self._log.commit()
             return notices
-        return await self._shorten(request) if self._window.is_full(request) else ()
+        return await self._shorten(request) if self._window.is_full(request) else None
 
-    async def _shorten(self, request: Request, overflow: ModelError | None = None) -> Sequence[Event]:
-        """Attachments give way first if they are most of the conversation, and otherwise last."""
-        files, window = self._attachments, self._window
-        events: Sequence[Event] = files.shorten() if files and files.tokens() * 2 > tokens_in(request.messages) else ()
-        if not events and (compacted := await window.shorten(request, self._scope.budget, overflow)):
+    async def _shorten(self, request: Request, overflow: ModelError | None = None) -> Sequence[Event] | None:
+        """None if nothing more can go. Attachments give way first if they are most of the conversation, else last."""
+        files = self._attachments
+        are_most = files and files.tokens() * 2 > tokens_in(request.messages)
+        events: Sequence[Event] | None = await self._cut_files(request, overflow) if are_most else None
+        if events is None and (compacted := await self._window.shorten(request, self._scope.budget, overflow)):
             events = [compacted]
-        elif events := events or (files.shorten() if files and overflow else ()):
-            window.recount(request)
+        if events is None and overflow:
+            events = await self._cut_files(request, overflow)
         await self._log.commit()
         return events
+
+    async def _cut_files(self, request: Request, overflow: ModelError | None) -> Sequence[Event] | None:
+        if not self._attachments:
+            return None
+        room = await self._window.room_for_files(request)
+        if (notices := self._attachments.shorten(room, is_refused=bool(overflow))) is not None:
+            self._window.recount(request)
+        return notices
 
     def _checked_calls(self, reply: Reply, offer: Offer) -> list[Valid | Refused]:
         if not reply.calls or (reply.calls[0].problem and insists_on_text(reply.calls, self._log.messages[-1])):
