@@ -73,6 +73,15 @@ async def test_a_file_that_the_provider_finds_too_long_is_cut(tools):
     assert events[-1].text == "Done." and [one.kind for one in events if one.type == "notice"] == ["file"]
 
 
+@pytest.mark.parametrize(("tool", "paths"), [(add, 0), (total, 1), ("file_manager", 1), ("shell", 1)])
+async def test_a_picture_has_a_path_only_for_tools_that_may_use_one(tool, paths):
+    agent = Agent(ScriptedModel("Done."), tools=[tool])
+
+    await agent.run("Look.", attachments=[File(b"\x89PNG", "image/png", "a.png")])
+
+    assert len(paths_in(agent.model.requests[0])) == paths
+
+
 def test_the_command_line_sends_the_same_bytes_a_turn_later_with_another_context(server, workspace):
     (workspace / "sales.csv").write_bytes(SALES.data)
     server.fallback = lambda _: refuses(404, "no list")
