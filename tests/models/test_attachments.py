@@ -54,6 +54,13 @@ async def test_a_model_that_takes_no_pictures_is_sent_no_more(server, status, wo
     assert session.messages[2].files == (LOGO,)
 
 
+def test_a_webp_is_a_picture_on_a_system_without_a_table_of_types(tmp_path, monkeypatch):
+    monkeypatch.setattr("mimetypes.guess_type", lambda _: (None, None))
+    (tmp_path / "logo.WEBP").write_bytes(b"RIFF")
+
+    assert File.from_path(tmp_path / "logo.WEBP").media_type == "image/webp"
+
+
 async def test_pictures_and_pdfs_may_be_refused_in_turn(server):
     server.replies += [refuses(400, "unknown variant `image_url`"), refuses(400, "unknown variant `file`"), says("ok")]
     agent = Agent("openai:m")

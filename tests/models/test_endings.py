@@ -2,7 +2,7 @@
 
 import pytest
 
-from ferrule import Agent, Limits, ModelError
+from ferrule import Agent, AssistantMessage, Limits, ModelError, Session, UserMessage
 from tests.helpers import DONE, Reply, add, calls, delta, event, events_of, ollama_says, refuses, says
 from tests.models.test_failures import EACH_PROTOCOL, model
 
@@ -77,6 +77,7 @@ async def test_an_unknown_reason_is_told(server, provider, reason, notices):
     "pieces",
     [
         [delta(content="4"), delta("content_filter"), delta("stop")],
+        [delta("content_filter"), event({"error": "the stream was closed"})],
         [delta(refusal="I cannot."), delta("stop")],
         [event({"choices": [{"finish_reason": "error", "native_finish_reason": "SAFETY"}]})],
     ],
@@ -85,6 +86,20 @@ async def test_a_filtered_output_is_not_asked_for_again(server, pieces):
     server.replies.append(Reply([*pieces, DONE]))
 
     assert ((await failure(Agent("openai:m", output=int))).kind, len(server.requests)) == ("refusal", 1)
+
+
+@pytest.mark.parametrize(
+    "full", [says(finish="model_context_window_exceeded"), refuses(500, "Context size has been exceeded.")]
+)
+async def test_a_full_context_is_shortened_and_asked_again(server, full):
+    server.replies.append(full)
+    server.fallback = lambda _: says("Fine.")
+
+    events = await events_of(
+        Agent("openai:m"), session=Session([UserMessage("word " * 400), AssistantMessage("Yes.")] * 6)
+    )
+
+    assert [one.type for one in events] == ["compaction", "text", "done"]
 
 
 async def test_a_filtered_reply_runs_no_call(server):

@@ -134,7 +134,7 @@ class ChatDecoder:
         self._details: list[Json] = []
 
     def read(self, chunk: Json) -> list[Part]:
-        if chunk.get("error"):
+        if chunk.get("error") and self._reason != "filter":  # which stands, however the stream then ends
             raise error_in_stream(chunk)
         if usage := chunk.get("usage"):
             self._read_usage(usage)
@@ -190,7 +190,7 @@ class ChatDecoder:
         self._details += details
         self.size += len(thought) or sum(len(str(detail)) for detail in details)
         if delta.get("refusal"):
-            self._reason = "filter"
+            self.ended, self._reason = True, "filter"
         if (older := delta.get("function_call")) and not delta.get("tool_calls"):  # some proxies send both forms
             self.size += self._calls.read({"function": older})
         return [ReasoningEvent(thought)] if thought else []

@@ -139,6 +139,16 @@ async def test_asking_again_is_bounded(ask, server):
     assert len(server.bodies) == 4
 
 
+@pytest.mark.parametrize("earlier", [[], [calls("add", a="many")]])
+async def test_a_safety_stop_reaches_the_caller_as_final(ask, server, earlier):
+    server.replies += [*earlier, refuses(503, "Stopped.", "misalignment_policy_violation")]
+
+    with pytest.raises(openai.BadRequestError, match="what the agent has done"):
+        await ask(tools=[ADD])
+
+    assert len(server.requests) == len(earlier) + 1
+
+
 async def test_a_call_that_was_cut_off_is_never_completed(ask, server):
     server.replies += [natively(("add", '{"a": 2, "b": 3'), finish="length"), natively(("ping", ""), finish="length")]
 
