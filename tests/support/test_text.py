@@ -41,6 +41,15 @@ def test_a_long_start_in_ascii_does_not_hide_the_encoding(encoding, text):
     assert decode(text.encode(encoding)) == text
 
 
+@pytest.mark.parametrize("read", [decode, read_in_parts])
+@pytest.mark.parametrize("rows", [30, 20_000])
+@pytest.mark.parametrize(("encoding", "word"), [("gbk", "北京市朝阳区"), ("cp932", "東京都"), ("cp1252", "São Paulo")])
+def test_one_word_among_ascii_tells_the_encoding(read, rows, encoding, word):
+    text = "1,John Smith,London\n" * rows + f"2,Kim,{word}\n" + "3,Mary Jones,Leeds\n" * 30
+
+    assert read(text.encode(encoding)) == text
+
+
 @pytest.mark.parametrize("encoding", ["utf-8", "gbk", "utf-16"])
 @pytest.mark.parametrize("shift", range(4))
 def test_a_large_text_may_have_a_character_across_the_end_of_the_sample(encoding, shift):

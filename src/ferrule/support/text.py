@@ -9,6 +9,7 @@ from typing import BinaryIO
 
 SAMPLE_BYTES = 256_000
 """Only so much is looked at, so a large file costs no more, and one that is read in pages reads as it does whole."""
+_MOST_SAMPLES = 256
 BOM = "\ufeff"
 _ASCII = bytes(range(128))
 _MARKS = {codecs.BOM_UTF8: "utf-8", codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
@@ -24,16 +25,15 @@ def decode(data: bytes, declared: str | None = None) -> str | None:
 
 def as_text(file: BinaryIO) -> io.TextIOWrapper | None:
     """The same for a file that is read in parts, from its start. Every line ends in LF."""
-    file.seek(0)
-    if not (encoding := encoding_of(head := file.read(SAMPLE_BYTES))):
+    if not (encoding := encoding_of(sample := _sample(file))):
         return None
-    file.seek(len(_mark(head)))
+    file.seek(len(_mark(sample)))
     return io.TextIOWrapper(file, encoding, "replace")
 
 
 def encoding_of(data: bytes, declared: str | None = None) -> str | None:
     """A codec that reads a byte order mark as `BOM`, or None for binary data. `declared` is an HTTP charset."""
-    sample = data[:SAMPLE_BYTES]
+    sample = _sample(io.BytesIO(data))
     encoding = _MARKS.get(_mark(sample)) or (declared and _named(declared)) or _detected(sample)
     is_text = encoding and "\0" not in sample[:8192].decode(encoding, "ignore") and not sample.startswith(b"%PDF-")
     return encoding if is_text else None
@@ -42,6 +42,19 @@ def encoding_of(data: bytes, declared: str | None = None) -> str | None:
 def printable(name: str) -> str:
     """A file's name may hold line ends, terminal codes, and bytes that are not text."""
     return re.sub("[\0-\x1f\x7f-\x9f\u2028-\u202e\ud800-\udfff]", lambda found: ascii(found[0])[1:-1], name)
+
+
+def _sample(file: BinaryIO) -> bytes:
+    """The start. If that is all ASCII, which tells no encoding, its later part gives way to the first that is not."""
+    file.seek(0)
+    if not (head := file.read(SAMPLE_BYTES))[: SAMPLE_BYTES // 2].isascii() or len(head) < SAMPLE_BYTES:
+        return head
+    file.seek(0)
+    for _ in range(_MOST_SAMPLES):
+        if not (part := file.read(SAMPLE_BYTES)).isascii():
+            file.seek(-len(part.lstrip(_ASCII)), io.SEEK_CUR)
+            return head[: SAMPLE_BYTES // 2] + file.read(SAMPLE_BYTES // 2)
+    return head
 
 
 def _mark(data: bytes) -> bytes:
@@ -64,8 +77,10 @@ def _detected(sample: bytes) -> str | None:
         return "utf-8"
     from chardet import EncodingEra, detect
 
-    # It judges by the start, where a long run of ASCII tells it nothing.
-    sample = re.sub(rb"\A([\0-\x7f]{1024})[\0-\x7f]+", rb"\1", sample)
+    # Long runs of ASCII drown the few other words of a program or a table. A declaration at the top still counts.
+    declared = re.match(rb"[\0-\x7f]{0,1000}?(coding|charset)[:=][^\n\x80-\xff]{0,40}", sample)
+    top = declared[0] if declared else b""
+    sample = top + re.sub(rb"([\0-\x7f]{3})[\0-\x7f]+([\0-\x7f]{3})", rb"\1 \2", sample[len(top) :])
     return detect(
         sample,
         max_bytes=len(sample) if is_whole else len(sample) - 1,  # only a cut of its own may be within a character
