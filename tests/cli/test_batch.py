@@ -290,8 +290,11 @@ def test_a_csv_output_runs_no_formula_and_goes_on_after_the_user_saved_it(server
 
     assert ferrule(*command).returncode == 1
     written = (folder / "out.csv").read_text(encoding="utf-8")
-    assert written.startswith('\ufeff"id";"prompt";"text";"error";"partial"\n"007";"\'=Add 1,5";"\'=1+1";"";""\n')
-    save(folder / "out.csv", written.replace('"partial"', "partial;Mine").replace('"-3";"";""', "-3;;;good"))
+    assert written.startswith('\ufeffid;prompt;text;error;partial\n"007";"\'=Add 1,5";"\'=1+1";"";""\n')
+    save(
+        folder / "out.csv",
+        written.replace('"007"', "7").replace("partial", "partial;Mine").replace('"-3";"";""', "-3;;;good"),
+    )
 
     assert ferrule(*command).stderr == "3 of 3 done.\n"
     rows = [row.cells for row in tables.read((folder / "out.csv").read_bytes(), "")[0].rows]

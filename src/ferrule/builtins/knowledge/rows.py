@@ -13,8 +13,7 @@ _TITLE_CHARS = 120
 
 def grouped(sheet: Sheet, size: int, split: Callable[[str, int], Iterable[tuple[int, str]]]) -> Iterator[Passage]:
     """Passages of up to `size` characters that begin with the header. `split` cuts a text that is too long for one."""
-    counts = [sum(map(bool, row.cells)) for row in sheet.rows[:TOP_ROWS]]
-    at = _header_at(counts)
+    at = _header_at(sheet.rows[:TOP_ROWS])
     above, header, rows = sheet.rows[:at], sheet.rows[at], sheet.rows[at + 1 :]
     title = _line(above[0]).strip(" |")[:_TITLE_CHARS] if above else ""
 
@@ -33,9 +32,13 @@ def grouped(sheet: Sheet, size: int, split: Callable[[str, int], Iterable[tuple[
             yield from (passage(piece, group[0], group[0]) for piece in _labelled(header, group[0], size, split))
 
 
-def _header_at(counts: list[int]) -> int:
-    """A title and notes above the header fill fewer cells than it does."""
+def _header_at(rows: list[Row]) -> int:
+    """A title and notes above the header fill half as many cells or less, or fewer and stand apart."""
+    counts = [sum(map(bool, row.cells)) for row in rows]
     usual = sorted(counts)[len(counts) * 3 // 4]
+    full = counts.index(usual)
+    if full and rows[full].number > rows[full - 1].number + 1 and max(len(row.cells) for row in rows[:full]) < usual:
+        return full
     return next(at for at, count in enumerate(counts) if 2 * count > usual)
 
 

@@ -15,7 +15,7 @@ from typing import IO, BinaryIO, NamedTuple
 from ferrule.cli.batch.columns import find_table
 from ferrule.errors import ConfigError
 from ferrule.support import tables
-from ferrule.support.text import BOM, SAMPLE_BYTES, as_text, decode
+from ferrule.support.text import BOM, SAMPLE_BYTES, as_text, decode, encoding_of
 
 _MOST_FAULTS = 20
 _EXAMPLE = '{"id": "a1", "prompt": "What is 2 + 3?"}'
@@ -75,7 +75,13 @@ def _is_table(path: Path, start: bytes) -> bool:
 
 
 def _take_rows(data: BinaryIO, path: Path, sheet: str | None, prompts: Prompts) -> list[str]:
-    table = find_table(tables.read(data.read(), str(path), "prompt"), str(path), sheet)
+    table = find_table(tables.read(content := data.read(), str(path), "prompt"), str(path), sheet)
+    if not tables.is_packed(content):
+        try:
+            content.decode(encoding_of(content) or "utf-8")
+        except UnicodeDecodeError as error:
+            line = content.count(b"\n", 0, error.start) + 1
+            raise ConfigError(f"Line {line} of {path} is not in the encoding of the rest. Save it as UTF-8.") from None
     prompts.separator = ";" if table.sheet.separator == ";" else ","
     rows = ((row.number, partial(table.fields, row, position)) for position, row in enumerate(table.rows(), 1))
     return _take(rows, "row", prompts)

@@ -70,7 +70,7 @@ class Results:
                 self._tidy_lines()
 
     def _tidy_rows(self) -> None:
-        sheet = Spreadsheet(self.path, self._separator)
+        sheet = Spreadsheet(self.path, self._ids, self._separator)
         new = {str(result["id"]): result for result in self._logged()}
         # A blank text is an answer only if a batch wrote it. Otherwise the user cleared it.
         old = [
@@ -80,7 +80,7 @@ class Results:
             self._note(result)
         if new:
             _append(self.replaced, *(result for result in old if result["id"] in new and "text" in result))
-            sheet.save(new.values(), self._ids)
+            sheet.save(new)
         self._lines.unlink(missing_ok=True)
 
     def _tidy_lines(self) -> None:
@@ -151,8 +151,8 @@ class Results:
     def begin(self, place: str, *, append: bool) -> None:
         note = self.folder / "batch.json"
         if not self.path.exists():  # whoever deletes the output wants to start afresh
-            for file in (note, self._lines, self.record.path):
-                file.unlink(missing_ok=True)
+            for leftover in (note, self._lines, self.record.path):
+                leftover.unlink(missing_ok=True)
             self.path.touch()
         elif not (append or note.exists() or self._is_csv):
             self._require_own_results()

@@ -5,7 +5,7 @@ from __future__ import annotations
 import csv
 import io
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from ferrule.errors import ConfigError
@@ -26,30 +26,35 @@ def is_csv(path: Path) -> bool:
 
 
 class Spreadsheet:
-    def __init__(self, path: Path, separator: str) -> None:
+    def __init__(self, path: Path, ids: Collection[str], separator: str) -> None:
         sheet = tables.read(path.read_bytes(), str(path), "id")[0]
         header, *rows = [row.cells for row in sheet.rows] or [COLUMNS]
         if header[: len(COLUMNS)] != COLUMNS or sheet.name:
             raise ConfigError(
                 f"{path} is not a batch's output, whose first columns are {', '.join(COLUMNS)}. Name another output."
             )
-        self._path, self._header = path, header
+        self._path, self._ids, self._header = path, ids, header
         self._separator = sheet.separator or ("\t" if path.suffix.lower() == ".tsv" else separator)
         self._rows = [[*map(_restored, row[: len(COLUMNS)]), *row[len(COLUMNS) :]] for row in rows]
+        # A spreadsheet saves the id 007 as 7.
+        padded = {short: key for key in ids if key.isdecimal() and (short := key.lstrip("0") or "0") not in ids}
+        for row in self._rows:
+            row[0] = padded.get(row[0], row[0])
 
     def results(self) -> list[dict[str, str]]:
         rows = ({name: cell for name, cell in zip(COLUMNS, row, strict=False) if cell} for row in self._rows)
         return [row if "error" in row else {"text": ""} | row for row in rows if "id" in row]
 
-    def save(self, results: Iterable[Mapping[str, object]], order: Iterable[str]) -> None:
-        """A result takes the place of its id's last row. New ids follow in `order`."""
-        rows, new = {row[0]: row for row in self._rows}, {str(result["id"]): result for result in results}
-        for key in dict.fromkeys((*filter(new.__contains__, order), *new)):
+    def save(self, new: Mapping[str, Mapping[str, object]]) -> None:
+        """A result takes the place of its id's last row. New ids follow in the order of the input."""
+        rows = {row[0]: row for row in self._rows}
+        for key in dict.fromkeys((*filter(new.__contains__, self._ids), *new)):
             if key not in rows:
                 self._rows.append(rows.setdefault(key, []))
             rows[key][: len(COLUMNS)] = [str(new[key].get(name, "")).replace("\0", "") for name in COLUMNS]
         writer = csv.writer(text := io.StringIO(), delimiter=self._separator, quoting=csv.QUOTE_ALL)
-        for row in (self._header, *self._rows):
+        csv.writer(text, delimiter=self._separator).writerow(self._header)
+        for row in self._rows:
             own, added = row[: len(COLUMNS)], row[len(COLUMNS) :]
             writer.writerow([*map(_neutral, own), *added, *[""] * (len(self._header) - len(row))])
         replace_file(self._path, text.getvalue().encode("utf-8-sig", "backslashreplace"))  # Excel needs the BOM

@@ -26,7 +26,7 @@ def shown(value: bool | float | date | time | timedelta, code: str) -> str:
     if isinstance(value, datetime) and letters & {"h", "s"}:
         clock = shown(value.time(), code)
         return f"{value.date()} {clock}" if letters & {"d", "y"} else clock
-    return value.isoformat()[: 7 if "y" in letters and "d" not in letters else 10]
+    return value.isoformat()[: 10 if "d" in letters or "y" not in letters else 7 if "m" in letters else 4]
 
 
 def _number(value: Decimal, code: str) -> str:
@@ -43,10 +43,11 @@ def _number(value: Decimal, code: str) -> str:
         return f"{value:f}"
     parts = list(map(_literal, tokens))
     digits = _digits(abs(value) * 100 ** tokens.count("%"), "".join(tokens[at] for at in places))
+    is_zero = not digits.strip("0.,")
     for at in reversed(places):  # a telephone number has several groups
         cut = 0 if at == places[0] else -len(tokens[at])
         digits, parts[at] = digits[:cut], digits[cut:]
-    return "-" * (value < 0 and not has_own_sign) + "".join(parts).strip()
+    return "-" * (value < 0 and not has_own_sign and not is_zero) + "".join(parts).strip()
 
 
 def _digits(value: Decimal, pattern: str) -> str:

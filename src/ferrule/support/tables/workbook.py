@@ -43,8 +43,12 @@ class _Workbook:
             parts = [
                 one for one in archive.infolist() if ".xml" in one.filename or one.file_size > 2 * one.compress_size
             ]
-            self._check_size(sum(part.file_size for part in parts))
-            may_lack_results = any(_MAY_LACK_A_RESULT.search(archive.read(part)) for part in parts)
+            self._check_size(sum(part.file_size for part in parts), 0)
+            elements, may_lack_results = 0, False
+            for xml in map(archive.read, parts):
+                elements += xml.count(b"<") - xml.count(b"</")
+                may_lack_results = may_lack_results or bool(_MAY_LACK_A_RESULT.search(xml))
+            self._check_size(0, elements)
             # XlsxWriter stores 0 for each result, and asks the spreadsheet to calculate.
             self._no_results = (None, 0) if b'fullCalcOnLoad="1"' in archive.read(main[0]) else (None,)
         self._values = load_workbook(io.BytesIO(data), read_only=True, data_only=True, keep_links=False)
@@ -68,11 +72,11 @@ class _Workbook:
             # A small file can name a far cell, or one long text many times.
             self._cells += len(texts) or 1
             self._characters += sum(map(len, texts))
-            self._check_size(self._characters)
+            self._check_size(self._characters, self._cells)
             yield texts
 
-    def _check_size(self, size: int) -> None:
-        if size > MAX_UNPACKED_BYTES or self._cells > MAX_CELLS:
+    def _check_size(self, size: int, cells: int) -> None:
+        if size > MAX_UNPACKED_BYTES or cells > MAX_CELLS:
             raise ConfigError(
                 f"{self._name} is too large: a workbook may unpack to {MAX_UNPACKED_BYTES // 10**6} MB and span "
                 f"{MAX_CELLS:,} cells. Split it, or save it as CSV."
