@@ -17,6 +17,7 @@ TEXTS = [
     ("gbk", "名称,数量\n苹果,3\n香蕉,5\n"),
     ("cp932", "C:\\データ\\表.txt を開く①\n"),
     ("cp1252", "It’s “fine”, José – 5 €\n"),
+    ("cp1252", "Il file non è stato trovato, quindi la copia non è più disponibile.\n"),
     ("cp1251", "Привет, мир! Это проверка."),
 ]
 

@@ -12,6 +12,7 @@ SAMPLE_BYTES = 256_000
 _MOST_SAMPLES = 256
 BOM = "\ufeff"
 _ASCII = bytes(range(128))
+_DECLARATION = re.compile(rb"[\s -~]{0,1000}?(coding|charset)[:=][ -~]{0,40}")
 _MARKS = {codecs.BOM_UTF8: "utf-8", codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
 # Servers that name one of these mostly use the larger set, and browsers read them so.
 _MEANT = {"ascii": "cp1252", "iso8859-1": "cp1252", "euc_kr": "cp949", "shift_jis_2004": "cp932"}
@@ -75,13 +76,26 @@ def _detected(sample: bytes) -> str | None:
     broken, is_whole = len(sample) - len(sample.decode(errors="ignore").encode()), len(sample) < SAMPLE_BYTES
     if broken * 10 <= len(sample.translate(None, _ASCII)):
         return "utf-8"
+    # Long runs of ASCII drown the few other words of a program or a table. So Chinese, Japanese and Korean are looked
+    # for without them, and the alphabets, which only their language tells apart, with a few words around each.
+    found = _guess(_shortened(sample, 3), is_whole)
+    if not found or len(sample.decode(found, "replace")) < len(sample):
+        return found
+    found = _guess(_shortened(sample, 20), is_whole)
+    # Where both read the same, the choice only decides what an edit may add.
+    return "cp1252" if found and sample.decode(found, "replace") == sample.decode("cp1252", "replace") else found
+
+
+def _shortened(sample: bytes, kept: int) -> bytes:
+    """With only the two ends of each run of plain ASCII. A declared encoding stays, as do control characters."""
+    top = declared[0] if (declared := _DECLARATION.match(sample)) else b""
+    return top + re.sub(rb"([\s -~]{%d})[\s -~]+([\s -~]{%d})" % (kept, kept), rb"\1 \2", sample[len(top) :])
+
+
+def _guess(sample: bytes, is_whole: bool) -> str | None:
     from chardet import EncodingEra, detect
 
-    # Long runs of ASCII drown the few other words of a program or a table. A declaration at the top still counts.
-    declared = re.match(rb"[\0-\x7f]{0,1000}?(coding|charset)[:=][^\n\x80-\xff]{0,40}", sample)
-    top = declared[0] if declared else b""
-    sample = top + re.sub(rb"([\0-\x7f]{3})[\0-\x7f]+([\0-\x7f]{3})", rb"\1 \2", sample[len(top) :])
-    return detect(
+    name = detect(
         sample,
         max_bytes=len(sample) if is_whole else len(sample) - 1,  # only a cut of its own may be within a character
         encoding_era=EncodingEra.MODERN_WEB | EncodingEra.LEGACY_ISO,
@@ -89,3 +103,4 @@ def _detected(sample: bytes) -> str | None:
         prefer_superset=True,
         compat_names=False,
     )["encoding"]
+    return name and _MEANT.get(name, name)
