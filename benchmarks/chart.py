@@ -63,7 +63,9 @@ def draw(rows: dict[Target, dict[str, float | str]]) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("record", type=Path)
-    parser.add_argument("--svg", type=Path, default=rig.HERE.parent / "docs/race.svg", help="default: docs/race.svg")
+    parser.add_argument(
+        "--svg", type=Path, default=rig.HERE.parent / "docs/images/race.svg", help="default: docs/images/race.svg"
+    )
     args = parser.parse_args()
     record: Json = json.loads(args.record.read_bytes())
     results, names = record["results"], list(record["versions"])

@@ -2,7 +2,7 @@
 
     python benchmarks/lift.py --forge PYTHON [--only WAY ...] [--tuning] [--save FILE]
 
-PYTHON is a Python 3.12 that has requirements/forge-guardrails.txt. The method is in docs/local-models.md.
+PYTHON is a Python 3.12 that has requirements/forge-guardrails.txt. The method is in docs/models/local.md.
 """
 
 import argparse

@@ -1,6 +1,6 @@
 """Recall and cost of the tool search: python benchmarks/search.py FOLDER [--words-only].
 
-FOLDER holds data sets, each a folder with tools.json and queries.jsonl (docs/search.md names two). The weights were
+FOLDER holds data sets, each a folder with tools.json and queries.jsonl (docs/tools/many.md names two). The weights were
 chosen on the even lines of the queries, so the odd lines are the held-out half. Exits 1 if a target is missed.
 """
 

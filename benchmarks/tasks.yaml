@@ -1,4 +1,4 @@
-# Model-written tasks for `ferrule eval`; see docs/evals.md. Tune nothing on them, or they stop being a measure.
+# Model-written tasks for `ferrule eval`; see docs/tools/evals.md. Tune nothing on them, or they stop being a measure.
 tools:
   - name: track_parcel
     description: Find where a parcel is now.

@@ -10,11 +10,11 @@ import pytest
 
 from tests.helpers import ROOT, ferrule, ollama_says, says
 
-PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").rglob("*.md"))]
 BLOCK = re.compile(r'^(`{3,})(\w+)(?: title="(.+?)")?\n(.*?)^\1$', re.MULTILINE | re.DOTALL)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.relative_to(ROOT).as_posix())
 async def test_examples_run(page, server, tmp_path, monkeypatch):
     """A titled block is a file. A `console` block's commands must print what follows them, if anything does."""
     server.fallback = lambda path: ollama_says("ok") if path == "/api/chat" else says("ok")
@@ -35,7 +35,7 @@ async def test_examples_run(page, server, tmp_path, monkeypatch):
                 assert done.stdout + done.stderr == shown if shown else done.returncode == 0, done
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.relative_to(ROOT).as_posix())
 def test_links_lead_somewhere(page):
     prose = BLOCK.sub("", page.read_text(encoding="utf-8"))
     for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose):
@@ -47,7 +47,9 @@ def test_links_lead_somewhere(page):
 
 
 def test_every_built_in_toolset_and_tool_is_listed():
-    listed = "".join((ROOT / "docs" / page).read_text(encoding="utf-8") for page in ("toolsets.md", "library.md"))
+    listed = "".join(
+        (ROOT / "docs" / page).read_text(encoding="utf-8") for page in ("built-in/files.md", "reference/toolsets.md")
+    )
     rows = json.loads(ferrule("tools", "--json").stdout)
 
     assert {row[key] for row in rows for key in ("name", "toolset")} <= set(re.findall(r"`(\w+)`", listed))

@@ -22,7 +22,9 @@ from tests.helpers import ROOT, add
 
 ROWS = {
     subject: re.findall(r"`(\w+)`", cell)
-    for subject, cell in re.findall(r"^\| `([\w.]+)` \|(.*)", (ROOT / "docs/api.md").read_text("utf-8"), re.MULTILINE)
+    for subject, cell in re.findall(
+        r"^\| `([\w.]+)` \|(.*)", (ROOT / "docs/reference/python.md").read_text("utf-8"), re.MULTILINE
+    )
 }
 MODULES = {name: importlib.import_module(name) for name in ROWS if name.startswith("ferrule")}
 

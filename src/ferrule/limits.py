@@ -22,7 +22,7 @@ class _Stating:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Limits(_Stating):
-    """How far a run may go. Times are in seconds; docs/agents.md says what happens at each limit."""
+    """How far a run may go. Times are in seconds; docs/agents/python.md says what happens at each limit."""
 
     max_steps: int = 50
     repeats_noted: int = 3

@@ -272,7 +272,7 @@ def test_an_unset_variable_costs_only_its_server_or_api(monkeypatch):
 
 
 def test_the_manual_has_every_key_and_its_examples_load(monkeypatch):
-    page = (ROOT / "docs/settings.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs/reference/settings.md").read_text(encoding="utf-8")
     for name in re.findall(r"\$\{(\w+)\}", page):
         monkeypatch.setenv(name, "value")
 

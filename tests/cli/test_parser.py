@@ -40,7 +40,9 @@ def test_the_manual_lists_every_command(capsys):
     def commands(*under):
         return re.findall(r"^    (\w+)  ", printed(capsys, *under, "--help").partition("commands:")[2], re.MULTILINE)
 
-    rows = re.findall(r"^\| `ferrule (\w+)([^`]*)`", (ROOT / "docs/cli.md").read_text(encoding="utf-8"), re.MULTILINE)
+    rows = re.findall(
+        r"^\| `ferrule (\w+)([^`]*)`", (ROOT / "docs/running/terminal.md").read_text(encoding="utf-8"), re.MULTILINE
+    )
     listed = {(command, word) for command, rest in rows for word in ["", *re.findall(r"\w+", rest)]}
     existing = {(command, word) for command in commands() for word in ["", *commands(command)]}
 

@@ -22,7 +22,7 @@ class KeyCommand(NamedTuple):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Quirks:
-    """docs/providers.md describes each. The defaults suit a server of which nothing is known."""
+    """docs/reference/providers.md describes each. The defaults suit a server of which nothing is known."""
 
     native_calls: bool = False
     max_tokens_key: Literal["max_tokens", "max_completion_tokens"] = "max_tokens"

@@ -1,4 +1,4 @@
-"""Run a model's commands and code under bubblewrap. docs/sandbox.md says what that protects."""
+"""Run a model's commands and code under bubblewrap. docs/reference/sandbox.md says what that protects."""
 
 __all__ = ["problem"]
 

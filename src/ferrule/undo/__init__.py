@@ -1,1 +1,1 @@
-"""Keep what the shipped tools change in a workspace, so that the user can take it back. docs/undo.md has the limits."""
+"""Keep what the shipped tools change, so that the user can take it back. docs/running/undo.md has the limits."""

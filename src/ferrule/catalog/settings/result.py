@@ -21,7 +21,7 @@ from ferrule.tools.toolset import Unavailable
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
-    """docs/settings.md describes each key. Whatever may hold a secret is left out of the repr."""
+    """docs/reference/settings.md describes each key. Whatever may hold a secret is left out of the repr."""
 
     workspace: Path
     files: tuple[Path, ...] = ()
