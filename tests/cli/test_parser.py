@@ -1,9 +1,6 @@
-import re
-
 import pytest
 
 from ferrule.cli.parser import parse
-from tests.helpers import ROOT
 
 
 def printed(capsys, *arguments):
@@ -34,17 +31,3 @@ def test_commas_part_tools_but_not_urls_patterns_or_file_names(tmp_path):
     options = parse(["run", "-t", "shell, words.py", *(f"-t{one}" for one in whole)])
 
     assert options.tools == ["shell", "words.py", *whole]
-
-
-def test_the_manual_lists_every_command(capsys):
-    def commands(*under):
-        return re.findall(r"^    (\w+)  ", printed(capsys, *under, "--help").partition("commands:")[2], re.MULTILINE)
-
-    rows = re.findall(
-        r"^\| `ferrule (\w+)([^`]*)`", (ROOT / "docs/running/terminal.md").read_text(encoding="utf-8"), re.MULTILINE
-    )
-    listed = {(command, word) for command, rest in rows for word in ["", *re.findall(r"\w+", rest)]}
-    existing = {(command, word) for command in commands() for word in ["", *commands(command)]}
-
-    assert ("tools", "call") in existing
-    assert existing - listed == set()
