@@ -34,7 +34,8 @@ _NAME = r"""(?:\w+|"[^"]+"|`[^`]+`)"""
 _SELECT = rf"\(*(?:select\b|with\s+(?:recursive\s+)?{_NAME}\s*(?:\([^()]*\)\s*)?as\s*(?:(?:not\s+)?materialized\s*)?\()"
 # At the start of a line that is no sentence, or in capitals after a sentence.
 _START = re.compile(
-    rf"^[ \t]*(?!(?-i:Select )[^\n]*[.:][ \r]*$){_SELECT}|(?:(?<=[.:!] )|(?<=[。：]))(?=(?-i:SELECT|WITH)){_SELECT}",
+    rf"^[ \t]*(?!(?-i:Select )[^\n]*[.:][ \r]*$){_SELECT}"
+    rf"|(?:(?<=[.:!] )|(?<= is )|(?<=[。：]))(?=(?-i:SELECT|WITH)){_SELECT}",
     _FLAGS,
 )
 _QUOTED = re.compile(r"`(SELECT\s[^`]*\sFROM\s[^`]+)`", re.IGNORECASE)
@@ -52,7 +53,8 @@ _DEFINITION = re.compile(
 # After a semicolon that stands in no string or comment, or after a blank line: a line that reads as a sentence.
 _REMARK = re.compile(
     r"""'[^']*'|"[^"]*"|--[^\n]*|/\*.*?\*/"""
-    r"|(?P<end>;\s+|\n[ \r]*\n)(?=(?:[A-Z][a-z']*,? [^\n;]*[.!:]|[^\x00-\x7f][^\n]*[。：])[ \r]*$)",
+    r"|(?P<end>(?:;\s+|\n[ \r]*\n)(?=(?:[A-Z][a-z']*,? [^\n;]*[.!:]|[^\x00-\x7f][^\n]*[。：])[ \r]*$)"
+    r"|;\s+(?=[-*] |(?!Select|With|Insert|Update|Delete|Drop|Create|Alter)[A-Z][a-z']+ [a-z]))",
     re.MULTILINE | re.DOTALL,
 )
 
@@ -70,6 +72,7 @@ def bare_query(reply: str, failed: Container[str] = ()) -> str:
     blocks = sorted(_FENCED.finditer(reply), key=lambda block: not block["language"])
     found = [(query, block["language"]) for block in blocks if (query := _unwrapped(block["body"].strip()))]
     queries = [query for query, language in found if language or _START.search(query)]
+    queries.sort(key=lambda query: query.lower().startswith(("create", "--")) and not _START.search(query))  # a schema
     if not queries:
         outside = _unwrapped(_FENCED.sub("\n", reply).strip())
         queries = [outside] if _START.match(outside) or not blocks else [query for query, _ in found]

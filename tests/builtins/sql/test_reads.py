@@ -364,3 +364,17 @@ def test_making_the_toolset_loads_no_parser_or_driver():
         "print({'sqlglot', 'psycopg', 'pymysql'} & sys.modules.keys())"
     )
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "set()\n"
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "The query is {};",
+        "{};\n\nLet me know if you need more",
+        "{};\n- `sum` adds them",
+        "```sql\n-- orders(total)\n```\n```sql\n{}\n```",
+        "```sql\nCREATE TABLE orders (total INT);\nCREATE INDEX i ON orders (total);\n```\n```sql\n{}\n```",
+    ],
+)
+def test_loose_remarks_and_a_sketched_schema_are_no_part_of_the_query(reply):
+    assert bare_query(reply.format("SELECT sum(total) FROM orders")) == "SELECT sum(total) FROM orders"
