@@ -13,6 +13,7 @@ SPELLINGS = {
     "ligatures": ("oﬃce Œuvre", "office oeuvre"),
     "accents": ("re\u0301sume\u0301 Łódź Søren İzmir Straße", "résumé lodz soren izmir strasse"),
     "an accent beside its letter": ("M\xa8uller", "Müller"),
+    "an apostrophe that is a letter": ("Hawai\u02bbi d\u02bcaccord", "Hawaii d'accord"),
     "small figures and signs": ("CO₂ 5 m² ACME™ limit¹", "co2 m2 acme limit"),
     "Arabic": ("المَكْتَبَةُ كتـــاب أَحمد ١٢٣", "المكتبة كتاب احمد 123"),
     "Persian": ("کتاب\u200cها", "كتابها کتاب"),

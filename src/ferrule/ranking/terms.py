@@ -23,8 +23,10 @@ _JOINT = "\u200b"
 _RUNS = re.compile(
     f"([{_UNSPACED}][{_UNSPACED}{_JOINT}]*)|((?:[^\\W_{_UNSPACED}]|[{_INDIC}{_JOINT}]){{1,{LONGEST_WORD}}})"
 )
-# A hyphen at a line's end, a mark without width, or an accent that a PDF set beside its letter.
-_JOINTS = re.compile(r"(?:-| ?[\xad\u2010]) ?\n[ \t]*(?=[^\W\d])|[\u200c\xa8\xb4\xb8\u02c6\u02c7\u02d8-\u02dd]")
+# A hyphen at a line's end, a mark without width, an apostrophe, or an accent that a PDF set beside its letter.
+_JOINTS = re.compile(
+    r"(?:-| ?[\xad\u2010]) ?\n[ \t]*(?=[^\W\d])|[\u200c\xa8\xb4\xb8\u02bb\u02bc\u02c6\u02c7\u02d8-\u02dd]"
+)
 # Once they are plain digits, 10³ would read 103, and 1½ would begin with 11.
 _SMALL = "\xb2\xb3\xb9\u2070-\u2079\u2080-\u2089"
 _APART = re.compile(f"(?<=[0-9])(?=[{_SMALL}])|(?<=[{_SMALL}])(?=[0-9])|(?=[\xbc-\xbe\u2150-\u215f™℠])")

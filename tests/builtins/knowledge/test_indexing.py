@@ -156,7 +156,7 @@ def test_a_base_of_version_1_is_searched_and_added_to(version_1, folder):
     assert add("notes", [str(folder)]).searchable == 5
 
 
-def test_a_base_of_version_1_finds_words_with_marks_and_reads_its_pages_again(version_1, folder):
+def test_a_base_of_version_1_finds_words_with_marks_and_reads_its_pages_again(version_1, folder, caplog):
     page = save(folder / "dose.html", "<p>Reise&shy;kosten 10<sup>3</sup></p>")
     add("notes", [str(folder)])
     with closing(sqlite3.connect(version_1)) as connection, connection:  # as version 1 kept that page
@@ -168,6 +168,7 @@ def test_a_base_of_version_1_finds_words_with_marks_and_reads_its_pages_again(ve
     assert found("carried days") == [("leave.md", "Leave > Carrying over")]
     assert counts(add("notes", [str(folder)])) == (0, 1, 0, 3)
     assert search("notes", "Reisekosten", 1)[0].text == "Reise\xadkosten 10³"
+    assert sum("ferrule kb add notes" in line for line in caplog.messages) == 1  # only while a hit may be wrong
 
 
 def test_a_newer_base_is_refused_and_left_alone(version_1, folder):

@@ -39,7 +39,9 @@ def search(name: str, query: str, limit: int) -> list[Hit]:
         scores = base.matches(wanted, max(limit, _CANDIDATES))
         cosines = _cosines(base, name, query) if wanted else {}
         numbers = _blended(scores, cosines, limit) if cosines else list(scores)[:limit]
-        found = map(base.passage, numbers)
+        found = [base.passage(number) for number in numbers]
+        if any(base.was_read_by_version_1(path) for path, _ in found):
+            log.warning("An older ferrule read these files, and may have made 103 of 10³. Run: ferrule kb add %s", name)
         return [Hit(printable(path), passage.place or passage.heading, passage.text) for path, passage in found]
 
 

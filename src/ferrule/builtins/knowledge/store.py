@@ -96,6 +96,11 @@ class Base:
         query = "SELECT 1 FROM passages JOIN files ON file = files.id WHERE path = ? LIMIT 1"
         return bool(self._run(query, [os.fsencode(path)]).fetchall())
 
+    def was_read_by_version_1(self, path: str) -> bool:
+        """Whether its superscripts may be lost. A read-only base is still of that version."""
+        query = "SELECT 1 FROM files, pragma_user_version WHERE path = ? AND (stamp = '' OR user_version = 1)"
+        return bool(_STYLED_FILE.search(path) and self._run(query, [os.fsencode(path)]).fetchall())
+
     def restamp(self, path: str, stamp: str) -> None:
         self._run("UPDATE files SET stamp = ? WHERE path = ?", [stamp, os.fsencode(path)])
 
