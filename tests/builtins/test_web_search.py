@@ -38,6 +38,12 @@ async def test_with_no_settings_tavily_is_asked_without_a_key(site):
     assert (seen.headers["x-tavily-access-mode"], seen.headers["authorization"]) == ("keyless", None)
 
 
+async def test_searxng_is_asked_for_a_week(site):
+    await searched(site, answer(HITS), {"engine": "searxng"}, recency="week")
+
+    assert site.seen[0].query["time_range"] == "week"
+
+
 async def test_a_real_tavily_reply(site, monkeypatch):
     monkeypatch.setenv("TAVILY_API_KEY", KEY)
 

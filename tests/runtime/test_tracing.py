@@ -72,8 +72,15 @@ def test_spans_carry_usage_reasons_and_the_conversation(traces):
     assert [one["gen_ai.response.finish_reasons"] for one in (first, second)] == [["tool_call"], ["length"]]
     assert [one["gen_ai.usage.input_tokens"] for one in (first, second, run["attributes"])] == [10, 20, 30]
     assert second["gen_ai.usage.cache_read.input_tokens"] == 8
+    assert second["gen_ai.usage.cache_creation.input_tokens"] == 4
     assert call["attributes"]["gen_ai.tool.call.id"] == "c1"
     assert len({span["attributes"]["gen_ai.conversation.id"] for span in spans if span["name"] != "http"}) == 1
+
+
+def test_providers_have_their_names_of_the_conventions(traces):
+    names = [span["attributes"]["gen_ai.provider.name"] for span in named(traces["providers"], "chat m")]
+
+    assert names == ["gcp.gemini", "azure.ai.openai", "mistral_ai", "openai", "groq"]
 
 
 @pytest.mark.parametrize("run", ["plain", "failing"])

@@ -62,10 +62,17 @@ async def plain():
         return text
 
     first = [RawCall("echo", {"text": f"private {KEY}"}, "c1"), Finish("stop", Usage(10, 1, 0, 1))]
-    model = Hosted([first, ["private answer", Finish("length", Usage(20, 2, 8, 1))]])
+    model = Hosted([first, ["private answer", Finish("length", Usage(20, 2, 8, 1, 4))]])
     settings = ModelSettings(temperature=0)
     agent = Agent(model, tools=[echo], name="clerk", instructions="private instructions", settings=settings)
     await agent.run(f"private prompt {KEY}")
+
+
+async def providers():
+    for provider in ("gemini", "azure", "mistral", "openai-responses", "groq"):
+        model = Hosted("ok")
+        model.name = f"{provider}:m"
+        await Agent(model).run("Go.")
 
 
 async def failing():
@@ -104,7 +111,7 @@ if __name__ == "__main__":
     provider, exporter, traces = TracerProvider(), InMemorySpanExporter(), {}
     provider.add_span_processor(SimpleSpanProcessor(exporter))
     trace.set_tracer_provider(provider)
-    for run in (nested, plain, failing, cancelled, closed, captured):
+    for run in (nested, plain, providers, failing, cancelled, closed, captured):
         asyncio.run(run())
         traces[run.__name__] = [json.loads(span.to_json()) for span in exporter.get_finished_spans()]
         exporter.clear()
