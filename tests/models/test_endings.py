@@ -52,6 +52,17 @@ async def test_a_safety_stop_is_final(server, provider, status, code):
     assert "what the agent has done" in str(error)
 
 
+@pytest.mark.parametrize("provider", ["groq", "openai-responses", "anthropic", "gemini"])
+@pytest.mark.parametrize("last", [event({"error": {"message": "Overloaded", "code": 503}}), b"data: {torn\n\n"])
+async def test_a_filters_stop_stands_when_the_stream_then_fails(server, provider, last):
+    pieces = [piece for piece in ENDS[provider]("Half", "SAFETY").pieces if piece != DONE]
+    server.replies.append(Reply([*pieces, last]))
+
+    error = await failure(Agent([model(server, provider), model(server, "vllm")], output=int))
+
+    assert (error.kind, len(server.requests)) == ("refusal", 1)
+
+
 @pytest.mark.parametrize("provider", EACH_PROTOCOL)
 async def test_every_protocol_knows_the_others_words(server, provider):
     agent, ends = Agent(model(server, provider)), ENDS[provider]

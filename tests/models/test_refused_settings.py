@@ -28,6 +28,26 @@ async def test_refused_sampling_is_left_out_with_one_warning(server, caplog, pro
     assert sum("without temperature and without top_p" in line for line in caplog.messages) == 1
 
 
+@pytest.mark.parametrize(
+    ("words", "gone"),
+    [
+        ("`temperature` and `top_p` cannot both be specified for this model.", "top_p"),
+        ("Penalty is not enabled for this model", "presence_penalty"),
+        ('Invalid JSON payload received. Unknown name "seed": Cannot find field.', "seed"),
+        ("Argument not supported on this model: stop", "stop"),
+        ("'max_tokens' is not supported with this model. Use 'max_completion_tokens' instead.", "max_tokens"),
+    ],
+)
+async def test_only_the_refused_setting_goes(server, words, gone):
+    server.replies.append(refuses(400, words))
+    settings = {"temperature": 1, "top_p": 0.5, "presence_penalty": 1, "seed": 7, "stop": ["k"], "max_tokens": 9}
+
+    run = await agent_with(server, "groq", **settings).run("Hi")
+
+    assert run.text == ("o" if gone == "stop" else "ok")
+    assert settings.keys() - server.bodies[-1].keys() == {gone}
+
+
 async def test_a_value_out_of_range_is_reported(server):
     server.replies.append(refuses(400, "temperature: range: 0..1"))
 

@@ -158,6 +158,10 @@ CASES = {
     "the name after the arguments": ([piece(ONE, 0, "x"), piece("", name="note")], notes(ONE)),
     "a name in pieces": ([piece("", name=name) for name in ("no", "te", "_all")], [("note_all", {})]),
     "a name that grows": ([piece("", 0, "x", name) for name in ("n", "not", "note")], notes("")),
+    "a leaked token after the name": (
+        [piece("", 0, "x", "note"), piece("", name="<|channel|>"), piece("", name="commentary"), piece(ONE)],
+        [("note<|channel|>commentary", {"a": 1})],
+    ),
     "two names": ([piece("", name="note"), piece("", name="note_all")], [("note", {}), ("note_all", {})]),
     "an unknown name before a known one": ([piece("", name="no"), piece("", name="look")], [("no", {}), ("look", {})]),
 }
@@ -181,6 +185,26 @@ async def test_long_arguments_that_come_anew_in_each_chunk_count_once(server):
     assert [result.text for result in run.tool_results] == ["5000"]
 
 
+@pytest.mark.parametrize(
+    ("sent", "ran"),
+    [
+        ([("note", "{}")], [False]),
+        ([("note", ""), ("note", ONE)], [False, True]),
+        ([("note", "{}"), ("look", ""), ("look", "{}")], [True, True, True]),
+    ],
+)
+async def test_a_call_whose_arguments_may_have_been_cut_off_does_not_run(server, sent, ran):
+    def note(a: int = 0): ...
+    def look(): ...
+
+    fragments = [piece(text, at, f"c{at}", name) for at, (name, text) in enumerate(sent)]
+    server.replies += [Reply([delta("length", tool_calls=fragments), DONE]), says("Done.")]
+
+    run = await Agent("openai:m", tools=[note, look]).run("Note it.")
+
+    assert [result.ok for result in run.tool_results] == ran
+
+
 def test_a_last_chunk_may_hold_the_whole_message_again():
     message = {"content": "Hi.", "tool_calls": [piece(ONE, 0, "x", "note")]}
     older = {"function_call": {"name": "note", "arguments": ONE}}
@@ -188,6 +212,7 @@ def test_a_last_chunk_may_hold_the_whole_message_again():
 
     assert len(decoder.read({"choices": [{"delta": message | older}]})) == 1
     assert decoder.read({"choices": [{"delta": {}, "message": message}]}) == []
+    assert decoder.read({"choices": [{"message": message}]}) == []
     assert read(decoder, []) == notes(ONE)
 
 

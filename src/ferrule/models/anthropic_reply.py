@@ -44,6 +44,10 @@ class AnthropicDecoder:
     def is_thinking(self) -> bool:
         return bool(self._blocks) and self._blocks[-1][0].get("type") in THINKING
 
+    @property
+    def is_filtered(self) -> bool:
+        return ending_of(self._stop.get("stop_reason")) == "filter"
+
     def read(self, chunk: Json) -> list[Part]:
         kind = chunk.get("type")
         if kind == "content_block_delta":
@@ -62,7 +66,7 @@ class AnthropicDecoder:
         if kind == "message_delta":
             self._count(chunk)
             self._stop = self._stop | {key: value for key, value in chunk["delta"].items() if value}
-            self.ended |= ending_of(self._stop.get("stop_reason")) == "filter"  # or a broken stream would be retried
+            self.ended |= self.is_filtered
         self.ended |= kind == "message_stop"
         return []
 

@@ -133,14 +133,20 @@ class ChatDecoder:
         self._reasoning: dict[str, list[str]] = {}
         self._details: list[Json] = []
 
+    @property
+    def is_filtered(self) -> bool:
+        return self._reason == "filter"
+
     def read(self, chunk: Json) -> list[Part]:
-        if chunk.get("error") and self._reason != "filter":  # which stands, however the stream then ends
+        if chunk.get("error") and not self.is_filtered:
             raise error_in_stream(chunk)
         if usage := chunk.get("usage"):
             self._read_usage(usage)
         if not (choices := chunk.get("choices")):
             if chunk.get("object") == "error":  # older vLLM
                 raise error_in_stream({"error": chunk})
+            if (status := chunk.get("base_resp") or {}).get("status_code"):  # MiniMax
+                raise error_in_stream({"error": status.get("status_msg")})
             return []
         choice = choices[0]
         if choice.get("finish_reason"):
@@ -148,11 +154,11 @@ class ChatDecoder:
         if not (delta := choice.get("delta")):
             if not (delta := choice.get("message")):
                 return []
-            if self._wrote and "delta" in choice:  # the last chunk sums up the reply
+            if self._wrote:  # the last chunk sums up the reply
                 delta = {"tool_calls": delta.get("tool_calls")}
         parts = [] if delta.keys() <= _USUAL_KEYS else self._read_extras(delta)
         if content := delta.get("content") or delta.get("refusal"):
-            self._wrote = True
+            self._wrote = "delta" in choice
             if type(content) is str:
                 self.size += len(content)
                 parts.append(TextEvent(content))

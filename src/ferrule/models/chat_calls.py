@@ -132,6 +132,8 @@ class Calls:
         if not offered:
             return longer if draft.id and not id and not draft.pieces else None
         both_are_tools = {draft.name, name} <= offered
+        if name not in offered and "<|" in longer:  # a control token that leaked, which is taken off later
+            return longer
         return longer if not both_are_tools and any(one.startswith(longer) for one in offered) else None
 
 

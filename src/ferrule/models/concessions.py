@@ -1,4 +1,4 @@
-"""What a model refuses in chat completions: OpenAI's reasoning models behind a proxy, and strict chat templates."""
+"""What is refused in chat completions by Grok, OpenAI's reasoning models behind a proxy, and strict templates."""
 
 from __future__ import annotations
 
@@ -16,7 +16,8 @@ from ferrule.models.wire import Wire
 
 log = logging.getLogger("ferrule")
 
-_NO_STOP = re.compile(r"unsupported parameter\W+stop\b", re.IGNORECASE)
+_NO_STOP = re.compile(r"(?:unsupported|not support)[\w ]{0,30}\W+stop\b", re.IGNORECASE)
+_NO_MAX_TOKENS = re.compile(r"use \W?max_completion_tokens", re.IGNORECASE)
 _NO_REASONING_WITH_TOOLS = re.compile("tools with reasoning_effort are not supported", re.IGNORECASE)
 
 
@@ -33,6 +34,7 @@ class ConcedingWire(Wire):
             cuts = bool(settings.stop) and not self._takes_stop
             may_mute = bool(request.tools) and not settings.reasoning_effort
             mutes, alternated = may_mute and not self._reasons_with_tools, self.alternates
+            limit_key = self.quirks.max_tokens_key
             try:
                 async with aclosing(self._conceding(request, cuts=cuts, mutes=mutes)) as parts:
                     async for part in parts:
@@ -47,6 +49,8 @@ class ConcedingWire(Wire):
                     raise
                 elif settings.stop and not cuts and _NO_STOP.search(str(error)):
                     self._takes_stop = False
+                elif limit_key == "max_tokens" and _NO_MAX_TOKENS.search(str(error)):
+                    self.quirks = replace(self.quirks, max_tokens_key="max_completion_tokens")
                 elif may_mute and not mutes and _NO_REASONING_WITH_TOOLS.search(str(error)):
                     self._reasons_with_tools = False
                 elif mutes and "reasoning_effort" in str(error):  # it cannot stop reasoning, so it takes no tools here

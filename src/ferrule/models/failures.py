@@ -21,7 +21,10 @@ _OVERFLOW = (
     r"|(?:input|prompt) (?:token count|length|tokens).{0,40}exceed|reduce the length of the messages"
     r"|exceeded model token limit|range of input length should be|trying to keep the first \d+ tokens"
     r"|`inputs` (?:tokens \+|must have less than)|too many tokens:"
-    "|上下文.{0,6}(?:超[出过限]|过长)|超[出过].{0,8}上下文"
+    r"|too many (?:input|prompt) tokens|reduce the (?:input|prompt) token|body too large for .{0,99}\d tokens"
+    rf"|\d (?:\w+ )?tokens.{{0,60}}{_CONTEXT} (?:is|of) (?:only )?\d|reached (?:the )?{_CONTEXT}|>= n_ctx"
+    r"|total number of tokens.{0,40}exceed"
+    "|上下文.{0,6}(?:超[出过限]|过长)|超[出过].{0,8}上下文|prompt ?超长"
 )
 OVER_ALLOWANCE = "request too large for .{0,200} on (?:input )?tokens per"
 """One request is more than the account may send in a minute. A shorter one passes, and so may another model."""
@@ -44,18 +47,20 @@ _BAD_KEY = "api.key.(?:not valid|expired|invalid)|invalid.api.key|incorrect api 
 _NO_CREDIT = (
     "insufficient.(?:quota|balance|credit)|credit balance is too low|reached your specified .{0,20}usage limits"
     r"|billing_(?:error|hard_limit|not_active)|exceeded_current_quota|arrearage|credits are depleted|spending cap"
+    "|used all available credits|key limit exceeded"
 )
 _NO_ALLOWANCE = r"\blimit: 0\b|request too large for"  # no wait makes room for these
 _DAILY = "per.?day"
 _FILTERED = (
-    "content_filter|content.?policy.?violation|_policy_violation|(?:bio|cyber)_policy|data_?inspection_?failed"
+    r"\b(?:content_filter(?:ed)?|\w+_policy_violation|(?:bio|cyber)_policy)\b"  # whole, as it may quote a tool's name
+    "|content.?policy.?violation|data_?inspection_?failed"
     "|content (?:filtering|management) policy|content exists risk|(?:prompt|input|content|request) was flagged"
     "|for safety reasons|(?:blocked|rejected|stopped) .{0,30}(?:safety|moderation|guardrail|content filter)"
     "|violat.{0,20}(?:usage|content|safety) (?:polic|guideline)|considered high risk|new_sensitive|prohibited_content"
 )
 _SAFETY_CODE = (
     "^(?!.*(?:limit|quota|retry|unavailable|timeout))"
-    ".*(?:policy$|policy.?violation|content.?filter|safety|moderation|guardrail|sensitive.?content|^refusal$)"
+    ".*(?:policy$|policy.?violation|content.?filter|safety|moderation|guardrail|censor|sensitive.?content|^refusal$)"
 )
 _REQUEST_CODE = "data_residency_mismatch|(?:^|_)image(?:_|$)"
 _ALIBABAS_LIMIT = "allocated quota exceeded|error-code#token-limit"

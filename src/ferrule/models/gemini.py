@@ -222,6 +222,10 @@ class GeminiDecoder:
         self._reason: FinishReason = "stop"
         self._slip: str | None = None
 
+    @property
+    def is_filtered(self) -> bool:
+        return self._reason == "filter"
+
     def read(self, chunk: Json) -> list[Part]:
         if chunk.get("error"):
             raise error_in_stream(chunk)

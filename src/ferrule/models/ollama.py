@@ -147,7 +147,7 @@ def host_url(host: str) -> str:
 
 
 class OllamaDecoder:
-    is_thinking = False
+    is_thinking = is_filtered = False  # Ollama has no filter
 
     def __init__(self) -> None:
         self.size = 0

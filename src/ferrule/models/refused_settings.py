@@ -17,7 +17,8 @@ log = logging.getLogger("ferrule")
 
 # A value out of range is the user's mistake, and is not among these.
 _NOT_TAKEN = (
-    "deprecated|unsupported|n[o']t (?:be )?(?:support|allowed|permitted)|(?:may|can) only be|only .{1,20} allowed"
+    "deprecated|unsupported|n[o']t (?:be )?(?:support|allowed|permitted|enabled)|(?:may|can) only be"
+    "|only .{1,20} allowed|unknown (?:name|field|parameter)|unrecogni[sz]ed"
 )
 _ABOUT_THINKING = "^(?!.*(?:block|signature|tool_choice)).*(?:thinking|between_tools)"
 
@@ -54,7 +55,10 @@ class RefusedSettings:
 
     def _changes_for(self, error: ModelError, settings: ModelSettings) -> dict[str, Any]:
         given = [name for name in SAMPLING_SETTINGS if getattr(settings, name) is not None]
-        if named := [name for name in given if says(rf"\b{name.replace('_', '.?')}\b", error)]:
+        named = [name for name in given if says(rf"\b{name.replace('_', '.?')}\b", error)]
+        if named == ["temperature", "top_p"] and says("both", error):  # Claude takes either
+            return {"top_p": None}
+        if named := named or [name for name in given if name.endswith("penalty") and says(r"\bpenalty", error)]:
             return dict.fromkeys(named) if says(_NOT_TAKEN, error) else {}
         other = self._efforts.get(settings.reasoning_effort or "")
         return {"reasoning_effort": other} if other and says(_ABOUT_THINKING, error) else {}

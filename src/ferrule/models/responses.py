@@ -169,7 +169,7 @@ class ResponsesDecoder:
         """Each call as it was announced, with the pieces of its arguments."""
         self._pieces: dict[object, list[str]] = {}
         self._response: Json = {}
-        self._wrote = self._thought = self.is_thinking = False
+        self._wrote = self._thought = self.is_thinking = self.is_filtered = False
 
     def read(self, chunk: Json) -> list[Part]:
         kind = chunk.get("type") or ""
@@ -205,7 +205,7 @@ class ResponsesDecoder:
             response = self._response = chunk.get("response", chunk)
             if kind == "response.failed" or response.get("status") in ("failed", "cancelled") or response.get("error"):
                 raise error_in_stream({"error": response.get("error") or "the reply failed, with no cause given"})
-            self.ended = True
+            self.ended, self.is_filtered = True, _reason(response) == "filter"
         return []
 
     def finish(self) -> list[Part]:

@@ -56,6 +56,10 @@ class Decoder(Protocol):
     def is_thinking(self) -> bool:
         """Whether the server has said that the model reasons, which it may do without showing a word."""
 
+    @property
+    def is_filtered(self) -> bool:
+        """Whether a filter has stopped the reply. That stands, however the stream then ends."""
+
     def read(self, chunk: Json) -> list[Part]: ...
     def finish(self) -> list[Part]: ...
 
@@ -136,7 +140,8 @@ class Endpoint:
             except ConfigError:  # there is no key to send
                 raise
             except FAILURES as failure:
-                error = self._explain(failure, limits, headers, mid_stream=framer.streamed)
+                cause = _as_refusal(failure) if decoder.is_filtered else failure
+                error = self._explain(cause, limits, headers, mid_stream=framer.streamed)
             if last_parts is not None:
                 for part in last_parts:
                     yield part
@@ -352,6 +357,11 @@ async def _refusal(response: aiohttp.ClientResponse) -> ModelError:
     except ValueError:
         body = data.decode(errors="replace") or response.reason
     return error_from_body(response.status, body, response.headers)
+
+
+def _as_refusal(failure: Exception) -> ModelError:
+    said = str(failure) if isinstance(failure, ModelError) else "a filter stopped the reply"
+    return ModelError(said, "refusal")
 
 
 def _from_exception(error: Exception, limits: Limits, *, mid_stream: bool) -> ModelError:

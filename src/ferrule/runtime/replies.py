@@ -15,6 +15,7 @@ from ferrule.limits import Limits
 from ferrule.messages import RawCall, ToolCall
 from ferrule.models import ModelSettings
 from ferrule.models.reply import Reply
+from ferrule.models.resent import is_blank
 from ferrule.tools import Tool
 from ferrule.tools.literals import CUT_OFF
 from ferrule.tools.names import Names
@@ -50,7 +51,7 @@ def check_reply(
     """Each call gets an id of its own, since models leave ids out and reuse them."""
     checked: dict[str, Checked] = {}
     for raw in reply.calls:
-        if reply.finish.reason != "stop" and raw is reply.calls[-1] and _ends_at_its_name(raw):
+        if reply.finish.reason != "stop" and _may_lack_arguments(raw, requirements.names, raw is reply.calls[-1]):
             raw = replace(raw, problem=CUT_OFF)  # otherwise no arguments would mean {}
         id = raw.id
         while not id or id in used_ids or id in checked:
@@ -75,5 +76,11 @@ def storable_name(name: str) -> str:
     return re.sub(r"[^\w.-]+", "_", name[:64]) or "unnamed"
 
 
-def _ends_at_its_name(raw: RawCall) -> bool:
-    return not (raw.dialect or isinstance(raw.arguments, dict) or str(raw.arguments or "").strip())
+def _may_lack_arguments(raw: RawCall, names: Names, is_last: bool) -> bool:
+    """In a reply that was cut off. Some servers open a call with `{}`, and some name all calls before any arguments."""
+    if raw.dialect or isinstance(raw.arguments, dict) or not is_blank(raw.arguments):
+        return False
+    schemas = (tool.parameters for tool in names.find(raw.name))
+    takes_some = any(one.get("properties") or one.get("additionalProperties") is not False for one in schemas)
+    ends_at_its_name = not str(raw.arguments or "").strip()
+    return (is_last or ends_at_its_name) if takes_some else (is_last and ends_at_its_name)

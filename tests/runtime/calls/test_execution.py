@@ -192,6 +192,7 @@ async def test_a_tool_cannot_edit_the_history():
     [
         ([RawCall("anything", '{"a": 1, "b": 2'), Finish("length")], "cut off"),
         ([RawCall("anything", ""), Finish("length")], "cut off"),
+        ([RawCall("anything", "{}"), Finish("length")], "cut off"),
         (RawCall("anything", "[1, 2]"), "one JSON object"),
         (RawCall("anything", '{"a": NaN}'), "NaN is not a literal"),
         (RawCall("anything", '{"a": ' + "[" * 101 + "]" * 101 + "}"), "100 levels"),
