@@ -49,7 +49,7 @@ def test_no_default_is_deprecated():
 
 def test_no_example_names_a_deprecated_model():
     _, deprecated = known_and_deprecated()
-    pages = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("src/**/*.md")]
+    pages = [ROOT / "README.md", *ROOT.glob("docs/**/*.md"), *ROOT.glob("src/**/*.md")]
 
     named = {name for page in pages for name in re.findall(r"\w:([\w.-]*\w)", page.read_text(encoding="utf-8"))}
 
