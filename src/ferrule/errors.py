@@ -25,26 +25,26 @@ ModelErrorKind = Literal[
 
 
 class FerruleError(Exception):
-    """The base of every exception that ferrule raises."""
+    """The base class of every exception that ferrule raises."""
 
     session: Session | None = None
-    """The conversation so far, when the error ended a run. It can be continued."""
+    """The conversation so far, if the error ended a run. You can pass it to another run to continue."""
 
 
 class ConfigError(FerruleError, ValueError):
-    """Something was set up wrongly. The message names the remedy."""
+    """A name, an option, a setting or a tool file is wrong. The message says how to fix it. It is a `ValueError`."""
 
 
 class SchemaError(ConfigError):
-    """A tool's signature or schema makes no sense. The message names the place."""
+    """A tool's signature or JSON Schema is not valid. The message says where. It is a `ConfigError`."""
 
 
 class ToolError(FerruleError):
-    """Raise this in a tool to fail the call. The model reads the message as it is."""
+    """Raise this in a tool to fail the call. The model gets your message as the tool result, and the run goes on."""
 
 
 class ModelError(FerruleError):
-    """The model gave no usable reply."""
+    """The model gave no usable reply, even after any retries."""
 
     def __init__(
         self,
@@ -57,22 +57,43 @@ class ModelError(FerruleError):
     ) -> None:
         super().__init__(message)
         self.kind = kind
+        """The cause, which is one of these:
+
+        - `key`: The API key is missing, wrong or not allowed.
+        - `quota`: The account has no credit, or its daily quota is spent.
+        - `rate_limit`: There were too many requests.
+        - `overflow`: The conversation does not fit in the context window.
+        - `not_found`: The model's name or the URL is wrong.
+        - `refusal`: A safety system or a content filter blocked the prompt or the reply.
+        - `no_tools`: The model does not accept tools.
+        - `unreachable`: There was no connection to the server.
+        - `outage`: The server failed, or its stream broke off or went silent.
+        - `request`: Any other cause, such as a setting that the server rejects.
+        """
         self.status = status
+        """The HTTP status, if the server sent one."""
         self.retry_after = retry_after
+        """How many seconds the server asked you to wait, if it said so."""
         self.request_id = request_id
+        """The provider's id for the request, if it sent one."""
 
 
 class StoreError(FerruleError):
-    """A store could not be read or written. It is as it was before."""
+    """A session store could not be read or written. What it held before is unchanged."""
 
 
 class LimitError(FerruleError):
-    """A run went past one of its limits."""
+    """A run went past one of its `Limits`, such as `max_steps` or `max_cost`."""
 
 
 class ApprovalPending(FerruleError):
-    """The approver answered `Answer.LATER`. Give `session.answer` the answers, here or elsewhere, and resume."""
+    """The run stopped to wait for approval, because `approve` returned `Answer.LATER`.
+
+    Answer each question with `Session.answer`, in this process or another one, and then call `Agent.resume`.
+    """
 
     def __init__(self, questions: tuple[ApprovalEvent, ...], usage: Usage | None = None) -> None:
         super().__init__(f"The run waits for approval of {', '.join(question.name for question in questions)}.")
-        self.questions, self.usage = questions, usage
+        self.questions = questions
+        """The tool calls that wait for approval."""
+        self.usage = usage

@@ -31,12 +31,15 @@ class File:
     """An image or any other file, attached to a prompt or returned by a tool."""
 
     data: bytes = field(repr=False)
+    """The file's content."""
     media_type: str = "application/octet-stream"
+    """Its media type, such as `image/png`."""
     name: str = ""
+    """Its file name, which may be empty."""
 
     @classmethod
     def from_path(cls, path: str | os.PathLike[str]) -> File:
-        """Read a file, and take its media type from its name."""
+        """Read a file from the disk. Its media type is guessed from its name."""
         path = Path(path)
         return cls(path.read_bytes(), media_type_of(path.name), path.name)
 
@@ -57,21 +60,27 @@ class _Charged:
 
 @dataclass(frozen=True, slots=True)
 class Usage(_Charged):
-    """Tokens as the provider counted them. `input_tokens` includes `cached_tokens` and `cache_write_tokens`."""
+    """How many tokens were used, as the provider counted them. You can add two of these with `+`."""
 
     input_tokens: int = 0
+    """All tokens sent to the model, including `cached_tokens` and `cache_write_tokens`."""
     output_tokens: int = 0
+    """The tokens that the model generated."""
     cached_tokens: int = 0
+    """The input tokens that were read from the provider's prompt cache."""
     requests: int = 0
+    """The number of model requests."""
     cache_write_tokens: int = 0
+    """The input tokens that were written to the provider's prompt cache."""
 
     @property
     def total_tokens(self) -> int:
+        """The input and output tokens together."""
         return self.input_tokens + self.output_tokens
 
     @property
     def cost(self) -> float | None:
-        """An estimate in US dollars, or None unless the price of every request is known."""
+        """The estimated cost in US dollars, or None if the price of any request is unknown."""
         if not (charges := charges_of(self)):
             return None if self.requests or self.total_tokens else 0.0
         is_whole = sum(charge.requests for charge in charges) == self.requests
@@ -117,29 +126,38 @@ NO_USAGE = Usage()
 
 @dataclass(frozen=True, slots=True)
 class RawCall:
-    """A call as the model wrote it. Nothing about it has been checked."""
+    """A tool call as the model wrote it, before it is repaired and validated. A `Model` yields these."""
 
     name: str
+    """The tool's name."""
     arguments: str | Mapping[str, Any] | None = None
+    """The arguments, as a dict or as JSON text."""
     id: str = ""
+    """The provider's id for the call. If it is empty, ferrule makes one."""
     opaque: Mapping[str, Any] | None = None
+    """Data that the provider wants back with the call, such as a signature."""
     problem: str | None = None
-    """Why it cannot be read, if that is known already."""
+    """Why the call cannot be read, if that is already known."""
     repairs: tuple[str, ...] = ()
+    """A description of each repair that has already been made."""
     dialect: str | None = None
+    """The format in which the model wrote the call as text, or None for a native tool call."""
 
 
 @dataclass(frozen=True, slots=True)
 class ToolCall:
-    """One call as the history keeps it: its id is unique in the session and its arguments are valid JSON."""
+    """A tool call, as the conversation stores it."""
 
     id: str
+    """The call's id, which is unique in its session."""
     name: str
+    """The tool's name."""
     arguments: dict[str, Any]
+    """The arguments, after any repairs."""
     repairs: tuple[str, ...] = ()
-    """What had to be changed in what the model wrote, in words."""
+    """A description of each repair that ferrule made to the call."""
     dialect: str | None = None
-    """The dialect, if the call was written as text."""
+    """The format in which the model wrote the call as text, or None for a native tool call."""
     opaque: Mapping[str, Any] | None = field(default=None, repr=False)
     """What the provider attached to the call, such as a signature. Only the same model gets it back."""
 
@@ -156,55 +174,75 @@ def doubted(opaque: Mapping[str, Any] | None, doubt: str) -> Mapping[str, Any]:
 
 @dataclass(frozen=True, slots=True)
 class UserMessage:
+    """A message from the user."""
+
     text: str
+    """What the user wrote."""
     files: tuple[File, ...] = ()
+    """The attached images and other files."""
     automatic: bool = False
-    """Whether ferrule wrote it, as when it asks for a valid output again."""
+    """True if ferrule wrote the message, for example to ask again for a valid structured output."""
     role: Literal["user"] = field(default="user", init=False, repr=False)
 
 
 @dataclass(frozen=True, slots=True)
 class AssistantMessage:
+    """One reply from the model."""
+
     text: str = ""
+    """What the model said."""
     calls: tuple[ToolCall, ...] = ()
+    """The tool calls that it made."""
     reasoning: str = ""
+    """Its reasoning, if the provider shows it."""
     model: str = ""
+    """The name of the model that replied."""
     usage: Usage = NO_USAGE
+    """The tokens that this reply used."""
     opaque: Mapping[str, Any] | None = field(default=None, repr=False)
-    """Reasoning and signatures in the provider's own form. Only `model` gets them back."""
+    """Reasoning and signatures in the provider's own format. Only the same model gets them back."""
     finish_reason: FinishReason = field(default="stop", repr=False)
+    """`stop` for a complete reply, `length` if it reached the token limit, or `filter` if a filter cut it short."""
     role: Literal["assistant"] = field(default="assistant", init=False, repr=False)
 
 
 @dataclass(frozen=True, slots=True)
 class ToolResult:
-    """The one answer to a call. `text` is what the model reads."""
+    """The result of a tool call. Every call has exactly one."""
 
     id: str
+    """The id of the tool call."""
     name: str
+    """The tool's name."""
     ok: bool
+    """False if the call failed or was refused."""
     text: str
+    """The result or the error message, as the model reads it."""
     files: tuple[File, ...] = ()
+    """The images or other files that the tool returned."""
     seconds: float = 0.0
+    """How long the call took."""
     full_text: str | None = field(default=None, repr=False)
-    """The whole text, when `text` had to be cut."""
+    """The whole text, if `text` had to be cut to `Limits.max_result_chars`."""
     usage: Usage = field(default=NO_USAGE, repr=False)
-    """Of the models that ran inside the call, such as a team member's."""
+    """The tokens used by models that ran inside the call, such as a sub-agent's."""
     role: Literal["tool"] = field(default="tool", init=False, repr=False)
 
 
 Message = UserMessage | AssistantMessage | ToolResult
+"""Any message in a conversation. Tell them apart by their `role`, or with `isinstance` or `match`."""
 
 
 @dataclass(eq=False)
 class Conversation:
-    """Which conversation a request belongs to. It lives as long as its session."""
+    """The conversation that a request belongs to. A `Model` can keep data in it for as long as the session lives."""
 
     id: str = ""
+    """An identifier that is the same for all requests of the conversation."""
     memo: dict[object, Any] = field(default_factory=dict, repr=False)
-    """What models keep from step to step, each under a key of its own. All of it can be made again."""
+    """A cache for models to use between steps, each under a key of its own. It is not stored."""
     notes: dict[str, Any] | None = field(default=None, repr=False)
-    """JSON values that are stored with the session. None unless it is a named session in a store."""
+    """JSON values that are stored with the session. It is None unless the session has a name in a store."""
 
 
 def turns(messages: Sequence[Message]) -> Iterable[Sequence[Message]]:

@@ -17,21 +17,23 @@ Step = str | Part | Exception | Sequence["Step"] | Callable[[Request], "Step"]
 
 
 def call(name: str, /, **arguments: Any) -> RawCall:
-    """A step in which the model calls a tool."""
+    """Return a step for `ScriptedModel` in which the model calls the tool `name` with these arguments."""
     return RawCall(name, arguments)
 
 
 class ScriptedModel(Model):
-    """Answers each request with the script's next step, and keeps the requests in `requests`.
+    """A model for tests, which answers each request with the next step of a script.
 
-    A step is a text, a `call(...)` or any other part, an exception to raise, a list of these for one
-    reply, or a function from the request to a step.
+    Args:
+        script: The steps. A step is a text, a `call(...)` or any other part of a reply, an exception to raise, a list
+            of these for one reply, or a function that takes the request and returns a step.
     """
 
     name = "scripted"
 
     def __init__(self, script: Iterable[Step]) -> None:
         self.requests: list[Request] = []
+        """The requests that it has received, in order."""
         self._script = iter([script] if isinstance(script, str) else script)
 
     async def stream(self, request: Request) -> AsyncGenerator[Part, None]:

@@ -60,16 +60,22 @@ T = TypeVar("T")
 
 @dataclass(frozen=True, slots=True)
 class RunResult(Generic[OutputT]):
-    """`messages` is the whole conversation; `usage` and `tool_results` are this run's alone."""
+    """What a finished run returns."""
 
     text: str
+    """The model's final answer. With structured output, this is the value as JSON."""
     messages: tuple[Message, ...]
+    """The whole conversation, including earlier runs in the same session."""
     usage: Usage
+    """The tokens and the estimated cost of this run alone."""
     tool_results: tuple[ToolResult, ...]
+    """The results of this run's tool calls, in order."""
     session: Session
+    """The session. Pass it to another run to continue the conversation."""
     finish_reason: FinishReason
+    """`stop` for a complete answer, `length` if it reached the token limit, or `filter` if a filter cut it short."""
     output: OutputT
-    """The validated value, or None if the agent has no `output` type."""
+    """The validated structured output, or None if the run had no `output` type."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -90,7 +96,44 @@ _RULES = ("mode", "allow", "ask", "deny")
 
 
 class Agent(AgentLike, Generic[OutputT]):
-    """A model with instructions, tools and limits. It holds no conversation, so it serves many runs at once."""
+    """A model together with its instructions, tools, permissions and limits.
+
+    An agent holds no conversation, so one agent can serve many runs at once. Use it in `async with`, or call `aclose`,
+    to close its connections when you are done.
+
+    Args:
+        model: A name such as `"ollama:qwen3"`, a `Model`, or a list of them to fall back through when one is down. If
+            you leave it out, the agent uses the default model.
+        instructions: The system prompt. Give text, a function that takes the `Context` and returns text, or a list of
+            these. A function is called once for each run.
+        tools: What the model may call. Each entry is a function, a `Tool`, a `Toolset`, another agent, the name of a
+            built-in tool or toolset, the path of a tool file or folder, or the URL of an MCP server or an OpenAPI
+            document.
+        output: The type of the structured output: any type that pydantic can validate, or a JSON Schema as a dict.
+        name: The agent's name. Other agents call it by this name.
+        description: What the agent is good at. An agent that can hand work to it reads this.
+        team: The sub-agents that this agent may hand work to.
+        tool_search: The largest number of tools that are all shown to the model. With more, the model searches for the
+            tools that it needs. By default, or with 0, all tools are shown.
+        use_when: Hints to add to the descriptions of tools, by the tool's name.
+        max_steps: The largest number of model requests in one run. It is short for `Limits(max_steps=...)`.
+        limits: Timeouts, budgets and the other limits of a run.
+        settings: How the model should answer, such as its temperature.
+        workspace: The folder in which tools work. The default is the current directory.
+        mode: `"read_only"` runs only read-only tools. `"auto"`, the default, asks for approval of risky calls. `"full"`
+            runs everything without asking and outside the sandbox, except for your `ask` and `deny` rules.
+        allow: Tools that run without asking for approval. Give names of tools or toolsets, or patterns such as
+            `"git_*"`.
+        ask: Tools that always ask for approval. This takes precedence over `allow`.
+        deny: Tools that never run and are not shown to the model. This takes precedence over `ask`.
+        approve: A function, sync or async, that gets an `ApprovalEvent`. It returns True to approve the call, False or
+            a reason to refuse it, or an `Answer`. Without it, a call that needs approval is refused.
+        elicit: A function, sync or async, that gets an `ElicitationEvent` when a tool has a question for the user. It
+            returns the requested values as a dict, or None to decline.
+        hooks: Your own code to run around each run, model request or tool call.
+        before_call: Short for `hooks=[Hooks(before_call=...)]`.
+        after_call: Short for `hooks=[Hooks(after_call=...)]`.
+    """
 
     def __init__(
         self,
@@ -140,9 +183,10 @@ class Agent(AgentLike, Generic[OutputT]):
     @overload
     def replace(self, **changes: Unpack[Changes]) -> Self: ...
     def replace(self, **changes: Any) -> Agent[Any]:
-        """A copy in which each of these keywords of `Agent` stands in for this agent's.
+        """Return a copy of the agent with some of its keywords replaced. It takes any keyword of `Agent`.
 
-        The two share their open models and connections. Closing the copy frees only the objects that were given here.
+        The copy shares the original's open models and connections. Closing the copy closes only the models and toolsets
+        that you pass here.
         """
         refuse_unknown(changes, {*Changes.__annotations__, "output"}, "replace")
         other = copy.copy(self)
@@ -151,7 +195,7 @@ class Agent(AgentLike, Generic[OutputT]):
 
     @cached_property
     def model(self) -> Model:
-        """The one that it was given, or else the default model."""
+        """The agent's model. If the agent was given none, reading this loads the default model."""
         return self._load_model("")
 
     def as_config(self) -> AgentConfig:
@@ -180,9 +224,10 @@ class Agent(AgentLike, Generic[OutputT]):
     def stream(
         self, prompt: str | None, *, output: object = None, **options: Unpack[RunOptions]
     ) -> AsyncGenerator[Event, None]:
-        """Run, and yield each event as it happens. Closing the stream cancels the run.
+        """Run the agent and yield each event as it happens. The last event is a `DoneEvent`.
 
-        With None for the prompt, it finishes the session's interrupted run, as `resume` does.
+        It takes the same options as `run`. Closing the stream cancels the run. If `prompt` is None, it finishes the
+        session's interrupted run, as `resume` does.
         """
         return self._events(prompt, True, output=output, **options)
 
@@ -195,7 +240,33 @@ class Agent(AgentLike, Generic[OutputT]):
     @overload
     async def run(self, prompt: str, **options: Unpack[RunOptions]) -> RunResult[OutputT]: ...
     async def run(self, prompt: str, *, output: object = None, **options: Unpack[RunOptions]) -> RunResult[Any]:
-        """Run to the answer. The options hold for this run alone."""
+        """Send a prompt to the model, run the tools that it calls, and return its final answer.
+
+        The options apply to this run only. An option that is None leaves the agent's value in place.
+
+        Args:
+            prompt: The user's message.
+            output: The type of the structured output, in place of the agent's.
+
+        Keyword Args:
+            session (Session): The conversation to continue. Without it, the run starts a new one in memory.
+            deps (Any): Any object of yours. Tools, hooks and instruction functions get it as `context.deps`.
+            attachments (Iterable[File | str | PathLike]): Images or other files to send with the prompt.
+            model (str | Model | Sequence): The model to use in place of the agent's.
+            instructions (str | Callable | Sequence): Instructions to add after the agent's.
+            tools (Iterable): Tools to add to the agent's. The agent's permissions apply to them too.
+            settings (ModelSettings): The fields that you set replace the agent's, and the others stay.
+            limits (Limits): The fields that you set replace the agent's, and the others stay.
+            workspace (str | PathLike): The folder in which tools work, in place of the agent's.
+            approve (Callable): The function that approves tool calls, in place of the agent's.
+            elicit (Callable): The function that answers a tool's questions, in place of the agent's.
+
+        Raises:
+            ModelError: The model gave no usable reply.
+            LimitError: The run went past one of its limits.
+            ApprovalPending: `approve` returned `Answer.LATER`.
+            ConfigError: An option, a name or a setting is wrong.
+        """
         return await result_of(self._events(prompt, False, output=output, **options))
 
     @overload
@@ -207,7 +278,7 @@ class Agent(AgentLike, Generic[OutputT]):
     @overload
     def run_sync(self, prompt: str, **options: Unpack[RunOptions]) -> RunResult[OutputT]: ...
     def run_sync(self, prompt: str, *, output: Any = None, **options: Unpack[RunOptions]) -> RunResult[Any]:
-        """`run` for blocking code. It also works where an event loop is running, as in a notebook."""
+        """The blocking form of `run`. It also works where an event loop is already running, as in a notebook."""
         return threads.wait_for(self.run(prompt, output=output, **options))
 
     @overload
@@ -223,14 +294,15 @@ class Agent(AgentLike, Generic[OutputT]):
     async def resume(
         self, session: Session, *, output: object = None, **options: Unpack[ResumeOptions]
     ) -> RunResult[Any]:
-        """Finish an interrupted run without repeating a side effect. A finished session just gives its answer.
+        """Finish a run that was interrupted or that waited for approval, without repeating a side effect.
 
-        A session keeps no options, so give those of the interrupted run again.
+        A session does not store a run's options, so pass the same ones again. They are those of `run`, except for
+        `attachments`. If the session is already finished, this returns its answer.
         """
         return await result_of(self._events(None, False, session, output=output, **options))
 
     async def list_tools(self, *, deps: Any = None) -> tuple[Tool, ...]:
-        """The tools that the model could call now, whether or not tool search would list them."""
+        """Return the tools that the model could call in a run with these `deps`, including any behind tool search."""
         return await Run(self.as_config(), Session(), deps=deps).list_tools()
 
     async def call_tool(
@@ -241,11 +313,20 @@ class Agent(AgentLike, Generic[OutputT]):
         deps: Any = None,
         on_progress: Callable[[ToolProgressEvent], object] | None = None,
     ) -> ToolResult:
-        """Make one call with no model. It counts as approved; the mode, deny rules, hooks and limits still hold."""
+        """Call one tool directly, with no model.
+
+        The call counts as approved. The mode, the deny rules, the hooks and the limits still apply.
+
+        Args:
+            name: The tool's name.
+            arguments: The arguments, as a dict or as JSON text.
+            deps: What the tool gets as `context.deps`.
+            on_progress: A function that gets each `ToolProgressEvent`.
+        """
         return await call_tool(self.as_config(), name, arguments, deps, on_progress)
 
     async def aclose(self) -> None:
-        """Free what the model and the toolsets hold."""
+        """Close the agent's models and toolsets, such as an embedded model or a connection to an MCP server."""
         toolsets, models = [*self._toolbox.toolsets], [vars(self).get("model")]
         held = [*self._holdings.all_toolsets(), *self._holdings.models.values()]
         if self._borrowed is None:

@@ -13,7 +13,14 @@ from ferrule.sessions import Session
 
 
 class Brain:
-    """`tools`, and any further keyword such as `model`, are those of `Agent`."""
+    """The agent class of the agent-brain library, so that programs written for it keep working. New code uses `Agent`.
+
+    Args:
+        net: It must be `"ReAct"`.
+        memory: It must be `"Messages"`.
+        tools: The tools, as for `Agent`.
+        **options: Any other keyword of `Agent`, such as `model`.
+    """
 
     def __init__(
         self, net: str = "ReAct", memory: str = "Messages", tools: Iterable[ToolEntry] = (), **options: Any
@@ -25,7 +32,7 @@ class Brain:
         self.session = Session()
 
     async def answer(self, task: str) -> AsyncGenerator[str, None]:
-        """Yield pieces of text that end with the answer. Earlier tasks are remembered."""
+        """Work on a task, and yield pieces of text that end with the answer. Earlier tasks are remembered."""
         line_open = False
         async with aclosing(self.agent.stream(task, session=self.session)) as events:
             async for event in events:
@@ -39,4 +46,4 @@ class Brain:
                     yield "\n"
 
     async def reset(self) -> None:
-        """Does nothing: agent-brain resets only its state machine, and keeps the messages too."""
+        """Do nothing. In agent-brain too, a reset keeps the messages."""

@@ -183,10 +183,13 @@ class Builder:
 
 
 def load_agent(name_or_path: str | os.PathLike[str], **options: Any) -> Agent:
-    """The agent of that id, or in that Markdown file, under the user's settings.
+    """Load an agent from its Markdown file, and apply the user's settings to it.
 
-    `options` are `Agent`'s keywords. `tools`, `team`, `instructions` and the rules add to the file's, the tighter
-    `mode` holds, and the others replace the file's. `team` also takes names.
+    Args:
+        name_or_path: A name that `ferrule agents` lists, or the path of an agent file.
+        **options: Any keyword of `Agent`. `tools`, `team`, `instructions`, `allow`, `ask` and `deny` add to what the
+            file says, and the stricter `mode` applies. The others replace the file's value. `team` also accepts the
+            names of agents.
     """
     given = {name: value for name, value in options.items() if value is not None}
     settings = load_settings(expand_user(given["workspace"]) if given.get("workspace") else None)

@@ -36,11 +36,17 @@ def load_model(
     api_key: Key | None = None,
     confirm_download: Confirm | None = None,
 ) -> Model:
-    """The model of that name, or the default one. With `base_url`, a name with no provider means `openai:`.
+    """Return a model by its name. No server is contacted until the model is first used.
 
-    Of a list, or names with commas between them, the first that is not down answers. `base_url` and `api_key` are
-    then for the first one's provider. Nothing is contacted until the model is asked. `confirm_download` gets the
-    name and size of large weights. `api_key` may be a function, async or not, which is called for each request.
+    Args:
+        name: A name such as `"ollama:qwen3"`, or None for the default model. With a list, or with names separated by
+            commas, the first model that is not down answers.
+        base_url: The URL of the model's server. With it, a name that has no provider means `openai:`. For a list of
+            models, it applies to the first model's provider, and so does `api_key`.
+        api_key: The API key, or a function, sync or async, that returns one for each request. The default comes from
+            the provider's environment variable or the settings.
+        confirm_download: A function that gets the name and the size of large weights, and returns whether to download
+            them.
     """
     if not isinstance(name, str | None):
         if not (isinstance(name, list | tuple) and name and all(one and isinstance(one, str | Model) for one in name)):

@@ -44,7 +44,17 @@ class JobOptions(TypedDict, total=False):
 
 
 class Cluster:
-    """Use it in `async with`. What is not given comes from the settings; `mode`, `ask` and `deny` only restrict."""
+    """A client that hands runs to workers through Temporal. It needs the `cluster` extra. Use it in `async with`.
+
+    Args:
+        address: The Temporal server, as `HOST:PORT`. The default comes from the settings.
+        store: The PostgreSQL store that the workers share, or its URL. The default comes from the settings.
+        task_queue: The queue whose workers take the runs. The default is the agent's, or else that of the settings.
+        mode: A permission mode. Like `ask` and `deny`, it can only restrict what a worker allows.
+        ask: Tools that always ask for approval.
+        deny: Tools that never run.
+        settings: Settings that are already loaded. By default they are read from the usual files.
+    """
 
     def __init__(
         self,
@@ -58,7 +68,9 @@ class Cluster:
         settings: Settings | None = None,
     ) -> None:
         self._settings = settings or with_shipped(load_settings())
-        self.address, self.store = address_of(address, self._settings), shared_store(store, self._settings)
+        self.address = address_of(address, self._settings)
+        self.store = shared_store(store, self._settings)
+        """The store that holds the sessions."""
         self._owns_store, self._task_queue, self._shelf = self.store is not store, task_queue, Shelf(self._settings)
         self._rules = Rules.read(mode or None, (), ask, deny)
         self._connected: Dispatch | None = None
@@ -77,9 +89,9 @@ class Cluster:
             await in_thread(self.store.close)
 
     async def stream(self, prompt: str | None, **options: Unpack[JobOptions]) -> AsyncGenerator[Event, None]:
-        """As `Agent.stream`. With no `approve`, a question raises `ApprovalPending`, and the job waits for it.
+        """Run a job on a worker, and yield each event as it happens. It takes the same options as `run`.
 
-        Giving an `id` again attaches to that job, or gives its result, or resumes it if it failed or waits.
+        Closing the stream cancels the job, unless you have called `detach`.
         """
         job, told, id = await self._job(prompt, options), Told(), options.get("id")
         while True:
@@ -103,6 +115,22 @@ class Cluster:
                 job = Job(job.choice, session.name)
 
     async def run(self, prompt: str | None, **options: Unpack[JobOptions]) -> RunResult[Any]:
+        """Run a job on a worker, and return its answer.
+
+        Args:
+            prompt: The user's message, or None to resume the session.
+
+        Keyword Args:
+            agent (str): The name of the agent to run.
+            model (str): The name of the model to use.
+            tools (Iterable[str]): The names of the tools to use.
+            session (Session | str): The conversation to continue, or its name.
+            attachments (Iterable[File | str | PathLike]): Images or other files to send with the prompt.
+            approve (Callable): The function that approves tool calls. Without it, a call that needs approval raises
+                `ApprovalPending`, and the job waits for an answer.
+            id (str): Your own id for the job. If you pass the same id again, you follow that job or get its result. A
+                job that failed or is waiting is resumed.
+        """
         return await result_of(self.stream(prompt, **options))
 
     async def runner(self, job: Job, *, id: str | None = None) -> AsyncGenerator[Event, None]:
@@ -117,7 +145,7 @@ class Cluster:
                 yield event
 
     async def withdraw(self, session: str) -> None:
-        """Cancel the session's job, if it has one that runs or waits."""
+        """Cancel the job of the session with this name, if it has one that is running or waiting."""
         if row := await self.live_job(session):
             await self._dispatch.cancel(row)
 
@@ -125,7 +153,7 @@ class Cluster:
         return await in_thread(partial(self._dispatch.ledger.live_on, session))
 
     def detach(self) -> None:
-        """From now on, closing a stream leaves its job to the workers."""
+        """From now on, let a job continue on its worker when you close its stream."""
         self._is_detached = True
 
     def lost_restrictions(self, session: Session) -> list[str]:

@@ -11,7 +11,13 @@ from ferrule.tools import Tool
 
 
 class BaseTool(ABC):
-    """A tool as a class. `execute` gets the arguments as keywords, and its result goes through `str`."""
+    """A tool written as a class, in the style of the agent-brain library. New code uses `tool`.
+
+    Args:
+        name: The name that the model calls it by.
+        description: What it does, for the model to read.
+        input_schema: The description of its arguments.
+    """
 
     def __init__(self, name: str, description: str, input_schema: dict[str, Any]) -> None:
         self.name = name
@@ -19,9 +25,11 @@ class BaseTool(ABC):
         self.input_schema = input_schema
 
     @abstractmethod
-    async def execute(self, **kwargs: Any) -> Any: ...
+    async def execute(self, **kwargs: Any) -> Any:
+        """Do the tool's work. The arguments arrive as keywords, and the result is converted with `str`."""
 
     def to_dict(self) -> dict[str, dict[str, Any]]:
+        """Return the description and the input schema, under the tool's name."""
         return {self.name: {"description": self.description, "input_schema": self.input_schema}}
 
 

@@ -61,47 +61,58 @@ class Form:
 
 @dataclass(frozen=True, kw_only=True)
 class Writing:
-    """How to prompt a model that has no tool support."""
+    """How to describe tools, calls and results as text, for a model that has no tool support."""
 
     prompt: str
     """Added to the system prompt, with `{tools}` and `{tool_names}` filled in."""
     call: Callable[[str, Mapping[str, Any]], str]
+    """A function that writes an earlier tool call as text, given the tool's name and the arguments."""
     json_call: Callable[[str, Mapping[str, Any]], str] | None = None
-    """For arguments that `call` cannot carry, such as a raw value that holds its own closing tag."""
+    """A function like `call` for arguments that `call` cannot write, such as a value that holds its closing tag."""
     tools: Callable[[Sequence[Mapping[str, Any]]], str] | None = None
-    """The list of tools, from their specs. By default, one JSON definition a line."""
+    """A function that writes the list of tools from their specs. The default is one JSON definition on each line."""
     result: str = "<tool_response>\n{text}\n</tool_response>"
+    """The template for a tool result, with `{text}` filled in."""
     stop: tuple[str, ...] = ("<tool_response>",)
+    """Texts that end the model's reply, so that it does not make up a tool result."""
     thought: str = ""
+    """The label before a remark that precedes a call."""
     answer: str = ""
-    """Labels for a remark before a call, and for the final answer."""
+    """The label before the final answer."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Dialect:
-    """How one family of models writes calls. All dialects are read at once, so each lists only what is its own."""
+    """The format in which one family of models writes tool calls as text.
+
+    Every reply is read with all dialects at once, so a dialect lists only the markers that are its own.
+    """
 
     name: str
+    """The name by which the `dialect` setting chooses it."""
     wrappers: tuple[Marker, ...] = ()
-    """A call follows, in any dialect's form."""
+    """Markers that come before a call, such as `<tool_call>`. The call itself may be in any dialect's form."""
     closers: tuple[Marker, ...] = ()
+    """Markers that come after a call, such as `</tool_call>`."""
     forms: tuple[Form, ...] = ()
+    """Ways of writing a call's name and arguments that no other dialect has."""
     reasoning: tuple[tuple[Marker | None, Marker | None], ...] = ()
-    """Pairs of opener and closer."""
+    """Pairs of markers that open and close the reasoning."""
     answers: tuple[Marker, ...] = ()
-    """The answer begins, so any reasoning has ended."""
+    """Markers that begin the answer, and so end any reasoning."""
     separators: tuple[Marker, ...] = ()
-    """Never shown. What follows counts as the start of a line."""
+    """Markers that are never shown. The text after one counts as the start of a line."""
     ends: tuple[Marker, ...] = ()
     """End-of-turn tokens that may leak into the text."""
     results: tuple[Marker, ...] = ()
-    """A tool's result or someone else's turn begins. In a reply, that is made up."""
+    """Markers that begin a tool result or another speaker's turn. In a reply, the model has made that part up."""
     enclosures: tuple[Marker, ...] = ()
-    """Straight after reasoning this opens the answer, and after a call a result. Anywhere else it is text."""
+    """Markers that open the answer right after reasoning, or a result right after a call. Elsewhere they are text."""
     spellings: tuple[str, ...] = ()
     """How the markers given as expressions begin, unless with `<`, so that they are looked for and held back."""
     labels: Mapping[str, str] = field(default_factory=dict)
     """Words that begin a line, before a colon: each means `thought`, `final` or `result`."""
     writing: Writing | None = None
+    """How to prompt a model to use this dialect. Without it, the dialect is only read."""
     models: str = ""
     """A regular expression for the names of the models that should be prompted this way."""

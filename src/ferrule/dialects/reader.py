@@ -20,10 +20,12 @@ ToolLike = Tool | Mapping[str, Any]
 
 @dataclass(frozen=True, slots=True)
 class Problem:
-    """A call that was attempted and must not run. `text` is written for the model; `name` may be empty."""
+    """An attempted tool call that must not run."""
 
     name: str
+    """The tool's name. It is empty if the name could not be read."""
     text: str
+    """What is wrong, in words that you can send back to the model."""
 
     def __str__(self) -> str:
         return self.text
@@ -31,37 +33,55 @@ class Problem:
 
 @dataclass(frozen=True, slots=True)
 class Reply:
-    """`calls` are repaired and valid. `text` and `reasoning` are what is left without them."""
+    """A model's text, separated into its answer, its reasoning and its tool calls."""
 
     text: str
+    """The text, without the reasoning and the tool calls."""
     reasoning: str
+    """The model's reasoning."""
     calls: list[ToolCall]
+    """The tool calls, repaired and validated."""
     problems: list[Problem]
+    """The attempted calls that could not be repaired."""
 
 
 def read_reply(text: str, tools: Iterable[ToolLike], *, cut_off: bool = False) -> Reply:
-    """`cut_off` says that the model hit its token limit, so a call that it had not closed may lack arguments."""
+    """Find the tool calls in a model's text, in any dialect, and repair and validate them.
+
+    Args:
+        text: The model's whole reply.
+        tools: The tools that the model may call.
+        cut_off: Whether the model reached its token limit, so that an unfinished call may lack arguments.
+    """
     reading = Reading(tuple(map(_as_tool, tools)))
     reading.chunks.append(text)
     return _reply(reading, cut_off)
 
 
 class ReplyReader:
-    """The streaming form of `read_reply`. `prefilled` says that the prompt has already opened the reasoning."""
+    """The streaming form of `read_reply`.
+
+    Args:
+        tools: The tools that the model may call.
+        prefilled: Whether the prompt has already opened the reasoning block.
+    """
 
     def __init__(self, tools: Iterable[ToolLike], *, prefilled: bool = False) -> None:
         self._reading = Reading(tuple(map(_as_tool, tools)), prefilled=prefilled)
 
     def feed(self, chunk: str) -> list[Shown]:
-        """The events that are safe to show now. A `retract` among them voids those before it."""
+        """Take the next piece of text, and return the events that are safe to show now.
+
+        A `RetractEvent` among them takes back the events before it.
+        """
         return self._reading.feed(chunk)
 
     def flush(self) -> list[Shown]:
-        """At the end of the text, the events that were held back."""
+        """Return the events that were held back. Call this at the end of the text."""
         return self._reading.flush(self._reading.whole())
 
     def finish(self, *, cut_off: bool = False) -> Reply:
-        """The same reply, however the text was split."""
+        """Return the reply, as `read_reply` would. It does not depend on how the text was split."""
         return _reply(self._reading, cut_off)
 
 

@@ -22,30 +22,46 @@ SAMPLING_SETTINGS = ("temperature", "top_p", "seed", "presence_penalty", "freque
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ModelSettings:
-    """How a model should answer. A setting left at None is not sent, so the provider's default holds."""
+    """How a model should answer. A setting that is None is not sent, so the provider's default applies."""
 
     temperature: float | None = None
+    """How random the reply is. Lower values give more predictable replies."""
     top_p: float | None = None
+    """Sample only from the most likely tokens whose probabilities add up to this value."""
     seed: int | None = None
+    """The random seed, for chat completions, Ollama, Gemini and the embedded engine."""
     presence_penalty: float | None = None
+    """Make tokens that have already appeared less likely. For chat completions, Ollama and the embedded engine."""
     frequency_penalty: float | None = None
+    """Like `presence_penalty`, but the penalty grows each time that a token appears."""
     max_tokens: int | None = None
+    """The largest number of tokens in one reply."""
     context_size: int | None = None
+    """The size of the context window in tokens. Ollama and the embedded engine load the model with this size, and
+    ferrule shortens a conversation before it outgrows it.
+    """
     reasoning_effort: str | None = None
+    """How much the model reasons before it answers, such as `none`, `low` or `high`."""
     tool_choice: str | None = None
-    """`auto`, `none`, `required` or a tool's name. The last two bind only a run's first step, or it could not end."""
+    """`auto` lets the model decide whether to call a tool, and `none` forbids it. `required`, or the name of a tool,
+    forces a call in the first step of a run.
+    """
     guided: bool | None = None
-    """Whether a grammar holds an embedded model's calls to the tools' schemas."""
+    """Whether a grammar forces an embedded model's tool calls to match the tools' schemas."""
     second_look: bool | None = None
-    """Whether the model is asked to judge its own call before a tool that is not read-only runs."""
+    """Whether the model is asked to check its own call before a tool that is not read-only runs."""
     repair: bool | None = None
-    """With False, a call that needed repair or was written as text is refused."""
+    """Whether ferrule accepts tool calls that need repair or are written as text. It does by default."""
     dialect: str | None = None
-    """List the tools in the prompt, in this dialect or, for `auto`, the family's. `native` reads no calls from text."""
+    """Describe the tools in the system prompt, and ask for calls in this text format, such as `hermes` or `react`.
+    `auto` picks the format of the model's family. `native` never reads tool calls from text.
+    """
     prompt_template: str | None = None
+    """Your own prompt for a model without tool support, with the placeholders `{tools}` and `{input}`."""
     reasoning_prefilled: bool | None = None
-    """Whether the chat template opens the reasoning, so that a reply begins inside it."""
+    """Whether the model's chat template opens the reasoning block, so that each reply begins inside it."""
     stop: tuple[str, ...] | None = None
+    """Texts at which the model's reply ends."""
 
     def over(self, lower: ModelSettings) -> ModelSettings:
         """These settings where they are not None, and `lower` for the rest."""
@@ -80,14 +96,22 @@ NO_SETTINGS = ModelSettings()
 
 @dataclass(frozen=True, slots=True)
 class Request:
+    """Everything that a `Model` gets for one reply."""
+
     messages: Sequence[Message]
+    """The conversation so far. A long one may have been shortened."""
     tools: tuple[Tool, ...] = ()
+    """The tools that the model may call. `Tool.spec` describes each one."""
     instructions: str = ""
+    """The system prompt."""
     settings: ModelSettings = field(default_factory=ModelSettings)
+    """How the model should answer."""
     limits: Limits = field(default_factory=Limits)
+    """The run's limits, such as `model_timeout` and `retries`."""
     conversation: Conversation = field(default_factory=Conversation)
+    """The conversation that this request belongs to."""
     output_schema: Mapping[str, Any] | None = None
-    """A JSON Schema to hold the reply to, if the model can. It comes only with turns that may not call tools."""
+    """A JSON Schema that the reply should match. It is set only when the model may not call tools."""
     cacheable: int | None = None
     """If set, the instructions, the tools and this many messages hold no conversation, and may be kept on disk."""
     extra: Mapping[str, Any] | None = None
@@ -96,38 +120,42 @@ class Request:
 
 @dataclass(frozen=True, slots=True)
 class Finish:
-    """The end of a reply. A model with nothing to say here may leave it out."""
+    """The last part of a model's reply. A `Model` may leave it out if the defaults are right."""
 
     reason: FinishReason = "stop"
+    """`stop` for a complete reply, `length` if it reached the token limit, or `filter` if a filter cut it short."""
     usage: Usage = UNCOUNTED
+    """The tokens that the request used."""
     opaque: Mapping[str, Any] | None = None
+    """Data to store with the reply. The same model gets it back as `AssistantMessage.opaque`."""
     text: str | None = None
-    """The whole text, where that is not just the pieces joined."""
+    """The reply's whole text, if it differs from the streamed pieces joined together."""
     model: str = ""
-    """The model that answered, where that is not the one that was asked."""
+    """The name of the model that answered, if it is not the one that was asked."""
     written: str | None = None
-    """The text with the calls that were read from it still in place, if there were any."""
+    """The text as the model wrote it, if tool calls were read out of it."""
 
 
 @dataclass(slots=True, kw_only=True)
 class Profile:
-    """What is known about how a model and its server treat calls and reasoning. ferrule adds what it learns."""
+    """What a model and its server can do. ferrule updates it with what it learns from their replies."""
 
     takes_tools: bool = True
-    """If not, the tools are listed in the prompt."""
+    """Whether the model accepts tool definitions. If not, ferrule describes the tools in the system prompt."""
     dialect: str | None = None
-    """The dialect for that, if the model's name does not tell."""
+    """The text format for tool calls in that case. By default it is chosen from the model's name."""
     takes_schema: bool = True
-    """If not, only the prompt holds an answer to `output_schema`."""
+    """Whether the server can enforce `Request.output_schema`. If not, the schema is only in the prompt."""
     file_types: tuple[str, ...] = (PICTURES, PDF)
-    """The media types, or their beginnings, of the pictures and PDFs that it takes. It gets a note for any other."""
+    """The media types, or their prefixes, of the images and PDFs that it accepts. Others are replaced by a note."""
     native_calls: bool = False
-    """Whether calls are sure to come back as calls, so that the text is not searched for any."""
+    """Whether tool calls always arrive as native calls, so that ferrule need not look for any in the text."""
     reasoning_prefilled: bool = False
+    """Whether each reply begins inside the reasoning block, because the chat template opens it."""
     context_size: int | None = None
-    """In tokens. A conversation is shortened before it gets there."""
+    """The size of the context window in tokens, if it is known. A conversation is shortened to fit it."""
     doubt: str = ""
-    """Why its calls cannot be relied on, if so. Tools that are not read-only then ask first."""
+    """Why the model's tool calls cannot be relied on. If it is set, tools that are not read-only ask for approval."""
     asks_context: bool = field(default=False, init=False)
     """Whether `prepare` learns `context_size` from the server, and so must come before a conversation is measured."""
     shows_calls: bool = field(default=True, init=False)
@@ -142,21 +170,30 @@ class Profile:
 
 
 Part = TextEvent | ReasoningEvent | RetractEvent | NoticeEvent | RawCall | Finish
+"""Anything that `Model.stream` may yield."""
 
 
 class Model(ABC):
-    """Turns messages and tools into a stream of parts. One instance serves many runs at once."""
+    """The base class of all models. To add your own, subclass it and write `stream`.
+
+    One instance serves many runs at once. To get a built-in model, call `load_model`.
+    """
 
     name: str = "custom"
+    """The model's name, as messages and listings show it."""
     reads_own_text = False
     """Whether it stands for other models, and reads the calls in each one's text itself."""
 
     @abstractmethod
     def stream(self, request: Request) -> AsyncGenerator[Part, None]:
-        """Yield text and reasoning as they come, then the calls, then `Finish`. Raise `ModelError` on failure."""
+        """Yield one reply: text and reasoning as they arrive, then any `RawCall`s, and last a `Finish`.
+
+        Write it as an async generator, and raise `ModelError` if the request fails.
+        """
 
     @cached_property
     def profile(self) -> Profile:
+        """What the model and its server can do."""
         return Profile()
 
     def profile_of(self, answerer: str) -> Profile:
@@ -172,7 +209,7 @@ class Model(ABC):
         return settings.context_size or self.profile.context_size
 
     def cost_of(self, usage: Usage) -> float | None:
-        """In US dollars, or None if the price is unknown. `Limits.max_cost` needs it."""
+        """Return the cost of this usage in US dollars, or None if it is unknown. `Limits.max_cost` needs a cost."""
         return None
 
     async def check(self) -> str:
@@ -183,7 +220,7 @@ class Model(ABC):
         """Do any slow first-time work, such as a download, now rather than in the first request."""
 
     async def aclose(self) -> None:  # noqa: B027 - most models hold nothing
-        """Free what the model holds. It may be used again afterwards."""
+        """Free what the model holds, such as its weights. The model can still be used afterwards."""
 
 
 class WrapperModel(Model):

@@ -28,10 +28,22 @@ AfterCall = Callable[[ToolCall, ToolResult, Context[Any]], str | Awaitable[str |
 
 
 class Hooks:
-    """Functions around a run, a model request and a call. Give those that you need; the others cost nothing.
+    """Your own functions, which run around a run, a model request or a tool call.
 
-    A subclass may define them as methods. Of several `Hooks`, the last is the outermost around something, and has the
-    last word before and after a call.
+    Pass the functions that you need, or define them as methods of a subclass. If an agent has several `Hooks`, the last
+    one is the outermost and has the last word. No hook can skip a permission rule or an approval.
+
+    Args:
+        around_run: An async generator `(events, context)` that yields the run's events on. It can raise an exception to
+            stop the run.
+        around_request: An async generator `(model, request, context)` that is called in place of
+            `model.stream(request)`. It can change the request or ask another model.
+        around_call: An async function `(proceed, call, context)` that is called in place of an approved tool call.
+            `await proceed()` runs the tool and returns its value.
+        before_call: A function `(call, context)`, sync or async, that sees each valid call before any approval. It can
+            return other arguments, or raise `ToolError` to stop the call.
+        after_call: A function `(call, result, context)`, sync or async, that sees each result. It can return another
+            text, or raise `ToolError` to withhold the result.
     """
 
     def __init__(

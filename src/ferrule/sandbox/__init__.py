@@ -4,7 +4,7 @@ __all__ = ["problem"]
 
 
 def problem() -> str | None:
-    """Why no sandbox works on this machine and how to get one, or None if one does. It is tried once."""
+    """Return None if the sandbox works on this machine, or else the reason and the remedy. The check runs once."""
     from ferrule.sandbox.bubblewrap import probe
 
     return probe().problem

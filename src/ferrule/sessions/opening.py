@@ -18,7 +18,13 @@ def is_url(place: str) -> bool:
 
 
 def open_store(place: str | os.PathLike[str] | None = None, *, flush: bool = False) -> Store:
-    """A `PostgresStore` for a `postgresql://` URL, and else a `SqliteStore`, which `flush` is for."""
+    """Open a `PostgresStore` or a `SqliteStore`, whichever fits the place.
+
+    Args:
+        place: A `postgresql://` URL, or the path of a SQLite file. The default is `sessions.db` in ferrule's home
+            folder.
+        flush: The option of `SqliteStore`. PostgreSQL does not use it.
+    """
     if isinstance(place, str) and is_url(place):
         from ferrule.sessions.postgres import PostgresStore
 

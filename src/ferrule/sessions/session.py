@@ -14,10 +14,13 @@ from ferrule.sessions.log import SessionLog
 
 
 class Session:
-    """Pass the same session to several runs to continue a conversation. It takes one run at a time.
+    """A conversation. Pass the same session to several runs to continue it. It takes one run at a time.
 
-    This makes one in memory; `Store.session` gives a stored one. Each run locks a stored session against
-    other writers, and `async with session` keeps it locked between runs.
+    `Session()` lives in memory, and `Store.session` returns a stored one. Each run locks a stored session against other
+    writers. Use `async with session` to keep it locked between runs.
+
+    Args:
+        messages: Earlier messages to start from.
     """
 
     def __init__(self, messages: Iterable[Message] = ()) -> None:
@@ -34,13 +37,16 @@ class Session:
 
     @classmethod
     def from_json(cls, text: str | bytes | Mapping[str, Any]) -> Self:
-        """The session that `to_json` wrote, in memory. Raises `StoreError` for anything else."""
+        """Rebuild a session in memory from what `to_json` returned. Anything else raises `StoreError`."""
         from ferrule.sessions.snapshot import from_json
 
         return cls.of(from_json(text))
 
     def to_json(self) -> str:
-        """All that is needed to go on in another process, without keys. A stored session may read from its store."""
+        """Return the session as JSON text, with all that another process needs to continue it. API keys are left out.
+
+        A stored session may read from its store to do this.
+        """
         from ferrule.sessions.snapshot import to_json
 
         return to_json(self.log)
@@ -50,30 +56,32 @@ class Session:
 
     @property
     def id(self) -> str:
+        """The session's unique identifier."""
         return self.log.id
 
     @property
     def name(self) -> str:
-        """What its store knows it by: the name that it was given, or else its id."""
+        """The session's name in its store. If it was given no name, this is its id."""
         return self.log.journal.name if self.log.journal else self.id
 
     @property
     def owner(self) -> str | None:
-        """Whose it is in its store."""
+        """The user that it belongs to in its store, if any."""
         return owner_in(self.log.journal.key) if self.log.journal else None
 
     @property
     def messages(self) -> Sequence[Message]:
-        """The full history, however much of it the model still sees."""
+        """The full conversation, even if the model now sees a shortened one."""
         return tuple(self.log.messages)
 
     @property
     def usage(self) -> Usage:
+        """The tokens and the estimated cost of all its runs."""
         return self.log.usage
 
     @property
     def state(self) -> dict[str, Any]:
-        """What tools keep between calls, as `context.state`."""
+        """The dict in which tools keep data between calls. They see it as `context.state`."""
         return self.log.tool_state
 
     @state.setter
@@ -87,18 +95,23 @@ class Session:
 
     @property
     def questions(self) -> tuple[ApprovalEvent, ...]:
-        """The approvals that its run waits for."""
+        """The tool calls that wait for approval."""
         return self.log.run_state.waiting()
 
     def answer(self, id: str, answer: bool | str | Answer) -> None:
-        """Answer one of `questions` as an approver would. It takes effect when the run is resumed."""
+        """Answer one of `questions`. The answer takes effect when you resume the run.
+
+        Args:
+            id: The question's `id`.
+            answer: True or `Answer.ALWAYS` to approve the call, or False or a reason to refuse it.
+        """
         if not (question := next((one for one in self.questions if one.id == id), None)):
             waiting = ", ".join(one.id for one in self.questions) or "none"
             raise ConfigError(f"No question with the id {id!r} waits in {self.name}. Those that do: {waiting}.")
         self.log.run_state.note_answer(question, answer)
 
     def append(self, message: Message) -> None:
-        """A stored session writes it with the next run, or at the end of `async with`."""
+        """Add a message. A stored session saves it with the next run, or at the end of `async with`."""
         if not isinstance(message, Message):
             raise ConfigError(f"A session holds messages such as UserMessage(text), not {type(message).__name__}.")
         self.log.record(message)

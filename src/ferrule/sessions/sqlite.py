@@ -35,10 +35,12 @@ _ADVANCE = f"UPDATE sessions SET (entries, {_SUMMARY}) = (?, {_VALUES}) WHERE ke
 
 
 class SqliteStore(RowStore):
-    """The default path is `sessions.db` in ferrule's home. The file is made when a session is first used.
+    """A `Store` in a SQLite file. The file is created when a session is first used.
 
-    Every commit outlasts the process. With `flush`, a call with side effects also waits for the disk, so that not
-    even a power cut can make it run twice.
+    Args:
+        path: The file. The default is `sessions.db` in ferrule's home folder.
+        flush: Whether to wait for the disk before a tool call that has side effects, so that not even a power cut can
+            make the call run twice. Without it, what was saved still survives a crash of the process.
     """
 
     def __init__(self, path: str | os.PathLike[str] | None = None, *, flush: bool = False) -> None:

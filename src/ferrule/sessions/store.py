@@ -16,24 +16,36 @@ from ferrule.sessions.session import Session
 
 @dataclass(frozen=True, slots=True)
 class SessionInfo:
+    """A summary of a stored session."""
+
     name: str
+    """The session's name."""
     title: str
     """The start of the first prompt."""
     model: str
-    """The last one that spoke."""
+    """The name of the last model that replied."""
     created: datetime
+    """When the session began."""
     updated: datetime
+    """When it last changed."""
     messages: int
+    """How many messages it has."""
     usage: Usage
+    """The tokens and the estimated cost of all its runs."""
     finished: bool
     """Whether the last message is an answer. If not, the run is still going or can be resumed."""
     owner: str | None = None
+    """The user that it belongs to, if any."""
 
 
 @dataclass(frozen=True, slots=True)
 class SearchHit:
+    """A session that `Store.search` found."""
+
     session: SessionInfo
+    """The session's summary."""
     excerpt: str
+    """The part of a message that matches."""
 
 
 class SessionInUse(StoreError):
@@ -41,7 +53,7 @@ class SessionInUse(StoreError):
 
 
 class LeaseLost(StoreError):
-    """Another run has taken the session over. Nothing more can be written with this lease."""
+    """Another run has taken over the session, so this run can no longer write to it. It is a `StoreError`."""
 
 
 def in_use(key: str) -> SessionInUse:
@@ -49,13 +61,14 @@ def in_use(key: str) -> SessionInUse:
 
 
 class Store(ABC):
-    """Many sessions, for many processes at once.
+    """A database of sessions, which many processes can use at once. `open_store` opens one.
 
-    Each owner has names of their own. A method reaches only the sessions of `owner`, or else those that have none.
+    Each `owner`, such as a user of your application, has separate session names. A method sees only the sessions of the
+    `owner` that you pass. If you pass none, it sees only the sessions that have no owner.
     """
 
     def session(self, name: str | None = None, *, owner: str = NO_OWNER) -> Session:
-        """Continue the session of this name, or begin it. Without a name, a new one is named after its id."""
+        """Return the session with this name, or start it. Without a name, start one that is named after its id."""
         session, prefix = Session(), prefix_of(owner)
         if name is not None:
             name = name.strip() if isinstance(name, str) else ""
@@ -66,28 +79,35 @@ class Store(ABC):
         return session
 
     def fenced(self, holder: str, attempt: int) -> Store:
-        """A view whose leases belong to one attempt of one job, so that a later attempt can take them over."""
+        """Return a view of the store for one attempt at a job, so that a later attempt can take over its sessions.
+
+        Cluster workers use this. Only `PostgresStore` supports it.
+
+        Args:
+            holder: The job's identifier.
+            attempt: The number of the attempt.
+        """
         raise ConfigError("Workers need a store that they share. Set store (FERRULE_STORE) to a postgresql:// URL.")
 
     @abstractmethod
     def sessions(self, limit: int | None = None, *, owner: str = NO_OWNER) -> list[SessionInfo]:
-        """The latest first."""
+        """List at most `limit` sessions, the latest first."""
 
     @abstractmethod
     def search(self, query: str, limit: int = 20, *, owner: str = NO_OWNER) -> list[SearchHit]:
-        """The sessions that have a message with all of these words, in any letter case. The latest first."""
+        """List the sessions that have a message with all the words of the query, in any case. The latest is first."""
 
     @abstractmethod
     def delete(self, name: str, *, owner: str = NO_OWNER) -> bool:
-        """Remove a session and its files, unless it is in use. False if there is none."""
+        """Delete a session and its files, unless it is in use. Return False if there is no such session."""
 
     @abstractmethod
     def owners(self) -> list[str]:
-        """Everyone who has a session, in order."""
+        """List every owner who has a session, in sorted order."""
 
     @abstractmethod
     def close(self) -> None:
-        """Free the connection. The store may be used again afterwards."""
+        """Close the connection. The store reconnects if you use it again."""
 
     @abstractmethod
     def read(self, name: str, start: int) -> Stored | None:

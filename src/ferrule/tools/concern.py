@@ -12,16 +12,17 @@ from ferrule.tools.context import Context
 
 @dataclass(frozen=True, slots=True)
 class Concern:
-    """Why this very call needs approval. A user's "always" covers the tool's later calls with the same `reason`.
+    """The reason why one tool call needs approval. A tool's `review` function can return it.
 
-    A lone call over HTTP cannot set one aside. It can set aside a reason that a review gives as plain text.
+    A direct tool call over HTTP counts as approval for a reason given as plain text, but not for a `Concern`.
     """
 
     reason: str
+    """The text that the user sees. An answer of "always" covers the tool's later calls with the same reason."""
     every_time: bool = False
-    """If so, neither an allow rule nor "always" saves the question."""
+    """Whether to ask every time, even if there is an allow rule or the user has answered "always"."""
     on_yes: Callable[[], object] | None = None
-    """Called when someone who was asked says yes. A rule, the mode and a call typed by hand are no such yes."""
+    """A function to call when someone is asked and approves. It is not called if the call runs without asking."""
 
 
 Review = Callable[[Mapping[str, Any], Context], Concern | str | Awaitable[Concern | str | None] | None]

@@ -74,21 +74,29 @@ class RunAccess(Protocol):
 
 @dataclass(frozen=True, kw_only=True)  # with slots, Python 3.11 fails on `Context[Deps](...)`
 class Context(Generic[DepsT]):
-    """Give a tool a parameter of this type to receive it. The model never sees that parameter."""
+    """What a tool can know about its run, and ask of it.
+
+    To receive it, give the tool a parameter of this type. The model never sees that parameter.
+    """
 
     workspace: Path = field(default_factory=Path.cwd)
+    """The folder in which the tool should work."""
     deps: DepsT = field(default=cast("Any", None))
-    """Whatever the caller passed to the run. `Context[Deps]` gives it a type."""
+    """The object that was passed to the run as `deps`. Write `Context[YourType]` to give it a type."""
     state: dict[str, Any] = field(default_factory=dict)
-    """Shared by all calls in one session."""
+    """A dict that all tool calls in one session share."""
     model: Model | None = None
+    """The run's model, if it has one."""
     session: Session | None = None
+    """The run's conversation."""
     attachments: tuple[File, ...] = ()
+    """The files that the user attached."""
     agent: str = "agent"
-    """The running agent's name."""
+    """The name of the running agent."""
     mode: Literal["read_only", "auto", "full"] = "auto"
+    """The run's permission mode."""
     approved: bool = False
-    """Whether the tool's `review` had a concern that the user, or a rule of theirs, has set aside. True in `full`."""
+    """True if the tool's `review` asked for approval and the user or a rule gave it. Always true in `full` mode."""
     call_id: str = ""
     _run: RunAccess | None = field(default=None, repr=False)
 
@@ -107,20 +115,35 @@ class Context(Generic[DepsT]):
             self._run.set_timer(self.call_id, ticking)
 
     def progress(self, text: str, fraction: float | None = None) -> None:
-        """Tell the user how far the call is, from any thread. The model does not see it."""
+        """Tell the user how far the call has come. You can call this from any thread. The model does not see it.
+
+        Args:
+            text: What the tool is doing.
+            fraction: How much of the work is done, from 0 to 1.
+        """
         if self._run:
             self._run.report_progress(self.call_id, text, fraction)
 
     async def ask(
         self, prompt: str, *, instructions: str = "", files: Iterable[File] = (), model: Model | str | None = None
     ) -> str:
-        """Put one question to the run's model, or to another. Its tokens count for the run. Raises `ToolError`."""
+        """Ask a model one question, and return its answer. The tokens count towards the run's usage.
+
+        Args:
+            prompt: The question.
+            instructions: The system prompt for this question.
+            files: Images or other files to send with it.
+            model: The model to ask. The default is the run's model.
+
+        Raises:
+            ToolError: The model could not be asked.
+        """
         if not self._run:
             raise ToolError("This tool asks a model, so call it through an Agent.")
         return await self._run.ask(self, UserMessage(prompt, tuple(files)), instructions, model)
 
     async def call_tool(self, name: str, arguments: Mapping[str, Any] | None = None) -> ToolResult:
-        """Call another of the run's tools, under the run's rules. If it is refused or fails, `ok` is false."""
+        """Call another of the run's tools, under the run's permissions. Check `ok` on the result for a failure."""
         if not self._run:
             raise ToolError("This tool calls other tools, so call it through an Agent.")
         return await self._run.call_tool(self.call_id, name, arguments)
@@ -128,6 +151,14 @@ class Context(Generic[DepsT]):
     async def elicit(
         self, message: str, schema: Mapping[str, Any] | None = None, *, url: str | None = None, source: str = ""
     ) -> dict[str, Any] | None:
-        """Ask the user for the values in a JSON Schema. None means that they declined, or that nobody can be asked."""
+        """Ask the user a question, and return their values. Return None if they decline or nobody can be asked.
+
+        Args:
+            message: The question.
+            schema: A JSON Schema of an object with the values to ask for. Without it, the user can only accept or
+                decline.
+            url: A page that the user is asked to open.
+            source: Who is asking, if it is not the tool itself.
+        """
         question = ElicitationEvent(self.call_id, "", message, dict(schema) if schema else None, url, source)
         return await self._run.elicit(question) if self._run else None

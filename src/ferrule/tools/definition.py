@@ -32,18 +32,47 @@ Availability = bool | Callable[[], object] | Callable[[Context[Any]], object]
 
 
 class Example(NamedTuple):
-    """Something a user might ask, and the arguments that answer it."""
+    """An example of how to use a tool, which is shown to the model."""
 
     request: str
+    """Something that a user might ask."""
     arguments: Mapping[str, Any]
+    """The arguments of the tool call that answers it."""
 
 
 class Tool:
-    """A function that a model can call.
+    """A function that a model can call. The `tool` decorator is the usual way to make one.
 
-    With `parameters`, a JSON Schema, the function gets the arguments as keywords, just as they came.
-    Without, the schema and any missing name or description are read from the function itself.
+    Args:
+        name: The name that the model calls it by. The default is the function's name.
+        description: What the tool does, for the model to read. The default comes from the function's docstring.
+        parameters: A JSON Schema of the arguments. If you give one, the function gets the arguments as keywords, with
+            no conversion. The default is made from the function's type annotations.
+        function: The function to call, sync or async. A sync function runs in a thread.
+        read_only: Whether the tool changes nothing. Only such tools run in `read_only` mode.
+        needs_approval: Whether each call asks for approval in `auto` mode.
+        timeout: How many seconds a call may take, in place of `Limits.tool_timeout`.
+        return_direct: Whether a successful result ends the run and becomes its answer.
+        exclusive: Whether a call must run alone, and not at the same time as the other calls of its step.
+        examples: Pairs of a request and its arguments, such as `("Rain in Oslo?", {"city": "Oslo"})`. The first three
+            are added to the description.
+        use_when: One or more hints on when to use the tool, which are added to the description.
+        title: A name to show to people.
+        aliases: Other names by which the model may call the tool.
+        parameter_aliases: Other names for its parameters. With `{"query": "command"}`, the model may write `query` for
+            `command`.
+        review: A function `(arguments, context)` that decides whether one call needs approval. It returns the reason,
+            as text or a `Concern`, or None to let the call run.
+        preview: A function `(arguments, context)` that returns the text to show with a request for approval, such as a
+            command or a diff.
+        available: Whether the tool is offered to the model. It may be a function, which takes the `Context` or nothing
+            and is called before each step.
     """
+
+    description: str
+    """What the tool does, for the model to read."""
+    parameters: Schema
+    """The JSON Schema of its arguments."""
 
     def __init__(
         self,
@@ -69,11 +98,13 @@ class Tool:
         if not callable(function):
             raise SchemaError(f"Tool {name!r} needs a function to call: pass function=.")
         self.name = name_of(function) if name is None else name
+        """The name that the model calls it by."""
         if not isinstance(self.name, str) or not self.name.strip() or self.name == "<lambda>":
             raise SchemaError(f"{self.name!r} cannot be a tool's name. Pass name=.")
         if timeout is not None and not (isinstance(timeout, int | float) and timeout > 0):
             raise SchemaError(f"Tool {self.name}: timeout must be a number of seconds above 0, not {timeout!r}.")
         self.function = function
+        """The plain function. Calling the tool itself calls this."""
         self.read_only = read_only
         self.needs_approval = needs_approval
         self.timeout = timeout
@@ -133,13 +164,14 @@ class Tool:
         return bound
 
     def spec(self) -> dict[str, Any]:
-        """The tool as a model sees it: `name`, `description` and `parameters`."""
+        """Return the tool as a model sees it: a dict with `name`, `description` and `parameters`."""
         shown = [f"Example: {self._example_text(example)}" for example in self.examples[:EXAMPLES_SHOWN]]
         hints = [f"Use when: {hint}" for hint in self.use_when]
         description = "\n".join([self.description, *hints, *shown]).strip()
         return {"name": self.name, "description": description, "parameters": self.parameters}
 
     def signature(self) -> str:
+        """Return the tool's name and parameters on one line, such as `add(a: int, b: int)`."""
         return faults.signature(self.name, self.parameters)
 
     def renamed(self, name: str) -> Self:
@@ -311,7 +343,11 @@ def tool(**options: Unpack[ToolOptions]) -> Callable[[Callable[..., Any]], Tool]
 def tool(
     function: Callable[..., Any] | None = None, /, **options: Unpack[ToolOptions]
 ) -> Tool | Callable[[Callable[..., Any]], Tool]:
-    """Make a typed function or method a `Tool`, as `@tool` or `@tool(read_only=True)`."""
+    """Turn a typed function or method into a `Tool`. Write `@tool`, or `@tool(read_only=True)` to set options.
+
+    The model reads the function's name, docstring and type annotations. The options are the keywords of `Tool`. You can
+    still call the decorated function as usual.
+    """
     if function is None:
         return lambda function: Tool(function=function, **options)
     if isinstance(function, str):

@@ -25,10 +25,12 @@ _NAMED_IN_SCHEMA = ("properties", "$defs", "definitions")
 
 
 class ToolIndex:
-    """A search over tools' names, descriptions, hints, examples and parameters. Threads may share it.
+    """A search index over the names, descriptions, hints, examples and parameters of tools. It is thread-safe.
 
-    `tools` are `Tool`s or `{name, description, parameters}` mappings. `embeddings` adds a search by meaning:
-    None if that extra is installed, True or False, or the name or folder of a model.
+    Args:
+        tools: `Tool`s, or dicts with `name`, `description` and `parameters`.
+        embeddings: Whether to search by meaning as well as by words. None does so if the `embeddings` extra is
+            installed. A string is the name or the folder of an embedding model.
     """
 
     def __init__(self, tools: Iterable[Tool | Mapping[str, Any]], *, embeddings: bool | str | None = None) -> None:
@@ -47,7 +49,7 @@ class ToolIndex:
             self._vectors = embed_all(self._embedder, [text.prose() for text in texts])
 
     def search(self, query: str, limit: int = 5) -> list[Tool]:
-        """At most `limit` tools that match, best first. Equals keep the order in which they were given."""
+        """Return at most `limit` tools that match the query, the best first. Ties keep their original order."""
         if not isinstance(query, str):
             raise ConfigError(f"Give the query as text, not {type(query).__name__}.")
         if not isinstance(limit, int) or limit < 0:

@@ -36,18 +36,22 @@ class Replaced(Unavailable):
 
 
 class Toolset:
-    """A group of tools: those passed in, and the `@tool` methods of a subclass.
+    """A named group of tools. Pass the tools in, or subclass it and decorate methods with `@tool`.
 
-    A subclass whose tools change overrides `list_tools`, which is asked at each step. One that forwards
-    calls elsewhere overrides `call_tool`, and one that holds something open overrides `aclose`. One whose
-    tools depend on who runs it overrides `for_run`.
+    A subclass can override `list_tools` if its tools change, `for_run` if they depend on the user, `call_tool` to
+    forward calls elsewhere, and `aclose` if it holds something open.
+
+    Args:
+        name: The toolset's name. The default for a subclass is the name of the class.
+        tools: Functions or `Tool`s.
     """
 
     name: str = ""
+    """The name by which permission rules and listings refer to the toolset."""
     description: str = ""
-    """For listings. A subclass's docstring stands in."""
+    """One line for listings. The default for a subclass is the first line of its docstring."""
     instructions: str = ""
-    """Added to the system prompt. Tool search never hides the tools of a toolset that has some, unless it says so."""
+    """Text that is added to the system prompt. By default, tool search does not hide a toolset that has some."""
     is_searchable: bool = False
     """Whether tool search may hide its tools although it has instructions."""
     source: str = ""
@@ -73,21 +77,22 @@ class Toolset:
         cls.description = vars(cls).get("description") or (cls.__doc__ or "").strip().partition("\n")[0]
 
     async def list_tools(self) -> Sequence[Tool]:
+        """Return the tools that it offers now. This is called before each step of a run."""
         return tuple(self.defined_tools.values())
 
     async def for_run(self, context: Context) -> Toolset:
-        """The toolset that one run uses in place of this one. If it is another, it is closed when that run ends."""
+        """Return the toolset to use for one run. If that is a new object, it is closed when the run ends."""
         return self
 
     async def call_tool(self, name: str, arguments: Mapping[str, Any], context: Context) -> Any:
-        """Run a listed tool. Its arguments have been checked and the call has been permitted."""
+        """Run one of its tools. The arguments have already been validated, and the call has been permitted."""
         found = next((tool for tool in await listing(self) if tool.name == name), None)
         if found is None:
             raise ToolError(f"{name} did not run: it is no longer offered.")
         return await found.run(arguments, context)
 
     async def aclose(self) -> None:
-        """Free what the toolset holds open."""
+        """Close whatever the toolset holds open, such as a connection."""
 
     async def __aenter__(self) -> Self:
         return self

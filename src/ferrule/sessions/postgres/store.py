@@ -40,9 +40,12 @@ SELECT part.* FROM ferrule_sessions, LATERAL (
 
 
 class PostgresStore(RowStore):
-    """Its tables are made when a session is first used. Any number of runs share `connections`, and one more.
+    """A `Store` in PostgreSQL, which needs the `postgres` extra. Its tables are created when a session is first used.
 
-    A database that goes away is waited for, for `patience` seconds.
+    Args:
+        url: The database's `postgresql://` URL.
+        connections: The size of the connection pool that all runs share. The store opens one more connection besides.
+        patience: How many seconds to wait for a database that has become unreachable.
     """
 
     def __init__(self, url: str, *, connections: int = 8, patience: float = 30) -> None:

@@ -35,8 +35,27 @@ if TYPE_CHECKING:
 class McpServer(Toolset):
     """The tools of one MCP server, which is contacted when they are first listed.
 
-    Give a `url` or a `command`. The other options are those of `mcp.json`. `headers` may be a function of the run's
-    `Context`, sync or async: runs then share a connection only if it gives them the same headers.
+    Give either a `url` or a `command`. The options are the same as in `mcp.json`.
+
+    Args:
+        url: The address of a running server.
+        command: The program to start and its arguments, such as `["uvx", "mcp-server-time"]`.
+        args: More arguments for the command.
+        env: Environment variables for the command. It inherits only a few basic ones, such as `PATH` and `HOME`, so
+            pass any API key that it needs here.
+        cwd: The directory in which the command starts.
+        headers: HTTP headers to send with each request. To send each user's own token, give a function, sync or async,
+            that takes the run's `Context`. Runs share a connection only if their headers are the same.
+        oauth: OAuth settings: `scopes`, `client_id`, `client_secret`, `redirect_uri` and `issuer`.
+        name: The name by which permission rules and listings refer to the server.
+        type: `"stdio"`, `"http"` or `"sse"`. It is detected if you leave it out.
+        transport: Another name for `type`.
+        legacy: Whether to go straight to the `initialize` handshake, for a server that fails on `server/discover`.
+        timeout: How many seconds a tool call may take, in place of `Limits.tool_timeout`.
+        startup_timeout: How many seconds the server may take to connect and list its tools.
+        disabled: Whether to leave the server out.
+        include: The only tools to offer, as names or patterns such as `"get_*"`.
+        exclude: The tools to leave out, as names or patterns.
     """
 
     renames_on_clash = is_searchable = True

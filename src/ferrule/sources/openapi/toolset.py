@@ -51,10 +51,21 @@ class _SharedApis:
 
 
 class OpenApi(Toolset):
-    """A tool for each operation of an OpenAPI document, which is a path or a URL.
+    """A tool for each operation of an OpenAPI document.
 
-    The document is read once; one that could not be read is tried again later. `headers` may be a function of the run's
-    `Context`, sync or async.
+    The document is read once. If it cannot be read, it is tried again later.
+
+    Args:
+        document: The document's path or URL.
+        base_url: Where calls go, including any prefix such as `/v1`. The default is the document's first server.
+        headers: HTTP headers to send with each call. To send each user's own token, give a function, sync or async,
+            that takes the run's `Context`.
+        auth: A dict with `token`, with `api_key`, or with `username` and `password`. The document's security schemes
+            say where they are sent.
+        include: The only operations to offer. Each pattern matches a tool's name, an `operationId`, `/path`, `METHOD
+            /path` or `tag:NAME`, and may hold `*` and `?`.
+        exclude: Patterns of the operations to leave out. This takes precedence over `include`.
+        name: The name by which permission rules and listings refer to the API.
     """
 
     renames_on_clash = True
