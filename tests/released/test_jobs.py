@@ -84,7 +84,7 @@ async def test_a_queued_order_keeps_its_choice_its_files_and_its_clients_rules(t
     for sent in server.bodies:
         assert (settings_in(sent), tools_in(sent)) == ({"model": "chosen"}, ["price", "pay"])
     [[text, picture]] = history_in(server.bodies[0])
-    assert (instructions_in(server.bodies[0]), text["text"]) == ("You work the till.", "Pay 4.")
+    assert (instructions_in(server.bodies[0]), text["text"].splitlines()[0]) == ("You work the till.", "Pay 4.")
     assert picture["image_url"]["url"] == f"data:image/png;base64,{base64.b64encode(PICTURE).decode()}"
 
 

@@ -73,13 +73,17 @@ async def test_a_file_that_the_provider_finds_too_long_is_cut(tools):
     assert events[-1].text == "Done." and [one.kind for one in events if one.type == "notice"] == ["file"]
 
 
-@pytest.mark.parametrize(("tool", "paths"), [(add, 0), (total, 1), ("file_manager", 1), ("shell", 1)])
-async def test_a_picture_has_a_path_only_for_tools_that_may_use_one(tool, paths):
-    agent = Agent(ScriptedModel("Done."), tools=[tool])
+def ocr(quelle: list[str]) -> str:
+    """Liest einen Beleg."""
+
+
+@pytest.mark.parametrize("tools", [[], [ocr]])
+async def test_a_picture_has_a_path_if_the_agent_has_tools(tools):
+    agent = Agent(ScriptedModel("Done."), tools=tools)
 
     await agent.run("Look.", attachments=[File(b"\x89PNG", "image/png", "a.png")])
 
-    assert len(paths_in(agent.model.requests[0])) == paths
+    assert len(paths_in(agent.model.requests[0])) == len(tools)
 
 
 def test_the_command_line_sends_the_same_bytes_a_turn_later_with_another_context(server, workspace):

@@ -6,8 +6,6 @@ The session keeps the prompt as it was given. It also notes where a file was cut
 from __future__ import annotations
 
 import logging
-import re
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -21,13 +19,11 @@ from ferrule.sessions.log import SessionLog
 from ferrule.support import tables
 from ferrule.support.text import decode, printable
 from ferrule.support.threads import to_the_end
-from ferrule.tools import Tool
 
 logger = logging.getLogger("ferrule")
 
 _BEGINNING_TOKENS, _LEAST_TOKENS = 600, 100
 """Where tools can read the rest, the beginning only has to show what kind of file it is."""
-_TAKES_FILES = re.compile("path|file|command|code|script\\b|image|picture|photo|attach|文件|路径|图", re.IGNORECASE)
 
 
 @dataclass(slots=True)
@@ -59,17 +55,13 @@ class Attachments:
     def close(self) -> None:
         self._log.copies.remove()
 
-    def place(self, tools: Iterable[Tool]) -> None:
+    def place(self) -> None:
         """Once the prompt is recorded, have the model see each prompt with its files written out."""
         if self._places:
             return
         messages = self._log.messages
         places = [place for place, one in enumerate(messages) if isinstance(one, UserMessage) and one.files]
         self._places = dict(zip(places, self._prompts, strict=True))
-        pictures = [one for files in self._prompts for one in files if one.file.is_image]
-        if pictures and not any(tool.delegates or _TAKES_FILES.search(str(tool.spec())) for tool in tools):
-            for one in pictures:  # the model sees them, and a path would only distract it
-                one.path = None
         self._show([])
 
     def are_long(self) -> bool:

@@ -186,9 +186,9 @@ class Loop:
 
     async def _next_request(self, briefing: Briefing, step: int) -> tuple[Offer, Request]:
         self._scope.budget.check()
-        offer = await offer_for(self._config, self._log, self._pipeline.new_context)
         if self._attachments:
-            self._attachments.place(offer.names.exact.values())
+            self._attachments.place()
+        offer = await offer_for(self._config, self._log, self._pipeline.new_context)
         return offer, request_for(self._config, self._scope, self._log, offer, briefing, step)
 
     async def _fitted(self, request: Request) -> Sequence[Event] | None:
