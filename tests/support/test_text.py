@@ -35,6 +35,25 @@ def test_a_text_reads_the_same_in_every_encoding(read, legacy, text):
     assert {read(data) for data in (text.encode(), text.encode(legacy), *marked)} == {text}
 
 
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("text", ["José", "名称,数量\n苹果,3\n", "Привет\n", "a" + "🙂\n" * 3000], ids=len)
+def test_utf16_needs_no_byte_order_mark(encoding, text):
+    assert decode(text.encode(encoding)) == read_in_parts(text.encode(encoding)) == text
+
+
+@pytest.mark.parametrize(
+    ("encoding", "texts"),
+    [
+        ("cp1252", ["naïve", "déjà vu", "è vero", "Noël", "½ cup", "price: 5£", "§ 12"]),
+        ("gbk", ["# 注释\nx=1\n"]),
+        ("cp1250", ["Michał", "Dvořák"]),
+        ("cp1251", ["да"]),
+    ],
+)
+def test_a_word_or_two_is_enough(encoding, texts):
+    assert [decode(text.encode(encoding)) for text in texts] == texts
+
+
 @pytest.mark.parametrize(("encoding", "text"), TEXTS[1:])
 def test_a_long_start_in_ascii_does_not_hide_the_encoding(encoding, text):
     text = "def total(items):\n    return sum(item.price for item in items)\n" * 1000 + text * 5
@@ -73,13 +92,15 @@ def test_utf8_that_looks_like_something_else_is_utf8(text):
     "data",
     [
         b"a\0b",
+        b"one\0two\0",
+        b"\1\0\n\0\2\0",
         b"%PDF-1.4\n",
         b"\x89PNG\r\n\x1a\n",
         gzip.compress(b"abc"),
         pickle.dumps([2.5]),
         NOISE,
     ],
-    ids=["nul", "pdf", "png", "gzip", "pickle", "noise"],
+    ids=["nul", "names", "numbers", "pdf", "png", "gzip", "pickle", "noise"],
 )
 def test_binary_data_is_not_text(data):
     assert decode(data) is read_in_parts(data) is None

@@ -16,6 +16,10 @@ _DECLARATION = re.compile(rb"[\s -~]{0,1000}?(coding|charset)[:=][ -~]{0,40}")
 _MARKS = {codecs.BOM_UTF8: "utf-8", codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
 # Servers that name one of these mostly use the larger set, and browsers read them so.
 _MEANT = {"ascii": "cp1252", "iso8859-1": "cp1252", "euc_kr": "cp949", "shift_jis_2004": "cp932"}
+_COMMONEST = ("cp1252", "gb18030", "cp932")
+# Cyrillic, Greek and the like fill whole words with bytes above ASCII, so lone ones are of these.
+_WITH_LONE_BYTES = (*_COMMONEST, "cp1250", "cp1254", "big5hkscs")
+_FEW_BYTES = 8
 
 
 def decode(data: bytes, declared: str | None = None) -> str | None:
@@ -35,7 +39,9 @@ def as_text(file: BinaryIO) -> io.TextIOWrapper | None:
 def encoding_of(data: bytes, declared: str | None = None) -> str | None:
     """A codec that reads a byte order mark as `BOM`, or None for binary data. `declared` is an HTTP charset."""
     sample = _sample(io.BytesIO(data))
-    encoding = _MARKS.get(_mark(sample)) or (declared and _named(declared)) or _detected(sample)
+    encoding = (
+        _MARKS.get(_mark(sample)) or (declared and _named(declared)) or _unmarked_utf16(sample) or _detected(sample)
+    )
     is_text = encoding and "\0" not in sample[:8192].decode(encoding, "ignore") and not sample.startswith(b"%PDF-")
     return encoding if is_text else None
 
@@ -71,6 +77,16 @@ def _named(charset: str) -> str | None:
     return name and _MEANT.get(name, name)
 
 
+def _unmarked_utf16(sample: bytes) -> str | None:
+    """Much binary data decodes as UTF-16, so it must also be printable, and have a line end or only Latin letters."""
+    for encoding in ("utf-16-le", "utf-16-be") if b"\0" in sample and len(sample) % 2 == 0 else ():
+        text = sample[:8192].decode(encoding, "backslashreplace")
+        is_printable = "".join(text.split()).isprintable() and text.encode(encoding)[:8190] == sample[:8190]
+        if is_printable and ("\n" in text or max(text) <= "\xff"):
+            return encoding
+    return None
+
+
 def _detected(sample: bytes) -> str | None:
     # chardet needs 0.1 s to load, and misreads UTF-8 that has colour codes or one broken byte.
     broken, is_whole = len(sample) - len(sample.decode(errors="ignore").encode()), len(sample) < SAMPLE_BYTES
@@ -93,14 +109,20 @@ def _shortened(sample: bytes, kept: int) -> bytes:
 
 
 def _guess(sample: bytes, is_whole: bool) -> str | None:
-    from chardet import EncodingEra, detect
+    from chardet import EncodingEra, detect_all
 
-    name = detect(
+    found = detect_all(
         sample,
+        ignore_threshold=True,
         max_bytes=len(sample) if is_whole else len(sample) - 1,  # only a cut of its own may be within a character
         encoding_era=EncodingEra.MODERN_WEB | EncodingEra.LEGACY_ISO,
         exclude_encodings=("utf-16-le", "utf-16-be"),  # with no byte order mark, a small archive passes for these
         prefer_superset=True,
         compat_names=False,
-    )["encoding"]
+    )
+    if len(sample.translate(None, _ASCII)) <= _FEW_BYTES and not _DECLARATION.match(sample):  # too few for statistics
+        if not re.search(rb"[\x80-\xff]{2}", sample):
+            found = [one for one in found if one["encoding"] in (None, *_WITH_LONE_BYTES)] or found
+        found.sort(key=lambda one: one["confidence"] * (2 if one["encoding"] in _COMMONEST else 1), reverse=True)
+    name = found[0]["encoding"]
     return name and _MEANT.get(name, name)
