@@ -301,6 +301,31 @@ def test_a_csv_output_runs_no_formula_and_goes_on_after_the_user_saved_it(server
     assert rows[2:] == [["8", "Two", "'- a\n- b"], ["9", "Three", "-3", "", "", "good"]]
 
 
+def test_a_csv_output_fills_in_order_while_the_batch_runs_and_outlasts_a_stale_save(folder):
+    source, output = write_prompts(folder, "a", "b", "c"), folder / "out.csv"
+
+    def ids():
+        return [row.cells[0] for row in tables.read(output.read_bytes(), "")[0].rows[1:]]
+
+    with open_results(output, source, "here", ["a", "b", "c"]) as written:
+        written.add("c", "text", "C.")
+        opened = output.read_bytes()
+        written.add("a", "text", "A.")
+        assert ids() == ["a", "c"]
+        output.write_bytes(opened)
+
+    assert ids() == ["a", "c"] and not written.replaced.exists()
+
+
+def test_answers_given_under_another_agents_md_are_not_taken_as_done(server, folder):
+    write_prompts(folder, "a")
+    server.replies.append(says("One."))
+    assert ferrule("trust").returncode == ferrule(*BATCH).returncode == 0
+    save(folder / "AGENTS.md", "Answer in French.")
+
+    assert "came from other options (AGENTS.md)" in ferrule(*BATCH).stderr
+
+
 def test_a_csv_output_gets_the_answers_that_a_crash_left_beside_it(folder):
     source, output = write_prompts(folder, "a"), save(folder / "out.csv", "")
     save(folder / "out.csv.state/results.jsonl", '{"id": "a", "text": "A.", "prompt": "Do a."}\n{"id": "b", "te')

@@ -15,9 +15,11 @@ from hashlib import sha256
 from pathlib import Path
 from typing import NamedTuple
 
+from ferrule.agents.briefing import read_guide
 from ferrule.agents.building import Builder
 from ferrule.agents.spec import RunSpec
 from ferrule.support.atomic import replace_file
+from ferrule.support.home import AGENTS_FILE
 
 FORMAT = 1
 _SETTINGS = (
@@ -57,6 +59,7 @@ def options_of(builder: Builder, spec: RunSpec, *, is_local: bool) -> str:
             "model": builder.model(spec).name,
             "agent": file.name if file else "",
             "instructions": standing + spec.instructions,
+            AGENTS_FILE: read_guide(builder.settings.workspace)[0],
             "team": sorted(spec.team),
             "use_when": sorted(spec.use_when),
         }

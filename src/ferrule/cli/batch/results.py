@@ -7,7 +7,7 @@ import os
 import shutil
 import threading
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +25,8 @@ _FIELDS = ({"id", "text"}, {"id", "error"}, {"id", "error", "partial"})
 class Results:
     """Lines are only added while a batch runs. If an id has several, the last counts, and `tidy` drops the others.
 
-    The lines for a CSV output wait in the folder until `tidy`, so a crash cannot leave half a row.
+    The lines for a CSV output wait in the folder until `tidy`, so a crash cannot leave half a row. Meanwhile the
+    output is written again whenever it has grown by a tenth.
     """
 
     def __init__(self, path: Path, ids: Collection[str], separator: str) -> None:
@@ -46,6 +47,7 @@ class Results:
         self._ids, self._separator, self._is_csv = ids, separator, is_csv(path)
         self._lines = self.folder / "results.jsonl" if self._is_csv else path
         self._turn, self.failure = threading.Lock(), ""
+        self._unsaved = 0
 
     def add(self, id: str | int, field: str, value: str, prompt: str = "", options: str = "", cut: str = "") -> None:
         """Blocks until the line is on the disk. `cut` is what there is of an answer that was cut off."""
@@ -60,16 +62,22 @@ class Results:
             if self.failure:
                 raise StoreError(self.failure)
             self._note(result)
+            self._unsaved += 1
+            if self._is_csv and self._unsaved * 10 >= len(self.answered):
+                self._unsaved = 0
+                with suppress(OSError, ConfigError):  # a spreadsheet may have it open. `tidy` tells if that lasts
+                    self._save_rows()
 
     def tidy(self) -> None:
         """Read what is done, and leave one whole result for each id."""
         with self._turn:
             if self._is_csv:
-                self._tidy_rows()
+                self._save_rows()
+                self._lines.unlink(missing_ok=True)
             else:
                 self._tidy_lines()
 
-    def _tidy_rows(self) -> None:
+    def _save_rows(self) -> None:
         sheet = Spreadsheet(self.path, self._ids, self._separator)
         new = {str(result["id"]): result for result in self._logged()}
         # A blank text is an answer only if a batch wrote it. Otherwise the user cleared it.
@@ -79,9 +87,9 @@ class Results:
         for result in (*old, *new.values()):
             self._note(result)
         if new:
-            _append(self.replaced, *(result for result in old if result["id"] in new and "text" in result))
+            changed = (one for one in old if "text" in one and _digest_of(one) != self.digests[one["id"]])
+            _append(self.replaced, *(one for one in changed if one["id"] in new))
             sheet.save(new)
-        self._lines.unlink(missing_ok=True)
 
     def _tidy_lines(self) -> None:
         last, count, line = {}, 0, b"\n"

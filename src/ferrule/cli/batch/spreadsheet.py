@@ -46,15 +46,20 @@ class Spreadsheet:
         return [row if "error" in row else {"text": ""} | row for row in rows if "id" in row]
 
     def save(self, new: Mapping[str, Mapping[str, object]]) -> None:
-        """A result takes the place of its id's last row. New ids follow in the order of the input."""
-        rows = {row[0]: row for row in self._rows}
+        """A result takes the place of its id's last row. Rows follow the input's order, unless the user sorted them."""
+        rows, places = {row[0]: row for row in self._rows}, {key: place for place, key in enumerate(self._ids)}
+
+        def in_order() -> list[list[str]]:
+            return sorted(self._rows, key=lambda row: places.get(row[0], -1))
+
+        was_in_order = self._rows == in_order()
         for key in dict.fromkeys((*filter(new.__contains__, self._ids), *new)):
             if key not in rows:
                 self._rows.append(rows.setdefault(key, []))
             rows[key][: len(COLUMNS)] = [str(new[key].get(name, "")).replace("\0", "") for name in COLUMNS]
         writer = csv.writer(text := io.StringIO(), delimiter=self._separator, quoting=csv.QUOTE_ALL)
         csv.writer(text, delimiter=self._separator).writerow(self._header)
-        for row in self._rows:
+        for row in in_order() if was_in_order else self._rows:
             own, added = row[: len(COLUMNS)], row[len(COLUMNS) :]
             writer.writerow([*map(_neutral, own), *added, *[""] * (len(self._header) - len(row))])
         replace_file(self._path, text.getvalue().encode("utf-8-sig", "backslashreplace"))  # Excel needs the BOM
