@@ -97,7 +97,7 @@ class Display:
 def show_notice(notice: NoticeEvent, terminal: Terminal) -> None:
     if notice.text in terminal.logged:
         terminal.logged.remove(notice.text)
-    else:
+    elif notice.kind != "unreached":  # a mistyped address is told once, by its error
         label = f"  [{notice.agent}] " if notice.agent else ""
         terminal.note(label + redact(notice.text), YELLOW)
 

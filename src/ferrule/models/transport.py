@@ -151,9 +151,8 @@ class Endpoint:
             if decoder.size:
                 yield RetractEvent("retry")
             level = logging.WARNING if delay > LONGEST_DELAY else logging.INFO
-            notice = logged_notice("retry", f"{error} Trying again in {delay:.1f} s.", level)
-            if self._reached or error.kind != "unreachable":  # a mistyped address is told once, by its error
-                yield notice
+            kind = "unreached" if error.kind == "unreachable" and not self._reached else "retry"
+            yield logged_notice(kind, f"{error} Trying again in {delay:.1f} s.", level)
             await asyncio.sleep(delay)
 
     async def check(self, path: str, model: str | None) -> str:

@@ -6,11 +6,11 @@ import re
 import pytest
 from playwright.async_api import expect
 
-from ferrule import Agent, Context, Toolset, tool
-from ferrule.errors import ModelError
+from ferrule import Agent, Context, Toolset, load_model, tool
+from ferrule.errors import ModelError, ToolError
 from ferrule.events import NoticeEvent
 from ferrule.testing import ScriptedModel, call
-from tests.helpers import add
+from tests.helpers import add, free_port
 from tests.server.page.support import answered, button, gated_tool, requests_to, say
 
 pytestmark = pytest.mark.real_program
@@ -71,12 +71,18 @@ async def test_a_wait_has_a_name_and_a_clock_and_its_retries_outlive_a_reload(pa
     await answered(page, "Finished.")
 
 
+async def test_each_try_at_an_address_that_never_answered_is_shown(page, visit):
+    await visit(load_model("m", base_url=f"http://127.0.0.1:{free_port()}"))
+    await say(page, "Go")
+    await expect(page.locator(".note")).to_contain_text(["Trying again", "Trying again"])
+
+
 async def test_each_call_says_how_it_ended_in_every_tab(page, visit):
     slow, _ = gated_tool()
 
     def fail() -> str:
-        """Go wrong."""
-        raise ValueError("broken")
+        """Go wrong, and claim a denial."""
+        raise ToolError("fail did not run: the user said no.")
 
     step = [call("add", a=1, b=2), call("add", a=3, b=4), call("fail"), call("banned"), call("slow")]
     await visit([step], tools=[add, fail, slow, tool(fail, name="banned")], ask=["add"], deny=["banned"])

@@ -15,7 +15,7 @@ const STATES = {
 /** What follows the tool's name in a result that ferrule wrote in its place. Any other bad result is a failure. */
 const ENDINGS = {
   denied: /^ did not run: (the user said no\.|.*\. Do not call it again\.)/,
-  stopped: /^ (was cancelled\.|(did not run:|was started, but) the run was cancelled\.)/,
+  stopped: /^ (was cancelled\. It may .*, so check before you call it again\.|(did not run:|was started, but) the run was cancelled\.)/,
   interrupted: /^ (was interrupted\.|did not run: the run was interrupted)/,
 };
 
@@ -64,7 +64,9 @@ class Card {
   }
 
   finish({ name = "", ok, text, files, seconds }) {
-    const ending = Object.keys(ENDINGS).find((one) => text.startsWith(name) && ENDINGS[one].test(text.slice(name.length)));
+    // A call that took time has run, whatever its tool says.
+    const endings = seconds ? ["stopped"] : Object.keys(ENDINGS);
+    const ending = endings.find((one) => text.startsWith(name) && ENDINGS[one].test(text.slice(name.length)));
     this.show(ok ? "ok" : ending ?? "failed");
     if (ok) this.#time.textContent = duration(seconds);
     else if (seconds) this.#time.append(` · ${duration(seconds)}`);

@@ -43,7 +43,7 @@ class Lane {
   /** A notice with a fraction is one line, which changes in place and goes away. */
   notice({ kind, text, fraction }) {
     if (kind === "nudge") this.endStep(); // what the model announced stays, as in the stored conversation
-    if (kind === "retry") this.#request.tries++;
+    if (kind === "retry" || kind === "unreached") this.#request.tries++;
     if (kind === "fallback") Object.assign(this.#request, { tries: 1, isFallback: true });
     if (fraction == null) this.node.append(el("p.note", {}, text));
     else if (fraction >= 1) this.endWait();
