@@ -4,7 +4,14 @@ from __future__ import annotations
 
 import os
 import re
-from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, BooleanOptionalAction, Namespace
+from argparse import (
+    SUPPRESS,
+    ArgumentParser,
+    ArgumentTypeError,
+    BooleanOptionalAction,
+    Namespace,
+    RawDescriptionHelpFormatter,
+)
 from collections.abc import Callable
 from dataclasses import fields
 from typing import Any
@@ -15,50 +22,66 @@ from ferrule.version import __version__
 _Options = Callable[[ArgumentParser], None]
 _LISTS = ("tools", "sessions", "agents", "models")
 _FINDS_ITS_CLUSTER = ("worker:worker", "run:resume")
+_DEBUG = "show tracebacks and each request to the model"
+_PROJECT = "use this folder's .ferrule instead of ~/.ferrule"
+_EXAMPLES = """\
+examples:
+  ferrule                                   chat with the default model
+  ferrule run "What is 12345 + 67890?"      answer one prompt
+  ferrule chat -m ollama:qwen3 -t words.py  choose the model and the tools
+  ferrule add -- uvx mcp-server-time        add an MCP server
+  ferrule doctor                            check your setup
+
+Run `ferrule COMMAND --help` to see a command's options."""
 _PROMPT_NEEDS_RUN = 'a prompt goes after the command run, as in: ferrule run "What is 12345 + 67890?"'
 
 
 def _build() -> ArgumentParser:
     root = ArgumentParser(prog="ferrule", description="Join any tool to any model.", allow_abbrev=False)
-    root.add_argument("--version", action="version", version=f"ferrule {__version__}")
-    root.add_argument("--debug", action="store_true", help="show tracebacks, and each request to the model")
+    root.epilog, root.formatter_class = _EXAMPLES, RawDescriptionHelpFormatter
+    root.add_argument("--version", action="version", version=f"ferrule {__version__}", help="show the version and exit")
+    root.add_argument("--debug", action="store_true", help=_DEBUG)
     root.set_defaults(command=None, tools=[])
     add = _subcommands(root)
 
     agent = _agent, _tools, _model, _permissions, _limits, _steps
     run = add("run", "run:run", "Answer a prompt, calling tools as needed.", *agent, _answer, _session, _cluster)
-    run.add_argument("prompt", nargs="*", metavar="PROMPT", help="what to ask; piped input is added to it")
-    run.add_argument("--attach", action="append", default=[], metavar="FILE", help="an image or other file")
-    add("chat", "chat:chat", "Talk with the model. Plain `ferrule` does this too.", *agent, _session)
-    add("batch", "batch:batch", "Answer many prompts from a file. Run it again to go on.", _batch, *agent, _cluster)
-    summary = "Measure whether models use your tools as a file of cases expects."
+    run.add_argument("prompt", nargs="*", metavar="PROMPT", help="what to ask; any piped input is added to it")
+    run.add_argument("--attach", action="append", default=[], metavar="FILE", help="attach an image or other file")
+    add("chat", "chat:chat", "Chat with the model. `ferrule` alone does this too.", *agent, _session)
+    add("batch", "batch:batch", "Answer many prompts from a file. Run it again to resume.", _batch, *agent, _cluster)
+    summary = "Test how well models use your tools, with a file of test cases."
     add("eval", "eval:evaluate", summary, _eval, _agent, _tools, _models, _permissions, _limits, _steps)
 
     _add_commands(add)
     _undo_commands(add)
-    _session_commands(add("sessions", "sessions:list_sessions", "List the stored conversations."), agent)
-    _tool_commands(add("tools", "tools:list_tools", "List the tools.", _tools, _limits))
-    _kb_commands(add("kb", "kb:list_bases", "Index your documents, for a model to search."))
+    _session_commands(
+        add("sessions", "sessions:list_sessions", "List, show, search or resume stored conversations."), agent
+    )
+    _tool_commands(add("tools", "tools:list_tools", "List, call, search or create tools.", _tools, _limits))
+    _kb_commands(add("kb", "kb:list_bases", "Manage knowledge bases: your documents, indexed for a model to search."))
 
-    agents = add("agents", "agents:agents", "List the agents, or show one's tools.", _tools, _permissions, _limits)
-    agents.add_argument("name", nargs="?", metavar="NAME", help="a name, or the path of a Markdown file")
-    agents.add_argument("--json", action="store_true", help="print it as JSON")
+    agents = add(
+        "agents", "agents:agents", "List the agents, or show one agent's tools.", _tools, _permissions, _limits
+    )
+    agents.add_argument("name", nargs="?", metavar="NAME", help="an agent's name, or the path of its Markdown file")
+    agents.add_argument("--json", action="store_true", help="print the result as JSON")
     _team(agents)
 
     serve = add("serve", "serve:serve", "Serve agents, models and tools over HTTP, with a web page.", *agent)
     _serving(serve)
     _cluster(serve)
-    add("launch", "launch:launch", "Run another coding agent on your model, with its calls repaired.", _launch, _limits)
-    add("worker", "worker:worker", "Run the jobs of a Temporal task queue.", _cluster, _working, *agent)
+    add("launch", "launch:launch", "Run another coding agent, such as Codex, on your model.", _launch, _limits)
+    add("worker", "worker:worker", "Work on a cluster's jobs, from a Temporal task queue.", _cluster, _working, *agent)
     add("mcp", "mcp:mcp", "Serve tools and agents as an MCP server on standard input and output.", *agent)
 
-    models = add("models", "models:list_models", "List the providers and the model plugins.")
+    models = add("models", "models:list_models", "List the model providers and model plugins.")
     models.add_argument("--json", action="store_true", help="print the list as JSON")
     doctor = add("doctor", "doctor:doctor", "Check the settings, the model and the tools.", _tools, _model, _limits)
-    doctor.add_argument("--call", action="store_true", help="make one real tool call through the model")
-    trust = add("trust", "trust:trust", "Load a folder's own tools and settings from now on.")
-    trust.add_argument("folder", nargs="?", default=".", metavar="FOLDER")
-    trust.add_argument("--remove", action="store_true", help="take the trust back")
+    doctor.add_argument("--call", action="store_true", help="also have the model make one real tool call")
+    trust = add("trust", "trust:trust", "Allow ferrule to load a project's own tools and settings.")
+    trust.add_argument("folder", nargs="?", default=".", metavar="FOLDER", help="the project (default: this folder)")
+    trust.add_argument("--remove", action="store_true", help="stop trusting the folder")
     return root
 
 
@@ -68,9 +91,7 @@ def _subcommands(parent: ArgumentParser) -> Callable[..., ArgumentParser]:
     def add(name: str, command: str, summary: str, *groups: _Options) -> ArgumentParser:
         parser = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
         parser.set_defaults(command=command)
-        parser.add_argument(
-            "--debug", action="store_true", default=SUPPRESS, help="show tracebacks, and each request to the model"
-        )
+        parser.add_argument("--debug", action="store_true", default=SUPPRESS, help=_DEBUG)
         for group in groups:
             group(parser)
         return parser
@@ -79,96 +100,103 @@ def _subcommands(parent: ArgumentParser) -> Callable[..., ArgumentParser]:
 
 
 def _add_commands(add: Callable[..., ArgumentParser]) -> None:
-    adding = add("add", "add:add", "Try an MCP server, an API, a tool file, a skill or a git repository, and keep it.")
+    adding = add("add", "add:add", "Test and save an MCP server, API, tool file, skill or git repository.")
     adding.usage = "%(prog)s [OPTIONS] (WHAT | -- COMMAND... | --from CLIENT)"
     option = adding.add_argument
-    option("what", nargs="?", metavar="WHAT", help="a URL, a file, a folder, a JSON snippet, or - to read a snippet")
-    clients, help = ["claude", "cursor", "vscode", "codex"], "bring over that client's servers, skills and agents"
+    option("what", nargs="?", metavar="WHAT", help="a URL, a file, a folder, a JSON snippet, or - for standard input")
+    clients, help = ["claude", "cursor", "vscode", "codex"], "import this client's servers, skills and agents"
     option("--from", dest="client", type=str.lower, choices=clients, help=help)
-    option("--name", help="what to call it (default: after its package, host or file)")
+    option("--name", help="the name to save it under (default: from its package, host or file)")
     several: dict[str, Any] = {"action": "append", "default": []}
-    option("-e", "--env", type=_variable, metavar="NAME[=VALUE]", help="a variable for the command", **several)
-    option("-H", "--header", type=_header, metavar="'NAME: VALUE'", help="a header for the server or API", **several)
-    option("--base-url", metavar="URL", help="where the API is, if its document does not say")
-    removing = add("remove", "add.removing:remove", "Take out what `ferrule add` has saved.")
-    removing.add_argument("name", metavar="NAME")
+    option("-e", "--env", type=_variable, metavar="NAME[=VALUE]", help="set an environment variable", **several)
+    option("-H", "--header", type=_header, metavar="'NAME: VALUE'", help="send this HTTP header", **several)
+    option("--base-url", metavar="URL", help="the API's URL, if its OpenAPI document does not give it")
+    removing = add("remove", "add.removing:remove", "Remove something that `ferrule add` saved.")
+    removing.add_argument("name", metavar="NAME", help="the name that it was saved under")
     for one in (adding, removing):
-        one.add_argument("--project", action="store_true", help="in this folder's .ferrule, and not in your home")
+        one.add_argument("--project", action="store_true", help=_PROJECT)
 
 
 def _undo_commands(add: Callable[..., ArgumentParser]) -> None:
-    diff = add("diff", "undo:diff", "Show what the last turn changed in this folder.")
-    undo = add("undo", "undo:undo", "Take back what the last turn changed in this folder.")
+    diff = add("diff", "undo:diff", "Show the agent's latest changes to the files in this folder.")
+    undo = add("undo", "undo:undo", "Undo the agent's latest changes to the files in this folder.")
     for one in (diff, undo):
-        one.add_argument("turn", nargs="?", type=int, metavar="TURN", help="a number from `ferrule undo --list`")
-    undo.add_argument("--list", action="store_true", help="show the turns that changed files")
+        one.add_argument("turn", nargs="?", type=int, metavar="TURN", help="a turn from `ferrule undo --list`")
+    undo.add_argument("--list", action="store_true", help="list the turns (one for each prompt) that changed files")
     undo.add_argument("--redo", action="store_true", help="reverse the last undo")
-    undo.add_argument("--force", action="store_true", help="also replace files that were changed since")
+    undo.add_argument("--force", action="store_true", help="also replace files that were changed afterwards")
 
 
 def _session_commands(sessions: ArgumentParser, agent: tuple[_Options, ...]) -> None:
     sessions.add_argument("--json", action="store_true", help="print the list as JSON")
-    sessions.add_argument("-n", "--last", type=int, metavar="N", help="only the latest N")
+    sessions.add_argument("-n", "--last", type=int, metavar="N", help="list only the latest N sessions")
     add = _subcommands(sessions)
     show = add("show", "sessions:show", "Print a conversation.")
-    resume = add("resume", "run:resume", "Finish an interrupted run.", *agent, _answer, _cluster)
+    resume = add(
+        "resume", "run:resume", "Continue a run that was interrupted or waits for approval.", *agent, _answer, _cluster
+    )
     export = add("export", "sessions:export", "Write a conversation as Markdown or JSON Lines.")
-    resume.add_argument("name", nargs="?", metavar="NAME", help="default: the latest that is unfinished")
+    resume.add_argument("name", nargs="?", metavar="NAME", help="the session (default: the latest unfinished one)")
     verdict = resume.add_mutually_exclusive_group().add_argument
-    verdict("--approve", action="store_true", help="say yes to what the run waits for")
-    verdict("--reject", metavar="REASON", help="say no to it, and tell the model why")
+    verdict("--approve", action="store_true", help="approve the tool calls that are waiting")
+    verdict("--reject", metavar="REASON", help="refuse them, and tell the model why")
     for one in (show, export):
-        one.add_argument("name", nargs="?", metavar="NAME", help="default: the latest")
-    export.add_argument("--format", type=str.lower, choices=["markdown", "md", "jsonl"], help="default: by the file")
-    export.add_argument("-o", "--output", metavar="FILE", help="default: standard output")
-    export.add_argument("--force", action="store_true", help="replace a file that holds something else")
-    search = add("search", "sessions:search", "Find the conversations that hold these words.")
-    search.add_argument("words", nargs="+", metavar="WORD")
-    search.add_argument("--json", action="store_true", default=SUPPRESS, help="print the hits as JSON")
-    delete = add("delete", "sessions:delete", "Delete conversations for good.")
-    delete.add_argument("names", nargs="+", metavar="NAME")
+        one.add_argument("name", nargs="?", metavar="NAME", help="the session (default: the latest)")
+    export.add_argument(
+        "--format",
+        type=str.lower,
+        choices=["markdown", "md", "jsonl"],
+        help="the format (default: from the file's extension)",
+    )
+    export.add_argument("-o", "--output", metavar="FILE", help="the file to write (default: standard output)")
+    export.add_argument("--force", action="store_true", help="overwrite the file even if it holds something else")
+    search = add("search", "sessions:search", "Find the conversations that contain these words.")
+    search.add_argument("words", nargs="+", metavar="WORD", help="the words to search for")
+    search.add_argument("--json", action="store_true", default=SUPPRESS, help="print the results as JSON")
+    delete = add("delete", "sessions:delete", "Delete conversations permanently.")
+    delete.add_argument("names", nargs="+", metavar="NAME", help="the sessions to delete")
     for one in (sessions, show, resume, export, search, delete):
-        one.add_argument("--owner", default=SUPPRESS, help="whose sessions (default: those that have no owner)")
+        one.add_argument("--owner", default=SUPPRESS, help="use this owner's sessions (default: those with no owner)")
 
 
 def _tool_commands(tools: ArgumentParser) -> None:
     tools.add_argument("--json", action="store_true", help="print the list as JSON")
     add = _subcommands(tools)
-    call = add("call", "tools:call", "Call one tool, with no model.", _permissions, _limits)
+    call = add("call", "tools:call", "Call one tool directly, with no model.", _permissions, _limits)
     _tools(call, into="more_tools")  # argparse would let it replace what stood before the word `call`
-    call.add_argument("name", metavar="NAME")
+    call.add_argument("name", metavar="NAME", help="a tool that `ferrule tools` lists")
     call.add_argument("arguments", nargs="?", metavar="JSON", help="the arguments, as one JSON object")
 
-    new = add("new", "tools:new", "Write a tool file to start from.")
-    new.add_argument("name", metavar="NAME")
-    new.add_argument("--project", action="store_true", help="in this folder's .ferrule, and not in your home")
-    sync = add("sync", "tools:sync", "Update the shared tool folders from git, and install what tool files depend on.")
-    only = "install only for this file or folder"
+    new = add("new", "tools:new", "Create a tool file from a template.")
+    new.add_argument("name", metavar="NAME", help="the name of the new tool")
+    new.add_argument("--project", action="store_true", help=_PROJECT)
+    sync = add("sync", "tools:sync", "Update the tool folders that come from git, and install tools' dependencies.")
+    only = "install only the dependencies of this file or folder"
     sync.add_argument("-t", "--tool", dest="more_tools", action="append", default=SUPPRESS, metavar="PATH", help=only)
 
-    find = add("search", "search:search", "Find the tools that fit some words.", _limits)
+    find = add("search", "search:search", "Search the tools by their names and descriptions.", _limits)
     _tools(find, into="more_tools")
-    find.add_argument("words", nargs="+", metavar="WORD")
-    find.add_argument("-n", dest="limit_to", type=int, default=5, metavar="N", help="how many (default: 5)")
-    find.add_argument("--json", action="store_true", default=SUPPRESS, help="print the hits as JSON")
+    find.add_argument("words", nargs="+", metavar="WORD", help="the words to search for")
+    find.add_argument("-n", dest="limit_to", type=int, default=5, metavar="N", help="list N results (default: 5)")
+    find.add_argument("--json", action="store_true", default=SUPPRESS, help="print the results as JSON")
 
 
 def _kb_commands(kb: ArgumentParser) -> None:
     kb.add_argument("--json", action="store_true", help="print the list as JSON")
     add = _subcommands(kb)
-    kb_add = add("add", "kb:add", "Index files and folders, or what has changed in them.")
-    kb_search = add("search", "kb:search", "Find the passages that fit some words.")
+    kb_add = add("add", "kb:add", "Add files and folders to a knowledge base, or update it.")
+    kb_search = add("search", "kb:search", "Search a knowledge base for passages.")
     kb_list = add("list", "kb:list_bases", "List the knowledge bases.")
-    kb_remove = add("remove", "kb:remove", "Delete a knowledge base, or take paths out of it.")
+    kb_remove = add("remove", "kb:remove", "Delete a knowledge base, or remove paths from it.")
     for one in (kb_add, kb_search, kb_remove):
         one.add_argument("name", metavar="NAME", help="the knowledge base")
     for one in (kb_add, kb_remove):
-        one.add_argument("paths", nargs="*", default=[], metavar="PATH", help="default: all that it holds")
+        one.add_argument("paths", nargs="*", default=[], metavar="PATH", help="files or folders (default: all)")
     for one in (kb_search, kb_list):
-        one.add_argument("--json", action="store_true", default=SUPPRESS, help="print them as JSON")
-    kb_add.add_argument("--description", metavar="TEXT", help="what it holds, for the model to read")
-    kb_search.add_argument("words", nargs="+", metavar="WORD")
-    kb_search.add_argument("-n", dest="limit_to", type=int, default=5, metavar="N", help="how many (default: 5)")
+        one.add_argument("--json", action="store_true", default=SUPPRESS, help="print the results as JSON")
+    kb_add.add_argument("--description", metavar="TEXT", help="what it contains, for the model to read")
+    kb_search.add_argument("words", nargs="+", metavar="WORD", help="the words to search for")
+    kb_search.add_argument("-n", dest="limit_to", type=int, default=5, metavar="N", help="list N results (default: 5)")
 
 
 def parse(arguments: list[str]) -> Namespace:
@@ -222,80 +250,96 @@ def _take_late_positionals(options: Namespace, rest: list[str]) -> None:
 def _batch(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("input", metavar="INPUT", help="a CSV, .xlsx or JSON Lines file with a prompt and an id in each row")
-    add("-o", "--output", required=True, metavar="FILE", help="gets each id's text or error; CSV if named .csv")
+    add(
+        "-o",
+        "--output",
+        required=True,
+        metavar="FILE",
+        help="the file for the answers: JSON Lines, or CSV if named .csv",
+    )
     add("--sheet", metavar="NAME", help="the sheet to read, if several have prompts")
-    add("--old-answers", choices=("keep", "redo"), help="what to do with answers from other or unknown options")
-    add("--append", action="store_true", help="go on in an output that ferrule does not know as a batch's")
-    add("--concurrency", type=_between(1, 1000), default=4, metavar="N", help="the most runs at once (default: 4)")
+    add("--old-answers", choices=("keep", "redo"), help="what to do with answers made with other or unknown options")
+    add("--append", action="store_true", help="add to an existing file that ferrule does not recognise as a batch's")
+    add("--concurrency", type=_between(1, 1000), default=4, metavar="N", help="how many runs at once (default: 4)")
 
 
 def _eval(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("file", metavar="FILE", help="a YAML file of prompts, with the calls and answers that they should lead to")
-    add("--repeats", type=_between(1, 1000), default=1, metavar="N", help="the runs of each case (default: 1)")
-    add("--threshold", type=_percentage, default=0, metavar="PERCENT", help="fail if a model passes less, as in 90%%")
+    add("--repeats", type=_between(1, 1000), default=1, metavar="N", help="runs of each test case (default: 1)")
+    add("--threshold", type=_percentage, default=0, metavar="PERCENT", help="fail below this pass rate, such as 90%%")
     add("--json", action="store_true", help="print the scores and every run as JSON")
 
 
 def _serving(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("server").add_argument
     add("--host", default="127.0.0.1", help="the address to listen on (default: 127.0.0.1)")
-    add("--port", type=_between(0, 65535), default=8700, metavar="N", help="0 for any free one (default: 8700)")
+    add(
+        "--port",
+        type=_between(0, 65535),
+        default=8700,
+        metavar="N",
+        help="the port, or 0 for any free one (default: 8700)",
+    )
     several: dict[str, Any] = {"action": "extend", "default": []}
-    add("--allow-host", type=_hosts, metavar="NAME", help="a name that clients reach it by", **several)
-    add("--allow-origin", type=_origins, metavar="URL", help="a site whose pages may call it", **several)
-    add("--max-runs", type=_between(1, 10**6), default=1000, metavar="N", help="the most at once (default: 1000)")
-    help = "how long runs may go on after SIGTERM (default: 20)"
+    add("--allow-host", type=_hosts, metavar="NAME", help="accept requests for this host name", **several)
+    add(
+        "--allow-origin", type=_origins, metavar="URL", help="accept requests from pages of this site (CORS)", **several
+    )
+    add("--max-runs", type=_between(1, 10**6), default=1000, metavar="N", help="how many runs at once (default: 1000)")
+    help = "how long runs may continue after SIGTERM (default: 20)"
     add("--drain", type=_between(0, 86400), default=20, metavar="SECONDS", help=help)
 
 
 def _launch(parser: ArgumentParser) -> None:
     parser.usage = "%(prog)s CLIENT [-m MODEL] [OPTIONS] [-- ARGUMENTS]"
     parser.add_argument("client", metavar="CLIENT", help="codex, claude, opencode, qwen, pi or aider")
-    parser.add_argument("--print", action="store_true", help="show the client's settings, and run nothing")
+    parser.add_argument("--print", action="store_true", help="print the client's settings instead of running it")
     _model(parser, but=("--instructions", "--tool-choice", "--use-when", "--second-look"))  # the client's to choose
 
 
 def _cluster(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("cluster").add_argument
     add("--temporal", metavar="ADDRESS", help="the Temporal server that hands runs to workers, as HOST:PORT")
-    add("--task-queue", metavar="NAME", help="which workers (default: the agent's, or else the settings')")
+    add("--task-queue", metavar="NAME", help="the workers' task queue (default: from the agent's file or the settings)")
 
 
 def _working(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("worker").add_argument
-    add("--slots", type=_between(1, 10_000), default=16, metavar="N", help="the most runs at once (default: 16)")
-    help = "how long a silent worker keeps its runs (default: 30)"
+    add("--slots", type=_between(1, 10_000), default=16, metavar="N", help="how many runs at once (default: 16)")
+    help = "how long a worker may be silent before another takes over its runs (default: 30)"
     add("--heartbeat", type=_between(1, 3600), default=30, metavar="SECONDS", help=help)
-    help = "how long a step may go on after SIGTERM (default: 20)"
+    help = "how long a step may continue after SIGTERM (default: 20)"
     add("--drain", type=_between(0, 86400), default=20, metavar="SECONDS", help=help)
 
 
 def _agent(parser: ArgumentParser) -> None:
-    parser.add_argument("-a", "--agent", metavar="AGENT", help="a name from `ferrule agents`, or a Markdown file")
+    parser.add_argument(
+        "-a", "--agent", metavar="AGENT", help="the agent: a name from `ferrule agents`, or a Markdown file"
+    )
     _team(parser)
 
 
 def _team(parser: ArgumentParser) -> None:
-    help = "agents that it may hand work to, or all"
+    help = "the sub-agents that the agent may hand work to, or `all`"
     parser.add_argument("--team", action="extend", type=_names, default=[], metavar="NAME[,NAME]", help=help)
 
 
 def _tools(parser: ArgumentParser, into: str = "tools") -> None:
-    help = "a tool, toolset, file, folder or URL; may be repeated"
+    help = "use this tool, toolset, tool file, folder or URL; may be repeated"
     add = parser.add_argument
     add("-t", "--tool", dest=into, action="extend", type=_entries, default=SUPPRESS, metavar="TOOL", help=help)
 
 
 def _model(parser: ArgumentParser, but: tuple[str, ...] = ()) -> None:
     add = parser.add_argument_group("model").add_argument
-    add("-m", "--model", help="PROVIDER:MODEL (see `ferrule models`), or a,b to use b when a is down")
+    add("-m", "--model", help="the model, as PROVIDER:MODEL (see `ferrule models`); with a,b, b is used when a is down")
     _model_options(lambda flag, **how: flag in but or add(flag, **how))
 
 
 def _models(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("model").add_argument
-    help = "PROVIDER:MODEL; repeat it, or write a,b, to compare several"
+    help = "the model, as PROVIDER:MODEL; repeat it to compare several models"
     add("-m", "--model", dest="models", action="extend", type=_names, metavar="MODEL", help=help)
     _model_options(add)
 
@@ -306,48 +350,66 @@ def _model_options(add: Callable[..., object]) -> None:
         "--instructions",
         default="",
         metavar="TEXT",
-        help="the system prompt, to which the date and the workspace are added",
+        help="the system prompt, to which ferrule adds the date and the workspace",
     )
-    add("--temperature", type=float, metavar="T")
-    add("--max-tokens", type=int, metavar="N", help="the most tokens in one reply")
-    add("--context-size", type=int, metavar="N", help="in tokens, for Ollama and the embedded engine")
-    add("--reasoning-effort", metavar="LEVEL", help="such as none, low or high")
-    add("--tool-choice", metavar="CHOICE", help="auto, none, required or a tool's name")
-    add("--dialect", metavar="NAME", help="list the tools in the prompt: auto, hermes, react and more")
-    add("--prompt-template", metavar="FILE", help="your own prompt, with {tools} and {input}")
-    add("--use-when", type=_hint, action="append", default=[], metavar="TOOL=HINT", help="add to a description")
-    add("--reasoning-prefilled", action=BooleanOptionalAction, help="replies begin inside the reasoning")
+    add("--temperature", type=float, metavar="T", help="how random the reply is; lower is more predictable")
+    add("--max-tokens", type=int, metavar="N", help="the maximum number of tokens in one reply")
+    add("--context-size", type=int, metavar="N", help="the size of the model's context window, in tokens")
+    add("--reasoning-effort", metavar="LEVEL", help="how much the model reasons, such as none, low or high")
+    add("--tool-choice", metavar="CHOICE", help="whether to call a tool: auto, none, required or a tool's name")
+    add("--dialect", metavar="NAME", help="ask for tool calls as text in this format, such as auto, hermes or react")
+    add("--prompt-template", metavar="FILE", help="your own prompt, with the placeholders {tools} and {input}")
+    add(
+        "--use-when",
+        type=_hint,
+        action="append",
+        default=[],
+        metavar="TOOL=HINT",
+        help="add a hint to a tool's description",
+    )
+    add(
+        "--reasoning-prefilled",
+        action=BooleanOptionalAction,
+        help="treat each reply as beginning inside a reasoning block",
+    )
     add("--stop", action="append", metavar="TEXT", help="end a reply at this text")
-    add("--guided", action=BooleanOptionalAction, help="hold an embedded model's calls to the schemas")
-    add("--second-look", action=BooleanOptionalAction, help="have the model judge its own call before a change")
-    add("--repair", action=BooleanOptionalAction, help="accept calls that are malformed or written as text (default)")
+    add("--guided", action=BooleanOptionalAction, help="force an embedded model's tool calls to match their schemas")
+    add("--second-look", action=BooleanOptionalAction, help="have the model check each call that changes something")
+    add(
+        "--repair",
+        action=BooleanOptionalAction,
+        help="accept tool calls that are malformed or written as text (default)",
+    )
 
 
 def _permissions(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("permissions").add_argument
-    add("--mode", help="read_only, auto (default) or full")
-    for rule, effect in (("allow", "run without asking"), ("ask", "always ask"), ("deny", "never run")):
+    add(
+        "--mode",
+        help="read_only, auto (the default, which asks before risky tool calls) or full (no questions, no sandbox)",
+    )
+    for rule, effect in (("allow", "run without approval"), ("ask", "always ask for approval"), ("deny", "never run")):
         add(f"--{rule}", action="append", default=[], metavar="PATTERN", help=f"tools that {effect}")
 
 
 def _limits(parser: ArgumentParser) -> None:
-    help = "change a limit, as in tool_timeout=600"
+    help = "change a limit, such as tool_timeout=600; may be repeated"
     parser.add_argument("--limit", type=_limit, action="append", default=[], metavar="NAME=VALUE", help=help)
 
 
 def _steps(parser: ArgumentParser) -> None:
-    parser.add_argument("--max-steps", type=int, metavar="N", help="the most model requests (default: 50)")
+    parser.add_argument("--max-steps", type=int, metavar="N", help="the limit on model requests in a run (default: 50)")
 
 
 def _session(parser: ArgumentParser) -> None:
     add = parser.add_mutually_exclusive_group().add_argument
-    add("-s", "--session", metavar="NAME", help="begin or continue the conversation of this name")
+    add("-s", "--session", metavar="NAME", help="start or continue the conversation with this name")
     add("--no-record", action="store_true", help="do not store the conversation")
 
 
 def _answer(parser: ArgumentParser) -> None:
-    parser.add_argument("--schema", metavar="FILE", help="a JSON Schema that the answer must fit")
-    help = "leave questions unanswered and stop, for `ferrule sessions resume` to go on"
+    parser.add_argument("--schema", metavar="FILE", help="return structured output that matches this JSON Schema")
+    help = "stop when a tool call needs approval; answer later with `ferrule sessions resume`"
     parser.add_argument("--ask-later", action="store_true", help=help)
     parser.add_argument("--json", action="store_true", help="print each event as a line of JSON")
 

@@ -23,6 +23,10 @@ def _list(items: _Schema) -> _Schema:
     return {"type": "array", "items": items}
 
 
+def _described(schema: _Schema, description: str) -> _Schema:
+    return schema | {"description": description}
+
+
 def _or_null(schema: _Schema, description: str = "") -> _Schema:
     nullable = (
         schema | {"type": [schema["type"], "null"]} if "type" in schema else {"anyOf": [schema, {"type": "null"}]}
@@ -44,6 +48,7 @@ def _event(kind: str, /, **fields: _Schema) -> _Schema:
 
 
 _BASE64 = _TEXT | {"contentEncoding": "base64"}
+_SESSION = _described(_TEXT, "The name of the session.")
 _NAMED = {"id": _TEXT, "name": _TEXT}
 _CALL = _NAMED | {"arguments": _MAP, "repairs": _list(_TEXT), "dialect": _or_null(_TEXT)}
 _RESULT = {"ok": _FLAG, "text": _TEXT, "files": _list(_ref("File")), "seconds": _NUMBER}
@@ -51,11 +56,11 @@ _RUN = {
     "id": _TEXT,
     "session": _TEXT,
     "status": _one_of("running", "waiting", "done", "failed", "cancelled"),
-    "messages_before": _COUNT | {"description": "How many messages the session had when the run began."},
-    "questions": _list(_ref("Question")),
-    "denied": _list(_TEXT) | {"description": "The ids of the calls that were answered with no."},
-    "elicitations": _list(_ref("Elicitation")),
-    "error": _or_null(_ref("Error")),
+    "messages_before": _described(_COUNT, "How many messages the session had when the run began."),
+    "questions": _described(_list(_ref("Question")), "The tool calls that wait for approval."),
+    "denied": _described(_list(_TEXT), "The ids of the tool calls that were answered with `no`."),
+    "elicitations": _described(_list(_ref("Elicitation")), "The open questions of running tools."),
+    "error": _or_null(_ref("Error"), "Why the run failed."),
 }
 _STEPS = {"messages": _list(_ref("Message")), "notices": _list(_object(place=_COUNT, kind=_TEXT, text=_TEXT))}
 _LISTED = {"name": _TEXT, "title": _TEXT, "model": _TEXT, "updated": _TEXT, "messages": _COUNT, "finished": _FLAG}
@@ -65,18 +70,37 @@ _COUNTS = ("input_tokens", "output_tokens", "cached_tokens", "cache_write_tokens
 _SCHEMAS = {
     "Start": _object(
         {
-            "prompt": _or_null(_TEXT, "Without it, the session is resumed."),
-            "session": _or_null(_TEXT, "It is begun or continued. Without it, a new one gets a name."),
-            "agent": _or_null(_TEXT, "Left out, it is the session's. So are the model and the tools."),
-            "model": _or_null(_TEXT, "PROVIDER:MODEL, or null for the agent's own."),
-            "tools": _or_null(_list(_TEXT), "Some of the agent's tools, or null for all."),
-            "files": _or_null(_list(_object({"name": _TEXT, "media_type": _TEXT}, data=_BASE64))),
+            "prompt": _or_null(_TEXT, "The user's message. Without it, the session is resumed."),
+            "session": _or_null(_TEXT, "The name of the session to start or continue. The default is a new session."),
+            "agent": _or_null(_TEXT, "The agent to run. If you leave it out, the session keeps its agent."),
+            "model": _or_null(_TEXT, "`PROVIDER:MODEL`, or null for the agent's own. The default is the session's."),
+            "tools": _or_null(
+                _list(_TEXT), "Some of the agent's tools, or null for all. The default is the session's."
+            ),
+            "files": _or_null(
+                _list(_object({"name": _TEXT, "media_type": _TEXT}, data=_BASE64)),
+                "Files to attach. Each has its `data` in base64, and may have a `name` and a `media_type`.",
+            ),
         }
     ),
-    "Answer": _object({"reason": _or_null(_TEXT, "Why not.")}, id=_TEXT, answer=_one_of("yes", "always", "no")),
-    "FilledIn": _object(key=_TEXT, answer=_or_null(_MAP, "The values, {} if none is asked for, or null to decline.")),
-    "Call": _object({"arguments": _or_null(_MAP), "agent": _or_null(_TEXT)}),
-    "Restore": _object({"force": _or_null(_FLAG, "Also replace the files that were changed since.")}, session=_TEXT),
+    "Answer": _object(
+        {"reason": _or_null(_TEXT, "Why the answer is `no`. The model reads this.")},
+        id=_described(_TEXT, "The `id` of one of the run's `questions`."),
+        answer=_described(_one_of("yes", "always", "no"), "`always` also approves similar calls later in the session."),
+    ),
+    "FilledIn": _object(
+        key=_described(_TEXT, "The `key` of one of the run's `elicitations`."),
+        answer=_or_null(_MAP, "Values that fit the question's `schema`, `{}` if it has none, or null to decline."),
+    ),
+    "Call": _object(
+        {
+            "arguments": _or_null(_MAP, "The tool's arguments."),
+            "agent": _or_null(_TEXT, "The agent whose tool it is, if not the default agent."),
+        }
+    ),
+    "Restore": _object(
+        {"force": _or_null(_FLAG, "Whether to also replace files that were changed after the turn.")}, session=_SESSION
+    ),
     "Error": _object(message=_TEXT, type=_TEXT, code=_TEXT, param=_or_null(_TEXT)),
     "File": _object(name=_TEXT, media_type=_TEXT, data=_BASE64),
     "Usage": _object(**dict.fromkeys(_COUNTS, _COUNT), cost=_or_null(_NUMBER, "An estimate in US dollars.")),
@@ -86,7 +110,7 @@ _SCHEMAS = {
     ),
     "Run": _object(**_RUN),
     "Event": {
-        "description": "`agent` and `parent` name the team member that it comes from, and the call in which that runs.",
+        "description": "An event from a sub-agent also has `agent`, its name, and `parent`, the call that it runs in.",
         "oneOf": [
             _object(type=_one_of("status"), **_RUN),
             _event("text", text=_TEXT),
@@ -120,10 +144,10 @@ _SCHEMAS = {
         **_STEPS,
         run=_or_null(_object(**_RUN, first_message=_COUNT), "Show `first_message` messages, then all of its events."),
     ),
-    "Sessions": _object(sessions=_list(_object(**_LISTED, status=_or_null(_TEXT, "That of its run, if it has one.")))),
+    "Sessions": _object(sessions=_list(_object(**_LISTED, status=_or_null(_TEXT, "The status of its run, if any.")))),
     "Turn": _object(
         number=_COUNT,
-        prompt=_COUNT | {"description": "The index of its prompt among the session's messages."},
+        prompt=_described(_COUNT, "The index of its prompt among the session's messages."),
         undone=_FLAG,
         files=_list(_object(**_CHANGED)),
         left=_list(_object(name=_TEXT, reason=_TEXT, yields_to_force=_FLAG))
@@ -156,11 +180,13 @@ def _json(schema: _Schema) -> _Schema:
     return {"content": {"application/json": {"schema": schema}}}
 
 
-def _operation(name: str, summary: str, reply: str, body: str = "", status: int = 200, **query: _Schema) -> _Schema:
+def _operation(name: str, text: str, reply: str, body: str = "", status: int = 200, **query: _Schema) -> _Schema:
+    summary, _, description = text.partition(". ")
     content = {"content": {"text/event-stream": {"schema": _ref(reply)}}} if reply == "Event" else _json(_ref(reply))
     return {
         "operationId": name,
-        "summary": summary,
+        "summary": summary.removesuffix("."),
+        **({"description": description} if description else {}),
         "parameters": [
             {"name": key, "in": "query", "required": key == "session", "schema": schema}
             for key, schema in query.items()
@@ -173,40 +199,122 @@ def _operation(name: str, summary: str, reply: str, body: str = "", status: int 
     }
 
 
-_HEALTH: _Schema = _operation("health", "Whether the server takes work", "Health") | {"security": []}
+_HEALTH = _operation(
+    "health", "Check the server. The status is 503 while it is stopping. This route needs no key.", "Health"
+) | {"security": []}
 _HEALTH["responses"]["503"] = _HEALTH["responses"]["200"] | {"description": "It is stopping"}
 _PATHS: dict[str, _Schema] = {
     "/health": {"get": _HEALTH},
-    "/api/agents": {"get": _operation("list_agents", "List the agents and the models", "Agents")},
-    "/api/tools": {"get": _operation("list_tools", "List an agent's tools", "Tools", agent=_TEXT)},
-    "/api/tools/{name}/call": {"post": _operation("call_tool", "Call a tool with no model", "Result", "Call")},
-    "/api/runs": {"post": _operation("start_run", "Start a run, or resume a session", "Run", "Start", 201)},
-    "/api/runs/{id}": {"get": _operation("get_run", "Show a run", "Run")},
-    "/api/runs/{id}/events": {
+    "/api/agents": {"get": _operation("list_agents", "List the agents and the models that a run can use.", "Agents")},
+    "/api/tools": {
         "get": _operation(
-            "follow_run", "Follow the events after `after` or Last-Event-ID", "Event", after=_COUNT, ages=_FLAG
+            "list_tools",
+            "List an agent's tools. A tool that is unavailable is listed with the reason.",
+            "Tools",
+            agent=_described(_TEXT, "The agent, if not the default agent."),
         )
     },
-    "/api/runs/{id}/approvals": {"post": _operation("answer_run", "Answer a question", "Run", "Answer")},
-    "/api/runs/{id}/elicitations": {"post": _operation("fill_in", "Answer a tool's question", "Run", "FilledIn")},
-    "/api/runs/{id}/cancel": {"post": _operation("cancel_run", "Cancel a run", "Run")},
+    "/api/tools/{name}/call": {
+        "post": _operation(
+            "call_tool",
+            "Call a tool with no model. The request counts as approval, but the mode and the deny rules still apply. "
+            "A call is refused if it reaches outside the workspace or the sandbox, reads API keys, or writes to a "
+            "place that later runs as code.",
+            "Result",
+            "Call",
+        )
+    },
+    "/api/runs": {
+        "post": _operation(
+            "start_run",
+            "Start a run, or resume a session. The reply comes once the prompt is stored, and the run continues in "
+            "the background. A session takes one run at a time, so a second run gets 409.",
+            "Run",
+            "Start",
+            201,
+        )
+    },
+    "/api/runs/{id}": {
+        "get": _operation(
+            "get_run",
+            "Show a run's status and what it is waiting for. A run is kept for 5 minutes after it ends.",
+            "Run",
+        )
+    },
+    "/api/runs/{id}/events": {
+        "get": _operation(
+            "follow_run",
+            "Stream a run's events until it ends. They are server-sent events, numbered from 1. To reconnect without "
+            "losing any, send the header `Last-Event-ID` or the parameter `after`.",
+            "Event",
+            after=_described(_COUNT, "Send only the events after the one with this number."),
+            ages=_described(_FLAG, "Before each event, send a comment with its age in seconds."),
+        )
+    },
+    "/api/runs/{id}/approvals": {
+        "post": _operation(
+            "answer_run",
+            "Approve or refuse a tool call. The run continues once all its `questions` are answered.",
+            "Run",
+            "Answer",
+        )
+    },
+    "/api/runs/{id}/elicitations": {
+        "post": _operation(
+            "fill_in",
+            "Answer a running tool's question. An answer that does not fit gets 400, and the question stays open. "
+            "After 10 minutes without an answer, the question is declined.",
+            "Run",
+            "FilledIn",
+        )
+    },
+    "/api/runs/{id}/cancel": {"post": _operation("cancel_run", "Cancel a run.", "Run")},
     "/api/sessions": {
         "get": _operation(
-            "list_sessions", "List sessions, or those with `q`'s words", "Sessions", limit=_COUNT, q=_TEXT
+            "list_sessions",
+            "List or search the stored sessions. The latest is first.",
+            "Sessions",
+            limit=_described(_COUNT, "How many to list, from 1 to 10,000. The default is 100."),
+            q=_described(_TEXT, "List only the sessions that have a message with all these words."),
         )
     },
     "/api/sessions/{name}": {
-        "get": _operation("get_session", "Show a session", "Session"),
-        "delete": _operation("delete_session", "Delete a session", "", status=204),
+        "get": _operation("get_session", "Show a session with its messages.", "Session"),
+        "delete": _operation("delete_session", "Delete a session.", "", status=204),
     },
     "/api/turns": {
-        "get": _operation("list_turns", "List a session's turns that changed files", "Turns", session=_TEXT)
+        "get": _operation(
+            "list_turns",
+            "List a session's turns that changed files. A turn is everything that follows one prompt. The oldest is "
+            "first.",
+            "Turns",
+            session=_SESSION,
+        )
     },
     "/api/turns/{number}/diff": {
-        "get": _operation("diff_turn", "Show a turn's diff, or that of one `file`", "Diff", session=_TEXT, file=_TEXT)
+        "get": _operation(
+            "diff_turn",
+            "Show what a turn changed. API keys are hidden in the diff.",
+            "Diff",
+            session=_SESSION,
+            file=_described(_TEXT, "Show only the file with this path."),
+        )
     },
-    "/api/turns/{number}/undo": {"post": _operation("undo_turn", "Take a turn's changes back", "Turn", "Restore")},
-    "/api/turns/{number}/redo": {"post": _operation("redo_turn", "Reverse a turn's undo", "Turn", "Restore")},
+    "/api/turns/{number}/undo": {
+        "post": _operation(
+            "undo_turn",
+            "Undo a turn's changes to files. A file that cannot be restored, or that was changed later, stays as it "
+            "is and is listed in `left`. The status is 409 while the session has a run, or while any run's command is"
+            " working in the workspace.",
+            "Turn",
+            "Restore",
+        )
+    },
+    "/api/turns/{number}/redo": {
+        "post": _operation(
+            "redo_turn", "Apply an undone turn's changes again. The rules are the same as for undo.", "Turn", "Restore"
+        )
+    },
 }
 
 

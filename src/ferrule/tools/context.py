@@ -98,6 +98,7 @@ class Context(Generic[DepsT]):
     approved: bool = False
     """True if the tool's `review` asked for approval and the user or a rule gave it. Always true in `full` mode."""
     call_id: str = ""
+    """The id of the tool call."""
     _run: RunAccess | None = field(default=None, repr=False)
 
     @property

@@ -15,14 +15,21 @@ from ferrule.support.yaml_file import Entry
 @dataclass(frozen=True, kw_only=True)
 class TemporalSettings:
     address: str | None = None
+    """The Temporal server, as `HOST:PORT`."""
     namespace: str = "default"
+    """The Temporal namespace."""
     task_queue: str = "ferrule"
+    """The task queue on which runs wait for a worker."""
     api_key: str | None = field(default=None, repr=False)
+    """The API key for the Temporal server."""
     tls: bool = False
-    """Unless the settings say otherwise, it is on wherever there is a key or a certificate."""
+    """Whether to connect with TLS. An API key or a certificate turns it on, unless you set it to `false`."""
     tls_ca: Path | None = None
+    """The file with the certificate of the authority that signed the server's certificate."""
     tls_cert: Path | None = None
+    """The file with the client's certificate."""
     tls_key: Path | None = None
+    """The file with the client's private key."""
 
 
 TEMPORAL_KEYS: Mapping[str, Callable[[Entry], Any]] = {

@@ -13,6 +13,7 @@ from typing import Any
 from ferrule.catalog.settings.cluster import TEMPORAL_KEYS, read_store, read_temporal
 from ferrule.catalog.settings.folders import read_folders
 from ferrule.catalog.settings.groups import GroupSpec, read_groups
+from ferrule.catalog.settings.meanings import MEANINGS
 from ferrule.catalog.settings.providers import read_provider
 from ferrule.catalog.settings.result import Settings
 from ferrule.catalog.settings.servers import read_apis, read_each, read_mcp_servers
@@ -102,21 +103,7 @@ _MODEL_SETTINGS: _Readers = {
     "reasoning_prefilled": Entry.flag,
     "stop": _each,
 }
-_SECTIONS = (
-    "providers",
-    "limits",
-    "use_when",
-    "tools",
-    "toolsets",
-    "tool_dirs",
-    "mcpServers",
-    "JARVIS_MCP",
-    "openapi",
-    "temporal",
-    "env",
-    "version",
-)
-KEYS = (*_VALUES, *_MODEL_SETTINGS, *_SECTIONS)
+KEYS = (*MEANINGS, *_MODEL_SETTINGS)
 # What other programs call a key, where that is not spelled alike.
 _ELSEWHERE = {
     "groups": "toolsets",
