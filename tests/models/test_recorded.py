@@ -68,7 +68,7 @@ def given_problem(call):
 
 
 def decode(model, pieces):
-    framer, decoder = Framer(), model.wire.new_decoder()
+    framer, decoder = Framer(), model.wire.new_decoder(Request([]))
     parts = [part for piece in pieces for chunk in framer.feed(piece) for part in decoder.read(chunk)]
     return parts + [part for chunk in framer.close() for part in decoder.read(chunk)] + decoder.finish()
 

@@ -100,7 +100,7 @@ class AnthropicWire(SignedWire):
         spec = fitted(tool, self.quirks.schemas) | strictness(tool)
         return {"input_schema" if key == "parameters" else key: value for key, value in spec.items() if value}
 
-    def new_decoder(self) -> AnthropicDecoder:
+    def new_decoder(self, request: Request) -> AnthropicDecoder:
         return AnthropicDecoder()
 
     def amended(self, request: Request, error: ModelError) -> Request | None:

@@ -66,7 +66,6 @@ class AnthropicDecoder:
         if kind == "message_delta":
             self._count(chunk)
             self._stop = self._stop | {key: value for key, value in chunk["delta"].items() if value}
-            self.ended |= self.is_filtered
         self.ended |= kind == "message_stop"
         return []
 

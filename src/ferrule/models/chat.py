@@ -138,7 +138,7 @@ class ChatDecoder:
         return self._reason == "filter"
 
     def read(self, chunk: Json) -> list[Part]:
-        if chunk.get("error") and not self.is_filtered:
+        if chunk.get("error"):
             raise error_in_stream(chunk)
         if usage := chunk.get("usage"):
             self._read_usage(usage)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncGenerator, Callable, Sequence
+from collections.abc import AsyncGenerator, Sequence
 from dataclasses import replace
 
 from ferrule.messages import AssistantMessage, Message
@@ -12,7 +12,6 @@ from ferrule.models.concessions import ConcedingWire
 from ferrule.models.encoding import Json
 from ferrule.models.failures import cannot_force
 from ferrule.models.portable import nine_character_id, portable_id, portable_name
-from ferrule.models.transport import Decoder
 
 _ANSWER = AssistantMessage("I have the results.")
 
@@ -23,10 +22,6 @@ class ChatWire(ConcedingWire):
 
     def send(self, request: Request) -> AsyncGenerator[Part, None]:
         return formats.unwrapped(super().send(request), request.output_schema)
-
-    def post(self, body: Json, request: Request, new_decoder: Callable[[], Decoder]) -> AsyncGenerator[Part, None]:
-        """The tools tell a name that comes in pieces from two names."""
-        return super().post(body, request, lambda: chat.ChatDecoder(request.tools))
 
     def write_body(self, request: Request) -> Json:
         quirks = self.quirks
@@ -91,8 +86,8 @@ class ChatWire(ConcedingWire):
         # Kimi's template shows it its earlier ids, and it copies their form to name the next tool.
         return id if id.startswith("functions.") and "kimi" in self.target.model.lower() else portable_id(id)
 
-    def new_decoder(self) -> chat.ChatDecoder:
-        return chat.ChatDecoder()
+    def new_decoder(self, request: Request) -> chat.ChatDecoder:
+        return chat.ChatDecoder(request.tools)  # they tell a name that comes in pieces from two names
 
     def remedies(self) -> dict[str, str]:
         wrong = f"Check the model's name, {self.target.model!r}, and the URL, which mostly ends in /v1."

@@ -134,8 +134,8 @@ class GeminiWire(Wire):
         spec["parametersJsonSchema"] = spec.pop("parameters")
         return spec
 
-    def new_decoder(self) -> GeminiDecoder:
-        return GeminiDecoder()
+    def new_decoder(self, request: Request) -> GeminiDecoder:
+        return GeminiDecoder(request)
 
     def write_turn(self, turn: Sequence[Message], asked: AssistantMessage) -> list[Json]:
         first = turn[0]

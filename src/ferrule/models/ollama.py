@@ -64,7 +64,7 @@ class OllamaWire(Wire):
             body |= given(think=_THINK.get(str(think), think))
         return body
 
-    def new_decoder(self) -> OllamaDecoder:
+    def new_decoder(self, request: Request) -> OllamaDecoder:
         return OllamaDecoder()
 
     async def context_in_use(self) -> int | None:

@@ -104,7 +104,7 @@ class ResponsesWire(SignedWire):
         # Left out, `strict` is on, and the model then invents a value for every optional argument.
         return {"type": "function", **fitted(tool, self.quirks.schemas), "strict": tool.is_strict}
 
-    def new_decoder(self) -> ResponsesDecoder:
+    def new_decoder(self, request: Request) -> ResponsesDecoder:
         return ResponsesDecoder()
 
     def amended(self, request: Request, error: ModelError) -> Request | None:

@@ -77,7 +77,7 @@ class Wire(ABC):
         """
 
     @abstractmethod
-    def new_decoder(self) -> Decoder: ...
+    def new_decoder(self, request: Request) -> Decoder: ...
 
     def write_tool(self, tool: Tool) -> Json:
         """In the form of chat completions, unless the protocol has its own."""
@@ -91,7 +91,7 @@ class Wire(ABC):
         return self._refused_settings.send(request, self.send)
 
     def send(self, request: Request) -> AsyncGenerator[Part, None]:
-        return self.post(self.write_body(request), request, self.new_decoder)
+        return self.post(self.write_body(request), request, lambda: self.new_decoder(request))
 
     def post(self, body: Json, request: Request, new_decoder: Callable[[], Decoder]) -> AsyncGenerator[Part, None]:
         if extra := self.target.provider.body:
