@@ -17,12 +17,12 @@ class Target(NamedTuple):
 
 
 TARGETS = (
-    Target("cold start, wall ms", "Cold start to first answer", "ms", 2),
-    Target("CPU ms/step, 20 steps", "CPU per step, 20 steps", "ms", 4, 2),
-    Target("CPU ms/step, 200 steps", "CPU per step, 200 steps", "ms", 12, 2),
-    Target("CPU ms/step, 20 steps, 200 tools", "CPU per step, 200 tools", "ms", 20, 2),
+    Target("cold start, wall ms", "Cold start to first answer", "ms", 2.5),
+    Target("CPU ms/step, 20 steps", "CPU per step, 20 steps", "ms", 4, 2.3),
+    Target("CPU ms/step, 200 steps", "CPU per step, 200 steps", "ms", 12, 2.3),
+    Target("CPU ms/step, 20 steps, 200 tools", "CPU per step, 200 tools", "ms", 11, 2.3),
     Target("CPU us/chunk, 5000 chunks", "CPU per streamed chunk", "µs", 6, 3),
-    Target("200 concurrent runs, CPU ms", "200 concurrent runs, CPU", "ms", 8),
+    Target("200 concurrent runs, CPU ms", "200 concurrent runs, CPU", "ms", 6),
     Target("200 concurrent runs, peak MB", "200 concurrent runs, memory", "MB", 1.5),
 )
 MET, MISSED, UNMEASURED = "met", "MISSED", "not measured"
