@@ -139,7 +139,7 @@ def test_mcp_clients_get_the_tools_that_a_guided_model_does_not(started, smol_gg
 def test_it_says_why_it_waits_before_it_gets_the_embedded_model(tmp_path):
     done = ferrule("serve", "--port", "0", env={"HF_HOME": str(tmp_path), "HF_HUB_OFFLINE": "1"})
 
-    assert done.stderr.startswith("Nothing is served until the embedded model is ready")
+    assert done.stderr.startswith("ferrule starts only when the embedded model is ready")
     assert (done.stdout, bool(done.returncode)) == ("", True)
 
 

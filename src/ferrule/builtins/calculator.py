@@ -31,6 +31,7 @@ _CONSTANTS = {"pi": math.pi, "e": math.e, "tau": math.tau}
 
 @tool(
     read_only=True,
+    parameter_aliases={"expression": "text"},
     examples=[
         ("What is 310 + 42?", {"text": "310 + 42"}),
         ("Multiply 18 by 7.5", {"text": "18 * 7.5"}),

@@ -21,7 +21,7 @@ from ferrule.models import Model
 
 YES = ("y", "yes")
 _WHY_IT_WAITS = (
-    "Nothing is served until the embedded model is ready, and the first time its weights may have to be downloaded. "
+    "ferrule starts only when the embedded model is ready, and the first time its weights may have to be downloaded. "
     "To start at once, name a model on a server, as in -m ollama:MODEL, or set a provider's API key."
 )
 

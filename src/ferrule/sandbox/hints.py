@@ -46,7 +46,7 @@ def hint_for(output: str, layout: Layout, options: Options, toolset: str, *, fai
     if _UNWRITABLE.search(output):
         if large := [path.name for path in layout.too_large if path.name in output]:
             return f"{large[0]} is read-only in the sandbox, since undo can keep no copy of it.{or_ask('outside')}"
-        writable = "The sandbox lets you write only to /tmp and the workspace, less settings, hooks and git's setup."
+        writable = "You can write only to /tmp and the workspace, and not to its settings, hooks or git configuration."
         return writable + or_ask("outside")
     if _OUT_OF_MEMORY.search(output):
         limit = f"{options.memory_mb:,} MB"
