@@ -1,5 +1,6 @@
 """One stored conversation moves between the protocols. Every request fits the provider's own types."""
 
+import asyncio
 import copy
 import json
 import re
@@ -14,6 +15,7 @@ from ferrule.models.providers import Provider
 from ferrule.models.remote import RemoteModel
 from ferrule.runtime.compaction.summary import INSTRUCTIONS
 from ferrule.sessions import SqliteStore
+from ferrule.testing import ScriptedModel, call
 from tests.helpers import DONE, Reply, add, delta, event, ollama_says
 from tests.models.sdk_types import fault_in
 
@@ -246,3 +248,21 @@ async def test_a_users_message_may_follow_another_or_a_result(server, protocol):
 
     assert_is_sound(protocol, server.bodies[0])
     assert re.findall("Context|Go|Hurry|And", json.dumps(server.bodies[0])) == ["Context", "Go", "Hurry", "And"]
+
+
+@pytest.mark.parametrize("protocol", REPLIES)
+async def test_a_new_prompt_may_follow_a_member_that_was_stopped(server, tmp_path, protocol):
+    async def stop():
+        asyncio.get_running_loop().call_soon(running.cancel)
+        await asyncio.Future()
+
+    member = Agent(ScriptedModel([call("stop")]), tools=[stop], name="ann")
+    lead = Agent(agent_for(server, protocol).model, team=[member])
+    handing = [("a", "call_agent", {"agent_name": "ann", "instruction": "Work."})]
+    server.replies += [REPLIES[protocol]("c2ln", "", handing), REPLIES[protocol]("c2ln", "ok", [])]
+    with SqliteStore(tmp_path / "sessions.db") as store:
+        await asyncio.wait([running := asyncio.create_task(lead.run("Go.", session=store.session("s")))])
+        await lead.run("Never mind.", session=store.session("s"))
+
+    assert_is_sound(protocol, server.bodies[1])
+    assert re.findall("was interrupted|Never mind", json.dumps(server.bodies[1])) == ["was interrupted", "Never mind"]
