@@ -10,7 +10,7 @@ import jsonschema_rs
 import pytest
 
 import ferrule.server.runs as runs
-from ferrule import Agent, FerruleError, File, ModelError, Usage
+from ferrule import Agent, FerruleError, File, ModelError, Usage, tool
 from ferrule.agents.hosting import Host, Listed
 from ferrule.agents.spec import RunSpec
 from ferrule.catalog.settings import load_settings
@@ -187,6 +187,17 @@ async def test_a_cancelled_run_frees_its_session(start, ask, until):
     assert (shown["run"]["id"], shown["run"]["first_message"], client.site.running) == (run["id"], 1, 0)
     assert (await client("GET /api/sessions/{name}", name="s"))["questions"] == []
     assert kinds((await client.run(prompt="Hi.", session="s"))[1])[-1] == "done"
+
+
+async def test_a_question_that_was_stopped_does_not_hold_up_a_new_prompt(serve):
+    model = ScriptedModel([call("add", a=1, b=2), "Hello."])
+    client = Api(await serve(Agent(model, tools=[tool(add, read_only=True)], ask=["add"])))
+    run, _ = await client.run("waiting", prompt="Add.", session="s")
+    await client("POST /api/runs/{id}/cancel", id=run["id"])
+
+    assert kinds((await client.run("waiting", prompt="Hi.", session="s"))[1])[-1] == "done"
+    assert "the user has spoken since" in model.requests[-1].messages[2].text
+    assert (await client("GET /api/sessions/{name}", name="s"))["questions"] == []
 
 
 async def test_a_session_that_someone_else_holds_is_refused(start):

@@ -22,6 +22,8 @@ class Valid(NamedTuple):
     written: ToolCall | None = None
     """What the model wrote, if it went through tool search's `call_tool`. `call` is then the call inside it."""
     approved: bool = False
+    instead_of_asking: str = ""
+    """Why it is refused if it turns out to need an approval."""
 
 
 class Refused(NamedTuple):
@@ -55,17 +57,19 @@ def check_again(
 ) -> Valid | Refused:
     """For a call that an interrupted run left open. It runs if it changes nothing, or if it never began.
 
-    `stale` says why the run cannot simply go on. Then nothing with an effect runs, nor a member that was at work.
+    `stale` says why the run cannot simply go on. Then nothing with an effect runs, nor a member that was at work,
+    and nobody is asked: a question would hold up a new prompt.
     """
     raw = RawCall(call.name, call.arguments, opaque=call.opaque, repairs=call.repairs, dialect=call.dialect)
     one = check(raw, call.id, offer, scope)
     is_harmless = isinstance(one, Valid) and one.tool.read_only and not (one.tool.may_write or (delegated and stale))
+    passed_over = f"{stale}. Call it again if it is still wanted." if stale else ""
     if started and not is_harmless:
         problem = INTERRUPTED
     elif stale and not is_harmless:
-        problem = f"did not run: {stale}. Call it again if it is still wanted."
+        problem = f"did not run: {passed_over}"
     elif HIDDEN in str(call.arguments):
         problem = "did not run: its arguments held a key, which is never stored. Call it again if you can."
     else:
-        return one
+        return one._replace(instead_of_asking=passed_over) if isinstance(one, Valid) else one
     return Refused(one.call, f"{one.call.name} {problem}")

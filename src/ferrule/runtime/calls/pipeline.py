@@ -118,7 +118,10 @@ class Pipeline:
         """Hooks, then the question. A refusal is stored at once, or a resumed run might not refuse."""
         one, question = await self._examine(valid)
         if question:
-            if (answer := self._scope.approvals.state.answer_to(question)) is None:
+            answer = self._scope.approvals.state.answer_to(question)
+            if answer is None and valid.instead_of_asking:
+                answer = _Unasked(valid.instead_of_asking)
+            elif answer is None:
                 yield question
                 answer = await self._ask(question)
             if answer is True:
