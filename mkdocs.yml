@@ -1,7 +1,7 @@
 site_name: ferrule
 site_description: Join any tool to any model.
 site_dir: build/site
-use_directory_urls: false  # so that the built pages also open straight from the disk
+use_directory_urls: false  # so that the built pages also open straight from the disk, though search needs a server
 strict: true
 validation:
   omitted_files: warn

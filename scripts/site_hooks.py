@@ -33,8 +33,11 @@ def with_signatures(markdown):
         sections.append(f"## `{module}`")
         for name in (name for name in rows[module] if name not in homes):
             homes[name] = f"{module}.{name}"
-            members = public_members(getattr(importlib.import_module(module), name), rows.get(name, []))
-            sections.append(f"::: {homes[name]}\n    options: {json.dumps({'members': members})}")
+            value = getattr(importlib.import_module(module), name)
+            # What another class assigns to an attribute is a detail of its constructor, and not a default.
+            shows_values = dataclasses.is_dataclass(value) or not isinstance(value, type)
+            options = {"members": public_members(value, rows.get(name, [])), "show_attribute_values": shows_values}
+            sections.append(f"::: {homes[name]}\n    options: {json.dumps(options)}")
 
     def linked(row):
         owner = row[1]

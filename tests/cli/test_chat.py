@@ -43,7 +43,7 @@ def test_commands_and_failures_leave_the_conversation_whole(server):
     assert done.returncode == 1
     assert [body["model"] for body in server.bodies] == ["m", "m", "other"]
     assert prompts(server.bodies[-1])[0] == "one"
-    for told in ("Did you mean /tools?", "names no known provider", "no luck"):
+    for told in ("Did you mean /tools?", "a known provider", "no luck"):
         assert told in done.stderr
     assert re.search(r"Input +20 tokens", done.stdout)
     assert "/attach PATH" in done.stdout

@@ -85,7 +85,7 @@ COMMANDS = {
     "trust": Command(out="is trusted"),
     "--help": Command(out="usage: ferrule"),
     "--version": Command(out="ferrule "),
-    "--wrong": Command(err="unrecognized arguments", status=2),
+    "--wrong": Command(err="There is no option --wrong", status=2),
 }
 
 

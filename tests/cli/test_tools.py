@@ -52,7 +52,7 @@ def test_a_typed_call_counts_as_approved_but_obeys_the_mode(tmp_path):
 
 
 def test_arguments_that_are_no_json_object_get_an_example():
-    assert "as one JSON object" in ferrule("tools", "call", "calculate", "text=1+2").stderr
+    assert "as one JSON object" in ferrule("tools", "call", "calculate", "{text").stderr
     assert "as one JSON object" not in ferrule("tools", "call", "calculate", '{"text": "1/0"}').stderr
 
 

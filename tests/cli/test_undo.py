@@ -46,7 +46,7 @@ def test_a_run_that_fails_tells_of_its_changes_too_and_an_unrecorded_prompt_is_n
 def test_with_nothing_to_undo_the_folder_is_named(workspace):
     done = ferrule("undo")
 
-    assert done.returncode == 2 and f"changed nothing in {workspace}" in done.stderr
+    assert done.returncode == 2 and f"changed any files in {workspace}" in done.stderr
 
 
 def test_the_chat_has_both_commands(server, workspace):

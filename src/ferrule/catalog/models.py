@@ -184,8 +184,8 @@ def _choose(
     if canonical(written) in known:
         raise ConfigError(f"Name a model after the provider and a colon, as in {written}:MODEL.")
     raise ConfigError(
-        f"The model {name!r} names no known provider. {suggestion(written, known)} Write PROVIDER:MODEL, "
-        "as in openai:MODEL, ollama:MODEL or local:FILE.gguf; `ferrule models` lists them all.".replace("  ", " ")
+        f"The name {name!r} does not start with a known provider. {suggestion(written, known)} Write PROVIDER:MODEL, "
+        "as in openai:MODEL, ollama:MODEL or local:FILE.gguf. `ferrule models` lists the providers.".replace("  ", " ")
     )
 
 

@@ -16,6 +16,7 @@ from collections.abc import Callable
 from dataclasses import fields
 from typing import Any
 
+from ferrule.cli.mistakes import Parser
 from ferrule.limits import Limits
 from ferrule.version import __version__
 
@@ -33,15 +34,15 @@ examples:
   ferrule doctor                            check your setup
 
 Run `ferrule COMMAND --help` to see a command's options."""
-_PROMPT_NEEDS_RUN = 'a prompt goes after the command run, as in: ferrule run "What is 12345 + 67890?"'
+_PROMPT_NEEDS_RUN = 'To send a prompt, use the run command, as in: ferrule run "What is 12345 + 67890?"'
 
 
 def _build() -> ArgumentParser:
-    root = ArgumentParser(prog="ferrule", description="Join any tool to any model.", allow_abbrev=False)
+    root = Parser(prog="ferrule", description="Join any tool to any model.", allow_abbrev=False)
     root.epilog, root.formatter_class = _EXAMPLES, RawDescriptionHelpFormatter
     root.add_argument("--version", action="version", version=f"ferrule {__version__}", help="show the version and exit")
     root.add_argument("--debug", action="store_true", help=_DEBUG)
-    root.set_defaults(command=None, tools=[])
+    root.set_defaults(command=None, parser=root, tools=[])
     add = _subcommands(root)
 
     agent = _agent, _tools, _model, _permissions, _limits, _steps
@@ -90,7 +91,7 @@ def _subcommands(parent: ArgumentParser) -> Callable[..., ArgumentParser]:
 
     def add(name: str, command: str, summary: str, *groups: _Options) -> ArgumentParser:
         parser = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
-        parser.set_defaults(command=command)
+        parser.set_defaults(command=command, parser=parser)
         parser.add_argument("--debug", action="store_true", default=SUPPRESS, help=_DEBUG)
         for group in groups:
             group(parser)
@@ -212,22 +213,23 @@ def parse(arguments: list[str]) -> Namespace:
         root.error(_PROMPT_NEEDS_RUN)
     end = arguments.index("--") if first in ("launch", "add") and "--" in arguments else len(arguments)
     options, rest = root.parse_known_args(arguments[:end])
+    parser: Parser = vars(options).pop("parser")
     if first == "launch":
         options.client_arguments = arguments[end + 1 :]
         if rest:
-            root.error(f"the client's own arguments go after --, as in: ferrule launch {options.client} -- {rest[0]}")
+            parser.error(f"the client's own arguments go after --, as in: ferrule launch {options.client} -- {rest[0]}")
     if first == "add":
         options.server_command = arguments[end + 1 :]
         if rest:  # which is not quoted, since it may hold a key
-            root.error("add takes one thing and its own options. A command goes after --: ferrule add -- npx -y NAME")
+            parser.error("Add one thing at a time. A server's command goes after --, as in: ferrule add -- npx -y NAME")
     _take_late_positionals(options, rest)
     options.tools = [*options.tools, *getattr(options, "more_tools", ())]
     if getattr(options, "task_queue", None) and not (options.temporal or options.command in _FINDS_ITS_CLUSTER):
-        root.error("--task-queue needs --temporal ADDRESS")
+        parser.error("--task-queue needs --temporal ADDRESS")
     if rest and options.command == "chat:chat" and not any(word.startswith("-") for word in rest):
         root.error(_PROMPT_NEEDS_RUN)
     if rest:
-        root.error(f"unrecognized arguments: {' '.join(rest)}")
+        parser.refuse(rest)
     return options
 
 

@@ -170,10 +170,17 @@ def call(options: Namespace, terminal: Terminal) -> int:
         terminal.answer(result.full_text or result.text)
     else:
         terminal.note(result.text, RED)
-        if options.arguments and not options.arguments.lstrip().startswith("{"):
+        if options.arguments and not _is_json_object(options.arguments):
             terminal.note("""Give the arguments as one JSON object, as in '{"text": "hello"}'.""")
     keep_files(result.files, terminal)
     return 0 if result.ok else 1
+
+
+def _is_json_object(text: str) -> bool:
+    try:
+        return isinstance(json.loads(text), dict)
+    except (ValueError, RecursionError):
+        return False
 
 
 def new(options: Namespace, terminal: Terminal) -> int:

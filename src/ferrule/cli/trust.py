@@ -27,7 +27,7 @@ def trust(options: Namespace, terminal: Terminal) -> int:
     if not folder.is_dir():
         raise ConfigError(f"There is no folder {folder}.")
     home.trust(folder)
-    terminal.answer(f"{folder} is trusted: its settings and AGENTS.md are read, and its tools run with your rights.")
+    terminal.answer(f"{folder} is trusted: its settings and AGENTS.md are read, and its tools run as your user.")
     try:
         for line in _brought(folder):
             terminal.answer(redact(line))

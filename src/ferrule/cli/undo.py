@@ -37,7 +37,7 @@ def undo(options: Namespace, terminal: Terminal) -> int:
         if listing := list_of(history, shutil.get_terminal_size().columns if terminal.streams else None):
             terminal.answer(listing)
         else:
-            terminal.note(f"ferrule has changed nothing in {history.workspace}.")
+            terminal.note(f"No agent has changed any files in {history.workspace}.")
         return 0
     outcome = history.restore(options.turn, redo=options.redo, force=options.force)
     for text, colour in outcome_lines(outcome, "ferrule undo", redo=options.redo):

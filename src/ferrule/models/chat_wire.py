@@ -90,7 +90,7 @@ class ChatWire(ConcedingWire):
         return chat.ChatDecoder(request.tools)  # they tell a name that comes in pieces from two names
 
     def remedies(self) -> dict[str, str]:
-        wrong = f"Check the model's name, {self.target.model!r}, and the URL, which mostly ends in /v1."
+        wrong = f"Check the model's name, {self.target.model!r}, and the URL, which usually ends in /v1."
         return super().remedies() | {"not_found": wrong}
 
 

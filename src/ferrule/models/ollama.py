@@ -117,7 +117,7 @@ class OllamaWire(Wire):
     def remedies(self) -> dict[str, str]:
         return super().remedies() | {
             "not_found": f"Get the model with `ollama pull {self.target.model}`.",
-            "unreachable": "Start it with `ollama serve`, or set OLLAMA_HOST.",
+            "unreachable": "Start Ollama with `ollama serve`, or set OLLAMA_HOST to its address.",
             "overflow": "Raise context_size, or start a new session.",
         }
 

@@ -182,7 +182,7 @@ class RemoteModel(Model):
 
             return from_command(named.key_command), f"Check providers.{named.name}.key_command."
         if found := first_set(*variables):
-            return os.environ[found].strip(), f"Check {found}."
+            return os.environ[found].strip(), f"Check the API key in {found}."
         if self._cloud and not named.needs_key:
             return self._cloud.login(named), "Log in again, and check that the account may use this model."
         return named.api_key, f"Check {' or '.join(variables) or f'the key under providers.{named.name}'}."
@@ -205,9 +205,9 @@ class RemoteModel(Model):
         key, remedy = self._key()
         if provider.needs_key and not key:
             if self._is_elsewhere:
-                raise ConfigError(f"{self.name} needs a key. {remedy}")
+                raise ConfigError(f"{self.name} needs an API key. {remedy}")
             other = f", or {provider.url_variable} for another server" if provider.url_variable else ""
-            raise ConfigError(f"{self.name} needs a key. Set {variables[0] if variables else 'api_key'}{other}.")
+            raise ConfigError(f"{self.name} needs an API key. Set {variables[0] if variables else 'api_key'}{other}.")
         module, _, name = _WIRES[provider.protocol].partition(":")
         wire: type[Wire] = getattr(import_module(f"ferrule.models.{module}"), name)
         if self._cloud:

@@ -32,7 +32,9 @@ def listen(host: str, port: int) -> socket.socket:
         made = socket.create_server(address[:2], family=family, backlog=_BACKLOG)
     except OSError as error:
         if error.errno == errno.EADDRINUSE:
-            raise ConfigError(f"Port {port} is in use. Choose another with --port, or any with --port 0.") from None
+            raise ConfigError(
+                f"Port {port} is in use. Choose another with --port, or pass --port 0 for any free port."
+            ) from None
         raise ConfigError(f"Cannot listen on {host}, port {port}: {error.strerror}. Check --host and --port.") from None
     # asyncio turns off Nagle's delay, 40 ms a reply, only on a socket that names its protocol.
     return socket.socket(family, socket.SOCK_STREAM, socket.IPPROTO_TCP, made.detach())

@@ -104,7 +104,9 @@ class History:
     @contextmanager
     def _settled(self) -> Iterator[Store]:
         if not file_for(self.workspace).exists():
-            raise ConfigError(f"ferrule has changed nothing in {self.workspace}. Run this in the run's workspace.")
+            raise ConfigError(
+                f"No agent has changed any files in {self.workspace}. Run this in the folder where the agent worked."
+            )
         with opened(self.workspace) as store:
             settle(store)
             yield store

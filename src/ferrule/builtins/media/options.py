@@ -44,7 +44,7 @@ def choose_server(options: MediaOptions) -> Service:
         raise ConfigError("tools.media.api_key may not be meant for OPENAI_BASE_URL. Set tools.media.url beside it.")
     key = options.api_key or (environment.api_key if url == environment.url else "")
     if url == OPENAI_URL and not key:
-        raise ConfigError("It needs a key. Set OPENAI_API_KEY or tools.media.api_key, or else tools.media.url.")
+        raise ConfigError("It needs an API key (OPENAI_API_KEY or tools.media.api_key) or a server (tools.media.url).")
     return Service(
         "The media server",
         url,

@@ -11,7 +11,7 @@ from ferrule.builtins.places.weather import weather_tool
 from ferrule.tools import Toolset
 from ferrule.tools.toolset import BUILT_IN, Unavailable
 
-_NO_KEY = "Amap needs a key of the kind Web服务. Set tools.places.amap_key or AMAP_API_KEY."
+_NO_KEY = "Amap needs an API key of the type Web服务. Set tools.places.amap_key or AMAP_API_KEY."
 
 
 class Places(Toolset):

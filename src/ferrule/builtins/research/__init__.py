@@ -32,7 +32,7 @@ class Research(Toolset):
             tools.append(youtube_tool(options))
         else:
             remedies["search_youtube"] = (
-                "It needs a key (tools.research.youtube_key or YOUTUBE_API_KEY) or the package yt-dlp. "
+                "It needs an API key (tools.research.youtube_key or YOUTUBE_API_KEY) or the package yt-dlp. "
                 f"{how_to_install('yt_dlp')}"
             )
         self.unavailable = [Unavailable(name, remedy, BUILT_IN, expected=True) for name, remedy in remedies.items()]

@@ -27,7 +27,7 @@ def choose_engine(options: WebOptions) -> str:
     if engine == "searxng" and not options.searxng_url:
         raise ConfigError("SearXNG needs a server. Set tools.web.searxng_url or SEARXNG_URL.")
     if engine == "brave" and not options.brave_api_key:
-        raise ConfigError("Brave needs a key. Set tools.web.brave_api_key or BRAVE_API_KEY.")
+        raise ConfigError("Brave needs an API key. Set tools.web.brave_api_key or BRAVE_API_KEY.")
     if engine == "duckduckgo" and not find_spec("ddgs"):
         from ferrule.support.packages import how_to_install
 

@@ -152,7 +152,8 @@ class Pipeline:
     async def _ask(self, question: ApprovalEvent) -> bool | str | None:
         if not self._scope.approvals.can_ask:
             remedy = way_to_allow(question)
-            logger.warning("%s did not run, since nobody can be asked: %s. %s", question.name, question.reason, remedy)
+            message = "%s did not run, since nobody can be asked for approval (%s). %s"
+            logger.warning(message, question.name, question.reason, remedy)
             return _Unasked(unasked(question))
         try:
             answer = await self._scope.approvals.ask(question)
