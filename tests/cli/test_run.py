@@ -71,10 +71,10 @@ def test_without_a_terminal_nobody_is_asked(server):
 @pytest.mark.parametrize(
     ("arguments", "reply", "status", "words"),
     [
-        ([], refuses(401, "bad key"), 1, "Check OPENAI_API_KEY"),
+        ([], refuses(401, "bad key"), 1, "Check the API key in OPENAI_API_KEY"),
         ([], refuses(404, "no such model"), 1, "Check the model's name"),
         (["--base-url", f"http://127.0.0.1:{free_port()}"], None, 1, "Cannot reach"),
-        (["-m", "acme:m"], None, 2, "no known provider"),
+        (["-m", "acme:m"], None, 2, "a known provider"),
         (["--mode", "yolo"], None, 2, "read_only, auto or full"),
         (["--max-steps", "0"], None, 2, "from 1 up"),
         (["-t", "absent.py"], None, 2, "no file"),

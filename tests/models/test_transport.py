@@ -45,7 +45,7 @@ async def test_retry_after_sets_the_wait(server, caplog):
 @pytest.mark.parametrize(
     ("reply", "kind", "words"),
     [
-        (refuses(401, "Incorrect API key sk-0123456789"), "key", "key [hidden]. Check OPENAI_API_KEY."),
+        (refuses(401, "Incorrect API key sk-0123456789"), "key", "key [hidden]. Check the API key in OPENAI_API_KEY."),
         (refuses(404, "no such model"), "not_found", "Check the model's name, 'm'"),
         (refuses(429, "too many tokens", "insufficient_quota"), "quota", "Add credit"),
         (refuses(429, "slow down", retry_after="86400"), "rate_limit", "Try again in 86400 s"),

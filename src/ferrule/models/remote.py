@@ -176,7 +176,7 @@ class RemoteModel(Model):
             return self._given_key.strip(), "Check api_key."
         if self._is_elsewhere and (named.needs_key or named.cloud or (self._own_url and not named.base_url)):
             other = f", or give the URL as {named.url_variable}" if named.url_variable else ""
-            return "", f"The key of {named.name} is not sent to this URL. Set api_key beside base_url{other}."
+            return "", f"The API key of {named.name} is not sent to this URL. Set api_key beside base_url{other}."
         if named.key_command:
             from ferrule.models.logins import from_command
 
@@ -185,7 +185,7 @@ class RemoteModel(Model):
             return os.environ[found].strip(), f"Check the API key in {found}."
         if self._cloud and not named.needs_key:
             return self._cloud.login(named), "Log in again, and check that the account may use this model."
-        return named.api_key, f"Check {' or '.join(variables) or f'the key under providers.{named.name}'}."
+        return named.api_key, f"Check the API key in {' or '.join(variables) or f'providers.{named.name}'}."
 
     def _key_header(self, key: str | Login) -> str:
         """Azure takes an Entra token only as a bearer token, and a key either way."""

@@ -152,7 +152,7 @@ class Pipeline:
     async def _ask(self, question: ApprovalEvent) -> bool | str | None:
         if not self._scope.approvals.can_ask:
             remedy = way_to_allow(question)
-            message = "%s did not run, since nobody can be asked for approval (%s). %s"
+            message = "%s did not run, since nobody can be asked to approve it: %s. %s"
             logger.warning(message, question.name, question.reason, remedy)
             return _Unasked(unasked(question))
         try:
