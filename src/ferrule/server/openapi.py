@@ -199,7 +199,7 @@ def _operation(name: str, text: str, reply: str, body: str = "", status: int = 2
     }
 
 
-_HEALTH = _operation(
+_HEALTH: _Schema = _operation(
     "health", "Check the server. The status is 503 while it is stopping. This route needs no key.", "Health"
 ) | {"security": []}
 _HEALTH["responses"]["503"] = _HEALTH["responses"]["200"] | {"description": "It is stopping"}
