@@ -36,7 +36,7 @@ async def test_nothing_outside_can_be_written(bench, tmp_path):
     writable = f"for at in / /usr /etc /dev /proc/sys/kernel/hostname {sys.prefix}; do test -w $at && echo $at; done"
     result = await bench(readable=[str(shown.parent)]).shell(f"{tries}; {writable}")
 
-    assert "Read-only file system\nold\nThe sandbox lets you write only" in result.text
+    assert "Read-only file system\nold\nYou can write only" in result.text
     assert shown.read_text() == "old"
     assert not (tmp_path / "b.txt").exists()
 
@@ -190,7 +190,7 @@ async def test_a_key_file_is_shown_only_when_readable_names_it(bench, work, comm
 
 async def test_the_model_is_told_why_git_cannot_change_its_config(bench, commit):
     commit("notes.txt")
-    assert "The sandbox lets you write only" in (await bench().shell("git remote add origin ../other")).text
+    assert "You can write only" in (await bench().shell("git remote add origin ../other")).text
 
 
 async def test_a_file_that_is_out_of_sight_does_not_pass_for_missing(bench, work):
