@@ -88,15 +88,19 @@ class Record:
 
     def add(self, key: str, result: str, asked: Asked) -> None:
         self.entries[key, result] = asked
-        with self.path.open("ab") as file:
-            file.write(_line(key, result, asked))
-            file.flush()
-            os.fsync(file.fileno())
+        append_durably(self.path, _line(key, result, asked))
 
     def keep(self, results: Mapping[str, str]) -> None:
         """Write the file again, with only the entries of these results."""
         kept = (_line(*pair, self.entries[pair]) for pair in results.items() if pair in self.entries)
         replace_file(self.path, b"".join(kept))
+
+
+def append_durably(path: Path, data: bytes) -> None:
+    with path.open("ab") as file:
+        file.write(data)
+        file.flush()
+        os.fsync(file.fileno())
 
 
 def _line(key: str, result: str, asked: Asked) -> bytes:

@@ -11,10 +11,11 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from ferrule.cli.batch.record import Asked, Record, digest
+from ferrule.cli.batch.record import Asked, Record, append_durably, digest
 from ferrule.cli.batch.spreadsheet import Spreadsheet, is_csv
 from ferrule.errors import ConfigError, StoreError
 from ferrule.sessions.locks import try_lock
+from ferrule.support.atomic import replace_file
 from ferrule.support.tables import is_workbook
 
 FORMAT = 1
@@ -167,11 +168,7 @@ class Results:
         self.tidy()
         self.has_unfinished_runs = note.exists()
         if not note.exists():
-            with (draft := self.folder / "draft").open("w") as file:
-                json.dump({"format": FORMAT, "batch": os.urandom(6).hex(), "place": place}, file)
-                file.flush()
-                os.fsync(file.fileno())
-            draft.replace(note)
+            replace_file(note, json.dumps({"format": FORMAT, "batch": os.urandom(6).hex(), "place": place}).encode())
         way_out = f"delete {self.folder} to run its unfinished prompts from their start"
         try:
             state = json.loads(note.read_bytes())
@@ -231,10 +228,7 @@ def _append(path: Path, *results: Mapping[str, Any]) -> None:
     for separator in "\x85\u2028\u2029":  # some readers end a line there
         lines = lines.replace(separator, f"\\u{ord(separator):04x}")
     if lines:
-        with path.open("ab") as file:
-            file.write(lines.encode(errors="backslashreplace"))
-            file.flush()
-            os.fsync(file.fileno())
+        append_durably(path, lines.encode(errors="backslashreplace"))
 
 
 def _remove_if_unused(results: Results) -> None:
