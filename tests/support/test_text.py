@@ -36,7 +36,7 @@ def test_a_text_reads_the_same_in_every_encoding(read, legacy, text):
 
 
 @pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
-@pytest.mark.parametrize("text", ["José", "名称,数量\n苹果,3\n", "Привет\n", "a" + "🙂\n" * 3000], ids=len)
+@pytest.mark.parametrize("text", ["Olá, José", "名称,数量\n苹果,3\n", "Привет\n", "a" + "🙂\n" * 3000], ids=len)
 def test_utf16_needs_no_byte_order_mark(encoding, text):
     assert decode(text.encode(encoding)) == read_in_parts(text.encode(encoding)) == text
 

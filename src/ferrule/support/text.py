@@ -78,11 +78,11 @@ def _named(charset: str) -> str | None:
 
 
 def _unmarked_utf16(sample: bytes) -> str | None:
-    """Much binary data decodes as UTF-16, so it must also be printable, and have a line end or only Latin letters."""
+    """Much binary data decodes as UTF-16, so it must also be printable, and have a line end or be Latin words."""
     for encoding in ("utf-16-le", "utf-16-be") if b"\0" in sample and len(sample) % 2 == 0 else ():
         text = sample[:8192].decode(encoding, "backslashreplace")
         is_printable = "".join(text.split()).isprintable() and text.encode(encoding)[:8190] == sample[:8190]
-        if is_printable and ("\n" in text or max(text) <= "\xff"):
+        if is_printable and ("\n" in text or (" " in text and max(text) <= "\xff")):
             return encoding
     return None
 

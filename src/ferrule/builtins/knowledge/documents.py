@@ -76,7 +76,7 @@ def _decoded(data: bytes) -> str:
     if len(data) > MAX_TEXT_BYTES:
         raise Unreadable(f"It is over {MAX_TEXT_BYTES // 10**6} MB of text. Split it.")
     if (text := decode(data)) is None:
-        raise Unreadable("It is binary, or UTF-16 without a byte order mark. Save it as UTF-8.")
+        raise Unreadable("It is binary, not text. Save it as UTF-8.")
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
