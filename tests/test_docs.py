@@ -8,13 +8,13 @@ import shlex
 
 import pytest
 
-from tests.helpers import ROOT, ferrule, ollama_says, says
+from tests.helpers import BLOCK, ROOT, ferrule, ollama_says, says
 
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").rglob("*.md"))]
-BLOCK = re.compile(r'^(`{3,})(\w+)(?: title="(.+?)")?\n(.*?)^\1$', re.MULTILINE | re.DOTALL)
+EXAMPLES = [page for page in PAGES if page.name != "tutorial.md"]  # which has a test of its own
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.relative_to(ROOT).as_posix())
+@pytest.mark.parametrize("page", EXAMPLES, ids=lambda page: page.relative_to(ROOT).as_posix())
 async def test_examples_run(page, server, tmp_path, monkeypatch):
     """A titled block is a file. A `console` block's commands must print what follows them, if anything does."""
     server.fallback = lambda path: ollama_says("ok") if path == "/api/chat" else says("ok")
