@@ -1,4 +1,7 @@
+import gc
+import itertools
 import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -11,16 +14,36 @@ MODEL_CACHE = os.environ.get("HF_HOME") or str(
     Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "huggingface")
 )
 
-# Without cached bytecode, each of the many child processes would compile ferrule anew.
+# Without cached bytecode, each of the many processes would compile ferrule and the tests anew.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+sys.dont_write_bytecode = False
 os.environ["NO_GCE_CHECK"] = "true"  # google-auth reads it on import, and would else ask a metadata server
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
 settings.load_profile("seeded")
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """The imported modules stay for good, and each search for garbage among them would take half a second."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.collect()
+        gc.freeze()
+        gc.enable()
+
+
+@pytest.fixture(scope="session")
+def homes(tmp_path_factory):
+    """Numbered here, since `mktemp` would list all the earlier ones each time."""
+    folder = tmp_path_factory.mktemp("homes")
+    return (folder / f"home{number}" for number in itertools.count())
+
+
 @pytest.fixture(autouse=True)
-def no_real_provider(monkeypatch, tmp_path_factory):
+def no_real_provider(monkeypatch, homes):
     """A developer's own keys and settings must not reach a test."""
     for name in list(os.environ):
         if name.startswith(
@@ -44,7 +67,8 @@ def no_real_provider(monkeypatch, tmp_path_factory):
             )
         ) and not name.startswith("FERRULE_TEST_"):
             monkeypatch.delenv(name)
-    home = tmp_path_factory.mktemp("home")
+    home = next(homes)
+    home.mkdir(mode=0o700)
     monkeypatch.setenv("HF_HOME", MODEL_CACHE)
     for name, path in {"HOME": home, "USERPROFILE": home, "FERRULE_HOME": home / ".ferrule"}.items():
         monkeypatch.setenv(name, str(path))

@@ -14,6 +14,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.forking import can_fork, run_forked
+
 ROOT = Path(__file__).resolve().parent.parent
 BLOCK = re.compile(r'^(`{3,})(\w+)(?: title="(.+?)")?\n(.*?)^\1$', re.MULTILINE | re.DOTALL)
 """A fenced block of Markdown: its fence, language, title and body."""
@@ -52,9 +54,12 @@ def assert_every_call_is_answered(messages):
     assert not waiting
 
 
-def ferrule(*arguments, input="", env=None, cwd=None, timeout=120):
-    command = [sys.executable, "-W", "error", "-m", "ferrule", *map(str, arguments)]
-    environment = os.environ | (env or {})
+def ferrule(*arguments, input="", env=None, cwd=None, timeout=120, fresh=False):
+    """Run the command. `fresh` asks for a new interpreter, in which nothing has been imported yet."""
+    arguments, environment = list(map(str, arguments)), os.environ | (env or {})
+    if not fresh and can_fork(environment):
+        return run_forked(arguments, input, environment, cwd, timeout)
+    command = [sys.executable, "-W", "error", "-m", "ferrule", *arguments]
     return subprocess.run(
         command, input=input, env=environment, cwd=cwd, capture_output=True, encoding="utf-8", timeout=timeout
     )

@@ -3,6 +3,8 @@
 import subprocess
 import sys
 
+import pytest
+
 from tests.helpers import ROOT, save
 
 PROGRAM = """
@@ -50,6 +52,7 @@ async def main() -> None:
 """
 
 
+@pytest.mark.real_program
 def test_deps_and_outputs_have_their_types(tmp_path):
     """With --strict, an `ignore` that is not needed is an error too."""
     files = [save(tmp_path / "program.py", PROGRAM), ROOT / "examples/support.py"]
