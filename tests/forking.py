@@ -1,7 +1,7 @@
 """Run `python -W error -m ferrule` as a fork of a process that has already imported the slow libraries.
 
-The command is still a process of its own, with its arguments, environment, folder and pipes, and it leaves through
-the interpreter's usual exit. That is why this is not multiprocessing's forkserver, whose children skip exit handlers.
+The command is still a process of its own, with its arguments, environment, folder and pipes, and it joins its
+threads and runs its exit handlers. That is why this is not multiprocessing's forkserver, whose children skip those.
 """
 
 import atexit
@@ -20,8 +20,9 @@ from functools import cache
 from importlib import import_module
 
 PRELOADED = (
-    *("aiohttp", "jsonschema_rs", "mcp", "yaml"),
-    *("ferrule.cli.run", "ferrule.cli.tools", "ferrule.models.chat", "ferrule.models.transport"),
+    *("aiohttp", "jsonschema_rs", "rich.markdown", "rich.table", "truststore", "yaml"),
+    *("ferrule.cli.add", "ferrule.cli.run", "ferrule.cli.sessions", "ferrule.cli.tools", "ferrule.tools.typed"),
+    *("ferrule.dialects.families", "ferrule.models.chat_wire", "ferrule.sources.mcp.link"),
 )
 _one_at_a_time = threading.Lock()
 
@@ -106,8 +107,18 @@ def _fork_for_each_request(client):
         client.send(b"%d" % os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]))
 
 
+def _leave(status):
+    """Taking the modules apart would be half of a short command's time. test_redirection.py covers that step."""
+    if status:
+        gc.collect()  # which warns of what was left open
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(*status)
+
+
 def _main():
     del sys.path[0]  # this folder
+    atexit.register(_leave, status := [])  # first, so that it runs last
     for name in PRELOADED:
         import_module(name)
     gc.freeze()  # or a child's collections would copy every page
@@ -117,7 +128,12 @@ def _main():
     os.environ.update(environment)
     os.chdir(cwd)
     sys.path.insert(0, cwd)
-    runpy.run_module("ferrule", run_name="__main__", alter_sys=True)
+    try:
+        runpy.run_module("ferrule", run_name="__main__", alter_sys=True)
+    except SystemExit as end:
+        if isinstance(end.code, int):
+            status.append(end.code)
+        raise
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 import pytest
 
 from ferrule.dialects import ReplyReader, read_reply
-from tests.dialects.samples import SPECS, TOOLS, calls_of, cases, exactly
+from tests.dialects.samples import FOLDER, SPECS, TOOLS, calls_of, cases, exactly
 
 
 def streamed(pieces):
@@ -16,8 +16,21 @@ def visible(events, kind):
     return "".join(event.text for event in events[last_retract + 1 :] if event.type == kind).split()
 
 
-@pytest.mark.parametrize("case", cases(), ids=lambda case: case["id"])
-def test_the_right_calls_run(case):
+@pytest.mark.parametrize("file", sorted(path.name for path in FOLDER.glob("*.jsonl")))
+def test_the_right_calls_run(file):
+    """One test for each of the two thousand cases would cost as much as reading them."""
+    failures = []
+    for case in cases(file):
+        try:
+            check(case, is_talk=file == "talk.jsonl")
+        except Exception as error:
+            error.add_note(f"In the case {case['id']}")
+            failures.append(error)
+    if failures:
+        raise ExceptionGroup("some cases are misread", failures)
+
+
+def check(case, is_talk):
     reply = read_reply(case["output"], SPECS)
 
     assert exactly(calls_of(reply)) == exactly(case["calls"])
@@ -27,12 +40,8 @@ def test_the_right_calls_run(case):
     assert same == reply
     assert visible(events + last, "text") == reply.text.split()
     assert visible(events + last, "reasoning") == reply.reasoning.split()
-
-
-def test_no_call_among_talk_is_shown_and_then_taken_back():
-    flushed = {case["id"]: streamed(case["output"])[2] for case in cases("talk.jsonl")}
-
-    assert [id for id, events in flushed.items() if "retract" in [event.type for event in events]] == []
+    if is_talk:
+        assert "retract" not in [event.type for event in last], "a call was shown and then taken back"
 
 
 @pytest.mark.parametrize("case", cases("cases.jsonl"), ids=lambda case: case["id"])
