@@ -11,7 +11,9 @@ import pytest
 
 from ferrule import Agent, Usage
 from ferrule.messages import charged, charges_of
-from ferrule.prices import Charge
+from ferrule.models import ModelSettings
+from ferrule.models.local.step import Step
+from ferrule.prices import Charge, in_words
 from ferrule.sessions import codec
 from ferrule.sessions.entries import Compaction
 from ferrule.support.home import home
@@ -100,3 +102,16 @@ def test_json_has_the_cost_and_loads_the_prices_only_for_a_priced_run(server, mo
     counts = dataclasses.asdict(Usage(10, 5, 0, 1))
     assert json.loads(done.stdout.splitlines()[-1])["usage"] == pytest.approx(counts | {"cost": cost})
     assert ("genai_prices" in done.stderr) == bool(cost)
+
+
+def test_the_embedded_engine_costs_nothing_and_hides_no_other_cost():
+    step = Step(None, ModelSettings(), 512, True, {})
+    step.usage = Usage(10, 5)
+    free, paid = (
+        step.finish().usage,
+        charged((10, 5, 0, 1, 0), [Charge("openai", "gpt-4o", 10, 5, 0, 0, 1, 1763000000)]),
+    )
+
+    assert in_words(free.cost) == "nothing"
+    assert (free + paid).cost == paid.cost > 0
+    assert (free + Usage(1, 1, requests=1)).cost is None

@@ -5,6 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import NamedTuple
 
+FREE = "embedded"
+"""The vendor of a request that ran in this process."""
+
 
 class Charge(NamedTuple):
     """One request. They are kept apart because a long prompt may have a higher rate."""
@@ -23,6 +26,9 @@ class Charge(NamedTuple):
 
 def total(charges: Iterable[Charge]) -> float | None:
     """In US dollars, or None if any price is unknown."""
+    if not (charges := [one for one in charges if one.vendor != FREE]):
+        return 0.0  # without the slow import
+
     from datetime import UTC, datetime
 
     import genai_prices
@@ -57,4 +63,6 @@ def context_window(vendor: str, model: str) -> int | None:
 def in_words(dollars: float | None) -> str:
     if dollars is None:
         return "unknown"
-    return "under $0.0001" if 0 < dollars < 0.0001 else f"about ${dollars:,.{4 if dollars < 1 else 2}f}"
+    if not dollars:
+        return "nothing"
+    return "under $0.0001" if dollars < 0.0001 else f"about ${dollars:,.{4 if dollars < 1 else 2}f}"

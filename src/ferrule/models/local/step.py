@@ -2,15 +2,16 @@
 
 from collections.abc import AsyncGenerator, Mapping
 from contextlib import aclosing
-from dataclasses import dataclass, field, replace
+from dataclasses import astuple, dataclass, field, replace
 from typing import Any
 
 from ferrule.events import NoticeEvent, TextEvent
-from ferrule.messages import FinishReason, Usage
+from ferrule.messages import FinishReason, Usage, charged
 from ferrule.models.base import Finish, ModelSettings, Part
 from ferrule.models.chat import ChatDecoder
 from ferrule.models.encoding import given
 from ferrule.models.local.engine import Engine
+from ferrule.prices import FREE, Charge
 
 SAMPLING = {"temperature": 0.7, "top_p": 0.95, "min_p": 0}
 """What the default model's makers advise. The engine's own `min_p` is said to send it into loops."""
@@ -67,7 +68,9 @@ class Step:
         return text
 
     def finish(self) -> Finish:
-        return Finish(self.reason, replace(self.usage, requests=1))
+        usage = replace(self.usage, requests=1)
+        charge = Charge(FREE, "", usage.input_tokens, usage.output_tokens, usage.cached_tokens, 0, 1, 0)
+        return Finish(self.reason, charged(astuple(usage), [charge]))
 
     def _settings(self) -> dict[str, Any]:
         sampling = self.settings.sampling() | {name: self.extra.get(name) for name in ("top_k", "min_p")}
