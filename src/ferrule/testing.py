@@ -6,7 +6,7 @@ import re
 from collections.abc import AsyncGenerator, Callable, Iterable, Sequence
 from typing import Any
 
-from ferrule.errors import ModelError
+from ferrule.errors import ConfigError, ModelError
 from ferrule.events import TextEvent
 from ferrule.messages import Usage
 from ferrule.models import Model, Part, RawCall, Request
@@ -18,6 +18,8 @@ Step = str | Part | Exception | Sequence["Step"] | Callable[[Request], "Step"]
 
 def call(name: str, /, **arguments: Any) -> RawCall:
     """Return a step for `ScriptedModel` in which the model calls the tool `name` with these arguments."""
+    if not isinstance(name, str):
+        raise ConfigError(f'call() takes the name of a tool, as in call("{getattr(name, "__name__", "add")}").')
     return RawCall(name, arguments)
 
 

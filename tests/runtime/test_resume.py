@@ -246,3 +246,24 @@ async def test_an_approval_does_not_renew_the_limit_on_steps():
 
     with pytest.raises(LimitError, match="after 2 steps"):
         await agent.resume(session)
+
+
+def test_a_blocking_program_resumes_a_saved_approval():
+    @tool(needs_approval=True)
+    def pay(context: Context):
+        return context.deps
+
+    agent = Agent(ScriptedModel([call("pay"), "7"]), tools=[pay], output=int, approve=lambda question: Answer.LATER)
+    with pytest.raises(ApprovalPending) as waiting:
+        agent.run_sync("Pay.")
+    session = Session.from_json(waiting.value.session.to_json())
+    session.answer(session.questions[0].id, True)
+
+    result = agent.resume_sync(session, deps="paid")
+
+    assert (result.tool_results[0].text, result.output) == ("paid", 7)
+
+
+def test_a_scripted_call_takes_a_name_and_not_the_function():
+    with pytest.raises(ConfigError, match=r'call\("len"\)'):
+        call(len)

@@ -301,6 +301,20 @@ class Agent(AgentLike, Generic[OutputT]):
         """
         return await result_of(self._events(None, False, session, output=output, **options))
 
+    @overload
+    def resume_sync(
+        self, session: Session, *, output: typing_extensions.TypeForm[T], **options: Unpack[ResumeOptions]
+    ) -> RunResult[T]: ...
+    @overload
+    def resume_sync(
+        self, session: Session, *, output: Mapping[str, Any], **options: Unpack[ResumeOptions]
+    ) -> RunResult[Any]: ...
+    @overload
+    def resume_sync(self, session: Session, **options: Unpack[ResumeOptions]) -> RunResult[OutputT]: ...
+    def resume_sync(self, session: Session, *, output: Any = None, **options: Unpack[ResumeOptions]) -> RunResult[Any]:
+        """The blocking form of `resume`."""
+        return threads.wait_for(self.resume(session, output=output, **options))
+
     async def list_tools(self, *, deps: Any = None) -> tuple[Tool, ...]:
         """Return the tools that the model could call in a run with these `deps`, including any behind tool search."""
         return await Run(self.as_config(), Session(), deps=deps).list_tools()
