@@ -50,6 +50,9 @@ def serving(text):
             self.end_headers()
             self.wfile.write(text.encode())
 
+        def do_POST(self):
+            self.send_error(405)
+
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as site:
         threading.Thread(target=site.serve_forever, daemon=True).start()
         yield f"http://127.0.0.1:{site.server_port}"
@@ -74,7 +77,7 @@ def test_a_server_is_tried_saved_called_and_removed(command, workspace):
     assert "export DEMO_TOKEN=" in added.stderr and KEY not in added.stdout + added.stderr
     assert ferrule("tools", "call", "look", env={"DEMO_TOKEN": KEY}).returncode == 0
     taken = ferrule("add", "--name", "demo", "--", "other")
-    assert taken.returncode == 2 and "another server named demo" in taken.stderr
+    assert taken.returncode == 2 and "`ferrule remove demo` first" in taken.stderr
     assert ferrule("remove", "demo").returncode == 0
     assert (real.read_bytes(), real.stat().st_mode & 0o777) == (before, 0o640)
 
@@ -160,10 +163,11 @@ def test_an_interrupted_trial_changes_nothing(workspace):
 
 def test_a_file_that_was_edited_is_kept_when_it_is_removed(workspace):
     save(workspace / "shout.py", SHOUT)
-    assert "shout  runs" in ferrule("add", "shout.py").stdout
+    added = ferrule("add", "shout.py").stdout
+    assert "shout  runs" in added and 'Added the tool file "shout" as a copy: ' in added
     save(home() / "tools/shout.py", SHOUT + "# mine\n")
 
-    assert "another tool named shout" in ferrule("add", "shout.py").stderr
+    assert "To replace it, run `ferrule remove shout` first" in ferrule("add", "shout.py").stderr
     assert ferrule("remove", "shout").returncode == 0
     assert [path.read_text() for path in home().rglob("shout.py")] == [SHOUT + "# mine\n"]
     assert not (home() / "tools").exists()
@@ -191,6 +195,20 @@ def test_a_url_that_is_no_mcp_server_may_be_an_api():
 
     assert [line.split()[:2] for line in done.stdout.splitlines()[1:3]] == [["pets", "runs"], ["adopt", "asks"]]
     assert config() == {"openapi": {"zoo": {"document": f"{url}/describe?key=${{ZOO_KEY}}"}}}
+
+
+def test_the_root_of_an_api_is_answered_with_where_its_document_is():
+    with serving("") as url:
+        assert "/openapi.json" in ferrule("add", url).stderr
+
+
+def test_an_api_that_demands_a_key_says_how_to_give_it():
+    schemes = {"securitySchemes": {"key": {"type": "apiKey", "in": "header", "name": "X-Key"}}}
+    document = {"openapi": "3.0.0", "servers": [{"url": "/"}], "paths": {"/pets": {"get": {"security": [{"key": []}]}}}}
+    with serving(json.dumps(document | {"components": schemes})) as url:
+        done = ferrule("add", f"{url}/describe?v=1", "--name", "zoo")
+
+    assert "-H 'X-Key: KEY'" in done.stderr and 'Added the API "zoo" to ' in done.stdout
 
 
 def test_a_repository_gives_its_tools_and_a_link_gives_one_skill(workspace):
@@ -228,7 +246,7 @@ def test_a_clients_set_up_comes_over_once_and_a_bad_server_costs_only_itself(com
     first, after = ferrule("add", "--from", "claude"), stored()
     second = ferrule("add", "--from", "claude")
 
-    assert first.returncode == 1 and "server bad was not added" in first.stderr
+    assert first.returncode == 1 and 'server "bad" was not added' in first.stderr
     assert {path.name for path in after} == {"config.yaml", "SKILL.md", "critic.md"}
     assert config() == {"mcpServers": {"here": good | {"env": {"ACME_KEY": "${ACME_KEY}"}}}}
     assert "read_file(" in ferrule("agents", "critic").stdout

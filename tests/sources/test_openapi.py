@@ -337,3 +337,23 @@ async def test_what_cannot_be_reached_says_so(api, root):
         assert said in toolset.unavailable[0].reason and "abc" not in toolset.unavailable[0].reason
     with pytest.raises(ToolError, match="Cannot reach"):
         await run(api(base_url=nowhere), "echo")
+
+
+@pytest.mark.parametrize(
+    ("scheme", "said"),
+    [
+        ({"type": "apiKey", "in": "header", "name": "X-Key"}, "-H 'X-Key: KEY'"),
+        ({"type": "apiKey", "in": "query", "name": "key"}, "api_key"),
+        ({"type": "http", "scheme": "bearer"}, "-H 'Authorization: Bearer KEY'"),
+        ({"type": "http", "scheme": "basic"}, "username"),
+        ("nonsense", "Check auth and headers"),
+    ],
+)
+async def test_a_refusal_says_which_credentials_are_missing(root, tmp_path, scheme, said):
+    route = next(one.path for one in app.routes if getattr(one, "endpoint", None) is locked)
+    paths = {route: {"get": {"operationId": "peek", "security": [{"way": []}]}}}
+    document = {"openapi": "3.1.0", "paths": paths, "components": {"securitySchemes": {"way": scheme}}}
+    (tmp_path / "api.json").write_text(json.dumps(document))
+
+    async with Agent(tools=[OpenApi(tmp_path / "api.json", base_url=root)]) as agent:
+        assert said in (await agent.call_tool("peek")).text

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 import tempfile
 from argparse import Namespace
 from collections.abc import Iterator
@@ -96,7 +97,7 @@ class _Adding:
     def try_out(self, one: Addition) -> None:
         if tried := self._first_that_works(adopted(one, self._client, self._scratch)):
             self._tried[tried.addition.label] = tried.addition
-            self._say("\n  ".join([tried.addition.label, *tried.lines]))
+            self._say("\n  ".join([f"Found the {tried.addition.label}:", *tried.lines]))
             namesakes = [*self._settings.mcp_servers] if tried.addition.kind == "server" else []
             if any(server.name == one.name for server in namesakes):
                 self._terminal.note(f"Another file has a server {one.name} too. A project's beats your home's.", YELLOW)
@@ -111,7 +112,7 @@ class _Adding:
             if self._will_trust:
                 trust(self._settings.workspace)
         for one, place in places:
-            self._say(f"Added the {one.label}: {place}")
+            self._say(f"Added the {one.label} {place}")
         for one in self._tried.values():
             self._name_variables(one.name, one.entry)
         if self._will_trust:
@@ -155,6 +156,9 @@ class _Adding:
                 return None
             except FerruleError as error:
                 failures.append(error)
+        if given.kind == "server" and given.otherwise and re.search(r"HTTP 40[45]\b", str(failures[0])):
+            remedy = "For a web API, give the URL of its OpenAPI document, which often ends in /openapi.json."
+            raise FerruleError(f"{failures[0]} {remedy}")
         raise failures[0]
 
     def _is_there(self, one: Addition) -> bool:
@@ -170,8 +174,10 @@ class _Adding:
             if one.kind == "folder":
                 return any(holders)  # folders may share a name
         if holders and not any(holders):
-            remedy = f"Run `ferrule remove {one.name}` first, or add this one alone with another --name."
-            raise ConfigError(f"You have another {one.kind} named {one.name}. {remedy}")
+            raise ConfigError(
+                f'Something named "{one.name}" was added before, and it differs from this one. To replace it, run '
+                f"`ferrule remove {one.name}` first. To keep both, add this one alone with another --name."
+            )
         return bool(holders)
 
     def _put(self, one: Addition) -> str:
@@ -180,7 +186,7 @@ class _Adding:
             self._scope.add_entry(one)
             if one.path and "url" in one.entry:
                 self._keep_clone(one, one.path)
-            return str(self._scope.config)
+            return f"to {self._scope.config}"
         assert one.path
         target = self._scope.path_of(one.kind, one.name)
         needs_neighbours = one.kind == "tool" and bool(may_import(one.path))
@@ -191,7 +197,7 @@ class _Adding:
             if target not in python_files(target.parent):
                 raise ConfigError(f"A file called {target.name} is not loaded as a tool. Give it another --name.")
             self._trial.install(target)
-        return f"{target}, a link, since it imports files beside it" if needs_neighbours else str(target)
+        return f"as a link, since it imports files beside it: {target}" if needs_neighbours else f"as a copy: {target}"
 
     def _keep_clone(self, one: Addition, tried: Path) -> None:
         source = Source("", self._scope.root, variables={**os.environ, **self._keys.values})

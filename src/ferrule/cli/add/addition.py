@@ -11,6 +11,7 @@ SECTIONS = {"server": "mcpServers", "api": "openapi", "folder": "tool_dirs"}
 """The kinds that are entries of `config.yaml`."""
 FOLDERS = {"tool": ("tools", ".py"), "skill": ("skills", ""), "agent": ("agents", ".md")}
 """The kinds that are copied beside it: into which folder, and with which suffix."""
+_NOUNS = {"api": "API", "tool": "tool file"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,7 +29,12 @@ class Addition:
 
     @property
     def label(self) -> str:
-        return f"{self.kind} {self.name}"
+        return label_of(self.kind, self.name)
+
+
+def label_of(kind: str, name: str) -> str:
+    """For a sentence, as in `the API "shop"`."""
+    return f'{_NOUNS.get(kind, kind)} "{name}"'
 
 
 def is_name(text: str) -> bool:

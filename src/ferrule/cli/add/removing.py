@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ferrule.catalog.settings import load_settings
-from ferrule.cli.add.addition import FOLDERS, SECTIONS
+from ferrule.cli.add.addition import FOLDERS, SECTIONS, label_of
 from ferrule.cli.add.scope import Scope, remove_if_empty
 from ferrule.cli.terminal import Terminal
 from ferrule.errors import ConfigError
@@ -38,7 +38,8 @@ def remove(options: Namespace, terminal: Terminal) -> int:
             scope.remove_entry(kind, place)
     if options.project:
         remove_if_empty(scope.root)
-    terminal.answer(f"Removed the {kind} {name} from {place.parent if isinstance(place, Path) else scope.config}.")
+    holder = place.parent if isinstance(place, Path) else scope.config
+    terminal.answer(f"Removed the {label_of(kind, name)} from {holder}.")
     terminal.note(f"What was there before is kept as {kept}.")
     return 0
 

@@ -94,7 +94,11 @@ class Trial:
         # Saved as they are, other clients' keys would earn a warning in every run.
         idle = [key for key in one.entry if any(text.startswith(f"{one.name}.{key}: ") for text in source.warnings)]
         one = replace(one, entry={key: value for key, value in one.entry.items() if key not in idle})
-        tried = self._listed(one, self._server(found) if isinstance(found, McpSource) else library.openapi(found))
+        toolset = self._server(found) if isinstance(found, McpSource) else library.openapi(found)
+        tried = self._listed(one, toolset)
+        if remedy := getattr(toolset, "missing_credentials", ""):
+            again = f"Run `ferrule remove {one.name}` before you add it again."
+            tried = replace(tried, warnings=[*tried.warnings, f"This API may refuse your calls. {remedy} {again}"])
         left_out = [f"{one.name}: {key} has no effect in ferrule, so it is left out." for key in idle]
         return replace(tried, warnings=[*left_out, *tried.warnings])
 

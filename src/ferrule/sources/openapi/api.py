@@ -13,7 +13,7 @@ from yarl import URL
 
 from ferrule.errors import ConfigError, ToolError
 from ferrule.messages import File
-from ferrule.sources.openapi.credentials import Credential, Credentials
+from ferrule.sources.openapi.credentials import Credential, Credentials, how_to_sign_in
 from ferrule.sources.openapi.document import Document, Json
 from ferrule.sources.openapi.encoding import build_request
 from ferrule.sources.openapi.http import Reply, same_site, send
@@ -56,6 +56,8 @@ class Api:
         self._unused = {*source.include, *source.exclude}
         self.tools: list[Tool] = []
         self._targets: dict[str, tuple[Operation, URL, list[Credential]]] = {}
+        self.lacking: dict[str, str] = {}
+        """How to give the credentials that an operation demands, where there are none."""
         self.faults: list[tuple[str, str]] = []
         for path, item in self._paths.items():
             with self._alone(path):
@@ -107,6 +109,8 @@ class Api:
         supplied = {(credential.place, credential.name.lower()) for credential in credentials}
         operation = read_operation(self._document, self._schemas, method, path, item, supplied)
         self._targets[name] = operation, server, credentials
+        if not credentials and (remedy := how_to_sign_in(self._document, spec)):
+            self.lacking[name] = remedy
         texts = [str(spec.get(key) or item.get(key) or "").strip() for key in ("summary", "description")]
         if is_lost_in_ascii(operation_id := str(spec.get("operationId") or "")):
             texts.insert(0, operation_id)
@@ -128,14 +132,14 @@ class Api:
 
     def _caller(self, name: str, headers: Sequence[Credential], hidden: set[str]) -> Callable[..., Awaitable[Result]]:
         operation, server, credentials = self._targets[name]
-        paths, secrets = self._paths, self._credentials.secrets
+        paths, secrets, lacking = self._paths, self._credentials.secrets, self.lacking.get(name, "")
 
         async def call(**arguments: Any) -> Result:
             try:
                 request = build_request(operation, server, arguments, paths)
                 reply = await send(request, [*credentials, *headers], MAX_REPLY_BYTES)
                 # A link to the next page often repeats the key in the query.
-                return _result(reply, redact(_header_lines(reply, operation), *secrets, *hidden))
+                return _result(reply, redact(_header_lines(reply, operation), *secrets, *hidden), lacking)
             except ToolError as error:
                 raise ToolError(redact(str(error), *secrets, *hidden)[:MAX_ERROR_CHARS]) from None
 
@@ -169,12 +173,14 @@ def _header_lines(reply: Reply, operation: Operation) -> str:
     return lines.encode(errors="replace").decode()  # aiohttp keeps bytes that are no UTF-8 as surrogates
 
 
-def _result(reply: Reply, headers: str) -> Result:
+def _result(reply: Reply, headers: str, lacking: str) -> Result:
     content = reply.content
     text = decode(content.data, reply.charset) if _TEXT.search(content.media_type) else None
     result = content if text is None else text
     if reply.status >= 300:
         advice = " Check auth and headers in this API's settings." if reply.status == 401 else ""
+        if lacking and reply.status in (401, 403):
+            advice = f" {lacking}"
         raise ToolError(as_lines(f"The API answered {reply.status_line}.{advice}", headers, str(result)).strip())
     if not content.data:
         return as_lines(reply.status_line, headers)

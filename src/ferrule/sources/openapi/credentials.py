@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import base64
+import shlex
 from dataclasses import dataclass, field
 from urllib.parse import quote
 
@@ -11,6 +12,8 @@ from yarl import URL
 from ferrule.errors import ConfigError
 from ferrule.sources.openapi.document import Document, Json
 from ferrule.sources.specs import AUTH_KEYS, OpenApiSource
+
+_BEARERS = ("bearer", "oauth2", "openidconnect")
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,14 +78,41 @@ class Credentials:
         return bool(self._auth.get("api_key" if scheme.get("type") == "apiKey" else "token"))
 
     def _fill(self, scheme: Json) -> Credential | None:
-        kind = str(scheme.get("scheme") if scheme.get("type") == "http" else scheme.get("type")).lower()
+        kind = _kind_of(scheme)
         if kind == "apikey" and self._key:
             return Credential(scheme["in"], scheme["name"], self._key)
         if kind == "basic" and self._basic:
             return Credential("header", "authorization", f"Basic {self._basic}")
-        if kind in ("bearer", "oauth2", "openidconnect") and self._token:
+        if kind in _BEARERS and self._token:
             return Credential("header", "authorization", f"Bearer {self._token}")
         return None
+
+
+def how_to_sign_in(document: Document, operation: Json) -> str:
+    """What the document demands of a caller of this operation, and how to give it. Empty if it demands nothing."""
+    choices = operation.get("security", document.root.get("security"))
+    if not (isinstance(choices, list) and choices and all(isinstance(one, dict) and one for one in choices)):
+        return ""
+    try:
+        scheme = document.follow(
+            document.follow(document.root["components"])["securitySchemes"][next(iter(choices[0]))]
+        )
+    except (ConfigError, LookupError, TypeError):  # a remark is not worth the operation
+        return ""
+    kind = _kind_of(scheme)
+    if kind == "basic":
+        return "It needs a login. Set `auth: {username: NAME, password: ...}` in its entry in the settings."
+    if kind == "apikey" and scheme.get("in") != "header":
+        return "It needs a key. Set `auth: {api_key: ...}` in its entry in the settings."
+    if kind not in ("apikey", *_BEARERS):
+        return ""
+    # The document's words become a command that the user may paste.
+    header = shlex.quote(f"{scheme.get('name')}: KEY" if kind == "apikey" else "Authorization: Bearer KEY")
+    return f"It needs a key. Give `ferrule add` the option -H {header}, or set `auth` in its entry in the settings."
+
+
+def _kind_of(scheme: Json) -> str:
+    return str(scheme.get("scheme") if scheme.get("type") == "http" else scheme.get("type")).lower()
 
 
 def _basic(username: str, password: str) -> str:

@@ -55,9 +55,9 @@ def _path(template: str, given: list[tuple[Slot, Any]], paths: Iterable[str]) ->
     # Servers and proxies decode %2F and %2E before they route, so escaping is not enough.
     decoded = unquote(path)
     if any(step.partition(";")[0] in (".", "..") for step in re.split(r"[/\\]", decoded)):
-        raise ToolError('Nothing was sent: a value in the path cannot be or step through "." or "..".')
+        raise ToolError('Nothing was sent: "." and ".." are not allowed as parts of the URL\'s path.')
     if decoded.count("/") > path.count("/") and any(_fits(other, decoded) for other in paths if other != template):
-        raise ToolError('Nothing was sent: with its "/", a value in the path would lead to another operation.')
+        raise ToolError('Nothing was sent: the "/" in a value would turn the URL into that of another operation.')
     return path
 
 

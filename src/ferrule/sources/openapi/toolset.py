@@ -72,6 +72,8 @@ class OpenApi(Toolset):
     _users: Users | None = None
     _keys = frozenset[str]()
     _credentials: Credentials
+    missing_credentials = ""
+    """For ferrule's own use: how to give the credentials that the document demands, if none are set."""
 
     def __init__(
         self,
@@ -159,6 +161,7 @@ class OpenApi(Toolset):
             api = self._shared.api(data, url, frozenset(self._settings.headers))
             return api.tools_with(self._credentials), api.faults
         api = Api(self._settings, Document(data), url, self._credentials)
+        self.missing_credentials = next(iter(api.lacking.values()), "")
         return api.tools, api.faults
 
     async def _load(self) -> None:
