@@ -71,7 +71,7 @@ async def test_a_file_saved_on_windows_works(save):
         ("import sys\nsys.exit(1)\n", ["line 2: SystemExit", "__main__"]),
         ("import socket\ndef f(s: socket.socket):\n    'x'\n", ["line 2: Tool f: s:"]),
         ("import socket, ferrule\n@ferrule.tool\ndef f(s: socket.socket): ...\n", ["line 2: Tool f: s:"]),
-        ("def f(): ...\n", ["line 1: it has no docstring"]),
+        ("def f(): ...\n", ["line 1: f has no docstring"]),
         ("X = 1\n", ["defines no tool", "docstring"]),
         (SHOUT.encode("utf-16"), ["Save it as UTF-8"]),
         (SHOUT.encode("gbk"), ["Save it as UTF-8"]),

@@ -30,6 +30,8 @@ def test_a_prompt_without_a_command_is_sent_to_run(capsys, prompt):
         ("rnu hello", "There is no command 'rnu'. Did you mean run?", "ferrule"),
         ("tools zzz", "There is no command 'zzz'. The commands are: call, new, sync, search.", "ferrule tools"),
         ("run hello --modle=secret", "There is no option --modle. Did you mean --model?", "ferrule run"),
+        ("batch in.csv --out=a.csv", "There is no option --out. Did you mean --output?", "ferrule batch"),
+        ("tools sync a.py", "A tool file goes after -t, as in: ferrule tools sync -t words.py", "ferrule tools sync"),
         ("serve --port x", "--port needs a whole number, not 'x'.", "ferrule serve"),
         ("serve --port 70000", "--port: give a number from 0 to 65535.", "ferrule serve"),
         ("run --base-url", "--base-url needs a value.", "ferrule run"),

@@ -1,6 +1,9 @@
 import json
 
-from ferrule import __version__
+import pytest
+
+from ferrule import Toolset, __version__
+from ferrule.cli.tools import origin
 from tests.helpers import ROOT, ferrule
 
 INI_TOOLS = ROOT / "examples/ini_tools.py"
@@ -13,8 +16,10 @@ def test_version():
 def test_the_list_has_every_tool_and_every_failure(tmp_path):
     (tmp_path / "broken.py").write_text("import absent_package\n")
 
-    rows = json.loads(ferrule("tools", "--json", "-t", INI_TOOLS, "-t", tmp_path / "broken.py").stdout)
+    done = ferrule("tools", "--json", "-t", INI_TOOLS, "-t", tmp_path / "broken.py")
 
+    assert done.returncode == 2
+    rows = json.loads(done.stdout)
     own, *built_in, broken = [(row["name"], row["toolset"], row["available"]) for row in rows]
     assert (own, broken) == (("read_section", "ini_tools", True), ("broken", "broken", False))
     assert {("calculate", "calculate", True), ("save_memory", "memory", True)} <= set(built_in)
@@ -62,3 +67,61 @@ def test_a_call_stops_at_a_source_that_does_not_load(tmp_path):
     done = ferrule("tools", "call", "get_item", "-t", tmp_path / "shop.yaml")
 
     assert done.returncode == 2 and "shop.yaml" in done.stderr and "There is no tool" not in done.stderr
+
+
+SHOP = """from ferrule import Tool, tool
+def is_open():
+    "Serves a tool."
+    return True
+@tool(available=is_open)
+def get_stock_items_get(): ...
+def _count(): ...
+def wrapped():
+    "Is a tool under another name."
+other = Tool("other", function=wrapped)
+def restock():
+    "Was meant to be a tool."
+"""
+
+
+@pytest.mark.parametrize(
+    ("source", "status", "headings"),
+    [(SHOP, 0, ["get_stock_items_get()", "other()", "restock()"]), ("def f(:", 2, ["shop"])],
+    ids=["sound", "broken"],
+)
+def test_a_named_file_is_listed_alone(tmp_path, source, status, headings):
+    (tmp_path / "shop.py").write_text(source)
+
+    done = ferrule("tools", "-t", tmp_path / "shop.py")
+
+    assert (done.returncode, [line.split()[0] for line in done.stdout.splitlines() if line[0] != " "]) == (
+        status,
+        headings,
+    )
+
+
+@pytest.mark.parametrize(
+    ("words", "said"),
+    [
+        ("otehr -t shop.py", "Did you mean other?"),
+        ("get_stock -t shop.py", "Did you mean get_stock_items_get?"),
+        ("zzz -t shop.py", "Those that -t gives are get_stock_items_get, other."),
+        ("restock -t shop.py", "line 11: restock has no @tool."),
+        ("other", "add -t FILE"),
+        ("other -t shop", "write shop.py"),
+        ("other -t kb", "write knowledge"),
+    ],
+)
+def test_a_call_of_an_unknown_tool_has_a_remedy(tmp_path, words, said):
+    (tmp_path / "shop.py").write_text(SHOP)
+
+    done = ferrule("tools", "call", *words.split(), cwd=tmp_path)
+
+    assert done.returncode and said in done.stderr and "Call one of" not in done.stderr
+
+
+def test_servers_that_share_a_launcher_are_told_apart():
+    server = Toolset("time")
+    server.source, server.renames_on_clash = "uvx", True
+
+    assert origin(server) == "time: uvx"

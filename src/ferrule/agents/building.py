@@ -35,7 +35,7 @@ from ferrule.runtime.toolbox import list_each
 from ferrule.support.home import expand_user, home
 from ferrule.support.text import decode
 from ferrule.tools import Toolset
-from ferrule.tools.toolset import Group
+from ferrule.tools.toolset import Group, Unavailable
 
 
 class Builder:
@@ -208,9 +208,14 @@ async def _require_tools(toolsets: list[Toolset]) -> None:
     for toolset, listings in zip(toolsets, each, strict=True):
         if not any(tools for _, tools, _ in listings):
             await Group(toolsets).aclose()
-            reasons = [f"{one.name} is unavailable: {one.reason}" for _, _, problems in listings for one in problems]
+            reasons = [_why_not(one) for _, _, problems in listings for one in problems]
             source = listings[0][0].source if listings else ""
             raise ConfigError("\n".join(reasons) or f"{source or toolset.name} offers no tool. Remove its -t.")
+
+
+def _why_not(problem: Unavailable) -> str:
+    is_unknown = problem.reason.startswith("There is no tool named")
+    return problem.reason if is_unknown else f"{problem.name} is unavailable: {problem.reason}"
 
 
 def _read_template(path: str) -> str:

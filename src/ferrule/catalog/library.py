@@ -20,6 +20,7 @@ from ferrule.catalog.groups import assemble
 from ferrule.catalog.installed import load_entry_points
 from ferrule.catalog.selection import Altered, LocalSelection, PatternSelection, RemoteSelection, advice, named_by, pick
 from ferrule.catalog.shipped import BuiltIns, holders
+from ferrule.catalog.tool_files import unmarked
 from ferrule.catalog.toolset_settings import make_toolset
 from ferrule.errors import ConfigError
 from ferrule.limits import Limits
@@ -116,11 +117,24 @@ class Library:
         known += [one for group, shipped in SHIPPED.items() for one in (group, *shipped.names)]
         known = [one for one in known if one != name]
         remark = " This folder's own tools load only after `ferrule trust`." if self._settings.untrusted else ""
-        if os.path.isdir(name):  # noqa: PTH112 - never raises
-            remark += f" For the folder of that name, write ./{name}"
+        remark += "".join(
+            f" {one.reason}" for *_, problems in listings for one in problems if one.name == unmarked(name)
+        )
+        remark += _namesake(name)
         if self._settings.mcp_servers or self._settings.openapi:
             return RemoteSelection(name, self.remote, known, remark, place)
         raise ConfigError(f"There is no tool named {name!r}. {advice(name, known)}{remark}")
+
+
+def _namesake(name: str) -> str:
+    """How to name something else that is called this."""
+    from ferrule.builtins.knowledge import store
+
+    if os.path.isfile(f"{name}.py"):  # noqa: PTH113 - never raises
+        return f" For the file of that name, write {name}.py"
+    if name == "kb" or store.fold(name) in store.names():
+        return " To search a knowledge base, write knowledge"
+    return f" For the folder of that name, write ./{name}" if os.path.isdir(name) else ""  # noqa: PTH112
 
 
 def files(path: Path, limits: Limits, sections: Sections = lambda name: {}) -> ToolFiles:

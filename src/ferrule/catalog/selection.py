@@ -28,9 +28,12 @@ def pick(name: str, listings: Sequence[Listing]) -> Listing | None:
     return next(((owner, tools, related) for way in (exact, whole, aliased) for owner, tools in way if tools), None)
 
 
-def advice(name: str, known: Iterable[str]) -> str:
-    close = difflib.get_close_matches(name, list(known), n=1)
-    return f"Did you mean {close[0]}?" if close else "`ferrule tools` lists them all."
+def advice(name: str, known: Iterable[str], otherwise: str = "`ferrule tools` lists them all.") -> str:
+    known = list(known)
+    longer = [one for one in known if one.startswith(f"{name}_")]  # FastAPI adds the path to a function's name
+    close = difflib.get_close_matches(name, known, n=1, cutoff=0.8) or longer
+    close = close or difflib.get_close_matches(name, known, n=1)
+    return f"Did you mean {close[0]}?" if close else otherwise
 
 
 async def renew(toolsets: Iterable[Toolset], context: Context) -> None:

@@ -30,7 +30,10 @@ def load_file(path: Path, sections: Sections = lambda name: {}) -> list[Toolset]
         if error.__cause__ and (advice := block_remedy(error.__cause__)):
             raise ConfigError(f"{error}\n{advice}") from error.__cause__
         raise
-    found = [*_marked_in(module, path, sections), *foreign_tools(module, path)] or list(_documented_in(module, path))
+    marked = list(_marked_in(module, path, sections))
+    found = [*marked, *foreign_tools(module, path)] or list(_documented_in(module, path))
+    if marked:
+        found += _unmarked_in(module, path, found)
     if not found:
         reason = f"{path} defines no tool. Give a public function a docstring, or mark it with @tool."
         found = [Unavailable(path.stem, reason, expected=True)]
@@ -68,14 +71,38 @@ def _marked_in(module: ModuleType, path: Path, sections: Sections) -> Iterator[F
             yield Unavailable(name, str(failure_in(path, error)))
 
 
-def _documented_in(module: ModuleType, path: Path) -> Iterator[Found]:
+def _public_functions(module: ModuleType, path: Path) -> Iterator[tuple[str, Any, Any, str]]:
+    """Each one's name, its value, the function under any decorators, and its place."""
     for name, value in list(vars(module).items()):
         function: Any = inspect.unwrap(value) if callable(value) and name[0] != "_" and name != "main" else None
-        if not (inspect.isfunction(function) and function.__module__ == module.__name__ and function.__name__ == name):
-            continue
-        place = f"{path}, line {function.__code__.co_firstlineno}"
+        if inspect.isfunction(function) and function.__module__ == module.__name__ and function.__name__ == name:
+            yield name, value, function, f"{path}, line {function.__code__.co_firstlineno}"
+
+
+def unmarked(name: str) -> str:
+    """What a function that is no tool is listed as, so that it hides no tool of that name from elsewhere."""
+    return f"{name}()"
+
+
+def _unmarked_in(module: ModuleType, path: Path, found: list[Found]) -> list[Unavailable]:
+    """The functions that would be tools if nothing in the file were marked, and that no tool is made of."""
+    tools = [one for one in found if isinstance(one, Tool)]
+    tools += [tool for one in found if isinstance(one, Toolset) for tool in one.defined_tools.values()]
+    parts = [part for tool in tools for part in (tool, tool.function, tool.review, tool.preview, tool.available)]
+    used = {id(one) for part in parts for one in (part, getattr(part, "func", None))}
+    names = {one.name for one in found} | {tool.name for tool in tools}
+    remedy = "In a file that marks its tools, only those count. Add @tool, or start its name with _."
+    return [
+        Unavailable(unmarked(name), f"{place}: {name} has no @tool. {remedy}", expected=True)
+        for name, value, function, place in _public_functions(module, path)
+        if function.__doc__ and inspect.isfunction(value) and id(value) not in used and name not in names
+    ]
+
+
+def _documented_in(module: ModuleType, path: Path) -> Iterator[Found]:
+    for name, value, function, place in _public_functions(module, path):
         if not function.__doc__:
-            yield Unavailable(name, f"{place}: it has no docstring. Add one to make it a tool.", expected=True)
+            yield Unavailable(name, f"{place}: {name} has no docstring. Add one to make it a tool.", expected=True)
             continue
         try:
             yield Tool(function=value)

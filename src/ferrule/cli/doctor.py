@@ -24,7 +24,7 @@ from ferrule.catalog.model_plugins import model_plugins
 from ferrule.catalog.selection import advice
 from ferrule.cli.setup import builder_for, open_login, remarks_on, spec_of
 from ferrule.cli.terminal import Terminal
-from ferrule.cli.tools import Survey, survey
+from ferrule.cli.tools import Survey, origin, survey
 from ferrule.errors import FerruleError, ModelError
 from ferrule.models import Model
 from ferrule.models.fallback import FallbackModel
@@ -208,7 +208,7 @@ def _check_store(builder: Builder, report: _Report) -> None:
 
 def _check_tools(builder: Builder, report: _Report, entries: list[str]) -> None:
     offer = survey(builder, entries)
-    for source, count in Counter(owner.source or owner.name for owner in offer.owners.values()).items():
+    for source, count in Counter(map(origin, offer.owners.values())).items():
         report.add(GOOD, source, f"{count} tool{'s' * (count != 1)}")
     for problem, _ in offer.unavailable:
         report.add_unavailable(problem)

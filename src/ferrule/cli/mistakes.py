@@ -4,11 +4,22 @@ from __future__ import annotations
 
 import re
 from argparse import ArgumentParser
-from typing import NoReturn
+from collections.abc import Sequence
+from typing import Any, NoReturn
 
 
 class Parser(ArgumentParser):
+    _words: Sequence[str] = ()
+
+    def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
+        self._words = args or ()
+        return super().parse_known_args(args, namespace)
+
     def error(self, message: str) -> NoReturn:
+        if message.startswith("the following arguments are required"):  # perhaps because its flag was mistyped
+            flags = (word.partition("=")[0] for word in self._words if re.match(r"--\w[\w-]*(=|$)", word))
+            if unknown := [flag for flag in flags if flag not in self._option_string_actions]:
+                self.refuse(unknown)
         self.exit(2, f"ferrule: {_reworded(message)}\nRun `{self.prog} --help` to see how to use it.\n")
 
     def refuse(self, words: list[str]) -> NoReturn:

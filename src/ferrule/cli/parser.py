@@ -22,6 +22,7 @@ from ferrule.version import __version__
 
 _Options = Callable[[ArgumentParser], None]
 _LISTS = ("tools", "sessions", "agents", "models")
+_NAME_FILES_WITH_T = ("tools:sync", "mcp:mcp")
 _FINDS_ITS_CLUSTER = ("worker:worker", "run:resume")
 _DEBUG = "show tracebacks and each request to the model"
 _PROJECT = "use this folder's .ferrule instead of ~/.ferrule"
@@ -228,6 +229,8 @@ def parse(arguments: list[str]) -> Namespace:
         parser.error("--task-queue needs --temporal ADDRESS")
     if rest and options.command == "chat:chat" and not any(word.startswith("-") for word in rest):
         root.error(_PROMPT_NEEDS_RUN)
+    if rest and options.command in _NAME_FILES_WITH_T and not any(word.startswith("-") for word in rest):
+        parser.error(f"A tool file goes after -t, as in: {parser.prog} -t words.py")
     if rest:
         parser.refuse(rest)
     return options

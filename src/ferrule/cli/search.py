@@ -8,7 +8,7 @@ from dataclasses import asdict
 
 from ferrule.cli.setup import set_up, spec_of
 from ferrule.cli.terminal import Terminal
-from ferrule.cli.tools import Row, survey
+from ferrule.cli.tools import Row, origin, survey
 from ferrule.errors import ConfigError
 from ferrule.tools.index import ToolIndex
 
@@ -30,7 +30,9 @@ def search(options: Namespace, terminal: Terminal) -> int:
     else:
         for row in rows:
             detail = ": ".join(filter(None, [row.title, row.description.partition("\n")[0]]))
-            terminal.answer("\n    ".join([f"{row.signature}  [{row.source}]", *detail.splitlines()]))
+            terminal.answer(
+                "\n    ".join([f"{row.signature}  [{origin(offer.owners[row.name])}]", *detail.splitlines()])
+            )
     if not rows:
         terminal.note("No tool matches. `ferrule tools` lists them all, also those that are unavailable.")
     return 0

@@ -16,8 +16,9 @@ from ferrule.agents.building import Builder
 from ferrule.catalog.folders import EachFileOnce
 from ferrule.catalog.library import git_state
 from ferrule.catalog.plugin_files import python_files
-from ferrule.catalog.selection import Selection
+from ferrule.catalog.selection import Selection, advice
 from ferrule.catalog.shipped import holders
+from ferrule.catalog.tool_files import unmarked
 from ferrule.cli.approval import ask_approval
 from ferrule.cli.display import Display, keep_files
 from ferrule.cli.elicitation import ask_form
@@ -26,11 +27,13 @@ from ferrule.cli.terminal import RED, Terminal
 from ferrule.errors import ConfigError
 from ferrule.messages import ToolResult
 from ferrule.runtime.rules import NO_RULES
-from ferrule.runtime.toolbox import Offer, Toolbox, list_each
+from ferrule.runtime.toolbox import Listing, Offer, Toolbox, list_each, outage_text
 from ferrule.support.home import expand_user, home, is_trusted
 from ferrule.tools import Toolset
+from ferrule.tools.repair import unknown_tool
 from ferrule.tools.toolset import Group, Unavailable, placeholder
 
+_MOST_NAMED = 10
 _NEW_TOOL = '''from ferrule import ToolError, tool
 
 
@@ -64,14 +67,23 @@ class Row:
 class Survey(Offer):
     groups: dict[str, list[str]] = field(default_factory=dict)
     """The tools of each group under `toolsets` in the settings."""
+    fruitless: list[str] = field(default_factory=list)
+    """The `-t` entries that gave no tool."""
+
+
+def origin(toolset: Toolset) -> str:
+    """A server or an API goes by its name too, since many share a launcher such as uvx."""
+    if toolset.renames_on_clash and toolset.source and toolset.name != toolset.source:
+        return f"{toolset.name}: {toolset.source}"
+    return toolset.source or toolset.name
 
 
 def list_tools(options: Namespace, terminal: Terminal) -> int:
     builder = set_up(spec_of(options), terminal, is_listing=True)
     for remark in builder.settings.idle:
         terminal.note(remark)
-    offer = survey(builder, options.tools)
-    rows = []
+    offer = survey(builder, options.tools, alone=bool(options.tools) and not options.json)
+    rows, status = [], 2 if offer.fruitless else 0
     for name, tool in offer.names.exact.items():
         owner = offer.owners[name]
         rows.append(Row(name, owner.name, owner.source, True, None, tool.title, tool.description, tool.signature()))
@@ -79,34 +91,40 @@ def list_tools(options: Namespace, terminal: Terminal) -> int:
     rows += [Row(one.name, owner.name, one.source or owner.source, False, one.reason) for one, owner in missing]
     if options.json:
         terminal.answer(json.dumps([asdict(row) for row in rows], ensure_ascii=False, indent=2))
-        return 0
+        return status
     for row in rows:
-        heading = f"{row.signature}  [{row.source}]" if row.available else f"{row.name}  [unavailable]"
+        heading = (
+            f"{row.signature}  [{origin(offer.owners[row.name])}]" if row.available else f"{row.name}  [unavailable]"
+        )
         detail = row.reason or ": ".join(filter(None, [row.title, row.description.partition("\n")[0]]))
         terminal.answer("\n    ".join([heading, *detail.splitlines()]))
     for name, members in offer.groups.items():
         lines = [f"{name}  [toolset]", builder.settings.toolsets[name].description, ", ".join(members)]
         terminal.answer("\n    ".join(filter(None, lines)))
-    return 0
+    return status
 
 
-def survey(builder: Builder, entries: list[str]) -> Survey:
-    """Every tool that there is, and everything that failed to become one."""
-    toolsets: list[Toolset] = []
-    for entry in (one for one in dict.fromkeys(entries) if one not in ("skill", *builder.settings.toolsets)):
+def survey(builder: Builder, entries: list[str], *, alone: bool = False) -> Survey:
+    """Every tool that there is, and everything that failed to become one. With `alone`, only those of the entries."""
+    named: dict[str, list[Toolset]] = {}
+    for entry in (one for one in dict.fromkeys(entries) if alone or one not in ("skill", *builder.settings.toolsets)):
         try:
-            toolsets += [
-                one for one in builder.resolver.toolsets([entry], by_user=False) if not isinstance(one, Selection)
-            ]
+            given = builder.toolsets([entry]) if alone else builder.resolver.toolsets([entry], by_user=False)
+            named[entry] = [one for one in given if alone or not isinstance(one, Selection)]
         except ConfigError as error:
-            toolsets.append(placeholder(Unavailable(Path(entry).stem, str(error), entry)))
-    toolsets += [*builder.library.local, *builder.shelf.own_skill_tools(), *builder.library.remote]
-    groups = [builder.library.find(name) for name in builder.settings.toolsets]
+            named[entry] = [placeholder(Unavailable(Path(entry).stem, str(error), entry))]
+    toolsets = [one for given in named.values() for one in given]
+    if not alone:
+        toolsets += [*builder.library.local, *builder.shelf.own_skill_tools(), *builder.library.remote]
+    groups = [builder.library.find(name) for name in builder.settings.toolsets if not alone or name in entries]
 
     async def listed() -> Survey:
         async with Group(toolsets):
             offer = await Toolbox([EachFileOnce(toolsets)], NO_RULES, {}).offer()
             found = Survey(*(getattr(offer, one.name) for one in fields(Offer)))
+            for entry, given in named.items():
+                if given and not any(tools for _, tools, _ in await list_each(given)):
+                    found.fruitless.append(entry)
             known = {problem for problem, _ in offer.unavailable}
             for group in groups:
                 inner = await Toolbox([group], NO_RULES, {}).offer()
@@ -137,7 +155,8 @@ class _ToolsToCall(Group):
 def call(options: Namespace, terminal: Terminal) -> int:
     spec = spec_of(options)
     builder = set_up(spec, terminal)
-    toolsets = builder.named_tools(spec.tools)
+    named = builder.named_tools(spec.tools)
+    toolsets = [*named]
 
     def is_missing() -> bool:
         listings = threads.wait_for(list_each(toolsets))
@@ -160,10 +179,11 @@ def call(options: Namespace, terminal: Terminal) -> int:
 
     async def call_once() -> ToolResult:
         async with agent:
-            for problem in dict.fromkeys(one for _, _, problems in await list_each(toolsets) for one in problems):
-                if problem.name in (options.name, *holders(options.name)) and problem.expected:
-                    terminal.note(f"{problem.name} is unavailable: {problem.reason}", RED)
-            return await agent.call_tool(options.name, options.arguments, on_progress=Display(terminal).show)
+            result = await agent.call_tool(options.name, options.arguments, on_progress=Display(terminal).show)
+            if result.ok or not result.text.startswith(unknown_tool(options.name)):
+                return result
+            # That text is for a model, which cannot list the tools or edit a file.
+            return replace(result, text=_why_unknown(options.name, await list_each(toolsets), await list_each(named)))
 
     result = threads.wait_for(call_once())
     if result.ok:
@@ -174,6 +194,18 @@ def call(options: Namespace, terminal: Terminal) -> int:
             terminal.note("""Give the arguments as one JSON object, as in '{"text": "hello"}'.""")
     keep_files(result.files, terminal)
     return 0 if result.ok else 1
+
+
+def _why_unknown(name: str, listings: list[Listing], named: list[Listing]) -> str:
+    problems = dict.fromkeys(one for _, _, problems in listings for one in problems if one.expected)
+    if reasons := [one for one in problems if one.name in (name, unmarked(name), *holders(name))]:
+        return "\n".join(map(outage_text, reasons))
+    known = [tool.name for _, tools, _ in listings for tool in tools]
+    if given := [tool.name for _, tools, _ in named for tool in tools]:
+        more = f" and {len(given) - _MOST_NAMED} more" if len(given) > _MOST_NAMED else ""
+        otherwise = f"Those that -t gives are {', '.join(given[:_MOST_NAMED])}{more}."
+        return f"There is no tool named {name!r}. {advice(name, known, otherwise)}"
+    return f"There is no tool named {name!r}. {advice(name, known)} For a tool in a file of yours, add -t FILE."
 
 
 def _is_json_object(text: str) -> bool:

@@ -189,7 +189,11 @@ def _no_such_tool(call: RawCall, found: list[Tool], offered: Sequence[Tool]) -> 
     advice = f"Call one of: {names}." if names else "Answer without tools."
     if not call.name:
         return f"A tool call did not run: {call.problem or 'it names no tool'}. {advice}"
-    return f"There is no tool named {show(call.name)}. {advice}"
+    return f"{unknown_tool(call.name)} {advice}"
+
+
+def unknown_tool(name: str) -> str:
+    return f"There is no tool named {show(name)}."
 
 
 def _deeper_than(value: Any, levels: int) -> bool:
