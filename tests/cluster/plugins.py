@@ -15,7 +15,7 @@ class Obedient(Model):
     async def stream(self, request):
         at, prompt = [pair for pair in enumerate(request.messages) if pair[1].role == "user"][-1]
         done = sum(one.role == "assistant" for one in request.messages[at:])
-        steps = json.loads(prompt.text)
+        steps, _ = json.JSONDecoder().raw_decode(prompt.text)  # the paths of attachments may follow
         step = steps[done] if done < len(steps) else "All done."
         if isinstance(step, str):
             for word in step.split(" "):
