@@ -124,4 +124,4 @@ def test_servers_that_share_a_launcher_are_told_apart():
     server = Toolset("time")
     server.source, server.renames_on_clash = "uvx", True
 
-    assert origin(server) == "time: uvx"
+    assert origin(server) == "time (uvx)"

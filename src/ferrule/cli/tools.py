@@ -74,7 +74,7 @@ class Survey(Offer):
 def origin(toolset: Toolset) -> str:
     """A server or an API goes by its name too, since many share a launcher such as uvx."""
     if toolset.renames_on_clash and toolset.source and toolset.name != toolset.source:
-        return f"{toolset.name}: {toolset.source}"
+        return f"{toolset.name} ({toolset.source})"
     return toolset.source or toolset.name
 
 
