@@ -1,3 +1,16 @@
-from ferrule.cli import main
+"""Start the `ferrule` command."""
 
-main()
+import sys
+
+
+def main() -> None:
+    try:
+        from ferrule import cli  # here, so that Ctrl-C during the imports prints no traceback
+
+        cli.main()
+    except KeyboardInterrupt:
+        sys.exit(130)
+
+
+if __name__ == "__main__":
+    main()

@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 from contextlib import contextmanager
+from importlib.metadata import entry_points
 
 import pytest
 
@@ -44,6 +45,16 @@ def test_text_streams_harmlessly_and_ctrl_c_exits_with_130(server):
 
         assert process.wait(30) == 130
         assert "Traceback" not in expect("Interrupted.")
+
+
+def test_ctrl_c_during_the_imports_prints_no_traceback():
+    interrupt = "lambda event, what: event == 'import' and what[0] == 'argparse' and signal.raise_signal(2)"
+    [entry] = entry_points(group="console_scripts", name="ferrule")
+    start = f"import signal, sys; sys.addaudithook({interrupt}); from {entry.module} import main; main()"
+
+    done = subprocess.run([sys.executable, "-c", start, "--version"], capture_output=True, check=False)
+
+    assert (done.returncode, done.stderr) == (130, b"")
 
 
 @pytest.mark.parametrize(("typed", "told"), [("y", "42"), ("", "said no"), ("Too dear.", "said no. Too dear.")])
