@@ -165,7 +165,7 @@ _SCHEMAS = {
     "Tools": _object(tools=_list(_ref("Tool"))),
     "Result": _object(**_RESULT),
     "Agents": _object(
-        agents=_list(_object(name=_TEXT, description=_TEXT)),
+        agents=_list(_object(name=_TEXT, title=_described(_TEXT, "The name to show."), description=_TEXT)),
         models=_list(_TEXT),
         providers=_list(_TEXT),
         mode=_TEXT,

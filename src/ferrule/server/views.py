@@ -21,7 +21,10 @@ _Fields = dict[str, Any]
 
 def of_host(host: Host) -> _Fields:
     return {
-        "agents": [{"name": name, "description": one.description} for name, one in host.listed.items()],
+        "agents": [
+            {"name": name, "title": host.default.name if host.spec.agent else name, "description": one.description}
+            for name, one in host.listed.items()
+        ],
         "models": list(dict.fromkeys(model.name for model in host.own_models())),
         "providers": host.providers(),
         "mode": host.default.as_config().rules.mode_in_force,

@@ -13,6 +13,7 @@ from playwright.async_api import expect
 
 from ferrule import Agent, File, tool
 from ferrule.agents.hosting import Host, Listed
+from ferrule.agents.spec import RunSpec
 from ferrule.catalog.settings import load_settings
 from ferrule.errors import ModelError
 from ferrule.events import NoticeEvent, ReasoningEvent, RetractEvent
@@ -114,6 +115,19 @@ async def test_another_agent_can_be_picked_and_a_refused_message_is_kept(page, s
     assert poet.model.requests[0].messages[0].text == "Rhyme"
     await page.reload()
     await expect(page.locator("#chosen")).to_contain_text("poet")
+
+
+async def test_a_server_for_one_agent_shows_it_once_and_by_its_own_name(page, serve):
+    clerk = Agent(ScriptedModel(["At your service."]), name="clerk")
+    others = {"clerk": Listed("", lambda: clerk)}
+    served = await serve(Host(load_settings(), clerk, others, RunSpec(agent="clerk.md")))
+
+    await page.goto(f"{served.url}/#token={served.token}")
+
+    await expect(page.locator("#chosen")).to_contain_text("clerk ·")
+    await expect(page.locator("#agent option")).to_have_text(["clerk"])
+    await say(page, "Hello")
+    await answered(page, "At your service.")
 
 
 async def test_approvals_show_the_preview_and_take_each_answer(page, visit):

@@ -9,9 +9,10 @@ const nextToolTicks = latestOnly();
 let offered = { agents: [], models: [] };
 
 function showOffer(offer) {
-  offered = offer;
+  // A server that was started for one agent lists it twice: as the default, and by its own name.
+  offered = { ...offer, agents: offer.agents.filter(({ title }, place) => !place || title !== offer.agents[0].title) };
   const prefixes = offer.providers.map((name) => `${name}:`);
-  fill($("agent"), offer.agents.map(({ name }) => new Option(name)));
+  fill($("agent"), offered.agents.map(({ name, title }) => new Option(title, name)));
   fill($("models"), [...offer.models, ...prefixes].map((name) => new Option(name)));
   $("model-hint").textContent = prefixes.length ? `Or any model of: ${prefixes.map((one) => `${one}MODEL`).join(", ")}` : "";
   openChoice(choice.session);
@@ -45,7 +46,7 @@ function showChoice() {
   $("agent-hint").textContent = agent.description;
   if ($("model").value.trim() !== model) $("model").value = model;
   const count = tools ? counted(tools.length, "tool") : off.length ? `${counted(off.length, "tool")} off` : "all tools";
-  $("chosen").textContent = [agent.name, chosenModel(), count].filter(Boolean).join(" · ");
+  $("chosen").textContent = [agent.title, chosenModel(), count].filter(Boolean).join(" · ");
   $("all-tools").checked = !tools && !off.length;
   $("all-tools").indeterminate = (tools ?? off).length > 0;
 }

@@ -31,7 +31,7 @@ function listTools() {
   const found = catalog.filter((tool) =>
     words.every((word) => `${tool.name} ${tool.toolset} ${tool.description}`.toLowerCase().includes(word)));
   const missing = found.filter((tool) => !tool.available).length;
-  $("tool-count").textContent = `${found.length - missing} ready for ${$("agent").value}${missing ? `, ${missing} unavailable` : ""}`;
+  $("tool-count").textContent = `${found.length - missing} ready for ${chosenAgent().title}${missing ? `, ${missing} unavailable` : ""}`;
   const groups = Map.groupBy(found, (tool) => (tool.available ? tool.toolset || tool.source : "Unavailable"));
   fill($("tool-list"), [...groups].flatMap(([title, tools]) => [el("h2.caption", {}, title), ...tools.map(toolRow)]));
   markCurrentLinks();
