@@ -205,4 +205,4 @@ async def test_where_nobody_can_be_asked_both_learn_what_would_allow_it(tmp_path
     result = await result_of(made, tools=tools, workspace=tmp_path, **rules)
 
     assert f"It would run with {way}." in result.text
-    assert f"It would run with {way}." in caplog.text
+    assert f"It would run with {way}. In Python, that is `allow=`" in caplog.text

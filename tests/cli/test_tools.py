@@ -57,8 +57,14 @@ def test_a_typed_call_counts_as_approved_but_obeys_the_mode(tmp_path):
 
 
 def test_arguments_that_are_no_json_object_get_an_example():
-    assert "as one JSON object" in ferrule("tools", "call", "calculate", "{text").stderr
+    said = ferrule("tools", "call", "calculate", "text=1").stderr
+    assert "as one JSON object" in said
+    assert "Send the call again" not in said
     assert "as one JSON object" not in ferrule("tools", "call", "calculate", '{"text": "1/0"}').stderr
+
+
+def test_a_named_tool_that_is_unavailable_is_listed_with_its_reason():
+    assert ferrule("tools", "-t", "wolfram").stdout.startswith("wolfram  [unavailable]\n    WolframAlpha needs")
 
 
 def test_a_call_stops_at_a_source_that_does_not_load(tmp_path):

@@ -30,7 +30,7 @@ from ferrule.runtime.rules import NO_RULES
 from ferrule.runtime.toolbox import Listing, Offer, Toolbox, list_each, outage_text
 from ferrule.support.home import expand_user, home, is_trusted
 from ferrule.tools import Toolset
-from ferrule.tools.repair import unknown_tool
+from ferrule.tools.repair import SEND_AGAIN, unknown_tool
 from ferrule.tools.toolset import Group, Unavailable, placeholder
 
 _MOST_NAMED = 10
@@ -112,7 +112,8 @@ def survey(builder: Builder, entries: list[str], *, alone: bool = False) -> Surv
             given = builder.toolsets([entry]) if alone else builder.resolver.toolsets([entry], by_user=False)
             named[entry] = [one for one in given if alone or not isinstance(one, Selection)]
         except ConfigError as error:
-            named[entry] = [placeholder(Unavailable(Path(entry).stem, str(error), entry))]
+            reason = str(error).removeprefix(f"{entry} is unavailable: ")  # the row says that
+            named[entry] = [placeholder(Unavailable(Path(entry).stem, reason, entry))]
     toolsets = [one for given in named.values() for one in given]
     if not alone:
         toolsets += [*builder.library.local, *builder.shelf.own_skill_tools(), *builder.library.remote]
@@ -188,10 +189,11 @@ def call(options: Namespace, terminal: Terminal) -> int:
     result = threads.wait_for(call_once())
     if result.ok:
         terminal.answer(result.full_text or result.text)
+    elif options.arguments and not _is_json_object(options.arguments):
+        terminal.note(result.text.replace(SEND_AGAIN, ""), RED)
+        terminal.note("""Give the arguments as one JSON object, as in '{"text": "hello"}'.""")
     else:
         terminal.note(result.text, RED)
-        if options.arguments and not _is_json_object(options.arguments):
-            terminal.note("""Give the arguments as one JSON object, as in '{"text": "hello"}'.""")
     keep_files(result.files, terminal)
     return 0 if result.ok else 1
 

@@ -73,6 +73,7 @@ class Run:
             config.settings,
             config.hooks,
             config.limits.max_team_depth,
+            in_library=config.brief is None,
         )
         self.model: Model | None = config.model
         self.attachments: tuple[File, ...] = ()

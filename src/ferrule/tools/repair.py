@@ -18,6 +18,7 @@ from ferrule.tools.literals import CUT_OFF, DEEPEST, TOO_DEEP, UNCLEAR, Invalid,
 from ferrule.tools.names import Names
 from ferrule.tools.schema import follow, types_of
 
+SEND_AGAIN = " Send the call again."
 _MAX_NAMES_LISTED = 50
 _WRAPPERS = ("params", "parameters", "arguments", "args", "kwargs", "input")
 _UNESCAPED = re.compile(r"(?<!\\)_|\\\\_")
@@ -178,7 +179,7 @@ def _unreadable(value: Any, max_depth: int) -> str:
         )
     if value.reason == TOO_DEEP:
         return f"its arguments are nested more than {max_depth} levels deep. Send flatter ones."
-    return f"its arguments cannot be read: {value.reason}. Send the call again."
+    return f"its arguments cannot be read: {value.reason}.{SEND_AGAIN}"
 
 
 def _no_such_tool(call: RawCall, found: list[Tool], offered: Sequence[Tool]) -> str:

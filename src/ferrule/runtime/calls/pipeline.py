@@ -152,6 +152,8 @@ class Pipeline:
     async def _ask(self, question: ApprovalEvent) -> bool | str | None:
         if not self._scope.approvals.can_ask:
             remedy = way_to_allow(question)
+            if self._scope.in_library:
+                remedy += " In Python, that is `allow=`, `ask=` or `mode=` of the Agent. To be asked, pass `approve=`."
             message = "%s did not run, since nobody can be asked to approve it: %s. %s"
             logger.warning(message, question.name, question.reason, remedy)
             return _Unasked(unasked(question))

@@ -40,6 +40,8 @@ class Scope:
     cannot_wait: str = ""
     """A tool above that must not be started twice, so that no approval below it can come later."""
     tools_above: int = 0
+    in_library: bool = False
+    """Whether the user started the run from Python, where a command's flags are no remedy."""
 
     def under(self, lead: Scope, name: str, call_id: str) -> Scope:
         """This scope, for a member that runs in one of the lead's calls. The lead's hooks have the last word."""
@@ -55,6 +57,7 @@ class Scope:
             agent=name,
             parent=lead.full_id(call_id),
             cannot_wait=lead.cannot_wait,
+            in_library=lead.in_library,
         )
 
     def inside(self, tool: Tool, call_id: str) -> Scope:
