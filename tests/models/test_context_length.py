@@ -128,6 +128,23 @@ async def test_a_conversation_is_shortened_before_lm_studio_drops_its_middle(ser
     assert max(len(json.dumps(body)) for body in server.bodies) < 4 * 4096
 
 
+async def test_a_server_that_never_tells_its_context_is_not_asked_at_every_step(server):
+    asked = []
+
+    class Silent(dict):
+        def __getitem__(self, path):
+            asked.append(path)
+            return {}
+
+    server.beside, server.fallback = Silent(server.beside), lambda _: ollama_says("Noted.")
+    agent = Agent("ollama:m")
+
+    for _ in range(8):
+        await agent.run("Hi")
+
+    assert asked.count("/api/ps") == 4
+
+
 async def test_an_ollama_that_is_down_has_the_size_that_it_will_be_asked_for():
     assert await load_model("ollama:m", base_url=f"127.0.0.1:{free_port()}").context_length(UNSET) == 16_384
 

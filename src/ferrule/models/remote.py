@@ -36,6 +36,7 @@ _WIRES: dict[Protocol, str] = {
     "ollama": "ollama:OllamaWire",
 }
 _LENGTH_TIMEOUT, _LENGTH_REST = 2, 60  # seconds; Claude Code waits three for a list of models
+_EARLY_ASKS = 3  # without that rest. A proxy may never tell the size, and must not be asked at every step
 _COMMON_FILES = ("image/png", "image/jpeg", "image/webp", PDF)
 _FILE_TYPES: dict[Protocol, tuple[str, ...]] = {
     "chat": (PICTURES, PDF),  # only a refusal tells what such a server takes
@@ -56,7 +57,7 @@ class RemoteModel(Model):
         self._row, self._model, self._given_url, self._given_key = provider, model, base_url, api_key
         self._length: int | None = None
         self._asks_length_after = self._asks_context_after = 0.0
-        self._knows_context = False
+        self._unanswered_asks = 0
         self._learned_context: int | None = None
 
     def stream(self, request: Request) -> AsyncGenerator[Part, None]:
@@ -64,7 +65,7 @@ class RemoteModel(Model):
             raise ConfigError(
                 f"{self.name} takes {most} tools at most, not {len(request.tools)}. Set tool_search, or give fewer."
             )
-        if not self._knows_context:  # this request may load the model
+        if 0 < self._unanswered_asks <= _EARLY_ASKS:  # this request may load the model
             self._asks_context_after = 0.0
         has_extras = request.extra or any(tool.is_strict for tool in request.tools)
         send = self._extras.send if has_extras else self.wire.ask
@@ -101,7 +102,8 @@ class RemoteModel(Model):
                 size = await self.wire.context_in_use()
         if size and self.profile.context_size in (None, self._learned_context):  # else the user has set it
             self.profile.context_size = self._learned_context = size
-        self._knows_context, self._asks_context_after = bool(size), time.monotonic() + _LENGTH_REST
+        self._unanswered_asks = 0 if size else self._unanswered_asks + 1
+        self._asks_context_after = time.monotonic() + _LENGTH_REST
 
     async def context_length(self, settings: ModelSettings) -> int | None:
         if not settings.context_size:
