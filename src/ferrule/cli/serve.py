@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import ipaddress
 import os
 import secrets
@@ -60,6 +61,7 @@ def serve(options: Namespace, terminal: Terminal) -> int:
                 _announce(listener, made, terminal)
                 await server.serve([listener])
 
+        gc.freeze()  # or each long history would set off a search for garbage among all the imported code
         threads.wait_for(run())
     return 0
 
