@@ -6,6 +6,9 @@ import ast
 from collections.abc import Iterator
 from pathlib import Path
 
+_BLOCKS = ("body", "orelse", "finalbody", "handlers", "cases")
+"""The fields that hold statements. Expressions are most of a file, and hold no import."""
+
 
 def may_import(file: Path) -> set[Path]:
     """Those that its import statements name, and so on through theirs."""
@@ -25,7 +28,9 @@ def _modules_named_in(file: Path, folder: Path) -> Iterator[Path]:
         tree = ast.parse(file.read_bytes())
     except (OSError, SyntaxError, ValueError, RecursionError):  # it cannot be imported either
         return
-    for node in ast.walk(tree):
+    statements: list[ast.AST] = [*tree.body]
+    for node in statements:
+        statements += (one for block in _BLOCKS for one in getattr(node, block, ()))
         if isinstance(node, ast.Import | ast.ImportFrom):
             level, module = getattr(node, "level", 0), getattr(node, "module", None) or ""
             start = file.parents[min(level, len(file.parents)) - 1] if level else folder
