@@ -18,7 +18,10 @@ def search_{n}(query: str, limit: int = {n}, exact: bool = False) -> str:
     return query
 '''
 # Each is timed in a new process, after ferrule itself has been imported.
-START = "import sys, time, importlib, ferrule, ferrule.catalog.library\nt = time.perf_counter()\n"
+START = """import sys, time, importlib, ferrule, ferrule.catalog.library
+from ferrule import Agent, tool
+t = time.perf_counter()
+"""
 END = f"\nassert len(tools) == {FILES}\nprint(time.perf_counter() - t)"
 PROGRAMS = {
     "importing": "sys.path.append(sys.argv[1])\n"

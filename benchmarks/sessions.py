@@ -83,8 +83,8 @@ def reading(folder: Path) -> bool:
     with SqliteStore(path) as store:
         fill(store)
 
-    def command(*words: str) -> None:
-        environment = {**os.environ, "FERRULE_HOME": str(folder)}
+    def command(*words: str, home: Path = folder) -> None:
+        environment = {**os.environ, "FERRULE_HOME": str(home)}
         subprocess.run([sys.executable, "-m", "ferrule", *words], env=environment, capture_output=True, check=True)
 
     def listing() -> None:
@@ -96,7 +96,7 @@ def reading(folder: Path) -> bool:
             assert len(store.session("long").messages) == MANY
 
     jobs: dict[str, Callable[[], None]] = {
-        "ferrule --version": partial(command, "--version"),
+        "ferrule sessions, with none stored": partial(command, "sessions", home=folder / "empty"),
         "listing 10,000 sessions": listing,
         "opening 10,000 messages": opening,
         "ferrule sessions, start-up included": partial(command, "sessions"),
