@@ -206,3 +206,31 @@ async def test_where_nobody_can_be_asked_both_learn_what_would_allow_it(tmp_path
 
     assert f"It would run with {way}." in result.text
     assert f"It would run with {way}. In Python, that is `allow=`" in caplog.text
+
+
+@pytest.mark.parametrize("rule", ["Bash(git * main)", "shell(git *)", "shell (git *)", "shell git *", "shell *"])
+async def test_an_allow_rule_with_arguments_allows_nothing_and_says_so(caplog, rule):
+    configure(allow=[rule], mcpServers={"down": {"command": "no-such-program"}})
+
+    await offered(built(tools=["calculate"]))
+
+    assert load_settings().rules.allow == (rule.lower(),)
+    [warning] = caplog.messages
+    assert f"rule {rule.lower()} has no effect" in warning and "cannot match their arguments" in warning
+
+
+def test_names_are_still_split_at_spaces():
+    configure(allow="pay git_*; refund", ask=["pay, *"], deny=["web shell(rm * -r)"])
+
+    assert load_settings().rules == Rules(None, ("pay", "git_*", "refund"), ("pay", "*"), ("web", "shell(rm * -r)"))
+
+
+@pytest.mark.parametrize(("flags", "reported"), [({}, ["wrte_file"]), ({"agent": "a"}, ["wrte_file", "nonsense"])])
+async def test_a_rule_for_another_agents_tool_file_is_not_reported(caplog, flags, reported):
+    save(home() / "wipe.py", 'def wipe():\n    """Wipe."""\n')
+    save(home() / "agents/a.md", "---\ntools: [../wipe.py]\n---\nHelp.")
+    configure(deny=["wipe", "wrte_file", "nonsense"])
+
+    await offered(built(**flags))
+
+    assert [message.split()[3] for message in caplog.messages] == reported

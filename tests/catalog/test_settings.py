@@ -101,6 +101,8 @@ def test_keys_and_lists_may_be_written_in_several_ways():
     ("text", "message"),
     [
         ("modle: a", "line 2, modle: There is no such key. Did you mean model?"),
+        ("fallback_model: a", "line 2, fallback_model: There is no such key. To fall back to another model, give"),
+        ("permissions: {deny: [a]}", "line 2, permissions: There is no such key. Write mode, allow, ask and deny at"),
         ("max_steps: 3", "Did you mean limits.max_steps?"),
         ("mcp: []", "Did you mean mcpServers?"),
         ("colour: red", "Use one of: model, "),

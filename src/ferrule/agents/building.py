@@ -161,7 +161,8 @@ class Builder:
             "use_when": use_when,
         }
         agent = Agent(**keywords | with_groups(rules, self.library.groups).stated() | given)
-        agent.as_config().toolbox.check = IdleRules(rules, self.library.groups, self.library).warn
+        idle = IdleRules(rules, self.library.groups, self.library, self.shelf.tool_files)
+        agent.as_config().toolbox.check = idle.warn
         agent.program = self._program
         return agent
 

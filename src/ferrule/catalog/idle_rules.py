@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ferrule.builtins import SHIPPED
@@ -22,13 +24,23 @@ log = logging.getLogger("ferrule")
 
 _AT_TIMES = ("team", "call_agent", "list_agents", "skill", "skill_resource", "search_tools", "call_tool", "read_result")
 _LIKELY, _ALL_BUT_CERTAIN = 0.6, 0.85
+_WITH_ARGUMENTS = re.compile(r"[^\s(]+(\s*\(|\s.*\*)")
 
 
 class IdleRules:
-    """`groups` are those of the settings. With a `library`, all of the user's tools count, and not only the agent's."""
+    """`groups` are those of the settings. With a `library`, all of the user's tools count, and not only the agent's.
 
-    def __init__(self, rules: Rules, groups: Iterable[str], library: Library | None = None) -> None:
-        self._library, self._groups = library, [name.lower() for name in groups]
+    `of_agents` gives the tool files that agent files name. They are not loaded for this, so their tools are unknown.
+    """
+
+    def __init__(
+        self,
+        rules: Rules,
+        groups: Iterable[str],
+        library: Library | None = None,
+        of_agents: Callable[[], Iterable[Path]] = tuple,
+    ) -> None:
+        self._library, self._groups, self._of_agents = library, [name.lower() for name in groups], of_agents
         self._open = [(kind, one) for kind in ("deny", "ask", "allow") for one in getattr(rules, kind) if one]
 
     async def warn(self, listings: Sequence[Listing]) -> None:
@@ -45,10 +57,18 @@ class IdleRules:
         others, unstarted = await _without_starting(await self._other_toolsets(listings))
         running = {toolset.name for toolset, _, _ in listings}
         listings = [*listings, *others, *((one, (), ()) for one in unstarted if one.name not in running)]
-        is_unsure = any(_may_have_more(*listing) for listing in listings)
+        is_unsure = any(_may_have_more(*listing) for listing in listings) or await in_thread(
+            lambda: _has_unloaded(self._of_agents(), listings)
+        )
         known = self._spellings(listings)
         remarks = []
         for kind, pattern in (rule for rule in idle if not self._fits(*rule, listings)):
+            if _WITH_ARGUMENTS.match(pattern):
+                remarks.append(
+                    f"The {kind} rule {pattern} has no effect, because a rule names whole tools and cannot match "
+                    "their arguments. `ferrule tools` lists the names."
+                )
+                continue
             rivals = {written: name for written, name in known.items() if name != pattern}
             near = closest(pattern, rivals, _ALL_BUT_CERTAIN if is_unsure else _LIKELY)
             if near or not is_unsure:
@@ -98,6 +118,11 @@ class IdleRules:
                 found += toolsets
                 waiting += [one for toolset in toolsets for one in _members(toolset)]
         return found
+
+
+def _has_unloaded(paths: Iterable[Path], listings: Sequence[Listing]) -> bool:
+    loaded = [Path(toolset.source) for toolset, _, _ in listings]
+    return any(not any(one.is_relative_to(path) for one in loaded) for path in paths)
 
 
 def _members(toolset: Toolset) -> Iterable[Member]:

@@ -13,6 +13,7 @@ from ferrule.agents.files.claude import is_claudes
 from ferrule.agents.files.definition import AgentFile, read_agent
 from ferrule.agents.files.skills import Skill, read_skill
 from ferrule.catalog.settings import Settings
+from ferrule.catalog.tools import as_path
 from ferrule.errors import ConfigError
 from ferrule.support.home import PROJECT_FOLDER, expand_user, home
 from ferrule.support.yaml_file import fold, suggestion
@@ -39,6 +40,16 @@ class Shelf:
     @cached_property
     def agents(self) -> dict[str, AgentFile | Unavailable]:
         return _first_of_each(one for folder in self._settings.agent_folders for one in _agents_in(folder))
+
+    def tool_files(self) -> list[Path]:
+        """The files and folders of tools that the agents name. None is loaded."""
+        return [
+            path
+            for file in self.agents.values()
+            if isinstance(file, AgentFile)
+            for entry in (*file.toolsets, *file.tools)
+            if as_path(entry.text()) and (path := as_path(file.path.parent / expand_user(entry.text())))
+        ]
 
     @cached_property
     def skills(self) -> dict[str, Skill | Unavailable]:

@@ -28,6 +28,8 @@ from ferrule.tools.toolset import Unavailable
 
 _VERSION = 1
 _LIMITS = tuple(limit.name for limit in fields(Limits))
+# Other programs write `Bash(git * main)`. Split at its spaces, that would leave a `*`, which matches every tool.
+_RULE = re.compile(r"(?:\([^()]*\)|[^\s,;])+")
 
 
 def _mode(entry: Entry) -> str:
@@ -56,7 +58,16 @@ def _url(entry: Entry) -> str:
 
 def _rules(entry: Entry) -> tuple[str, ...]:
     """No tool's name holds a space or a semicolon, so a rule that did would quietly match nothing."""
-    return tuple(rule for text in entry.texts() for rule in re.findall(r"[^\s,;]+", text))
+    return tuple(rule for text in entry.texts() for rule in _RULE.findall(text))
+
+
+def _allow_rules(entry: Entry) -> tuple[str, ...]:
+    """`shell git *` stays whole and is reported. Its parts would allow the whole shell, and every other tool."""
+    rules: list[str] = []
+    for text in entry.texts():
+        words = _RULE.findall(text)
+        rules += [text] if any(word == "*" or word.startswith("(") for word in words) else words
+    return tuple(rules)
 
 
 def _tool_search(entry: Entry) -> int:
@@ -82,7 +93,7 @@ _VALUES: _Readers = {
     "api_key": Entry.text,
     "instructions": Entry.text,
     "mode": _mode,
-    "allow": _rules,
+    "allow": _allow_rules,
     "ask": _rules,
     "deny": _rules,
     "sync": Entry.flag,
@@ -114,6 +125,14 @@ _ELSEWHERE = {
     "url": "base_url",
     "jarvistoolloaddirs": "tool_dirs",
 }
+# What other programs have a key for, and ferrule writes in another way.
+_INSTEAD = {
+    **dict.fromkeys(("permission", "permissions", "rules"), "Write mode, allow, ask and deny at the top level."),
+    **dict.fromkeys(
+        ("fallback", "fallbacks", "fallbackmodel", "fallbackmodels"),
+        "To fall back to another model, give model a list, as in `model: [first, second]`.",
+    ),
+}
 _TEMPORAL = {f"temporal_{key}": key for key in TEMPORAL_KEYS}
 VARIABLES = {f"FERRULE_{key.upper()}": key for key in (*_VALUES, *_MODEL_SETTINGS, *_LIMITS, *_TEMPORAL, "tool_dirs")}
 
@@ -143,6 +162,8 @@ def file_keys(content: Entry) -> dict[str, Entry]:
         newer = version.number() > _VERSION
         raise version.fault("This file is for a newer ferrule. Upgrade ferrule." if newer else f"Give {_VERSION}.")
     for name, entry in unknown.items():
+        if instead := _INSTEAD.get(fold(name)):
+            raise entry.fault(f"There is no such key. {instead}")
         meant = _ELSEWHERE.get(fold(name)) or closest(name, (*KEYS, *_LIMITS))
         raise entry.unknown(f"limits.{meant}" if meant in _LIMITS else meant, KEYS)
     return found
