@@ -64,3 +64,13 @@ def test_the_day_of_a_shutdown_is_shown(server, tmp_path, model, entry, line):
 
     assert line in done.stdout and "2001" not in done.stdout
     assert done.returncode == line.startswith("✗")
+
+
+def test_each_model_of_a_list_is_named_and_optional_tools_share_a_line(server, tmp_path):
+    server.fallback = lambda _: Reply([b'{"data": [{"id": "a"}, {"id": "b"}]}'])
+
+    done = ferrule("doctor", "-m", "openai:a,openai:b,openai:c", "-t", "wolfram", cwd=tmp_path)
+
+    assert "✗ model: openai:c failed. " in done.stdout and done.stdout.count("not tried") == 1
+    [optional] = (line for line in done.stdout.splitlines() if "amap_weather" in line)
+    assert optional.startswith("! not set up: ") and "sql" in optional and "WOLFRAM_APPID" in done.stdout

@@ -85,26 +85,30 @@ def _check_model(builder: Builder, spec: RunSpec, report: _Report, *, makes_call
     except FerruleError as error:
         report.add(FAULT, "model", str(error))
         return
-    for model in chosen.models if isinstance(chosen, FallbackModel) else [chosen]:
-        _check_one_model(model, builder, spec, report, makes_call=makes_call)
+    models = chosen.models if isinstance(chosen, FallbackModel) else [chosen]
+    answered = [_check_one_model(model, builder, spec, report, makes_call=makes_call) for model in models]
+    if any(answered) and not makes_call:
+        report.add(REMARK, "tool call", "not tried. `ferrule doctor --call` makes one through the model.")
 
 
-def _check_one_model(model: Model, builder: Builder, spec: RunSpec, report: _Report, *, makes_call: bool) -> None:
+def _check_one_model(model: Model, builder: Builder, spec: RunSpec, report: _Report, *, makes_call: bool) -> bool:
+    """Whether the model passed its check."""
+    has_passed = True
     try:
         report.add(GOOD, "model", f"{model.name} {threads.wait_for(model.check())}")
         if makes_call:
             mark, text = threads.wait_for(_try_a_call(model, builder, spec))
             report.add(mark, "tool call", text)
-        else:
-            report.add(REMARK, "tool call", "not tried. `ferrule doctor --call` makes one through the model.")
     except FerruleError as error:
-        report.add(FAULT, "model", str(error))
+        has_passed = False
+        report.add(FAULT, "model", str(error) if model.name in str(error) else f"{model.name} failed. {error}")
         if isinstance(error, ModelError) and error.kind == "unreachable":
-            return
+            return False
     if end := threads.wait_for(retirement(model)):
         when = f"was shut down on {end.day}" if end.has_happened else f"is due to be shut down on {end.day}"
         remedy = "Name another with -m, or as model in config.yaml."
         report.add(FAULT if end.has_happened else REMARK, "model", f"{model.name} {when}. {remedy}")
+    return has_passed
 
 
 async def _try_a_call(model: Model, builder: Builder, spec: RunSpec) -> tuple[str, str]:
@@ -142,7 +146,8 @@ def _check_names(builder: Builder, report: _Report, offer: Offer) -> None:
 def _check_rules(builder: Builder, report: _Report, offer: Offer) -> None:
     listings: list[Listing] = [(offer.owners[name], [tool], ()) for name, tool in offer.names.exact.items()]
     listings += [(owner, (), [problem]) for problem, owner in offer.unavailable]
-    for remark in threads.wait_for(IdleRules(builder.settings.rules, builder.library.groups).remarks(listings)):
+    rules = IdleRules(builder.settings.rules, builder.library.groups, of_agents=builder.shelf.tool_files)
+    for remark in threads.wait_for(rules.remarks(listings)):
         report.add(REMARK, "settings", remark)
 
 
@@ -210,8 +215,17 @@ def _check_tools(builder: Builder, report: _Report, entries: list[str]) -> None:
     offer = survey(builder, entries)
     for source, count in Counter(map(origin, offer.owners.values())).items():
         report.add(GOOD, source, f"{count} tool{'s' * (count != 1)}")
-    for problem, _ in offer.unavailable:
-        report.add_unavailable(problem)
+    wanted, optional = {*entries, *builder.settings.tools}, []
+    for problem, owner in offer.unavailable:
+        is_optional = problem.expected and owner.source == BUILT_IN and not isinstance(problem, Replaced)
+        if is_optional and not wanted & {problem.name, owner.name}:
+            optional.append(problem.name)  # a line for each would bury what is wrong with the user's own setup
+        else:
+            report.add_unavailable(problem)
+    if optional:
+        report.add(
+            REMARK, "not set up", f"{', '.join(optional)}\nThese are optional. `ferrule tools` says what each needs."
+        )
     _check_names(builder, report, offer)
     _check_rules(builder, report, offer)
     _check_design(report, offer)
