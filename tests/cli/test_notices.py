@@ -37,7 +37,7 @@ def test_each_notice_is_on_standard_error_once(server, workspace):
     done = ferrule("run", "Go.", "-m", "openai:a,openai:b", "-t", "calculate")
 
     assert done.stdout == "ok\n"
-    assert [done.stderr.count(one) for one in ("openai:b is asked", "Trying again", "asked once more")] == [1, 1, 1]
+    assert [done.stderr.count(one) for one in ("openai:b takes over", "Trying again", "asked once more")] == [1, 1, 1]
 
     save(home() / "tools" / "broken.py", broken.read_text())
     server.replies.append(says("ok"))

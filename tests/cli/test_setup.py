@@ -144,7 +144,7 @@ def test_doctor_reports_the_dialect_of_a_real_call(server):
         ("tools/x.py", "import absent_thing", MODELS, " absent-thing"),
         ("mcp.json", '{"mcpServers": {"dead": {"command": "no-such-program"}}}', MODELS, "no-such-program"),
         ("config.yaml", "", refuses(401, "bad key"), "Check the API key in OPENAI_API_KEY"),
-        ("config.yaml", "", Reply([b'{"data": [{"id": "a"}, {"id": "b"}]}']), "does not list m, but: a, b"),
+        ("config.yaml", "", Reply([b'{"data": [{"id": "a"}, {"id": "b"}]}']), "does not list m. It lists a, b."),
     ],
 )
 def test_doctor_gives_a_remedy_for_each_fault(server, file, text, reply, remedy):

@@ -131,3 +131,13 @@ def test_servers_that_share_a_launcher_are_told_apart():
     server.source, server.renames_on_clash = "uvx", True
 
     assert origin(server) == "time (uvx)"
+
+
+@pytest.mark.parametrize("command", [["add"], ["tools", "call", "sql_schema", "{}", "-t"]])
+@pytest.mark.parametrize("database", ["shop.db", "postgresql://reader:pw@127.0.0.1:1/shop"])
+def test_a_database_given_as_a_tool_is_pointed_to_its_setting(tmp_path, command, database):
+    (tmp_path / "shop.db").touch()
+
+    done = ferrule(*command, database, cwd=tmp_path)
+
+    assert done.returncode == 2 and "set tools.sql.url" in done.stderr and ":pw@" not in done.stderr

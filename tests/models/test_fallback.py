@@ -21,7 +21,7 @@ async def test_a_model_that_is_down_is_asked_once_and_each_message_names_who_ans
     assert [event.type for event in events][:4] == ["text", "retract", "notice", "tool_call"]
     answers = [(one.model, one.text) for one in events[-1].session.messages if one.role == "assistant"]
     assert answers == [("openai:b", ""), ("openai:b", "5")]
-    assert caplog.text.count("openai:a failed, so openai:b is asked") == 1
+    assert caplog.text.count("openai:a failed, so openai:b takes over") == 1
 
 
 async def test_the_first_model_is_asked_again_after_its_rest(server, monkeypatch):
@@ -74,5 +74,5 @@ def test_the_command_line_and_an_agent_file_take_a_list(server):
 
     done = ferrule("run", "-m", "a,b", "--base-url", server.url, "Hi")
 
-    assert (done.stdout, "openai:b is asked" in done.stderr) == ("ok\n", True)
+    assert (done.stdout, "openai:b takes over" in done.stderr) == ("ok\n", True)
     assert load_agent("two").model.name == "openai:a,ollama:b"

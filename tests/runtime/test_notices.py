@@ -33,7 +33,7 @@ async def test_a_notice_is_not_the_beginning_of_a_reply():
     events = await events_of(Agent([down, ScriptedModel(["Hi"])]))
 
     assert [event.type for event in events] == ["notice", "notice", "text", "done"]
-    assert notices(events)[1] == ("fallback", "scripted failed, so scripted is asked. It is down.")
+    assert notices(events)[1] == ("fallback", "scripted failed, so scripted takes over. It is down.")
 
 
 async def test_a_retry_that_ends_in_an_error_teaches_nothing_about_schemas(server, quick_retries):

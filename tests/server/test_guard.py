@@ -136,3 +136,16 @@ async def test_a_request_that_the_stop_cuts_off_is_told_so(serve, monkeypatch, c
 
     assert (reply.status_code, reply.json()["error"]["code"]) == (503, "interrupted")
     assert not any(record.exc_info for record in caplog.records)
+
+
+@pytest.mark.parametrize("path", ["/chat/completions", "/v1/v1/messages"])
+async def test_a_wrong_base_url_is_named_with_either_key(served, path):
+    for key, status in ((GATEWAY_KEY, 404), (served.token, 404), ("wrong", 401)):
+        reply = await served.client.post(path, json={}, headers={"authorization": f"Bearer {key}"})
+        assert (reply.status_code, "base URL must" in reply.text) == (status, status == 404)
+
+
+async def test_a_wrong_field_is_answered_with_the_right_ones(served):
+    reply = await served.client.post("/api/runs", json={"message": "Hello."})
+
+    assert reply.status_code == 400 and "Its fields are prompt, session, " in reply.text

@@ -141,7 +141,8 @@ async def test_a_run_waits_without_a_slot_and_goes_on_at_the_last_answer(start):
     assert client.site.running == 0
     await client("POST /api/runs", {"prompt": "More.", "session": run["session"]}, 409)
     assert (await client.answer(run, first, "yes"))["questions"] == [second]
-    await client.answer(run, first, "no", 409)
+    assert f"Give one of: {second['id']}." in (await client.answer(run, first, "no", 409))["error"]["message"]
+    assert "Give one of: yes, always, no." in (await client.answer(run, second, True, 400))["error"]["message"]
     await client.answer(run, second, "no", reason="Too big.")
 
     events = await follower

@@ -81,6 +81,7 @@ class Resolver:
         if not isinstance(entry, str | os.PathLike):
             return convert(entry)
         name = os.fspath(entry)
+        refuse_database(name)
         if isinstance(entry, str) and not self._has_library and holders(name):
             # The calculator has no settings and touches no file.
             return SHIPPED[name].make(Surroundings()) if name == "calculate" else self._library.find_built_in(name)
@@ -100,6 +101,16 @@ class Resolver:
         if _is_url(name):
             return library.mcp(McpSource(url=name), is_named=by_user)
         return self._library.find_named(name) if by_user else self._library.find(name)
+
+
+def refuse_database(name: str) -> None:
+    """The name is not repeated, as a URL may hold a password."""
+    is_url = re.match(r"(sqlite|postgres|postgresql|mysql|mariadb)(\+\w+)?://", name, re.IGNORECASE)
+    if is_url or (name.lower().endswith((".db", ".sqlite", ".sqlite3")) and os.path.isfile(name)):  # noqa: PTH113 - never raises
+        raise ConfigError(
+            "That is a database. To let a model query it, set tools.sql.url in config.yaml to its URL, "
+            "such as sqlite:///shop.db."
+        )
 
 
 def looks_like_document(url: str) -> bool:

@@ -99,7 +99,7 @@ class FallbackModel(Model):
                     raise
                 if has_begun:
                     yield RetractEvent("another model takes over")
-                change = f"{member.model.name} failed, so {queue[0].model.name} is asked."
+                change = f"{member.model.name} failed, so {queue[0].model.name} takes over."
                 yield logged_notice("fallback", f"{change} {error}")
             else:
                 member.rest = member.rests_until = 0.0

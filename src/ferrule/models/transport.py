@@ -172,7 +172,7 @@ class Endpoint:
             return f"is served at {self._label}"
         offered = redact(", ".join(name.removeprefix("models/") for name in [*names][:10]), *self._secrets) or "none"
         raise ModelError(
-            f"{self._label} does not list {model}, but: {offered}. {self._remedies['not_found']}", "not_found"
+            f"{self._label} does not list {model}. It lists {offered}. {self._remedies['not_found']}", "not_found"
         )
 
     async def listed(self, path: str) -> dict[str, Json] | None:

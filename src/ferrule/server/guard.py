@@ -32,6 +32,11 @@ _STRICT: _Headers = [
 ]
 _NAME_AND_PORT = re.compile(r"(?:\[([0-9a-f:.]+)\]|([a-z0-9_.-]+?)\.?)(?::\d+)?")
 _GATEWAY = "/v1/"
+# Where a client ends up if its base URL has one /v1 too few, or one too many.
+_ASTRAY = {
+    **dict.fromkeys(("/chat/completions", "/responses", "/models"), "An OpenAI client's base URL must end in /v1."),
+    "/v1/v1/messages": "An Anthropic client's base URL must not end in /v1.",
+}
 _KEY_HEADERS = "`Authorization: Bearer KEY` or `x-api-key: KEY`"
 _HAS_TOKEN = "ferrule.has_token"
 TOKEN_IS = "the server's token: FERRULE_TOKEN, or the end of the link that was printed at start"
@@ -96,6 +101,8 @@ class Guard:
                 return _preflight(headers)  # browsers send these without the token
             given = _keys_in(headers)
             scope[_HAS_TOKEN] = _is_among(given, self._token)
+            if (remedy := _ASTRAY.get(scope["path"])) and (scope[_HAS_TOKEN] or _is_among(given, self._gateway_key)):
+                raise HttpError(404, f"There is no route {scope['path']}. {remedy}", "not_found")
             if not scope[_HAS_TOKEN]:
                 if route == ("GET", "/"):  # a browser must load the page before it can send the token
                     return page.response(401)

@@ -340,11 +340,22 @@ def checked(schema: str, body: dict[str, Any]) -> dict[str, Any]:
         _validator(schema).validate(body)
     except jsonschema_rs.ValidationError as error:
         param = ".".join(map(str, error.instance_path))
-        message = f"{param or 'The body'}: {error.message[:300]}. See {schema} in /openapi.json."
+        message = (
+            f"{param or 'The body'}: {error.message[:300]}.{_choices(schema, param)} See {schema} in /openapi.json."
+        )
         raise HttpError(400, message, "invalid_request", param=param or None) from None
     except ValueError as error:  # too deep, or half a surrogate pair
         raise HttpError(400, f"The body cannot be read: {str(error)[:300]}.", "invalid_request") from None
     return body
+
+
+def _choices(schema: str, param: str) -> str:
+    """What would have been right, so that nobody has to read the document for a slip."""
+    fields: dict[str, _Schema] = _SCHEMAS[schema]["properties"]
+    if not param:
+        return f" Its fields are {', '.join(fields)}."
+    values = fields.get(param, {}).get("enum")
+    return f" Give one of: {', '.join(values)}." if values else ""
 
 
 @cache

@@ -173,7 +173,9 @@ class Runs:
         """The run goes on at the last answer. If it gets no slot then, the question stays open."""
         async with run.turn:
             if all(one.id != id for one in run.questions):
-                raise HttpError(409, "The run waits for no question with this id.", "not_waiting", param="id")
+                waiting = ", ".join(one.id for one in run.questions)
+                state = f"Give one of: {waiting}." if waiting else f"It has none, and its status is {run.status}."
+                raise HttpError(409, f"The run waits for no question with this id. {state}", "not_waiting", param="id")
             with self._take_slot() as slot:
                 async with await self._session(run) as session:
                     session.answer(id, answer)

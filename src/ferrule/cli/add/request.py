@@ -10,6 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from ferrule.catalog.tools import refuse_database
 from ferrule.cli.add import files, urls
 from ferrule.cli.add.addition import Addition, is_name
 from ferrule.cli.add.snippets import in_snippet
@@ -61,6 +62,7 @@ def anchored(one: Addition, project: Path | None) -> Addition:
 def _recognised(what: str, scratch: Path) -> list[Addition]:
     if what == "-":
         return in_snippet(decode(sys.stdin.buffer.read()) or "", "Standard input")
+    refuse_database(what)
     if what.startswith("openapi:") and urls.is_url(url := what.removeprefix("openapi:")):
         return [Addition("api", default_names.of_url(url), {"document": url})]
     if urls.is_url(what):

@@ -51,7 +51,9 @@ def launch(options: Namespace, terminal: Terminal) -> int:
     point = partial(pointers, client, model=agent.model.name, context=context, output=output)
     if options.print:
         pointed = point(home() / "launch" / name, url="http://127.0.0.1:8700", key="GATEWAY-KEY")
-        terminal.note(f"For `ferrule serve` with this model and --context-size {context}. Put its key for GATEWAY-KEY.")
+        terminal.note(
+            f"Start `ferrule serve` with this model and --context-size {context}. Replace GATEWAY-KEY with its key."
+        )
         terminal.answer(redact(_as_text(pointed, name, options.client_arguments)))
         return 0
     with tempfile.TemporaryDirectory(prefix="ferrule-launch-", ignore_cleanup_errors=True) as folder:
