@@ -15,7 +15,7 @@ from ferrule.limits import Limits
 from ferrule.runtime.rules import Rules
 from ferrule.runtime.run import Run
 from ferrule.sessions import Session
-from ferrule.support.home import home
+from ferrule.support.home import home, trust
 from ferrule.testing import ScriptedModel, call
 from tests.helpers import save
 from tests.sources.mcp.peers import Scripted
@@ -208,7 +208,9 @@ async def test_where_nobody_can_be_asked_both_learn_what_would_allow_it(tmp_path
     assert f"It would run with {way}. In Python, that is `allow=`" in caplog.text
 
 
-@pytest.mark.parametrize("rule", ["Bash(git * main)", "shell(git *)", "shell (git *)", "shell git *", "shell *"])
+@pytest.mark.parametrize(
+    "rule", ["Bash(git * main)", "shell(git *)", "shell (git *)", "shell git *", "shell *", "Shell git status"]
+)
 async def test_an_allow_rule_with_arguments_allows_nothing_and_says_so(caplog, rule):
     configure(allow=[rule], mcpServers={"down": {"command": "no-such-program"}})
 
@@ -234,3 +236,23 @@ async def test_a_rule_for_another_agents_tool_file_is_not_reported(caplog, flags
     await offered(built(**flags))
 
     assert [message.split()[3] for message in caplog.messages] == reported
+
+
+@pytest.mark.parametrize("is_trusted", [True, False])
+def test_a_subfolder_is_told_that_the_projects_rules_do_not_reach_it(tmp_path, is_trusted):
+    save(tmp_path / ".ferrule/config.yaml", "deny: [shell]")
+    (tmp_path / "src/deep").mkdir(parents=True)
+    if is_trusted:
+        trust(tmp_path)
+
+    warnings = load_settings(tmp_path / "src/deep").warnings
+
+    assert [f"project {tmp_path} apply only" in one for one in warnings] == [True] * is_trusted
+    assert load_settings(tmp_path).warnings == ()
+
+
+def test_the_users_own_settings_are_no_project():
+    configure(deny=["shell"])
+    (folder := home().parent / "work").mkdir()
+
+    assert load_settings(folder).warnings == ()

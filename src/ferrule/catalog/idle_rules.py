@@ -24,7 +24,7 @@ log = logging.getLogger("ferrule")
 
 _AT_TIMES = ("team", "call_agent", "list_agents", "skill", "skill_resource", "search_tools", "call_tool", "read_result")
 _LIKELY, _ALL_BUT_CERTAIN = 0.6, 0.85
-_WITH_ARGUMENTS = re.compile(r"[^\s(]+(\s*\(|\s.*\*)")
+_WITH_ARGUMENTS = re.compile(r"[^\s(]+[\s(]")
 
 
 class IdleRules:
@@ -66,7 +66,7 @@ class IdleRules:
             if _WITH_ARGUMENTS.match(pattern):
                 remarks.append(
                     f"The {kind} rule {pattern} has no effect, because a rule names whole tools and cannot match "
-                    "their arguments. `ferrule tools` lists the names."
+                    "their arguments. List each name by itself. `ferrule tools` shows the names."
                 )
                 continue
             rivals = {written: name for written, name in known.items() if name != pattern}

@@ -30,6 +30,7 @@ _VERSION = 1
 _LIMITS = tuple(limit.name for limit in fields(Limits))
 # Other programs write `Bash(git * main)`. Split at its spaces, that would leave a `*`, which matches every tool.
 _RULE = re.compile(r"(?:\([^()]*\)|[^\s,;])+")
+_COMMAND = re.compile(r"(?:^|[,;])\s*(?:shell|bash)\s+[^\s,;]", re.IGNORECASE)
 
 
 def _mode(entry: Entry) -> str:
@@ -66,7 +67,8 @@ def _allow_rules(entry: Entry) -> tuple[str, ...]:
     rules: list[str] = []
     for text in entry.texts():
         words = _RULE.findall(text)
-        rules += [text] if any(word == "*" or word.startswith("(") for word in words) else words
+        has_arguments = _COMMAND.search(text) or any(word == "*" or word.startswith("(") for word in words)
+        rules += [text] if has_arguments else words
     return tuple(rules)
 
 

@@ -41,6 +41,8 @@ def load_settings(workspace: Path | None = None) -> Settings:
     variables = ChainMap(os.environ, env, editor_variables(workspace, is_trusted=is_trusted(workspace)))
     source = Source("", workspace, warnings, variables=variables)
     roots, untrusted = _roots(workspace)
+    if len(roots) == 1 and (project := _project_above(workspace)):
+        warnings.append(f"The settings and rules of the project {project} apply only when you start ferrule there.")
 
     # Every `env` comes first, since any other value may use it.
     jarvis = JarvisSettings(variables, workspace, warnings)
@@ -107,6 +109,15 @@ def _roots(workspace: Path) -> tuple[list[Path], list[Path]]:
         return [own], []
     waiting = [project] if any(project.glob("*")) else []  # an empty one may be a running sandbox's stand-in
     return ([own, project], []) if is_trusted(workspace) else ([own], waiting)
+
+
+def _project_above(workspace: Path) -> Path | None:
+    """One whose settings the user may believe to be in force here."""
+    for folder in workspace.parents:
+        config = folder / PROJECT_FOLDER / "config.yaml"
+        if os.path.isfile(config) and config.parent.resolve() != home().resolve() and is_trusted(folder):  # noqa: PTH113 - never raises
+            return folder
+    return None
 
 
 def _config(root: Path, source: Source, files: list[Path]) -> dict[str, Entry]:
