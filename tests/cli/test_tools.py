@@ -4,7 +4,8 @@ import pytest
 
 from ferrule import Toolset, __version__
 from ferrule.cli.tools import origin
-from tests.helpers import ROOT, ferrule
+from ferrule.support.home import home
+from tests.helpers import ROOT, ferrule, save
 
 INI_TOOLS = ROOT / "examples/ini_tools.py"
 
@@ -65,6 +66,15 @@ def test_arguments_that_are_no_json_object_get_an_example():
 
 def test_a_named_tool_that_is_unavailable_is_listed_with_its_reason():
     assert ferrule("tools", "-t", "wolfram").stdout.startswith("wolfram  [unavailable]\n    WolframAlpha needs")
+
+
+def test_a_tool_of_a_misconfigured_toolset_is_not_called_unknown():
+    save(home() / "config.yaml", "tools: {sql: {url: 'foo://x'}}")
+
+    cause, outcome = ferrule("tools", "call", "sql_schema").stderr.splitlines()
+
+    assert "tools.sql.url" in cause
+    assert outcome == "sql_schema did not run, because sql is unavailable."
 
 
 def test_a_call_stops_at_a_source_that_does_not_load(tmp_path):

@@ -199,9 +199,12 @@ def call(options: Namespace, terminal: Terminal) -> int:
 
 
 def _why_unknown(name: str, listings: list[Listing], named: list[Listing]) -> str:
-    problems = dict.fromkeys(one for _, _, problems in listings for one in problems if one.expected)
-    if reasons := [one for one in problems if one.name in (name, unmarked(name), *holders(name))]:
-        return "\n".join(map(outage_text, reasons))
+    problems = dict.fromkeys(one for _, _, problems in listings for one in problems)
+    reasons = [one for one in problems if one.name in (name, unmarked(name), *holders(name))]
+    if expected := [one for one in reasons if one.expected]:
+        return "\n".join(map(outage_text, expected))
+    if reasons:  # a warning has given the cause
+        return f"{name} did not run, because {reasons[0].name} is unavailable."
     known = [tool.name for _, tools, _ in listings for tool in tools]
     if given := [tool.name for _, tools, _ in named for tool in tools]:
         more = f" and {len(given) - _MOST_NAMED} more" if len(given) > _MOST_NAMED else ""
