@@ -1,6 +1,6 @@
 import openai
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from ferrule import Agent
@@ -27,6 +27,8 @@ async def test_a_stream_that_cannot_be_put_right_fails(serve, name):
 
 
 @given(st.lists(st.one_of(st.text("ab \n", max_size=3), st.sampled_from([RetractEvent("retry"), None]))))
+@example(["4 ", None, RetractEvent("retry"), "42"])
+@example(["4 2", None, RetractEvent("retry"), "42"])
 def test_a_client_has_the_final_text_or_an_error(steps):
     outbox, final, received = Outbox(), "", ""
     for step in steps:

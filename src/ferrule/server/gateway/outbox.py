@@ -7,6 +7,7 @@ if the step's final text continues what the client has. Otherwise the stream fai
 from __future__ import annotations
 
 import asyncio
+import re
 
 from ferrule.events import ReasoningEvent, RetractEvent, TextEvent
 from ferrule.server.errors import HttpError
@@ -44,16 +45,18 @@ class _Channel:
 
 
 def _rest(final: str, sent: str) -> str | None:
-    """Reading a reply whole may change its white space."""
+    """Reading a reply whole may change its white space, but not where its words end."""
     if final.startswith(sent):
         return final[len(sent) :]
     place = 0
-    for word in sent.split():
+    for word, space in re.findall(r"(\S+)(\s*)", sent):
         while final[place : place + 1].isspace():
             place += 1
         if not final.startswith(word, place):
             return None
         place += len(word)
+        if space and final[place : place + 1].strip():
+            return None
     return final[place:].lstrip() if sent[-1].isspace() else final[place:]
 
 
