@@ -19,11 +19,13 @@ from tests.forking import can_fork, run_forked
 ROOT = Path(__file__).resolve().parent.parent
 BLOCK = re.compile(r'^(`{3,})(\w+)(?: title="(.+?)")?\n(.*?)^\1$', re.MULTILINE | re.DOTALL)
 """A fenced block of Markdown: its fence, language, title and body."""
+EVERYTHING = bool(os.environ.get("FERRULE_TEST_EVERYTHING"))
+"""Set in CI. Without it, the slowest tests try a sample of their cases, and a test may skip for want of a program."""
 
 
 def unavailable(reason):
     """Skip for want of a program or a model, except where everything must be there."""
-    (pytest.fail if os.environ.get("FERRULE_TEST_EVERYTHING") else pytest.skip)(reason)
+    (pytest.fail if EVERYTHING else pytest.skip)(reason)
 
 
 def outside_data(name):

@@ -1,6 +1,6 @@
 """Every command under a real shell's redirections.
 
-A case is a process, so the usual run gives each command the first redirection, and a few commands the rest.
+A case is a process, so the usual run deals the redirections out among the commands, one to each.
 With FERRULE_TEST_EVERYTHING, each command gets them all.
 """
 
@@ -16,6 +16,7 @@ import time
 from argparse import _SubParsersAction
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
+from itertools import cycle, product
 from pathlib import Path
 from typing import NamedTuple
 
@@ -26,7 +27,7 @@ from ferrule.cli.parser import _build
 from ferrule.errors import LimitError
 from ferrule.sessions import SqliteStore
 from ferrule.testing import ScriptedModel, call
-from tests.helpers import ROOT, Reply, add, calls, ferrule, free_port, save, says
+from tests.helpers import EVERYTHING, ROOT, Reply, add, calls, ferrule, free_port, save, says
 
 pytestmark = pytest.mark.skipif(os.name == "nt", reason="needs a POSIX shell")
 
@@ -118,7 +119,6 @@ REDIRECTIONS = [
     Redirection("ferrule <&-", "stdout"),
     Redirection("ferrule 0> /dev/null", "stdout"),  # as nohup leaves it
 ]
-WITH_EVERY_REDIRECTION = COMMANDS if os.environ.get("FERRULE_TEST_EVERYTHING") else ("run", "--help")
 
 
 def commands_of(parser):
@@ -245,7 +245,7 @@ def test_every_command_takes_redirections(template):
         return faults and f"{name}, as in `{redirection.line}`: {', '.join(faults)}\n{texts}"
 
     usable = [one for one in REDIRECTIONS if "/dev/full" not in one.line or Path("/dev/full").exists()]
-    cases = [(name, one) for name in COMMANDS for one in (usable if name in WITH_EVERY_REDIRECTION else usable[:1])]
+    cases = list(product(COMMANDS, usable) if EVERYTHING else zip(COMMANDS, cycle(usable)))
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         failures = list(filter(None, pool.map(check, range(len(cases)), *zip(*cases, strict=True))))
 

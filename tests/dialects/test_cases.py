@@ -2,6 +2,7 @@ import pytest
 
 from ferrule.dialects import ReplyReader, read_reply
 from tests.dialects.samples import FOLDER, SPECS, TOOLS, calls_of, cases, exactly
+from tests.helpers import EVERYTHING
 
 
 def streamed(pieces):
@@ -48,7 +49,8 @@ def check(case, is_talk):
 def test_any_split_gives_the_same_reply_and_shows_nothing_that_is_not_in_it(case):
     text = case["output"]
     whole = read_reply(text, TOOLS)
-    for pieces in [text, *((text[:cut], text[cut:]) for cut in range(len(text) + 1))]:
+    cuts = range(0, len(text) + 1, 1 if EVERYTHING else 7)
+    for pieces in [text, *((text[:cut], text[cut:]) for cut in cuts)]:
         reply, events, last = streamed(pieces)
         assert reply == whole
         assert "retract" not in [event.type for event in last], pieces
