@@ -3,7 +3,7 @@
 from ipaddress import IPv4Address
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from ferrule import ToolError
@@ -37,6 +37,7 @@ def test_every_spelling_becomes_the_same_address(address):
 
 
 @given(st.sampled_from(["", "http://", "https://["]), st.text("ab1.:/\\@[]%#? \t\0é。-", max_size=14))
+@example("https://[", "]@")
 def test_any_text_is_an_http_url_or_a_tool_error(start, rest):
     try:
         url = parse_url(start + rest)

@@ -73,7 +73,7 @@ _REPR_ESCAPE = re.compile(
 )
 _PYTHON_ESCAPE = re.compile(rf"{_REPR_ESCAPE.pattern}|\\(?:[av\n]|[0-3][0-7]{{2}}|[0-7]{{1,2}})")
 # A Windows path with single backslashes, one of which can start no escape. Then none of them does.
-_BARE_PATH = re.compile(r"""[A-Za-z]:(?=.*\\[^"'\\/bfnrt])(?:\\[^\\\n]+)+""")
+_BARE_PATH = re.compile(r"""[A-Za-z]:(?=.*\\(?!["'\\/bfnrt]|u[0-9a-fA-F]{4}))(?:\\[^\\\n]+)+""")
 _MARKER_AHEAD = re.compile(r"\Z|<|```|✿|\[[A-Z/]")
 JSON_WORDS = {"true": True, "false": False, "null": None}
 PYTHON_WORDS = {"True": True, "False": False, "None": None}

@@ -40,7 +40,7 @@ def parse_url(text: str, base: URL | None = None) -> URL:
     text = text.strip()
     if base is None and not re.match(r"[a-zA-Z][\w+.-]*:(?!\d+(?:[/?#]|$))", text):
         text = f"https://{text.removeprefix('//')}"
-    with suppress(ValueError):
+    with suppress(ValueError, IndexError):  # yarl raises the second for `https://[]@`
         # A signed link breaks if its escapes are rewritten.
         url = base.join(URL(text, encoded=text.isascii() and " " not in text)) if base else URL(text)
         if url.scheme in ("http", "https") and url.raw_host and url.port:

@@ -79,9 +79,9 @@ def read_envelopes(source: Source, head: re.Match[str]) -> Found | None:
     named = [call for call in calls if call and (source.names.find(call.name) or is_final_answer(call.name))]
     are_calls = named and all(calls[:-1]) and (calls[-1] or reader.error) and not _lists_names(envelopes)
     if not (source.wrapped or are_calls):
-        if reader.error == CUT_OFF and _may_become_a_call(envelopes, source):
+        if is_unfinished_call := reader.error == CUT_OFF and _may_become_a_call(envelopes, source):
             source.wait_at(reader.position)
-        source.data_until, source.data_is_whole = reader.position, not reader.error
+        source.data_until, source.data_is_whole = reader.position, is_unfinished_call or not reader.error
         return None
     if source.final and any(is_final_answer(call.name) and not source.names.find(call.name) for call in named):
         return None  # an answer that was cut off is still worth showing
