@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 from hypothesis import settings
+from hypothesis.internal.conjecture import providers
 
 from ferrule import FerruleError
 from tests.helpers import ScriptedServer, unavailable
@@ -19,9 +20,9 @@ os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 sys.dont_write_bytecode = False
 os.environ["NO_GCE_CHECK"] = "true"  # google-auth reads it on import, and would else ask a metadata server
 
-settings.register_profile(
-    "seeded", derandomize=True, deadline=None, database=None, max_examples=150
-)
+# Hypothesis would also draw from the constants of whichever modules are loaded, which differs from run to run.
+providers._get_local_constants = providers.Constants
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
 settings.load_profile("seeded")
 
 
