@@ -7,11 +7,28 @@ import json
 import re
 from pathlib import Path
 
+import griffe
+from mkdocs.exceptions import PluginError
 from mkdocs.structure.files import File
 
 ROOT = Path(__file__).resolve().parent.parent
 ROW = re.compile(r"^\| `([\w.]+)` \|(.*)", re.MULTILINE)
 NAME = re.compile(r"`(\w+)`")
+
+
+def on_pre_build(config):
+    """Fail on a public name or member that would be shown without a docstring."""
+    docs = Path(config.docs_dir)
+    package = griffe.load("ferrule", search_paths=[docs.parent / "src"])
+    page = with_signatures((docs / "reference/python.md").read_text("utf-8"))
+    shown = re.findall(r"^::: ferrule\.(.*)\n.*?\[(.*)\]", page, re.MULTILINE)
+    paths = [
+        path for name, members in shown for path in (name, *(f"{name}.{one}" for one in re.findall(r"\w+", members)))
+    ]
+    if "Limits.max_steps" not in paths:
+        raise PluginError("The names on reference/python.md could not be read.")
+    if bare := [path for path in paths if not (package[path].docstring or path.endswith((".type", ".role")))]:
+        raise PluginError(f"Write a docstring for {', '.join(bare)}.")
 
 
 def on_files(files, config):

@@ -1,11 +1,6 @@
 """The reference pages say what the code says, and leave nothing out."""
 
-import re
-
-import griffe
-
 from scripts import reference
-from scripts.site_hooks import with_signatures
 from tests.helpers import ROOT
 
 
@@ -21,14 +16,3 @@ def test_generated_pages_are_current_and_complete():
 
     assert stale == [], "Run: .venv/bin/python scripts/reference.py"
     assert [route for route in spellings if f"`{route}`" not in page("http.md")] == []
-
-
-def test_every_public_name_and_member_has_a_docstring():
-    package = griffe.load("ferrule", search_paths=[ROOT / "src"])
-    shown = re.findall(r"^::: ferrule\.(.*)\n.*?\[(.*)\]", with_signatures(page("python.md")), re.MULTILINE)
-    paths = [
-        path for name, members in shown for path in (name, *(f"{name}.{one}" for one in re.findall(r"\w+", members)))
-    ]
-
-    assert "Limits.max_steps" in paths
-    assert [path for path in paths if not (package[path].docstring or path.endswith((".type", ".role")))] == []

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from ferrule.dialects import ReplyReader, read_reply
@@ -37,7 +39,7 @@ def check(case, is_talk):
     assert exactly(calls_of(reply)) == exactly(case["calls"])
     if case["kind"] not in ("mangled", "unclear"):  # these may bring a problem or not
         assert bool(reply.problems) == (case["kind"] == "must_refuse")
-    same, events, last = streamed(case["output"])
+    same, events, last = streamed(re.findall("." if EVERYTHING else ".{1,5}", case["output"], re.DOTALL))
     assert same == reply
     assert visible(events + last, "text") == reply.text.split()
     assert visible(events + last, "reasoning") == reply.reasoning.split()
