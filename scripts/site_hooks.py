@@ -16,11 +16,10 @@ ROW = re.compile(r"^\| `([\w.]+)` \|(.*)", re.MULTILINE)
 NAME = re.compile(r"`(\w+)`")
 
 
-def on_pre_build(config):
+def on_pre_build(**_):
     """Fail on a public name or member that would be shown without a docstring."""
-    docs = Path(config.docs_dir)
-    package = griffe.load("ferrule", search_paths=[docs.parent / "src"])
-    page = with_signatures((docs / "reference/python.md").read_text("utf-8"))
+    package = griffe.load("ferrule", search_paths=[ROOT / "src"])
+    page = with_signatures((ROOT / "docs/reference/python.md").read_text("utf-8"))
     shown = re.findall(r"^::: ferrule\.(.*)\n.*?\[(.*)\]", page, re.MULTILINE)
     paths = [
         path for name, members in shown for path in (name, *(f"{name}.{one}" for one in re.findall(r"\w+", members)))

@@ -31,7 +31,7 @@ from ferrule.models import Model, ModelSettings
 from ferrule.runtime.config import AgentConfig
 from ferrule.runtime.rules import Rules
 from ferrule.runtime.team import Member, Team
-from ferrule.runtime.toolbox import list_each
+from ferrule.runtime.toolbox import list_each, outage_text
 from ferrule.support.home import expand_user, home
 from ferrule.support.text import decode
 from ferrule.tools import Toolset
@@ -216,7 +216,7 @@ async def _require_tools(toolsets: list[Toolset]) -> None:
 
 def _why_not(problem: Unavailable) -> str:
     is_unknown = problem.reason.startswith("There is no tool named")
-    return problem.reason if is_unknown else f"{problem.name} is unavailable: {problem.reason}"
+    return problem.reason if is_unknown else outage_text(problem)
 
 
 def _read_template(path: str) -> str:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypedDict
 
 from ferrule.agents.holdings import Holdings, ModelEntry
 from ferrule.catalog.groups import with_groups
-from ferrule.catalog.tools import ToolEntry
+from ferrule.catalog.tools import ToolEntry, require_list
 from ferrule.errors import ConfigError
 from ferrule.limits import Limits
 from ferrule.messages import File
@@ -104,8 +104,7 @@ def overridden(config: AgentConfig, holdings: Holdings, overrides: Mapping[str, 
 
 
 def read_tools(entries: Iterable[ToolEntry | AgentLike], holdings: Holdings) -> list[Toolset]:
-    if isinstance(entries, str) or not isinstance(entries, Iterable):
-        raise ConfigError("tools must be a list, as in tools=[add].")
+    require_list(entries)
     return holdings.toolsets(AgentTool(Member.of(one)) if isinstance(one, AgentLike) else one for one in entries)
 
 

@@ -42,8 +42,7 @@ class Resolver:
 
     def toolsets(self, entries: Iterable[ToolEntry], *, by_user: bool = True) -> list[Toolset]:
         """`by_user` is for what the user names for this very run, and not through a file."""
-        if isinstance(entries, str) or not isinstance(entries, Iterable):
-            raise ConfigError("tools must be a list, as in tools=[add].")
+        require_list(entries)
         entries = list(entries)
         self._protect(filter(None, map(as_path, entries)))
         loose: dict[tuple[str, int], Tool] = {}
@@ -101,6 +100,11 @@ class Resolver:
         if _is_url(name):
             return library.mcp(McpSource(url=name), is_named=by_user)
         return self._library.find_named(name) if by_user else self._library.find(name)
+
+
+def require_list(entries: object) -> None:
+    if isinstance(entries, str) or not isinstance(entries, Iterable):
+        raise ConfigError("tools must be a list, as in tools=[add].")
 
 
 def refuse_database(name: str) -> None:

@@ -39,7 +39,7 @@ _CODE_IN_HOME = (
     *(".profile", ".bashrc", ".bash_profile", ".bash_login", ".bash_aliases", ".zshrc", ".zshenv", ".zprofile"),
     *(".gitconfig", ".config/git", ".config/fish", ".config/autostart", ".config/systemd", "Library/LaunchAgents"),
 )
-_AGENT_FILES = {"agents": "*.[mM][dD]", "skills": "*/[sS][kK][iI][lL][lL].[mM][dD]"}
+AGENT_FILES = {"agents": "*.[mM][dD]", "skills": "*/[sS][kK][iI][lL][lL].[mM][dD]"}
 _OPENAPI = re.compile(rb"""\b(openapi|swagger)["']?\s*:\s*["']?\d""")
 _DATABASE = ("sessions.db", "sessions.db-wal", "sessions.db-shm", "sessions.db-journal")
 _CONVERSATIONS = ("chat-history", "memory", "attachments", *_DATABASE)
@@ -135,7 +135,7 @@ def listed_code(workspace: Path, code: Iterable[Path], skills: Iterable[Path]) -
 
 def agent_folders(workspace: Path) -> list[Path]:
     """`agents/` and `skills/`. Many projects have a Python package of that name, which counts only with trust."""
-    folders = (workspace / name for name in _AGENT_FILES)
+    folders = (workspace / name for name in AGENT_FILES)
     return [folder for folder in folders if not _matches(folder, "*.py") or is_trusted(workspace)]
 
 
@@ -143,7 +143,7 @@ def agent_files(workspace: Path) -> list[Path]:
     """The agents and skills in the `agent_folders`. All else in those is ordinary."""
     paths = []
     for folder in agent_folders(workspace):
-        found = [path for path in _matches(folder, _AGENT_FILES[folder.name]) if path.stem.lower() != "readme"]
+        found = [path for path in _matches(folder, AGENT_FILES[folder.name]) if path.stem.lower() != "readme"]
         paths += [folder] if os.path.islink(folder) else found  # noqa: PTH114 (this one does not raise)
     return paths
 

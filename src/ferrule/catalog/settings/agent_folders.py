@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ferrule.support.home import expand_user, is_trusted
-from ferrule.support.places import CLIENTS_AGENTS, CLIENTS_SKILLS
+from ferrule.support.places import AGENT_FILES, CLIENTS_AGENTS, CLIENTS_SKILLS
 
 
 class AgentFolders(NamedTuple):
@@ -35,8 +35,10 @@ def agent_folders(
     home, *project = roots
     omicos = workspace / expand_user(variables.get("OMICOS_LOCAL_HOME", "").strip() or "~/.omicos")
     agents_here, skills_here = ([workspace / kind, workspace / ".omicos" / kind] for kind in ("agents", "skills"))
-    found = [one for one in agents_here if any(file.stem.lower() != "readme" for file in one.glob("*.[mM][dD]"))]
-    found += [one for one in skills_here if any(one.glob("*/[sS][kK][iI][lL][lL].[mM][dD]"))]
+    found = [
+        one for one in agents_here if any(file.stem.lower() != "readme" for file in one.glob(AGENT_FILES["agents"]))
+    ]
+    found += [one for one in skills_here if any(one.glob(AGENT_FILES["skills"]))]
     if not is_trusted(workspace):
         agents_here = skills_here = []
     agents = [root / "agents" for root in (*named("OMICOS_TEMPLATES_DIR"), *project)]
